@@ -4,12 +4,12 @@ import asyncio
 import gc
 import itertools
 import multiprocessing
+import os
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -21,10 +21,8 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, StateGraph
 
-from benchmarks.stand_ins import REFLEXION, servers
+from benchmarks.stand_ins import servers
 from reflexion_graph import Evaluation, code_tests, create_reflexion_agent, react, write_code
-from reflexion_graph.bench.tables import read_rows
-from reflexion_graph.languages import PYTHON, RunOptions
 from reflexion_graph.testing import ScriptedModel
 
 TASK = {"task": "What is six times seven?"}
@@ -36,7 +34,10 @@ def serve(addresses: Any) -> None:
 
     def reply(request: str) -> str:
         time.sleep(1 if "slowly" in request else 0)
-        return f"reply number {next(serial)}"
+        text = f"reply number {next(serial)}"
+        if "<advice>" in request:  # dspy's two kinds of request.
+            return f'<discussion>\n{text}\n</discussion>\n<advice>\n{{"self": "{text}"}}\n</advice>'
+        return f"<answer>\n{text}\n</answer>" if "<answer>" in request else text
 
     with servers.Provider() as provider:
         provider.replies = reply
@@ -72,15 +73,11 @@ def bare_graph(model: ChatOpenAI) -> Any:
     ).compile()
 
 
-def model_rows(url: str) -> None:
-    model = ChatOpenAI(model="stand-in", base_url=url, api_key=lambda: "none")
-    agent, bare = create_reflexion_agent(model, evaluator=lambda _: False), bare_graph(model)
-    row(
-        "3 trials, 5 calls",
-        "a bare LangGraph",
-        ratio(lambda: agent.invoke(TASK), lambda: bare.invoke({"trial": 0, "text": "?"}), 100),
-        1.4,
-    )
+def crowd_ratio(model: ChatOpenAI) -> float:
+    async def failing(submission: object) -> bool:
+        return False
+
+    agent = create_reflexion_agent(model, evaluator=failing)
 
     async def calls() -> None:
         for _ in range(5):
@@ -90,37 +87,36 @@ def model_rows(url: str) -> None:
         await asyncio.gather(*(work() for _ in range(100)))
 
     with asyncio.Runner() as runner:
-        ours, theirs = (
+        return ratio(
             lambda: runner.run(hundred(lambda: agent.ainvoke({"task": "slowly"}))),
             lambda: runner.run(hundred(calls)),
+            3,
         )
-        row("100 runs at once, 1 s a call", "the calls alone", ratio(ours, theirs, 2), 1.2)
 
 
-def sandbox_row() -> None:
-    from human_eval.data import HUMAN_EVAL
-    from human_eval.execution import check_correctness
+def no_reward(inputs: object, prediction: object) -> float:
+    return 0.0
 
-    tasks = [task for _, task in read_rows(Path(HUMAN_EVAL))]
 
-    def isolated(task: dict[str, str]) -> bool:
-        tests = f"{task['test']}\ncheck({task['entry_point']})"
-        return PYTHON.run(task["prompt"] + task["canonical_solution"], tests, RunOptions()).passed
+def dspy_ratio(agent: Any, url: str) -> float:
+    os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # Or it fetches a price list.
+    import dspy
 
-    def ours() -> None:
-        with ThreadPoolExecutor(2) as pool:
-            assert all(pool.map(isolated, tasks))
+    dspy.disable_logging()
+    model = dspy.LM("openai/stand-in", model_type="chat", api_base=url, api_key="none", cache=False)
+    dspy.configure(lm=model)
+    refine = dspy.Refine(dspy.Predict("question -> answer"), N=3, reward_fn=no_reward, threshold=1)
+    with dspy.track_usage() as tracker:
+        refine(question="?")
+    assert sum(map(len, tracker.usage_data.values())) == 5, "dspy must make the same five calls"
+    return ratio(lambda: agent.invoke(TASK), lambda: refine(question="?"), 50)
 
-    def theirs() -> None:
-        with ThreadPoolExecutor(2) as pool:
-            assert all(
-                each["passed"]
-                for each in pool.map(
-                    lambda task: check_correctness(task, task["canonical_solution"], 3), tasks
-                )
-            )
 
-    row("164 HumanEval solutions, isolated", "human-eval, not isolated", ratio(ours, theirs, 1), 1)
+def isolation_ratio() -> float:
+    def seconds(side: str) -> float:
+        return float(subprocess.check_output([sys.executable, "-m", "benchmarks.isolation", side]))
+
+    return statistics.median(seconds("ours") / seconds("theirs") for _ in range(3))
 
 
 def checkpoint_bytes(trials: int) -> int:
@@ -168,21 +164,33 @@ def memory_growth() -> float:
     return sizes[1] / sizes[0]
 
 
-def row(ours: str, beside: str, value: float, must: float) -> None:
-    print(f"| {ours} | {beside} | {value:.2f} | {must:g}{'' if value <= must else ' (missed)'} |", flush=True)
+def help_ratio() -> float:
+    ours = partial(subprocess.check_output, [Path(sys.executable).with_name("reflexion"), "--help"])
+    return ratio(ours, partial(subprocess.check_output, [sys.executable, "-c", "import langgraph.graph"]), 5)
+
+
+def row(ours: str, beside: str, value: float, must: float, aim: float) -> None:
+    limits = " | ".join(f"{limit:g}{'' if value <= limit else ', missed'}" for limit in (must, aim))
+    print(f"| {ours} | {beside} | {value:.2f} | {limits} |", flush=True)
 
 
 def main() -> None:
-    print("| Ours | Beside | Ratio | Limit |\n|---|---|---|---|")
-    sandbox_row()  # First, because the harness forks this process, and is quickest while that is small.
     addresses: Any = multiprocessing.Queue()
     multiprocessing.Process(target=serve, args=(addresses,), daemon=True).start()
-    model_rows(addresses.get())
-    row("Checkpoint bytes, 30 trials", "3 trials", checkpoint_bytes(30) / checkpoint_bytes(3), 15)
-    ours = partial(subprocess.check_output, [*REFLEXION, "--help"])
-    theirs = partial(subprocess.check_output, [sys.executable, "-c", "import langgraph.graph"])
-    row("reflexion --help", "import langgraph.graph", ratio(ours, theirs, 5), 0.3)
-    row("Memory, 10,000 runs", "1,000 runs", memory_growth(), 1.05)
+    model = ChatOpenAI(model="stand-in", base_url=(url := addresses.get()), api_key=lambda: "none")
+    agent, bare = create_reflexion_agent(model, evaluator=lambda _: False), bare_graph(model)
+    assert agent.invoke(TASK)["usage"]["calls"] == 5
+
+    print("| Ours | Beside | Ratio | Must | Aim |\n|---|---|---|---|---|")
+    overhead = ratio(lambda: agent.invoke(TASK), lambda: bare.invoke({"trial": 0, "text": "?"}), 200)
+    crowd = crowd_ratio(model)  # Before dspy's objects give the garbage collector more to walk.
+    row("A run of 3 trials and 5 calls", "A bare LangGraph", overhead, 1.4, 1.15)
+    row("The same", "`dspy.Refine`", dspy_ratio(agent, url), 0.6, 0.45)
+    row("100 runs at once, 1 s a call", "The calls alone", crowd, 1.2, 1.1)
+    row("164 HumanEval solutions, isolated", "human-eval, not isolated", isolation_ratio(), 1, 0.5)
+    row("Checkpoint bytes, 30 trials", "3 trials", checkpoint_bytes(30) / checkpoint_bytes(3), 15, 10)
+    row("`reflexion --help`", "`import langgraph.graph`", help_ratio(), 0.3, 0.15)
+    print(f"\nMemory after 10,000 runs, against 1,000: {memory_growth():.3f}")
     code = {
         "prompt": "Write f(x). " + "It must do this and that. " * 20,
         "data": {"tests": "assert f(1) == -1"},

@@ -134,6 +134,59 @@ def test_memory_children_and_files_are_limited():
     assert not doing("open('big', 'wb').write(bytes(80 << 20))")["passed"]
 
 
+def test_a_later_program_finds_nothing_of_an_earlier_one():
+    first = "open('note', 'w'); os.environ['NOTE'] = sys.note = 'x'; print(os.getppid()); return 2"
+    parent = doing(first)["feedback"].split()[-1]
+    clean = "assert (os.listdir(), os.getenv('NOTE'), hasattr(sys, 'note')) == ([], None, False)"
+    assert doing(f"{clean}; assert os.getppid() == {parent}")["passed"]
+
+
+@pytest.mark.parametrize(
+    "attack", ["os.kill(os.getppid(), 0)", "open(f'/proc/{os.getppid()}/mem', 'rb')", "open('../note', 'w')"]
+)
+def test_the_process_that_starts_programs_is_out_of_their_reach(attack):
+    assert "PermissionError" in doing(attack)["feedback"]
+
+
+def test_a_program_cannot_lower_the_limits_of_the_next():
+    doing("import resource; resource.prlimit(os.getppid(), resource.RLIMIT_NOFILE, (9, 9))")
+    assert doing("files = [open(os.devnull) for _ in range(20)]")["passed"]
+
+
+def test_memory_is_limited_over_all_processes_and_given_back():
+    assert all(doing("import mmap; mmap.mmap(-1, 800 << 20, mmap.MAP_PRIVATE)")["passed"] for _ in range(4))
+    child = "os.fork() or (m := mmap.mmap(-1, 800 << 20, mmap.MAP_PRIVATE), time.sleep(1), os._exit(0))"
+    assert not doing(
+        f"import mmap; assert not any([os.waitpid(p, 0)[1] for p in [{child} for _ in range(4)]])"
+    )["passed"]
+
+
+def test_a_sandbox_that_was_killed_while_idle_is_replaced():
+    forker = psutil.Process(int(doing("print(os.getppid()); return 2")["feedback"].split()[-1]))
+    assert forker.ppid() == os.getpid()
+    forker.kill()
+    wait_until(lambda: forker.status() == psutil.STATUS_ZOMBIE)
+    assert doing("pass")["passed"]
+
+
+def test_code_dies_with_the_process_that_ran_it():
+    mark = uuid4().hex
+    code = f"import os; os.execv('/bin/sleep', [{mark!r}, '40'])"
+    host = (
+        f"from reflexion_graph.languages import *; PYTHON.run({code!r}, 'assert f()', RunOptions(seconds=40))"
+    )
+    with subprocess.Popen([sys.executable, "-c", host]) as process:
+        wait_until(lambda: sleepers(mark))
+        process.kill()
+    assert wait_until(lambda: not sleepers(mark), 10)
+
+
+def test_without_a_warm_sandbox_on_an_older_kernel_code_is_still_confined(monkeypatch, tmp_path):
+    monkeypatch.setattr("sandlock.landlock_abi_version", lambda: 4)
+    assert doing(f"assert os.getppid() == {os.getpid()}")["passed"]
+    assert "PermissionError" in doing(f"os.listdir({str(tmp_path)!r})")["feedback"]
+
+
 def test_a_flood_of_output_keeps_its_head_and_tail():
     feedback = doing("print('HEAD' + 'x' * 30_000_000 + 'TAIL'); return 2")["feedback"]
     assert len(feedback) < 2_000

@@ -31,16 +31,14 @@ class BudgetSpent(Exception):
 
 def total(*parts: Usage) -> Usage:
     """Add usages up. One unknown token count makes the sum unknown."""
-
-    def tokens(counts: list[int | None]) -> int | None:
-        return None if None in counts else sum(count or 0 for count in counts)
-
-    return Usage(
-        calls=sum(part["calls"] for part in parts),
-        input_tokens=tokens([part["input_tokens"] for part in parts]),
-        output_tokens=tokens([part["output_tokens"] for part in parts]),
-        seconds=round(sum((part["seconds"] for part in parts), 0.0), 4),
-    )
+    summed = Usage(calls=0, input_tokens=0, output_tokens=0, seconds=0.0)
+    for part in parts:
+        summed["calls"] += part["calls"]
+        summed["seconds"] = round(summed["seconds"] + part["seconds"], 4)
+        for key in ("input_tokens", "output_tokens"):
+            so_far, more = summed[key], part[key]
+            summed[key] = None if so_far is None or more is None else so_far + more
+    return summed
 
 
 def _replies(result: LLMResult) -> list[BaseMessage]:
@@ -75,7 +73,7 @@ class Meter(BaseCallbackHandler):
 
     @property
     def spent(self) -> bool:
-        return self.charged_tokens >= self.tokens_left or self.usage["seconds"] >= self.seconds_left
+        return self.charged_tokens >= self.tokens_left or time.monotonic() - self._started >= self.seconds_left
 
     def check(self) -> None:
         if self.spent:

@@ -9,7 +9,7 @@ from langgraph.types import Checkpointer
 
 from reflexion_graph import nodes
 from reflexion_graph.actors.answer import answer
-from reflexion_graph.graph.wiring import Graph, Node, context_with_defaults, without_step_limit
+from reflexion_graph.graph.wiring import Graph, Node, Route, context_with_defaults, without_step_limit
 from reflexion_graph.lessons.settings import Lessons, as_lessons
 from reflexion_graph.nodes.parts import Parts
 from reflexion_graph.prompts import DEFAULTS, Replacements, load_prompts
@@ -75,7 +75,7 @@ def create_reflexion_agent(
     for chain in ([*opening, nodes.actor, nodes.evaluator], [nodes.reflector], closing):
         builder.add_sequence([(node.__name__, Node(node, parts)) for node in chain])
     builder.add_edge(START, "start")
-    builder.add_conditional_edges("evaluator", outcome, {"failed": "reflector", "over": closing[0].__name__})
+    builder.add_conditional_edges("evaluator", Route(outcome), {"failed": "reflector", "over": closing[0].__name__})
     builder.add_edge("reflector", "actor")
     builder.add_edge("finish", END)
     return without_step_limit(

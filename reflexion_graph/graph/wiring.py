@@ -38,6 +38,19 @@ class Node(Runnable[Any, Update]):
         return await run_async(self.work(input, get_runtime(), self.parts))
 
 
+class Route(Runnable[Any, Any]):
+    """A quick choice of edge. LangGraph would give a plain function a thread, and a run in the trace."""
+
+    def __init__(self, choose: Callable[[Any], Any]) -> None:
+        self.choose, self.name = choose, choose.__name__
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return self.choose(input)
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return self.choose(input)
+
+
 def context_with_defaults(parts: Parts) -> type[Context]:
     """`Context` with this agent's settings as its defaults, so that Studio's form shows them."""
     defaults = {**parts.settings, **{f"{name}_prompt": text for name, text in parts.prompts.items()}}

@@ -19,7 +19,10 @@ _METADATA_CALLS = (
     *("utime", "utimes", "utimensat", "futimesat", "setxattr", "lsetxattr", "fsetxattr", "setxattrat"),
     *("removexattr", "lremovexattr", "fremovexattr", "removexattrat"),
 )
-_HOST_CALLS = ("settimeofday", "clock_settime", "clock_adjtime", "adjtimex", "setpriority")
+_HOST_CALLS = (
+    *("settimeofday", "clock_settime", "clock_adjtime", "adjtimex", "setpriority", "ioprio_set"),
+    *("sched_setaffinity", "sched_setattr", "sched_setparam", "sched_setscheduler"),
+)
 _SIGNAL_CALLS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "pidfd_send_signal")
 
 
@@ -60,7 +63,9 @@ def require_confinement() -> int:
     )
 
 
-def start_confined(command: Sequence[str], folder: Path, environment: dict[str, str], policy: Policy) -> Any:
+def start_confined(
+    command: Sequence[str], folder: Path, environment: dict[str, str], policy: Policy, *, piped: bool
+) -> Any:
     version = require_confinement()
     from sandlock import Protection, Sandbox, StdioMode
 
@@ -86,4 +91,6 @@ def start_confined(command: Sequence[str], folder: Path, environment: dict[str, 
             Protection.ABSTRACT_UNIX_SOCKET_SCOPE,
         ],
     )
-    return sandbox.popen(command, StdioMode.NULL, StdioMode.PIPED, StdioMode.PIPED)
+    return sandbox.popen(
+        command, StdioMode.PIPED if piped else StdioMode.NULL, StdioMode.PIPED, StdioMode.PIPED
+    )

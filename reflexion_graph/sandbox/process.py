@@ -5,8 +5,8 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,6 +46,16 @@ class _HeadAndTail:
 
 
 def run(command: Sequence[str], folder: Path, policy: Policy) -> Outcome:
+    with started(command, folder, policy) as process:
+        pipes = process.stdout.fileno(), process.stderr.fileno()
+        collected = collect(pipes, lambda: _has_ended(process), policy.seconds)
+    ended = process.wait()
+    return Outcome(ended if policy.unconfined else ended.exit_code, *collected)
+
+
+@contextmanager
+def started(command: Sequence[str], folder: Path, policy: Policy, *, piped: bool = False) -> Iterator[Any]:
+    """The running process. It ends with the block, and so do all of its own. `piped` is about its input."""
     mark = uuid4().hex
     home = {"HOME": str(folder), "TMPDIR": str(folder)}
     environment = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", **home, **policy.environment, _MARK: mark}
@@ -56,49 +66,45 @@ def run(command: Sequence[str], folder: Path, policy: Policy) -> Outcome:
                 command,
                 cwd=folder,
                 env=environment,
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE if piped else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 start_new_session=True,
             )
         else:
-            process = start_confined(command, folder, environment, policy)
+            process = start_confined(command, folder, environment, policy, piped=piped)
     except SandboxError:
         raise
     except (OSError, RuntimeError) as error:
         raise SandboxError(f"The sandbox could not start {command[0]}: {error}") from error
 
-    streams = _HeadAndTail(), _HeadAndTail()
     with process:
         try:
-            timed_out = _collect(process, streams, time.monotonic() + policy.seconds)
+            yield process
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             if policy.unconfined:
                 _kill_marked(mark)
-        ended = process.wait()
-    return Outcome(
-        ended if policy.unconfined else ended.exit_code, timed_out, *(each.text() for each in streams)
-    )
 
 
-def _collect(process: Any, streams: Sequence[_HeadAndTail], deadline: float) -> bool:
-    """Read output until the process ends, not its children. Returns whether time ran out first."""
+def collect(pipes: Sequence[int], has_ended: Callable[[], bool], seconds: float) -> tuple[bool, str, str]:
+    """Read until the process ends, not its children. Returns whether time ran out first, and both texts."""
+    deadline, streams = time.monotonic() + seconds, (_HeadAndTail(), _HeadAndTail())
+    finished = False
     with selectors.DefaultSelector() as selector:
-        for pipe, stream in zip((process.stdout, process.stderr), streams, strict=True):
+        for pipe, stream in zip(pipes, streams, strict=True):
             selector.register(pipe, selectors.EVENT_READ, stream)
-        while time.monotonic() < deadline and not cancelled():
-            ended = _has_ended(process)
+        while not finished and time.monotonic() < deadline and not cancelled():
+            ended = has_ended()
             ready = selector.select(0 if ended else 0.05 if selector.get_map() else 0.001)
             for key, _ in ready:
                 if chunk := os.read(key.fd, 1 << 16):
                     key.data.add(chunk)
                 else:
                     selector.unregister(key.fileobj)
-            if ended and not ready:
-                return False
-    return True
+            finished = ended and not ready
+    return not finished, streams[0].text(), streams[1].text()
 
 
 def _has_ended(process: Any) -> bool:

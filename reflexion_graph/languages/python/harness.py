@@ -8,11 +8,8 @@ import marshal
 import os
 import resource
 import sys
-
-TYPE_CHECKING = False  # Importing `typing` would add a third to the start-up time.
-if TYPE_CHECKING:
-    from types import FrameType
-    from typing import Any
+from types import FrameType
+from typing import Any
 
 SOLUTION = "solution.py"
 TRACED_LINES, SHOWN_LINES = 2_000, 16
@@ -98,7 +95,7 @@ class Tracer:
         self.lines: list[str] = []
         sys.settrace(self.trace if job["trace"] else None)
 
-    def trace(self, frame: "FrameType", event: str, value: object) -> "Any":
+    def trace(self, frame: FrameType, event: str, value: object) -> Any:
         if len(self.lines) >= TRACED_LINES:
             sys.settrace(None)
         elif frame.f_code.co_filename == SOLUTION:
@@ -127,7 +124,7 @@ def finish_test(error: BaseException | None, tracer: Tracer) -> None:
     report("result", *((True,) if error is None else (False, describe(error), trace)))
 
 
-def run_script(names: "dict[str, Any]") -> None:
+def run_script(names: dict[str, Any]) -> None:
     namespace = {**names, "__name__": "__main__"}
     if job["seconds_each"]:
         import signal
@@ -155,25 +152,25 @@ def run_script(names: "dict[str, Any]") -> None:
         finish_test(error, tracer)
 
 
-def run_pytest(names: "dict[str, Any]") -> None:
+def run_pytest(names: dict[str, Any]) -> None:
     import pytest
 
     class Plugin:
         error: BaseException | None = None
         skipped = False
 
-        def pytest_collection_modifyitems(self, items: "list[Any]") -> None:
+        def pytest_collection_modifyitems(self, items: list[Any]) -> None:
             # The solution's own `test_...` functions are not the user's tests.
             items[:] = [item for item in items if getattr(item.obj, "__module__", "") != "solution"]
             report("count", len(items))
 
-        def pytest_exception_interact(self, node: object, call: "Any") -> None:
+        def pytest_exception_interact(self, node: object, call: Any) -> None:
             if isinstance(node, pytest.Collector):
                 error = call.excinfo.value
                 report("problem", f"The tests could not be loaded: {describe(error.__cause__ or error)}")
 
         @pytest.hookimpl(wrapper=True)
-        def pytest_runtest_makereport(self, item: "Any", call: "Any") -> "Any":
+        def pytest_runtest_makereport(self, item: Any, call: Any) -> Any:
             made = yield
             if made.failed:
                 self.error = self.error or (

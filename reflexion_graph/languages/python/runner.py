@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from reflexion_graph import sandbox
@@ -69,24 +68,14 @@ def run(code: str, tests: str | Sequence[str], options: RunOptions) -> Report:
             "RLIMIT_CPU": math.ceil(options.seconds * 2) + 5,
         },
     }
-    executable = Path(sys.executable).resolve()
     policy = sandbox.Policy(
         seconds=options.seconds,
         memory=2 * MEMORY,
-        readable=[
-            *_packages(),
-            str(executable),
-            str(Path(sys.base_prefix, "lib")),
-            sysconfig.get_path("stdlib"),
-        ],
+        readable=[*_packages(), *_interpreter()],
         environment=_ENVIRONMENT,
         unconfined=options.unconfined,
     )
-    with TemporaryDirectory(prefix="reflexion-") as name:
-        folder = Path(name)
-        (folder / "job").write_bytes(marshal.dumps(job))
-        (folder / "harness.pyc").write_bytes(_compiled_harness())
-        outcome = sandbox.run([str(executable), "-P", "-s", "-S", "-B", "-u", "harness.pyc"], folder, policy)
+    outcome = sandbox.run_python(HARNESS, {"job": marshal.dumps(job)}, policy)
     return _read_report(outcome, job, options)
 
 
@@ -132,7 +121,9 @@ def _packages() -> list[str]:
 
 
 @cache
-def _compiled_harness() -> bytes:
-    from importlib.util import MAGIC_NUMBER
-
-    return MAGIC_NUMBER + bytes(12) + marshal.dumps(compile(HARNESS.read_bytes(), "harness.py", "exec"))
+def _interpreter() -> list[str]:
+    return [
+        str(Path(sys.executable).resolve()),
+        str(Path(sys.base_prefix, "lib")),
+        sysconfig.get_path("stdlib"),
+    ]

@@ -58,7 +58,7 @@ def _statements(tree: ast.Module) -> Iterator[ast.stmt]:
 
 
 def _calls_any(body: list[ast.stmt], names: set[str], *, inside: bool = False) -> bool:
-    return any(
+    return bool(names) and any(
         isinstance(each, ast.Call) and getattr(each.func, "id", None) in names
         for node in body
         if inside or isinstance(node, ast.Expr)
@@ -67,7 +67,7 @@ def _calls_any(body: list[ast.stmt], names: set[str], *, inside: bool = False) -
 
 
 def _source(node: ast.AST | list[ast.stmt]) -> str:
-    return ast.unparse(ast.fix_missing_locations(ast.Module(node, []) if isinstance(node, list) else node))
+    return ast.unparse(ast.Module(node, []) if isinstance(node, list) else node)
 
 
 class _Revealing(ast.NodeTransformer):
@@ -106,7 +106,7 @@ class _Revealing(ast.NodeTransformer):
         return node
 
     def _part(self, node: ast.expr) -> ast.expr:
-        name = ast.unparse(node.func if isinstance(node, ast.Call) else node)
+        name = getattr(node.func if isinstance(node, ast.Call) else node, "id", "")
         if isinstance(node, ast.Name | ast.Call) and not hasattr(builtins, name):
             label = clip(ast.unparse(node), 100)
             return _seen("part", self._inside(node), label)
