@@ -73,7 +73,9 @@ class Meter(BaseCallbackHandler):
 
     @property
     def spent(self) -> bool:
-        return self.charged_tokens >= self.tokens_left or time.monotonic() - self._started >= self.seconds_left
+        return (
+            self.charged_tokens >= self.tokens_left or time.monotonic() - self._started >= self.seconds_left
+        )
 
     def check(self) -> None:
         if self.spent:

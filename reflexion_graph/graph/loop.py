@@ -75,7 +75,9 @@ def create_reflexion_agent(
     for chain in ([*opening, nodes.actor, nodes.evaluator], [nodes.reflector], closing):
         builder.add_sequence([(node.__name__, Node(node, parts)) for node in chain])
     builder.add_edge(START, "start")
-    builder.add_conditional_edges("evaluator", Route(outcome), {"failed": "reflector", "over": closing[0].__name__})
+    builder.add_conditional_edges(
+        "evaluator", Route(outcome), {"failed": "reflector", "over": closing[0].__name__}
+    )
     builder.add_edge("reflector", "actor")
     builder.add_edge("finish", END)
     return without_step_limit(
