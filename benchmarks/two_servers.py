@@ -90,6 +90,8 @@ def main(aegra: str) -> None:
     print(f"{len(records)} records of {len(tasks)} tasks, {solved} solved")
     calls = sum(each["usage"]["calls"] for each in records)
     print(f"{calls} calls counted, {len(provider.requests)} requests made to the stand-in model")
+    if (bench.returncode, len(records), len(tasks), solved, calls) != (0, TASKS, TASKS, TASKS, 3 * TASKS):
+        sys.exit("A run was lost, or counted twice.")
 
 
 if __name__ == "__main__":

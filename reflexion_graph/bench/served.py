@@ -26,6 +26,8 @@ GRAPH = "bench"
 LONGEST_POLL_SECONDS = 1
 
 _FROM_THE_PLAN = ("oracle", "react")
+# Aegra wants a checkpoint in place of an input. Without an id, a run that it retries repeats no step.
+_FROM_THE_LATEST = {"checkpoint": {"checkpoint_ns": ""}}
 
 
 def bench_graph(model: str, *, unconfined: bool) -> Graph:
@@ -92,11 +94,7 @@ class ServerWorker:
             fresh = not state["values"] and not state["tasks"]
             if fresh and job.after:
                 await threads.update_state(job.thread, {**job.after, "task": task}, as_node="evaluator")
-            start: Any = (
-                {"input": {"task": task}}
-                if fresh and not job.after
-                else {"checkpoint": await self._latest(job)}
-            )
+            start: Any = {"input": {"task": task}} if fresh and not job.after else _FROM_THE_LATEST
             run = await runs.create(
                 job.thread, GRAPH, **start, context={"max_trials": job.trials}, durability="sync"
             )
@@ -106,9 +104,6 @@ class ServerWorker:
             error = str(next((each["error"] for each in state["tasks"] if each["error"]), "it ended early"))
             raise _kind_of(error)(f"A run failed on the server: {error}")
         return dict(state["values"])
-
-    async def _latest(self, job: Job) -> Any:
-        return (await self.client.threads.get_state(job.thread))["checkpoint"]
 
     async def _wait(self, thread: str, run: Any) -> None:
         # Polled, because a held connection would die with the server process that holds it.
