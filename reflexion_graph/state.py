@@ -12,6 +12,7 @@ from reflexion_graph.roles import Step, Trial, Turn, Usage
 Status: TypeAlias = Literal["passed", "out_of_trials", "out_of_budget", "stalled", "unverified"]
 
 MOST_TRIALS = 1000
+PATIENCE = 2
 
 
 class TaskInput(TypedDict):
@@ -127,9 +128,19 @@ class SearchState(State):
     expanded: int
 
 
-class Branch(State):
-    """What `Send` hands to the actor of one child."""
+class Lineage(TypedDict):
+    """What a child takes from the tree: the trial `above` it, and how many `trials` there are."""
 
+    above: Trial | None
+    reflections: list[str]
+    repeated: bool
+    trials: int
+
+
+class Branch(State):
+    """What `Send` hands to the actor of one child. It is checkpointed, so it leaves the tree behind."""
+
+    lineage: Lineage
     parent: int
     slot: int
 

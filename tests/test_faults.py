@@ -1,3 +1,4 @@
+import ctypes
 import json
 import os
 import resource
@@ -5,6 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from conftest import ROOT, need
@@ -112,6 +114,36 @@ def test_a_damaged_database_or_an_unusable_folder_is_named_and_left_alone(cli, p
     assert (file.read_bytes(), provider.requests) == (b"not a database" * 100, [])
 
 
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        (ASK, 3),
+        (["write", "A poem", "--rubric", "Is short", "-o", "locked/poem.txt"], 2),
+        (["bench", "tasks.csv", "--out", "locked"], 2),
+        (["bench", "tasks.csv", "--out", "locked/new"], 2),
+    ],
+)
+def test_a_read_only_folder_is_named_before_any_call(cli, provider, tmp_path, monkeypatch, arguments, status):
+    def obey_modes():
+        if os.geteuid() == 0:
+            ctypes.CDLL(None).prctl(24, 1)  # PR_CAPBSET_DROP, CAP_DAC_OVERRIDE
+
+    (tmp_path / "tasks.csv").write_text("question,answer\nSix sevens?,42\n")
+    monkeypatch.setenv("REFLEXION_HOME", str(locked := tmp_path / "locked"))
+    assert cli("runs", "list").status == 0
+    before = {path: path.is_file() and path.read_bytes() for path in locked.rglob("*")}
+    for path in (*before, locked):
+        path.chmod(0o555)
+    done = subprocess.run(
+        [*COMMAND, *arguments, *provider.flags], capture_output=True, text=True, preexec_fn=obey_modes
+    )
+    assert (done.returncode, "locked" in done.stderr, done.stderr.count("\n")) == (status, True, 1), (
+        done.stderr
+    )
+    assert {path: path.is_file() and path.read_bytes() for path in locked.rglob("*")} == before
+    assert provider.requests == []
+
+
 @pytest.fixture
 def version_1(home):
     with sqlite3.connect(home / "reflexion.sqlite") as connection:
@@ -133,6 +165,15 @@ def test_runs_and_lessons_of_format_1_open_whole(cli, provider, version_1):
         ("When counting, go slowly.", 1)
     ]
     assert cli("lessons", "import", FIXTURES / "1/lessons.yaml", "--lessons", "new").status == 0
+
+
+def test_a_search_of_format_1_resumes_inside_an_expansion(cli, provider, home):
+    with closing(sqlite3.connect(home / "reflexion.sqlite")) as connection:
+        connection.executescript((FIXTURES / "1/search.sql").read_text())
+    provider.replies = ["42"]
+    resumed = cli("runs", "resume", run_id(cli), "--json", *provider.flags).json()
+    assert [(trial["answer"], trial["parent"]) for trial in resumed["trials"]] == [("41", 0), ("42", 1)]
+    assert "Count them again." in provider.requests[0]
 
 
 def test_benchmark_results_of_format_1_open_whole(cli, tmp_path):

@@ -172,39 +172,16 @@ def test_a_rubrics_title_and_list_marks_are_no_criteria():
 @pytest.mark.parametrize("seed", range(4))
 def test_no_reply_makes_a_parser_raise(seed):
     pieces = [
+        *"\n\n}2()[\"'\0\\é:#",
         "```",
         "python",
         "rust",
-        "\n",
-        "\n",
         "    ",
         "def add(a):",
         "fn add() {",
-        "}",
         "return 1",
-        "assert ",
-        "add(1)",
     ]
-    pieces += [
-        " == ",
-        "2",
-        "(",
-        ")",
-        "[",
-        '"',
-        "'",
-        "\0",
-        "\\",
-        ">>> ",
-        "assert_eq!(",
-        ");",
-        "1.",
-        "PASS",
-        '{"',
-        "é",
-        ":",
-        "#",
-    ]
+    pieces += ["assert ", "add(1)", " == ", ">>> ", "assert_eq!(", ");", "1.", "PASS", '{"']
     chance = random.Random(seed)
     for _ in range(400):
         text = "".join(chance.choices(pieces, k=chance.randrange(25)))
@@ -213,3 +190,12 @@ def test_no_reply_makes_a_parser_raise(seed):
             for test in language.examples(text) + language.usable_tests(text, stub, []):
                 assert test.startswith("assert")
         assert len(read_verdicts(text, ["a", "b"]) or "ab") == 2
+
+
+def test_a_reply_that_runs_on_in_circles_is_still_read():
+    blocks = "".join(f"```python\ndef f{n % 500}():\n    return {n}\n```\n" for n in range(1000))
+    assert PYTHON.extract(blocks, "Write them.").split("\n\n\n") == [
+        f"def f{n}():\n    return {500 + n}" for n in range(500)
+    ]
+    assert read_verdicts("\n" * 100_000 + "PASS", ["x"]) == [(True, "")]
+    assert first_trial("<think>41</think> <think>40</think>\n" * 10_000 + "42")["answer"] == "42"

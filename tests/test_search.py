@@ -1,5 +1,6 @@
 import itertools
 import json
+import pickle
 import re
 import threading
 from functools import partial
@@ -32,6 +33,19 @@ def test_lats_grows_the_tree_that_was_worked_out_by_hand(invoke):
     assert [trial["parent"] for trial in result["trials"]] == [0, 0, 1, 1, 2, 2, 6, 6]
     assert (result["answer"], result["status"]) == ("6", "out_of_trials")
     assert set(result) == {"answer", "details", "status", "reflections", "trials", "usage"}
+
+
+def test_a_searchs_checkpoints_grow_with_its_nodes_and_not_with_their_square():
+    def stored_bytes(nodes):
+        agent = scored([0] * nodes, checkpointer=(saver := InMemorySaver()))
+        agent.invoke(TASK, THREAD)
+        return len(pickle.dumps([dict(saver.blobs), dict(saver.writes)]))
+
+    assert stored_bytes(60) < 12 * stored_bytes(6)
+
+
+def test_a_width_beyond_the_trials_makes_only_those():
+    assert len(scored([0, 0], width=10**12).invoke(TASK)["trials"]) == 2
 
 
 def test_exploration_is_what_leaves_a_good_branch():

@@ -134,8 +134,9 @@ class Benchmark:
 
         if concurrency < 1:
             raise ValueError(f"concurrency must be at least 1, not {concurrency}.")
-        if out.is_file():
-            raise ValueError(f"{out}: is a file. --out names a folder.")
+        nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise ValueError(f"{nearest}: not a folder that can be written to. Name another with --out.")
         with file_claim(out / "checkpoints" / "lock") as claimed:
             if not claimed:
                 raise RuntimeError(f"{out}: another process is writing to it.")

@@ -23,6 +23,7 @@ from reflexion_graph.bench.tasks import BenchTask
 from reflexion_graph.bench.workers import Job, Worker
 from reflexion_graph.calls.meter import total
 from reflexion_graph.roles import Task, Trial
+from reflexion_graph.state import PATIENCE
 from reflexion_graph.text import without_secrets
 
 T = TypeVar("T")
@@ -85,7 +86,7 @@ class Runner:
 
         self.progress(stage, 0, len(items))
         async with asyncio.TaskGroup() as group:
-            for _ in range(self.concurrency):
+            for _ in range(min(self.concurrency, len(items))):
                 group.create_task(take())
         if faults:
             raise faults[0]
@@ -119,7 +120,7 @@ class Runner:
         limits = {
             "max_trials": self.plan.max_trials,
             "max_reflections": self.plan.max_reflections,
-            "patience": 2,
+            "patience": PATIENCE,
         }
         changed = STRATEGIES[name].change({"actor": None, **limits})
         return {key: changed.get(key, value) for key, value in limits.items()}

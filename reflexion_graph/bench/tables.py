@@ -166,8 +166,9 @@ def _under_header(rows: Iterable[Sequence[str]], place: str) -> Iterator[Row]:
 
 
 def _named(names: Sequence[object], values: Sequence[object], place: str) -> dict[str, Any]:
-    fields: dict[str, Any] = dict.fromkeys(filter(None, map(field_name, names)))
-    for name, value in zip(map(field_name, names), values, strict=False):
+    cleaned = [field_name(name) for name in names]
+    fields: dict[str, Any] = dict.fromkeys(filter(None, cleaned))
+    for name, value in zip(cleaned, values, strict=False):
         if name and fields[name] not in (None, "", value):
             raise ValueError(f'{place}: two fields are named "{name}". Rename one.')
         if name:

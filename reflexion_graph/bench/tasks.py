@@ -5,8 +5,9 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from reflexion_graph.bench.tables import PROMPT_FIELDS, Row, field_name, read_rows
 from reflexion_graph.calls.results import as_task
@@ -19,6 +20,7 @@ from reflexion_graph.prompts import DEFAULTS
 from reflexion_graph.state import TaskInput
 
 MOST_TASKS = 100_000
+T = TypeVar("T")
 
 Source: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, Any] | str]
 
@@ -57,13 +59,11 @@ def read_tasks(source: Source, *, custom: bool = False, oracle: bool = True) -> 
         rows = read_rows(Path(source))
 
     tasks: dict[str, BenchTask] = {}
-    for number, row in rows:
+    for number, row in _within_limit(rows, name):
         try:
             task = _task(row, _first(row, "task_id", "id", "_id", "name") or str(len(tasks) + 1), custom)
             if task.id in tasks:
                 raise ValueError(f'the "id" {task.id!r} is used twice.')
-            if len(tasks) == MOST_TASKS:
-                raise ValueError(f"more than the limit of {MOST_TASKS:,} tasks.")
         except (ValueError, TypeError) as error:
             raise ValueError(f"{name}, row {number}: {error}") from None
         answer = task.given.get("reference")
@@ -73,6 +73,13 @@ def read_tasks(source: Source, *, custom: bool = False, oracle: bool = True) -> 
     if not tasks:
         raise ValueError(f"{name}: there are no tasks in it.")
     return list(tasks.values())
+
+
+def _within_limit(tasks: Iterable[T], name: object) -> list[T]:
+    """Counted before any is checked, which takes longer."""
+    if len(listed := list(islice(tasks, MOST_TASKS + 1))) > MOST_TASKS:
+        raise ValueError(f"{name}: more than the limit of {MOST_TASKS:,} tasks.")
+    return listed
 
 
 def _numbered(rows: Iterable[Mapping[str, Any]]) -> Iterator[Row]:
@@ -91,7 +98,8 @@ def _dataset(name: str) -> list[dict[str, Any]]:
 
 
 def _games(folder: Path) -> list[BenchTask]:
-    paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES)
+    games = (path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES)
+    paths = sorted(_within_limit(games, folder))
     if not paths:
         raise ValueError(
             f"{folder}: a folder must hold game files ({', '.join(SUFFIXES)}), and this has none."

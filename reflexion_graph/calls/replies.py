@@ -12,7 +12,7 @@ from reflexion_graph.calls.driver import either
 from reflexion_graph.calls.meter import current_meter, saved
 from reflexion_graph.text import storable
 
-_THINKING = re.compile(r"^[ \t]*<(think|thinking)>.*?(?:</\1>[ \t]*|\Z)", re.DOTALL | re.MULTILINE | re.I)
+_THINKING = re.compile(r"^(?:[ \t]*<(think|thinking)>.*?(?:</\1>[ \t]*|\Z))+", re.DOTALL | re.M | re.I)
 _OPENER = re.compile(r"<think(?:ing)?>", re.I)
 _CLOSER = re.compile(r"</think(?:ing)?>[ \t]*$", re.MULTILINE | re.I)
 _REASON_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
@@ -30,10 +30,13 @@ def without_thinking(text: str) -> str:
     # Some chat templates open the thinking themselves, so the reply holds only its end.
     if (closer := _CLOSER.search(text)) and not _OPENER.search(text, 0, closer.start()):
         text = text[closer.end() :]
-    # A tag inside a code fence belongs to the answer.
-    while (thinking := _THINKING.search(text)) and text.count("```", 0, thinking.start()) % 2 == 0:
-        text = text[: thinking.start()] + text[thinking.end() :]
-    return text
+    kept, end = [], 0
+    for thinking in _THINKING.finditer(text):
+        if text.count("```", end, thinking.start()) % 2:  # A tag inside a code fence belongs to the answer.
+            break
+        kept.append(text[end : thinking.start()])
+        end = thinking.end()
+    return "".join(kept) + text[end:]
 
 
 def read_reply(message: BaseMessage) -> Reply:

@@ -13,13 +13,17 @@ from reflexion_graph.state import TaskInput
 from reflexion_graph.text import MOST_CHARACTERS, clip, storable
 
 FEEDBACK_LIMIT = 6_000
+MOST_JSON = 300_000_000
 
 
 def as_json(value: Any, name: str) -> Any:
     try:
-        return json.loads(storable(json.dumps(value, ensure_ascii=False)))
-    except (TypeError, ValueError) as error:
+        text = json.dumps(value, ensure_ascii=False)
+    except (TypeError, ValueError, RecursionError) as error:
         raise ValueError(f"{name} must be plain JSON, so that it can be checkpointed: {error}") from None
+    if len(text) > MOST_JSON:
+        raise ValueError(f"{name} has {len(text):,} characters as JSON, and the limit is {MOST_JSON:,}.")
+    return json.loads(storable(text))
 
 
 def as_task(task: object) -> TaskInput:
@@ -37,7 +41,7 @@ def as_task(task: object) -> TaskInput:
         raise ValueError('The task\'s "data" must be a dictionary.')
     return TaskInput(
         prompt=storable(prompt),
-        history=_as_turns(fields.get("history") or []),
+        history=_as_turns(fields["history"]) if fields.get("history") else [],
         data=as_json(dict(data), "The task's data"),
         reference=as_json(fields.get("reference"), "The task's reference"),
     )

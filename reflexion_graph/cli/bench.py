@@ -7,7 +7,6 @@ from typing import Any
 
 from reflexion_graph.cli import exits
 from reflexion_graph.cli.options import (
-    MODEL_FLAGS,
     Commands,
     add_model_flags,
     add_output_flags,
@@ -73,17 +72,16 @@ async def run(arguments: Namespace) -> int:
     from reflexion_graph.bench.plan import Plan
     from reflexion_graph.bench.strategies import strategy_names
     from reflexion_graph.cli.display import note, print_json, progress
-    from reflexion_graph.cli.models import load_models, model_name, warm_up
+    from reflexion_graph.cli.models import flagged_models, warm_up
     from reflexion_graph.prompts import load_prompts
 
     if not (arguments.out or arguments.dry_run):
         raise ValueError("Name a folder for the results with --out DIR.")
     arguments.strategies = strategy_names(arguments.strategies)
     plan = Plan(**picked(arguments, *(each.name for each in fields(Plan))))
-    models = {}
-    if not (arguments.dry_run or arguments.server):
-        arguments.model = model_name(arguments.model, arguments.base_url)
-        models = load_models(picked(arguments, *MODEL_FLAGS))
+    models = {} if arguments.dry_run or arguments.server else flagged_models(arguments)
+    if arguments.server:
+        note("The server's own model, temperature and sandbox apply, whatever the flags say.")
     benchmark = Benchmark(
         arguments.tasks,
         plan,

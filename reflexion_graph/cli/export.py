@@ -6,13 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reflexion_graph.cli.options import (
-    MODEL_FLAGS,
     Commands,
     add_database_flag,
     add_model_flags,
     add_output_flags,
     at_least,
-    picked,
     writable,
 )
 from reflexion_graph.text import write_atomically
@@ -61,7 +59,7 @@ async def run(arguments: Namespace) -> int:
     from reflexion_graph.bench.results import FURTHER_RESULTS, RESULTS, SETTINGS
     from reflexion_graph.bench.training import LABELLED_FORMATS, Exporter, held_out
     from reflexion_graph.cli.display import note, print_json
-    from reflexion_graph.cli.models import load_models, model_name, warm_up
+    from reflexion_graph.cli.models import flagged_models, warm_up
     from reflexion_graph.models.missing import MissingModel
     from reflexion_graph.storage.opening import FILE_NAME, open_database
     from reflexion_graph.storage.sqlite import open_sqlite
@@ -87,8 +85,7 @@ async def run(arguments: Namespace) -> int:
 
     models: dict[str, Any] = {"model": MissingModel()}
     if labelled := arguments.format in LABELLED_FORMATS:
-        arguments.model = model_name(arguments.model, arguments.base_url)
-        warm_up(models := load_models(picked(arguments, *MODEL_FLAGS)))
+        warm_up(models := flagged_models(arguments))
     exporter = Exporter(arguments.format, arguments.target, models["model"])
     validation, held = (
         output.with_suffix(f".validation{output.suffix}"),

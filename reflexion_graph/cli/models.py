@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from argparse import Namespace
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,6 +11,7 @@ from urllib.parse import urlsplit
 from langchain_core.language_models import BaseChatModel
 
 from reflexion_graph.cli.display import note
+from reflexion_graph.cli.options import MODEL_FLAGS, picked
 from reflexion_graph.models import is_local, load_model, served_model
 from reflexion_graph.models.local import LocalModel
 
@@ -35,6 +37,11 @@ def load_models(options: Mapping[str, Any]) -> dict[str, BaseChatModel]:
         for role in ("model", "reflector_model")
         if options[role]
     }
+
+
+def flagged_models(arguments: Namespace) -> dict[str, BaseChatModel]:
+    name = model_name(arguments.model, arguments.base_url)
+    return load_models(picked(arguments, *MODEL_FLAGS) | {"model": name})
 
 
 def warm_up(models: Mapping[str, BaseChatModel]) -> None:

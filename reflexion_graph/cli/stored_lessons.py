@@ -6,8 +6,8 @@ from typing import Any
 
 from reflexion_graph.cli.display import note, output, print_answer, print_json, print_table, show_section
 from reflexion_graph.cli.exits import explain
-from reflexion_graph.cli.models import load_models, model_name, warm_up
-from reflexion_graph.cli.options import MODEL_FLAGS, picked, writable
+from reflexion_graph.cli.models import flagged_models, warm_up
+from reflexion_graph.cli.options import writable
 from reflexion_graph.lessons.consolidation import consolidate
 from reflexion_graph.lessons.credit import Credit, credit_of
 from reflexion_graph.lessons.exchange import checked_text, exported, imported
@@ -86,8 +86,7 @@ async def import_lessons(arguments: Namespace, shelf: Shelf) -> None:
 
 
 async def consolidate_lessons(arguments: Namespace, shelf: Shelf) -> None:
-    arguments.model = model_name(arguments.model, arguments.base_url)
-    warm_up(models := load_models(picked(arguments, *MODEL_FLAGS)))
+    warm_up(models := flagged_models(arguments))
     try:
         changes = await consolidate(shelf, models["model"], {})
     except ValueError as error:  # A provider's malformed reply is a fault, not bad input.

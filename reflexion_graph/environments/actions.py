@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
-_ACTION = re.compile(r"(?:^[ \t#>*-]*|(?<=[.!?] ))\**Action[ \t]*\d*\**[ \t]*:\**\s*", re.I | re.MULTILINE)
+_MOST_TRIED = 20  # Each action that is never closed is read to the end of the reply.
+_ACTION = re.compile(r"(?:^[ \t#>*-]*+|(?<=[.!?] ))\**Action[ \t]*\d*\**[ \t]*:\**\s*", re.I | re.MULTILINE)
 _INVENTED = re.compile(r"^[ \t*]*Observation[ \t]*\d*\**:", re.I | re.MULTILINE)
 _CALL = re.compile(r"`*([\w.-]+) ?([\[(])")
 _WITH_INPUT = re.compile(r"`*([\w.-]+)`*\s*\n\W*Action Input:[ \t]*(.*)", re.I)
@@ -30,8 +31,10 @@ def read_move(reply: str, names: Collection[str]) -> Move:
     text = _before_invention(reply)
     known = {name.lower(): name for name in names}
     labelled = [(label.start(), label.end()) for label in _ACTION.finditer(text)]
-    bare = [(m.start(), m.start()) for m in re.finditer(r"\b([\w.-]+) ?\[", text) if m[1].lower() in known]
-    for start, at in labelled + bare:
+    bare = [
+        (m.start(), m.start()) for m in re.finditer(r"\b([\w.-]{1,64}+) ?\[", text) if m[1].lower() in known
+    ]
+    for start, at in labelled[:_MOST_TRIED] + bare[:_MOST_TRIED]:
         if call := _CALL.match(text, at):
             name, argument = call[1], _enclosed(text[call.end() :], call[2])
         elif call := _WITH_INPUT.match(text, at):

@@ -26,10 +26,10 @@ def read_documents(paths: Iterable[str | os.PathLike[str]]) -> tuple[dict[str, s
     for name, path in _files(paths, skipped):
         try:
             for source, text in _documents(path, name, skipped):
-                documents[f"{source} ({len(documents) + 1})" if source in documents else source] = storable(
-                    text
-                )
-                size += len(text)
+                unique = f"{source} ({len(documents) + 1})" if source in documents else source
+                documents[unique], size = storable(text), size + len(text)
+                if len(documents) > MOST_DOCUMENTS:
+                    break
         except (ValueError, ModuleNotFoundError) as error:
             skipped.append(str(error) if str(error).startswith(str(path)) else f"{path}: {error}")
         if size > MOST_CHARACTERS or len(documents) > MOST_DOCUMENTS:

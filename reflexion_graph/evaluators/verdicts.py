@@ -49,6 +49,7 @@ def read_verdicts(reply: str, criteria: list[str]) -> list[Ruling] | None:
 
 def _from_prose(text: str, criterion: str) -> Ruling | None:
     text = _UNDECIDED.sub("", text.replace(criterion, "") if criterion else text)
+    text = "\n".join(" ".join(line.split()) for line in text.split("\n") if line.strip())
     marks = [mark for pattern in (_SHOUTED, _LABEL) for mark in pattern.finditer(text)]
     found = {mark["no"] is None for mark in marks or _SENTENCE.finditer(text)}
     if len(found) != 1:

@@ -15,7 +15,7 @@ from reflexion_graph.nodes.parts import Parts
 from reflexion_graph.prompts import DEFAULTS, Replacements, load_prompts
 from reflexion_graph.reflectors.model import model_reflector
 from reflexion_graph.roles import Actor, Evaluator, Reflector
-from reflexion_graph.state import Input, Output, OutputWithLessons, Settings, State, check_settings
+from reflexion_graph.state import PATIENCE, Input, Output, OutputWithLessons, Settings, State, check_settings
 
 
 def create_reflexion_agent(
@@ -28,7 +28,7 @@ def create_reflexion_agent(
     prompts: Replacements | None = None,
     max_trials: int = 3,
     max_reflections: int = 3,
-    patience: int | None = 2,
+    patience: int | None = PATIENCE,
     summarize: bool = False,
     token_budget: int | None = None,
     time_budget: float | None = None,

@@ -13,9 +13,9 @@ from langgraph.types import Send
 from reflexion_graph import nodes
 from reflexion_graph.evaluators.progress import model_value, never_passing
 from reflexion_graph.graph.loop import create_reflexion_agent
-from reflexion_graph.graph.wiring import Graph, Node, without_step_limit
+from reflexion_graph.graph.wiring import Graph, Node, Route, without_step_limit
 from reflexion_graph.nodes import search
-from reflexion_graph.nodes.tree import Search
+from reflexion_graph.nodes.tree import Search, Tree
 from reflexion_graph.roles import Evaluator
 from reflexion_graph.state import Output, SearchState
 
@@ -59,11 +59,11 @@ def create_search_agent(
         builder.add_node(node.__name__, Node(node, parts))
     builder.add_edge(START, "start")
     builder.add_edge("start", "select")
-    builder.add_conditional_edges("select", reflect_or_expand, ["reflector", "actor", "finish"])
-    builder.add_conditional_edges("reflector", reflect_or_expand, ["reflector", "actor"])
+    builder.add_conditional_edges("select", Route(reflect_or_expand), ["reflector", "actor", "finish"])
+    builder.add_conditional_edges("reflector", Route(reflect_or_expand), ["reflector", "actor"])
     builder.add_edge("actor", "gather")
     builder.add_edge("gather", "evaluator")
-    builder.add_conditional_edges("evaluator", evaluate_or_select)
+    builder.add_conditional_edges("evaluator", Route(evaluate_or_select), ["evaluator", "select", "finish"])
     builder.add_edge("finish", END)
     compiling: dict[str, Any] = {
         key: arguments.get(key) for key in ("checkpointer", "store", "interrupt_before", "interrupt_after")
@@ -74,9 +74,11 @@ def create_search_agent(
 def reflect_or_expand(state: SearchState) -> str | list[Send]:
     if state["status"] or state["unreflected"]:
         return "finish" if state["status"] else "reflector"
-    shared = {key: dict(state)[key] for key in ("task", "settings", "trials", "usage", "charged_tokens")}
+    shared = {key: dict(state)[key] for key in ("task", "settings", "usage", "charged_tokens")}
+    tree, window = Tree(state["trials"], None), state["settings"]["max_reflections"]
+    lineages = {parent: tree.lineage(parent, window) for parent in set(state["parents"])}
     return [
-        Send("actor", {**shared, "parent": parent, "slot": slot})
+        Send("actor", {**shared, "lineage": lineages[parent], "parent": parent, "slot": slot})
         for slot, parent in enumerate(state["parents"])
     ]
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from reflexion_graph.sandbox import Outcome
 
 _FENCE = re.compile(
-    r"(?:^(?P<indent>[ \t]*)|(?<=[:.] ))(?P<fence>`{3,}|~{3,})[ \t]*(?P<tag>[\w+#-]*)[^\n`]*\n"
-    r"(?P<code>.*?)(?:(?P=fence)[`~]*[ \t]*$|^[ \t]*(?P=fence)|\Z)",
+    r"(?:^(?P<indent>[ \t]*)|(?<=[:.] ))(?P<fence>`{3,}+|~{3,}+)[ \t]*+(?P<tag>[\w+#-]*+)[^\n`]*\n"
+    r"(?P<code>.*?)(?:(?P=fence)[`~]{0,20}[ \t]*$|^[ \t]*(?P=fence)|\Z)",
     re.DOTALL | re.MULTILINE,
 )
 

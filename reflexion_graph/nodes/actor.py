@@ -11,7 +11,7 @@ from reflexion_graph.calls.meter import BudgetSpent
 from reflexion_graph.calls.replies import read_reply
 from reflexion_graph.calls.results import FEEDBACK_LIMIT, as_json
 from reflexion_graph.nodes.parts import Parts, charge, start_meter
-from reflexion_graph.nodes.trials import repeats
+from reflexion_graph.nodes.trials import ends_with_repeat
 from reflexion_graph.roles import Attempt, Brief, Step
 from reflexion_graph.state import State, Update
 from reflexion_graph.text import clip, storable
@@ -29,7 +29,7 @@ async def actor(state: State, runtime: Runtime[Any], parts: Parts) -> Update:
         example=state["memory"]["example"] if parts.lessons else None,
         previous=trials[-1] if trials else None,
         trial=len(trials) + 1,
-        repeated=repeats(trials) > repeats(trials[:-1]),
+        repeated=ends_with_repeat(trials),
     )
     meter = start_meter("actor", brief.trial, state)
     try:

@@ -27,9 +27,8 @@ async def select(state: SearchState, runtime: Runtime[Any], parts: Parts) -> Upd
         frontier = tree.last_beam(search.beam) if trials else [0]
     if trials:
         runtime.stream_writer({"event": "selected", "trials": frontier})
-    parents = [parent for parent in frontier for _ in range(search.width)][
-        : max(0, settings["max_trials"] - len(trials))
-    ]
+    room = max(0, settings["max_trials"] - len(trials))
+    parents = [parent for parent in frontier for _ in range(min(search.width, room))][:room]
     if not parents or tree.depth[parents[0]] == search.max_depth:
         exhausted = frontier or search.max_depth in tree.depth.values()
         return {"status": "out_of_trials" if exhausted else "stalled"}
@@ -51,16 +50,18 @@ async def select(state: SearchState, runtime: Runtime[Any], parts: Parts) -> Upd
 
 async def actor(branch: Branch, runtime: Runtime[Any], parts: Parts) -> Update:
     """Make one child, or several if the actor returns a list. Siblings run in parallel."""
-    trials, parent, window = branch["trials"], branch["parent"], branch["settings"]["max_reflections"]
-    tree, above = Tree(trials, branch["settings"]["patience"]), trials[parent - 1] if parent else None
+    parent, window = branch["parent"], branch["settings"]["max_reflections"]
+    # A stored run may hold a branch with all the trials in place of its lineage.
+    lineage = branch.get("lineage") or Tree(branch["trials"], None).lineage(parent, window)
+    above = lineage["above"]
     brief = Brief(
         **await parts.request("actor", branch, runtime),
-        reflections=tree.reflections_for(parent)[-window:] if window else [],
+        reflections=lineage["reflections"],
         previous=above if above and not is_partial(above) else None,
         prefix=above["steps"] if above and is_partial(above) else [],
         max_steps=1,
-        trial=len(trials) + branch["slot"] + 1,
-        repeated=bool(tree.repeats.intersection(tree.children[parent])),
+        trial=lineage["trials"] + branch["slot"] + 1,
+        repeated=lineage["repeated"],
     )
     nothing = Attempt(error=render(brief, "reply_empty"))
     meter = start_meter("actor", brief.trial, branch)

@@ -11,6 +11,7 @@ from typing import Literal
 
 from reflexion_graph.nodes.trials import identity
 from reflexion_graph.roles import Evaluator, Trial
+from reflexion_graph.state import Lineage
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,9 @@ class Tree:
         for number, trial in self.trials.items():
             self.children[trial["parent"]].append(number)
             self.depth[number] = self.depth[trial["parent"]] + 1
-            self.repeats |= {number} if identity(trial) in seen else set()
-            seen.add(identity(trial))
+            if (attempt := identity(trial)) in seen:
+                self.repeats.add(number)
+            seen.add(attempt)
         self.visits, self.total = defaultdict[int, int](int), defaultdict[int, float](float)
         for number, trial in reversed(self.trials.items()):
             self.visits[number] += 1
@@ -92,12 +94,19 @@ class Tree:
             :size
         ]
 
-    def reflections_for(self, parent: int) -> list[str]:
-        """What a child of `parent` reads, the most relevant last: other branches, relatives, its own line."""
-        path = self.path(parent)
-
-        def closeness(number: int) -> tuple[int, bool, int]:
-            return len(set(self.path(number)) & set(path)), number in path, number
-
-        reflected = [number for number, trial in self.trials.items() if trial["reflection"]]
-        return [self.trials[number]["reflection"] or "" for number in sorted(reflected, key=closeness)]
+    def lineage(self, parent: int, window: int) -> Lineage:
+        """A child reads `window` reflections, the closest last: other branches, relatives, its own line."""
+        path, shared = set(self.path(parent)), {0: 0}
+        for number, trial in self.trials.items():
+            shared[number] = shared[trial["parent"]] + (number in path)
+        reflections = sorted(
+            (shared[number], number in path, number, trial["reflection"])
+            for number, trial in self.trials.items()
+            if trial["reflection"]
+        )
+        return Lineage(
+            above=self.trials.get(parent),
+            reflections=[each[-1] for each in reflections[-window:]] if window else [],
+            repeated=bool(self.repeats.intersection(self.children[parent])),
+            trials=len(self.trials),
+        )

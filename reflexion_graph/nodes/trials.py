@@ -19,7 +19,11 @@ def best_number(trials: Sequence[Trial]) -> int:
 
 def identity(trial: Trial) -> tuple[str, ...]:
     """A trial repeats an earlier one if it has the same actions and the same trimmed answer."""
-    return trial["answer"].strip(), *(step["action"] for step in trial["steps"] if step["action"])
+    return trial["answer"].strip(), *[step["action"] for step in trial["steps"] if step["action"]]
+
+
+def ends_with_repeat(trials: Sequence[Trial]) -> bool:
+    return bool(trials) and identity(trials[-1]) in map(identity, trials[:-1])
 
 
 def repeats(trials: Sequence[Trial]) -> int:

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 _BLOCK = re.compile(
-    r"^[ \t]*<{4,} *SEARCH[^\n]*\n(.*?)^[ \t]*={4,}[ \t]*\n(.*?)^[ \t]*>{4,} *REPLACE",
+    r"^[ \t]*<{4,} *SEARCH[^\n]*\n(.*?)"
+    r"(?:\Z|^[ \t]*={4,}[ \t]*\n(.*?)(?:\Z|^[ \t]*>{4,} *(?P<closed>REPLACE)))",
     re.DOTALL | re.MULTILINE,
 )
 _HUNK = re.compile(
@@ -37,20 +38,17 @@ def read_edits(reply: str) -> list[Edit]:
     reply = reply.replace("\r\n", "\n")
     edits, path, end = [], "", 0
     for block in _BLOCK.finditer(reply):
-        before = [
-            line for line in reply[end : block.start()].split("\n") if line.strip() and "```" not in line
-        ]
-        named = (
-            re.fullmatch(r"(?:(?:file|path): *)?(\S+|[\w./ -]+\.\w+)", before[-1].strip(" \t#*`:"), re.I)
-            if before
-            else None
-        )
-        path, end = (
-            named[1].strip("`*") if named and re.search(r"[./]\w|file$", named[1]) else path,
-            block.end(),
-        )
-        edits.append(Edit(path, block[1], block[2]))
+        if block["closed"]:
+            path, end = _path_in(reply[end : block.start()]) or path, block.end()
+            edits.append(Edit(path, block[1], block[2]))
     return edits or list(_hunks(reply + "\n"))
+
+
+def _path_in(text: str) -> str:
+    """The file that the last line before a block names, if any."""
+    lines = ["", *(line for line in text.split("\n") if line.strip() and "```" not in line)]
+    named = re.fullmatch(r"(?:(?:file|path): *)?(\S+|[\w./ -]+\.\w+)", lines[-1].strip(" \t#*`:"), re.I)
+    return named[1].strip("`*") if named and re.search(r"[./]\w|file$", named[1]) else ""
 
 
 def _hunks(reply: str) -> Iterator[Edit]:

@@ -61,7 +61,7 @@ def usable_tests(reply: str, code: str, known: Sequence[str]) -> list[str]:
 def _asserts(reply: str) -> Iterator[ast.Assert]:
     lines = "\n".join(fenced(reply, TAGS) or [reply]).split("\n")
     for at, line in enumerate(lines):
-        if start := re.match(r"\s*(?:[-*]|\d+[.)])?\s*`?(?=assert\b)", line):
+        if start := re.match(r"\s*+(?:[-*]|\d+[.)])?\s*`?(?=assert\b)", line):
             for length in range(1, 8):
                 text = "\n".join([line[start.end() :], *lines[at + 1 : at + length]]).rstrip("`")
                 if (tree := parse(text)) and isinstance(tree.body[0], ast.Assert):
@@ -116,9 +116,9 @@ def _value_at(text: str, start: int) -> str | None:
     if window[:1] not in "[({":
         window = window.partition("\n")[0]
     for end in re.finditer(r"[\])}'\"]|\w(?!\w)", window):
-        node = _expression(window[: end.end()])
         rest = window[end.end() :].partition("\n")[0]
-        if node and _is_literal(node) and _ENDS_VALUE.match(rest) and not re.match(r", *[-\d'\"\[]", rest):
+        is_last = _ENDS_VALUE.match(rest) and not re.match(r", *[-\d'\"\[]", rest)
+        if is_last and (node := _expression(window[: end.end()])) and _is_literal(node):
             return ast.unparse(node)
     return None
 

@@ -5,6 +5,7 @@ import re
 import textwrap
 import threading
 import warnings
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any, cast
@@ -16,7 +17,9 @@ TAGS = ("python", "py", "python3")
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 _OPENS_CODE = re.compile(r"^(?:def |async def |class |import \w|from [\w.]+ import |@\w)", re.MULTILINE)
-_SIGNATURE = re.compile(r"\bdef \w+\([^\n]*?\)(?: *-> *[\w\[\], .|]+?)?(?=:|`|\.?\s*$)", re.MULTILINE)
+_SIGNATURE = re.compile(
+    r"\bdef \w+\([^\n]{0,1000}?\)(?: *-> *[\w\[\], .|]{1,200}?)?(?=:|`|\.?\s*$)", re.MULTILINE
+)
 _MOST_REPAIRS = 50
 
 _parsing = threading.Lock()  # Python 3.11's parser can fail when two threads build trees at once.
@@ -54,13 +57,19 @@ def extract(reply: str, specification: str) -> str:
     useful = [module for module in modules if _provides(module)]
     if not any(_OPENS_CODE.search(module) for module in useful):
         return next((module for module in modules if _OPENS_CODE.search(module)), "".join(modules[:1]))
-    # A later block that defines the same names again is the model correcting itself.
-    kept = [
-        module
-        for at, module in enumerate(useful, 1)
-        if not any(_provides(module) <= _provides(later) for later in useful[at:])
-    ]
-    return _with_preamble(stub, "\n\n\n".join(kept))
+    return _with_preamble(stub, "\n\n\n".join(_without_corrected(useful)))
+
+
+def _without_corrected(modules: list[str]) -> list[str]:
+    """A later block that defines the same names again is the model correcting itself."""
+    kept, later = [], defaultdict[str, list[set[str]]](list)
+    for module in reversed(modules):
+        names = _provides(module)
+        if not any(names <= others for others in min((later[name] for name in names), key=len)):
+            kept.append(module)
+            for name in names:
+                later[name].append(names)
+    return kept[::-1]
 
 
 def signatures(code: str) -> list[str]:
@@ -144,8 +153,9 @@ def _tidy(text: str) -> str:
     else:
         return text.strip("\n")
     defined = max((node.lineno for node in tree.body if isinstance(node, Definition)), default=len(lines))
+    starting = Counter[int | None](node.lineno for node in tree.body)
     for node in reversed(tree.body):
-        alone = node.col_offset == 0 and sum(other.lineno == node.end_lineno for other in tree.body) <= 1
+        alone = node.col_offset == 0 and starting[node.end_lineno] <= 1
         if alone and (_is_prose(node) or (node.lineno > defined and _is_demonstration(node))):
             del lines[node.lineno - 1 : node.end_lineno]
     while lines and (not lines[-1].strip() or lines[-1].startswith("#")):

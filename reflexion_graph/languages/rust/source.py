@@ -10,7 +10,8 @@ ASSERT = re.compile(r"\b(?:debug_)?assert(?:_eq|_ne)?!")
 MAIN = re.compile(r"\s*(?:pub )?fn main\s*\(")
 
 _NOT_CODE = re.compile(
-    r"""//[^\n]*|/\*.*?(?:\*/|\Z)|\br(\#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\[^']{1,9}|\\'|[^'\\])'""", re.DOTALL
+    r"""//[^\n]*|/\*.*?(?:\*/|\Z)|\br(\#*)".*?(?:"\1|\Z)|"(?:\\.|[^"\\])*"|'(?:\\[^']{1,9}|\\'|[^'\\])'""",
+    re.DOTALL,
 )
 _ITEM = re.compile(r"^(?:#!?\[|///|(?:pub )?(?:use|fn|struct|enum|impl|trait|const|static|type|mod)\b)", re.M)
 _FUNCTION = re.compile(r"\bfn (\w+)[^{;]*")
