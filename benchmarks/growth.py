@@ -2,7 +2,6 @@
 
 import gc
 import json
-import random
 import sys
 import time
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from typing import Any
 import openpyxl
 from langgraph.checkpoint.memory import InMemorySaver
 
+from benchmarks.stand_ins import words
 from reflexion_graph import create_reflexion_agent, create_search_agent, rubric
 from reflexion_graph.bench.tasks import read_tasks
 from reflexion_graph.environments.actions import read_move
@@ -28,11 +28,6 @@ Work = Callable[[], object]
 
 def lines(form: str, count: int) -> str:
     return "".join(form.format(n=n) + "\n" for n in range(count))
-
-
-def words(count: int, seed: int = 0) -> str:
-    chance = random.Random(seed)
-    return " ".join(f"w{int(chance.paretovariate(0.3)) % 50_000}" for _ in range(count))
 
 
 def saved(path: Path, text: str) -> Path:

@@ -44,6 +44,7 @@ def run(*arguments: str, kill_after: float | None = None) -> Any:
     ours, theirs = fork.Pipe()
     process = fork.Process(target=command, args=(theirs, *arguments))
     process.start()
+    theirs.close()
     process.join(kill_after)
     process.kill()
     process.join()
@@ -76,6 +77,7 @@ def main(kills: int) -> None:
         f"{same} of {done} killed runs resumed to the same result, "
         f"with at most {most_calls} requests for {expected[-1]['calls']} calls"
     )
+    sys.exit(same != kills)
 
 
 if __name__ == "__main__":

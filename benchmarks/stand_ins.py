@@ -1,5 +1,6 @@
-"""The tests' loopback servers, for the benchmarks."""
+"""The tests' loopback servers, a model and some text, for the benchmarks."""
 
+import random
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -17,3 +18,8 @@ def second_try(request: str) -> str:
     if request.startswith("You study"):
         return "Think harder next time."
     return "42" if "Think harder" in request else "41"
+
+
+def words(count: int, seed: int) -> str:
+    chance = random.Random(seed)
+    return " ".join(f"w{int(chance.paretovariate(0.3)) % 50_000}" for _ in range(count))

@@ -185,7 +185,7 @@ def check_settings(settings: Settings) -> Settings:
         if type(value) is not int or value < least:
             raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     if settings["max_trials"] > MOST_TRIALS:
-        raise ValueError(f"max_trials can be at most {MOST_TRIALS}, not {settings['max_trials']}.")
+        raise ValueError(f"max_trials can be at most {MOST_TRIALS:,}, not {settings['max_trials']:,}.")
     seconds = settings["time_budget"]
     if seconds is not None and not (type(seconds) in (int, float) and seconds > 0):
         raise ValueError(f"time_budget must be a number of seconds above 0, not {seconds!r}.")

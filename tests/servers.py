@@ -207,3 +207,14 @@ def postgres():
                 yield f"postgresql://test:pa55word@127.0.0.1:{port}/postgres"
             finally:
                 server.send_signal(signal.SIGINT)
+
+
+def browser():
+    """A headless Chromium that can reach no host."""
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    for flag in ("headless", "no-sandbox", "disable-background-networking", "disable-component-update"):
+        options.add_argument(flag)
+    options.add_argument("host-resolver-rules=MAP * ~NOTFOUND")
+    return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))

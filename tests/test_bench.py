@@ -7,12 +7,14 @@ import subprocess
 import sys
 
 import pytest
+import servers
 from conftest import need
 from servers import LangSmith, failure, wait_until
 
 from benchmarks import verdicts
 from reflexion_graph import run_benchmark
 from reflexion_graph.bench.statistics import compare
+from reflexion_graph.models import load_model
 from reflexion_graph.testing import ScriptedModel
 
 QUESTIONS = [{"question": f"Question {n}?", "answer": f"secret{n}"} for n in range(12)]
@@ -263,6 +265,16 @@ def test_a_task_that_meets_server_errors_waits_while_the_others_are_compared(ben
     assert bench("--json").json()["comparisons"][0]["tasks"] == 12
 
 
+def test_no_key_reaches_the_results_or_the_report(provider, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", key := "sk-0123456789abcdef")
+    provider.replies = lambda request: failure(400, f"Bad request from {key}") if "0?" in request else "x"
+    model = load_model("any", provider.url.replace("://", "://me:pa55word@"))
+    run_benchmark(QUESTIONS[:2], out=tmp_path, model=model, strategies="single")
+    stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert "Bad request from" in (tmp_path / "report.html").read_text()
+    assert (key.encode() in stored, b"pa55word" in stored) == (False, False)
+
+
 def test_settings_can_be_corrected_until_there_is_a_result(bench, provider):
     answer, provider.replies = provider.replies, lambda request: failure(404)
     assert bench("--model", "mistyped").status == 3
@@ -281,8 +293,6 @@ def test_a_temperature_of_zero_is_refused(bench, provider):
 
 def test_model_text_stays_text_in_a_real_browser(tmp_path):
     need(shutil.which("chromedriver"), "Chromium with its driver")
-    from selenium import webdriver
-
     attack = "</pre><img src=x onerror=\"document.title='owned'\"><script>document.title='owned'</script>"
     run_benchmark(
         [{"id": attack, "prompt": attack}],
@@ -290,16 +300,7 @@ def test_model_text_stays_text_in_a_real_browser(tmp_path):
         actor=lambda brief: attack,
         evaluator=lambda s: {"score": 0, "comment": attack},
     )
-    options = webdriver.ChromeOptions()
-    for flag in (
-        "headless",
-        "no-sandbox",
-        "disable-background-networking",
-        "disable-component-update",
-        "host-resolver-rules=MAP * ~NOTFOUND",
-    ):
-        options.add_argument(flag)
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
+    with servers.browser() as browser:
         browser.get((tmp_path / "report.html").as_uri())
         browser.find_element("css selector", "details details summary").click()
         assert (browser.title, browser.find_elements("css selector", "img, script")) == (

@@ -1,3 +1,4 @@
+import io
 import os
 import signal
 import subprocess
@@ -5,6 +6,8 @@ import sys
 
 import pytest
 from servers import failure, free_port, wait_until
+
+from reflexion_graph.cli import build_parser
 
 RIGHT, WRONG = "def add(a, b):\n    return a + b", "def add(a, b):\n    return a - b"
 REFLECTION = "I subtracted where I should add."
@@ -164,6 +167,24 @@ def test_a_models_text_cannot_steer_the_terminal(cli, job, provider):
     done = cli(*job, "--json")
     for text in (done.err, cli("runs", "show", done.json()["run_id"]).out):
         assert r"Try [bold]this[/red] \x1b]0;title\x07 way." in text
+
+
+def test_every_argument_has_help():
+    parsers = [build_parser()]
+    for parser in parsers:
+        for action in parser._actions:
+            if isinstance(action.choices, dict):
+                parsers += action.choices.values()
+            else:
+                assert action.help, (parser.prog, action.dest)
+    assert len(parsers) > 20
+
+
+def test_a_question_can_come_from_standard_input(cli, provider, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"Six sevens?")))
+    provider.replies = ["42"]
+    assert cli("ask", "-", "--expect", "42", *provider.flags).out == "42\n"
+    assert "Six sevens?" in provider.requests[0]
 
 
 def test_help_and_the_package_import_nothing_heavy():

@@ -34,7 +34,7 @@ PAST_A_LIMIT = {
     "prompt": (lambda: ["ask", "x" * 1_000_001], "1,000,000"),
     "specification": (lambda: ["code", of_size("spec.md", 1_000_001)], "1,000,000"),
     "tests": (lambda: ["code", "Write f.", "--tests", of_size("tests.py", 1_000_001)], "1,000,000"),
-    "trials": (lambda: ["ask", "Why?", "--max-trials", 1001], "1000"),
+    "trials": (lambda: ["ask", "Why?", "--max-trials", 1001], "1,000"),
     "criteria": (lambda: ["write", "A poem", "--rubric", "\n".join(f"Says {n}" for n in range(101))], "100"),
     "document": (lambda: ["ask", "Why?", "--docs", of_size("a.txt", 100_000_001)], "100,000,000"),
     "task file": (lambda: ["bench", of_size("tasks.csv", 200_000_001), "--out", "out"], "200,000,000"),

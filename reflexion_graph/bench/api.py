@@ -10,10 +10,7 @@ from langchain_core.language_models import BaseChatModel
 
 from reflexion_graph.bench.benchmark import Benchmark
 from reflexion_graph.bench.plan import TEMPERATURE, Plan
-from reflexion_graph.bench.strategies import (
-    DEFAULT_STRATEGIES,
-    strategy_names,
-)
+from reflexion_graph.bench.strategies import DEFAULT_STRATEGIES, strategy_names
 from reflexion_graph.bench.tasks import Source
 from reflexion_graph.calls.driver import in_own_loop
 from reflexion_graph.models import load_model

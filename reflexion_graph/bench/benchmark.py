@@ -19,10 +19,7 @@ from reflexion_graph.bench.provenance import digest, file_digest, model_name
 from reflexion_graph.bench.results import Results
 from reflexion_graph.bench.runner import Runner
 from reflexion_graph.bench.served import ServerWorker, check_servable
-from reflexion_graph.bench.strategies import (
-    LEARNING,
-    STRATEGIES,
-)
+from reflexion_graph.bench.strategies import LEARNING, STRATEGIES
 from reflexion_graph.bench.tasks import BenchTask, Source, read_tasks
 from reflexion_graph.bench.workers import LocalWorker
 from reflexion_graph.calls.meter import total
@@ -33,7 +30,7 @@ from reflexion_graph.lessons.shelf import Shelf
 from reflexion_graph.prompts import DEFAULTS
 from reflexion_graph.storage.database import Database
 from reflexion_graph.storage.sqlite import file_claim, open_sqlite
-from reflexion_graph.text import write_atomically
+from reflexion_graph.text import without_secrets, write_atomically
 
 
 @dataclass
@@ -70,9 +67,8 @@ class Benchmark:
         self._check_strategies()
 
     def _check_strategies(self) -> None:
-        if "self-refine" in self.plan.strategies and {"rubric", "custom"} & {
-            task.kind for task in self.tasks
-        }:
+        unscorable = any(task.kind in ("rubric", "custom") for task in self.tasks)
+        if "self-refine" in self.plan.strategies and unscorable:
             raise ValueError(
                 "`self-refine` would mark its own work: it needs tasks with tests or answers. Use `feedback`."
             )
@@ -111,7 +107,7 @@ class Benchmark:
         is_file = isinstance(self.source, str | os.PathLike) and Path(self.source).is_file()
         return {
             **{role: model_name(self.models.get(role)) for role in ("model", "reflector_model")},
-            "base_url": getattr(model, "openai_api_base", None),
+            "base_url": without_secrets(getattr(model, "openai_api_base", None) or "") or None,
             "on_a_server": bool(self.server),
             **{name: getattr(model, name, None) for name in ("temperature", "max_tokens")},
             **asdict(self.plan),

@@ -119,9 +119,8 @@ class Results:
         offset = 0
         with path.open("rb") as file:
             for number, line in enumerate(file, 1):
-                if not line.endswith(
-                    b"\n"
-                ):  # Half a line, from a kill. That run's checkpoints are still there.
+                # Half a line, from a kill. That run's checkpoints are still there.
+                if not line.endswith(b"\n"):
                     if repair:
                         os.truncate(path, offset)
                     return
@@ -184,7 +183,6 @@ def _cumulative_tokens(record: Record) -> tuple[int, ...]:
             sums.append(spent["input_tokens"] + spent["output_tokens"])
         spent = total(spent, trial["usage"]["reflector"])
     if trials and None not in (counts := (record["usage"]["input_tokens"], record["usage"]["output_tokens"])):
-        sums[-1] = sum(
-            count or 0 for count in counts
-        )  # A search also pays for children that it never evaluates.
+        # A search also pays for children that it never evaluates.
+        sums[-1] = sum(count or 0 for count in counts)
     return tuple(sums)

@@ -102,9 +102,8 @@ def _delimited_rows(text: str, path: Path) -> Iterator[Row]:
             raise ValueError(
                 f"{path}, row {len(rows) + 1}: a quote is not closed or not doubled ({error})."
             ) from None
-        rows = [
-            line.split("\t") for line in text.split("\n")
-        ]  # Such files are often written without quoting.
+        # Such files are often written without quoting.
+        rows = [line.split("\t") for line in text.split("\n")]
     return _under_header(rows, str(path))
 
 

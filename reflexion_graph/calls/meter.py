@@ -124,10 +124,9 @@ class Meter(BaseCallbackHandler):
         if isinstance(callbacks := config.get("callbacks"), BaseCallbackManager):
             config["callbacks"] = manager = callbacks.copy()
             manager.remove_handler(self)
+            # First, so that no tracer sees an error before it is cleared of keys.
             for handlers in (manager.handlers, manager.inheritable_handlers):
-                handlers.insert(
-                    0, self
-                )  # First, so that no tracer sees an error before it is cleared of keys.
+                handlers.insert(0, self)
         else:
             config["callbacks"] = [*(callbacks or []), self]
         config["metadata"] = {**config.get("metadata", {}), "role": self.role, "trial": self.trial}

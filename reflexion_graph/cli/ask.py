@@ -4,20 +4,20 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from reflexion_graph.cli.options import Commands, add_run_flags, at_least, picked
+from reflexion_graph.cli.options import Commands, add_run_flags, at_least, picked, text_or_file
 
 
 def add_parser(commands: Commands) -> None:
     parser = commands.add_parser("ask", help="answer a question, from your documents if you have some")
     add = parser.add_argument
-    add("question", metavar="QUESTION")
+    add("question", metavar="QUESTION", help="the text itself, or - for standard input")
     add("--docs", nargs="+", action="extend", type=Path, default=[], metavar="PATH", help="files or folders")
     add("--expect", metavar="ANSWER", help="the right answer, which only the evaluator sees")
     add("--actor", choices=("cot", "react"), help="chain of thought, or ReAct (the default with --docs)")
     add(
         "--evaluator",
         choices=("exact", "f1", "judge", "critic"),
-        help="(default: exact with --expect, else judge)",
+        help="what checks the answer (default: exact with --expect, else judge)",
     )
     add(
         "--max-steps",
@@ -44,7 +44,8 @@ async def run(arguments: Namespace) -> int:
         raise ValueError("ReAct and the critic search documents. Name some with --docs.")
     if arguments.expect is None:
         note("There is no --expect, so a model will judge the answer, and it can be wrong.")
-    task = {"prompt": arguments.question, "reference": arguments.expect}
+    question = text_or_file("-") if arguments.question == "-" else arguments.question
+    task = {"prompt": question, "reference": arguments.expect}
     docs = [str(path.absolute()) for path in arguments.docs]
     return await start(
         arguments, task, docs=docs, actor=actor, evaluator=evaluator, **picked(arguments, "max_steps")

@@ -21,12 +21,19 @@ def add_parser(commands: Commands) -> None:
     parser = commands.add_parser("bench", help="compare reflecting with retrying, on your tasks")
     add = parser.add_argument
     add("tasks", metavar="TASKS", help="a task file, a folder of games, or langsmith:DATASET")
-    add("--out", type=Path, metavar="DIR", help="where the results go; the same command resumes there")
+    add(
+        "-o",
+        "--out",
+        "--output",
+        type=Path,
+        metavar="DIR",
+        help="where the results go; the same command resumes there",
+    )
     add(
         "--strategies",
         default="single,retry,feedback,reflexion",
         metavar="A,B",
-        help="(default: %(default)s)",
+        help="also self-refine, no-self-tests, no-reflection, lessons, lats, beam (default: %(default)s)",
     )
     add("--limit", type=at_least(1), metavar="N", help="use a random sample of N tasks")
     add("--seed", type=int, default=0, metavar="N", help="for the sample and its order (default: 0)")
@@ -92,9 +99,10 @@ async def run(arguments: Namespace) -> int:
     )
     if arguments.dry_run:
         tasks, calls = len(benchmark.tasks), benchmark.most_calls()
-        print_json({"tasks": tasks, "most_calls": calls}) if arguments.json else print(
-            f"{tasks} tasks: at most {calls} model calls."
-        )
+        if arguments.json:
+            print_json({"tasks": tasks, "most_calls": calls})
+        else:
+            print(f"{tasks} tasks: at most {calls} model calls.")
         return 0
 
     bar = Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=progress)

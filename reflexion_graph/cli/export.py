@@ -34,7 +34,7 @@ def add_parser(commands: Commands) -> None:
         required=True,
         help="planner and grounder call the model for their subgoals",
     )
-    add("-o", "--output", type=Path, required=True, metavar="FILE")
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help="where the examples go")
     add(
         "--for",
         dest="target",
@@ -67,18 +67,13 @@ async def run(arguments: Namespace) -> int:
     source: Path = arguments.source
     if arguments.holdout >= 1:
         raise ValueError("--holdout is a share below 1, such as 0.1.")
-    output = Path(
-        writable(
-            arguments.output, *(source / name for name in (RESULTS, FURTHER_RESULTS, SETTINGS, FILE_NAME))
-        )
-        or ""
-    )
-    if (source / FILE_NAME).exists() or (str(source) == "runs" and not (source / SETTINGS).exists()):
-        async with (
-            open_sqlite(source / FILE_NAME)
-            if (source / FILE_NAME).exists()
-            else open_database(arguments.database) as database
-        ):
+    inputs = [source / name for name in (RESULTS, FURTHER_RESULTS, SETTINGS, FILE_NAME)]
+    output = Path(writable(arguments.output, *inputs) or "")
+    if (source / FILE_NAME).exists():
+        async with open_sqlite(source / FILE_NAME) as database:
+            runs = await _stored(database)
+    elif str(source) == "runs" and not (source / SETTINGS).exists():
+        async with open_database(arguments.database) as database:
             runs = await _stored(database)
     else:
         runs = list(_benchmarked(source))
@@ -87,10 +82,8 @@ async def run(arguments: Namespace) -> int:
     if labelled := arguments.format in LABELLED_FORMATS:
         warm_up(models := flagged_models(arguments))
     exporter = Exporter(arguments.format, arguments.target, models["model"])
-    validation, held = (
-        output.with_suffix(f".validation{output.suffix}"),
-        held_out((each.task_id for each in runs), arguments.holdout),
-    )
+    validation = output.with_suffix(f".validation{output.suffix}")
+    held = held_out((each.task_id for each in runs), arguments.holdout)
     lines: dict[Path, list[str]] = {output: [], validation: []}
     for each in runs:
         lines[validation if each.task_id in held else output] += [

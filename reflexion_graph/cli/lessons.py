@@ -29,18 +29,18 @@ def add_parser(commands: Commands) -> None:
         add_database_flag(parser)
         parser.set_defaults(run=run)
         if name in ("show", "edit", "remove"):
-            parser.add_argument("id", metavar="ID")
-    parsers["add"].add_argument("text", metavar="TEXT")
-    parsers["edit"].add_argument("text", nargs="?", metavar="TEXT")
+            parser.add_argument("id", metavar="ID", help="as `reflexion lessons list` shows it")
+    parsers["add"].add_argument("text", metavar="TEXT", help="a sentence or two")
+    parsers["edit"].add_argument("text", nargs="?", metavar="TEXT", help="the new wording")
     change = parsers["edit"].add_mutually_exclusive_group().add_argument
     change(
         "--retire", dest="status", action="store_const", const="retired", help="stop using it, and keep it"
     )
     change("--restore", dest="status", action="store_const", const="active", help="use and measure it afresh")
     parsers["export"].add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help="(default: standard output)"
+        "-o", "--output", type=Path, metavar="FILE", help="where the lessons go (default: standard output)"
     )
-    parsers["import"].add_argument("file", type=Path, metavar="FILE")
+    parsers["import"].add_argument("file", type=Path, metavar="FILE", help="YAML, as `export` writes it")
     add_model_flags(parsers["consolidate"])
 
 

@@ -44,8 +44,10 @@ def add_model_flags(parser: ArgumentParser) -> None:
     )
     add("--base-url", metavar="URL", help="an OpenAI-compatible server, such as http://localhost:8080/v1")
     add("--reflector-model", metavar="NAME", help="another model for the reflector")
-    add("--temperature", type=at_least(0, float), metavar="T")
-    add("--max-tokens", type=at_least(1), metavar="N", help="the longest reply")
+    add(
+        "--temperature", type=at_least(0, float), metavar="T", help="(default: the model's own; 0.7 in bench)"
+    )
+    add("--max-tokens", type=at_least(1), metavar="N", help="the most tokens in one reply")
 
 
 def add_trial_flags(add: Callable[..., object]) -> None:

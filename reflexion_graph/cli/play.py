@@ -11,12 +11,17 @@ def add_parser(commands: Commands) -> None:
     parser = commands.add_parser("play", help="win a text game, a Gymnasium environment or a web task")
     add = parser.add_argument
     add("game", metavar="GAME", help="a TextWorld or ALFWorld game file, gym:[MODULE:]ID, or miniwob:TASK")
-    add("--actor", choices=("react", "plan"), default="react", help="a call for each action, or AdaPlanner")
+    add(
+        "--actor",
+        choices=("react", "plan"),
+        default="react",
+        help="a call for each action (the default), or AdaPlanner",
+    )
     add(
         "--evaluator",
         choices=("heuristic", "judge"),
         default="heuristic",
-        help="what explains a lost episode",
+        help="what explains a lost episode (default: heuristic)",
     )
     add("--max-actions", type=at_least(1), default=31, metavar="N", help="in one episode (default: 31)")
     add("--seed", type=at_least(0), default=0, metavar="N", help="which instance of the task (default: 0)")

@@ -20,7 +20,7 @@ def add_parser(commands: Commands) -> None:
         add_database_flag(parser)
         parser.set_defaults(run=run)
         if name != "list":
-            parser.add_argument("run_id", metavar="ID")
+            parser.add_argument("run_id", metavar="ID", help="as `reflexion runs list` shows it")
         if name == "resume":
             parser.add_argument(
                 "--reflection", metavar="TEXT", help="replace the reflection that the run paused on"
@@ -29,7 +29,9 @@ def add_parser(commands: Commands) -> None:
                 "--verdict", metavar="TEXT", help='for a draft that awaits you: "yes", or feedback'
             )
             parser.add_argument(
-                "--pause", action=BooleanOptionalAction, help="(default: as the run was started)"
+                "--pause",
+                action=BooleanOptionalAction,
+                help="stop after each reflection (default: as the run was started)",
             )
             add_model_flags(parser)
 

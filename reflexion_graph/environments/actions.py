@@ -10,6 +10,7 @@ _INVENTED = re.compile(r"^[ \t*]*Observation[ \t]*\d*\**:", re.I | re.MULTILINE)
 _CALL = re.compile(r"`*([\w.-]+) ?([\[(])")
 _WITH_INPUT = re.compile(r"`*([\w.-]+)`*\s*\n\W*Action Input:[ \t]*(.*)", re.I)
 _ANSWER = re.compile(r"^[ \t#*]*(?:Final )?Answer\**:\**\s*", re.I | re.MULTILINE)
+_INLINE_ANSWER = re.compile(r"\bAnswer: *|\b[Tt]he answer is:? +")
 _THOUGHT = re.compile(r"\A[\s*]*Thought[ \t]*\d*\**:\**", re.I)
 
 
@@ -62,12 +63,9 @@ def read_command(reply: str) -> tuple[str, str]:
 
 def read_conclusion(reply: str) -> tuple[str, str]:
     """The reasoning, and what follows the last `Answer:` or is in `Finish[...]`; else the whole reply."""
-    if labels := list(_ANSWER.finditer(reply)) or list(
-        re.finditer(r"\bAnswer: *|\b[Tt]he answer is:? +", reply)
-    ):
-        return _thought(reply[: labels[-1].start()]), reply[labels[-1].end() :].partition("\n\n")[0].strip(
-            " \n*"
-        )
+    if labels := list(_ANSWER.finditer(reply)) or list(_INLINE_ANSWER.finditer(reply)):
+        start, end = labels[-1].span()
+        return _thought(reply[:start]), reply[end:].partition("\n\n")[0].strip(" \n*")
     move = read_move(reply, ["Finish"])
     return (move.thought, move.argument) if move.name == "Finish" else ("", reply.strip())
 

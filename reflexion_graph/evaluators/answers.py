@@ -42,11 +42,8 @@ def word_overlap(answer: str, reference: str) -> float:
 
 
 def best_score(measure: Callable[[str, str], float], answer: str, reference: object) -> float:
-    return float(
-        max(
-            measure(answer, str(each)) for each in (reference if isinstance(reference, list) else [reference])
-        )
-    )
+    references = reference if isinstance(reference, list) else [reference]
+    return float(max(measure(answer, str(each)) for each in references))
 
 
 def _against_reference(

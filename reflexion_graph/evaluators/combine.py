@@ -54,9 +54,8 @@ def rubric(criteria: str | Sequence[str] | None = None) -> Part[Submission, Eval
 
     async def evaluate(submission: Submission) -> Evaluation:
         given = submission.task["data"].get("rubric")
-        return await (fixed or await blocking(lambda: _composed(given) if given else judge())).work(
-            submission
-        )
+        evaluator = fixed or await blocking(lambda: _composed(given) if given else judge())
+        return await evaluator.work(submission)
 
     return Part(evaluate)
 

@@ -90,9 +90,8 @@ class Tree:
     def last_beam(self, size: int) -> list[int]:
         """The best nodes of the deepest level that may be expanded, the earlier on a tie."""
         level = [number for number in self.trials if self.depth[number] == self.depth[len(self.trials)]]
-        return sorted(filter(self.is_open, level), key=lambda number: -(self.trials[number]["score"] or 0))[
-            :size
-        ]
+        level.sort(key=lambda number: -(self.trials[number]["score"] or 0))
+        return [number for number in level if self.is_open(number)][:size]
 
     def lineage(self, parent: int, window: int) -> Lineage:
         """A child reads `window` reflections, the closest last: other branches, relatives, its own line."""

@@ -208,14 +208,9 @@ def _with_preamble(stub: str, code: str) -> str:
     if not tree or "__future__" in code:
         return code
     have, lines = _provides(code), stub.split("\n")
-    missing = [
-        "\n".join(
-            lines[
-                min(each.lineno for each in (node, *getattr(node, "decorator_list", [])))
-                - 1 : node.end_lineno
-            ]
-        )
-        for node in tree.body[:-1]
-        if _bound(node) - have
-    ]
+    missing = []
+    for node in tree.body[:-1]:
+        if _bound(node) - have:
+            first = min(each.lineno for each in (node, *getattr(node, "decorator_list", [])))
+            missing.append("\n".join(lines[first - 1 : node.end_lineno]))
     return "\n\n\n".join([*missing, code])
