@@ -34,8 +34,9 @@ def reply(request: str) -> str:
 
 
 def command(results: Any, *arguments: str) -> None:
-    with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()):
+    with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
         reflexion([*arguments, "--json"])
+    assert out.getvalue(), err.getvalue()
     results.send(out.getvalue())
 
 

@@ -11,6 +11,7 @@ from contextlib import closing
 import pytest
 from conftest import ROOT, need
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.store.sqlite.base import MIGRATIONS
 from servers import LangSmith, failure, postgres, postgres_programs, wait_until
 
 from reflexion_graph import create_reflexion_agent
@@ -142,6 +143,15 @@ def test_a_read_only_folder_is_named_before_any_call(cli, provider, tmp_path, mo
     )
     assert {path: path.is_file() and path.read_bytes() for path in locked.rglob("*")} == before
     assert provider.requests == []
+
+
+@pytest.mark.parametrize("applied", range(1, len(MIGRATIONS) + 1))
+def test_a_kill_while_the_database_is_first_made_leaves_it_usable(cli, home, applied):
+    with closing(sqlite3.connect(home / "reflexion.sqlite", isolation_level=None)) as connection:
+        connection.executescript("".join(MIGRATIONS[:applied]) + "CREATE TABLE store_migrations (v INTEGER);")
+        connection.executemany("INSERT INTO store_migrations VALUES (?)", [[v] for v in range(applied - 1)])
+    assert cli("lessons", "add", "When counting, go slowly.").status == 0
+    assert "go slowly" in cli("lessons", "list").out
 
 
 @pytest.fixture

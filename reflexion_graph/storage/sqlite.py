@@ -31,7 +31,7 @@ async def open_sqlite(path: Path) -> AsyncIterator[Database]:
             connection = aiosqlite.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
             store = AsyncSqliteStore(await stack.enter_async_context(connection))
             with FileLock(path.parent / "locks" / "setup"):  # Creating the tables is not safe to race.
-                await store.setup()
+                await _set_up(store)
                 await check_format(store, str(path))
                 await checkpointer.setup()
         except (OSError, sqlite3.Error) as error:
@@ -42,6 +42,17 @@ async def open_sqlite(path: Path) -> AsyncIterator[Database]:
             yield Database(checkpointer, store, claim)
         except sqlite3.Error as error:
             raise StorageError(f"{path} cannot be used: {error}.") from error
+
+
+async def _set_up(store: AsyncSqliteStore) -> None:
+    """LangGraph adds a column and then records that it did. After a kill in between, we record it."""
+    try:
+        await store.setup()
+    except sqlite3.OperationalError as error:
+        if "duplicate column name" not in str(error):
+            raise
+        await store.conn.execute("INSERT INTO store_migrations SELECT max(v) + 1 FROM store_migrations")
+        await store.setup()
 
 
 @contextmanager
