@@ -7,9 +7,9 @@ import multiprocessing
 import os
 import random
 import sys
+import tempfile
 import time
 from importlib import import_module
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.stand_ins import servers
@@ -59,7 +59,8 @@ def essence(result: dict[str, Any]) -> list[Any]:
 
 def main(kills: int) -> None:
     chance, same, done, most_calls = random.Random(0), 0, 0, 0
-    with servers.Provider() as provider, TemporaryDirectory() as folder:
+    with servers.Provider() as provider, tempfile.TemporaryDirectory() as folder:
+        tempfile.tempdir = folder  # A killed run leaves its sandbox's folder behind.
         provider.replies, job = reply, ["code", "Write f().", *provider.flags]
         os.environ["REFLEXION_HOME"], start = f"{folder}/whole", time.monotonic()
         expected, seconds = essence(run(*job)), time.monotonic() - start

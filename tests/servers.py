@@ -32,8 +32,10 @@ def wait_until(condition, seconds=60):
 
 class Handler(BaseHTTPRequestHandler):
     def answer(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self.rfile.read(length := int(self.headers.get("Content-Length", 0)))
         try:
+            if len(body) < length:
+                raise ConnectionError("The client was killed while it was sending.")
             self.server.answer(self, urlsplit(self.path).path, body)
         except ConnectionError:
             self.close_connection = True
