@@ -8,5 +8,5 @@ def require(extra: str, purpose: str, *modules: str) -> None:
     if missing := [module for module in modules if not find_spec(module)]:
         raise ModuleNotFoundError(
             f"{purpose} needs the extra '{extra}' ({missing[0]} is missing). "
-            f"In a clone of reflexion-graph, run: pip install '.[{extra}]'"
+            f"Run pip install '.[{extra}]' in a clone of reflexion-graph."
         )

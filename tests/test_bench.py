@@ -275,6 +275,11 @@ def test_no_key_reaches_the_results_or_the_report(provider, tmp_path, monkeypatc
     assert (key.encode() in stored, b"pa55word" in stored) == (False, False)
 
 
+def test_a_server_that_is_down_is_named_as_such(bench):
+    done = bench("--server", url := f"http://127.0.0.1:{servers.free_port()}")
+    assert (done.status, f"The server at {url} cannot be reached" in done.err) == (3, True), done.err
+
+
 def test_settings_can_be_corrected_until_there_is_a_result(bench, provider):
     answer, provider.replies = provider.replies, lambda request: failure(404)
     assert bench("--model", "mistyped").status == 3

@@ -1,11 +1,13 @@
 """A benchmark on an Agent Protocol server: the graph that it serves, and the worker that calls it."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from httpx import TransportError
 from langchain_core import exceptions
 from langgraph_sdk import get_client
 from langgraph_sdk.client import LangGraphClient
@@ -78,7 +80,21 @@ class ServerWorker:
     def __post_init__(self) -> None:
         self.client: LangGraphClient = get_client(url=self.url)
 
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except TransportError as error:
+            raise RuntimeError(
+                f"The server at {self.url} cannot be reached ({type(error).__name__}). "
+                "Start it, or name another on the same database with --server."
+            ) from error
+
     async def run(self, job: Job) -> dict[str, Any]:
+        with self._reaching():
+            return await self._run(job)
+
+    async def _run(self, job: Job) -> dict[str, Any]:
         threads, runs = self.client.threads, self.client.runs
         choice = {
             "kind": job.task.kind,
@@ -114,7 +130,8 @@ class ServerWorker:
 
     async def forget(self, thread: str) -> None:
         try:
-            await self.client.threads.delete(thread)
+            with self._reaching():
+                await self.client.threads.delete(thread)
         except APIStatusError as error:
             if error.status_code != 404:
                 raise
