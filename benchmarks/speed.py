@@ -61,11 +61,15 @@ class Bare(TypedDict):
     text: str
 
 
-def bare_graph(model: ChatOpenAI) -> Any:
+def bare_graph(model: ChatOpenAI, *, awaited: bool = False) -> Any:
     def actor(state: Bare) -> dict[str, Any]:
         return {"text": model.invoke([("system", "Answer."), ("human", state["text"])]).text}
 
-    graph = StateGraph(Bare).add_node("actor", actor).add_node("reflector", actor)
+    async def slow_actor(state: Bare) -> dict[str, Any]:
+        return {"text": (await model.ainvoke("slowly")).text}
+
+    call: Any = slow_actor if awaited else actor
+    graph = StateGraph(Bare).add_node("actor", call).add_node("reflector", call)
     graph.add_node("evaluator", lambda state: {"trial": state["trial"] + 1})
     graph.add_edge(START, "actor").add_edge("actor", "evaluator").add_edge("reflector", "actor")
     return graph.add_conditional_edges(
@@ -73,25 +77,28 @@ def bare_graph(model: ChatOpenAI) -> Any:
     ).compile()
 
 
-def crowd_ratio(model: ChatOpenAI) -> float:
+def crowd_ratios(model: ChatOpenAI) -> list[float]:
+    """Ours, and then a bare LangGraph, against the calls alone."""
+
     async def failing(submission: object) -> bool:
         return False
 
-    agent = create_reflexion_agent(model, evaluator=failing)
+    agent, bare = create_reflexion_agent(model, evaluator=failing), bare_graph(model, awaited=True)
 
     async def calls() -> None:
         for _ in range(5):
             await model.ainvoke("slowly")
 
-    async def hundred(work: Callable[[], Any]) -> None:
+    async def gathered(work: Callable[[], Any]) -> None:
         await asyncio.gather(*(work() for _ in range(100)))
 
     with asyncio.Runner() as runner:
-        return ratio(
-            lambda: runner.run(hundred(lambda: agent.ainvoke({"task": "slowly"}))),
-            lambda: runner.run(hundred(calls)),
-            3,
-        )
+
+        def hundred(work: Callable[[], Any]) -> Callable[[], None]:
+            return lambda: runner.run(gathered(work))
+
+        runs = partial(agent.ainvoke, {"task": "slowly"}), partial(bare.ainvoke, {"trial": 0, "text": "?"})
+        return [ratio(hundred(run), hundred(calls), 3) for run in runs]
 
 
 def no_reward(inputs: object, prediction: object) -> float:
@@ -183,14 +190,15 @@ def main() -> None:
 
     print("| Ours | Beside | Ratio | Must | Aim |\n|---|---|---|---|---|")
     overhead = ratio(lambda: agent.invoke(TASK), lambda: bare.invoke({"trial": 0, "text": "?"}), 200)
-    crowd = crowd_ratio(model)  # Before dspy's objects give the garbage collector more to walk.
+    crowd, bare_crowd = crowd_ratios(model)  # Before dspy's objects give the garbage collector more to walk.
     row("A run of 3 trials and 5 calls", "A bare LangGraph", overhead, 1.4, 1.15)
     row("The same", "`dspy.Refine`", dspy_ratio(agent, url), 0.6, 0.45)
     row("100 runs at once, 1 s a call", "The calls alone", crowd, 1.2, 1.1)
     row("164 HumanEval solutions, isolated", "human-eval, not isolated", isolation_ratio(), 1, 0.5)
     row("Checkpoint bytes, 30 trials", "3 trials", checkpoint_bytes(30) / checkpoint_bytes(3), 15, 10)
     row("`reflexion --help`", "`import langgraph.graph`", help_ratio(), 0.3, 0.15)
-    print(f"\nMemory after 10,000 runs, against 1,000: {memory_growth():.3f}")
+    print(f"\nA bare LangGraph, 100 runs at once, against the calls alone: {bare_crowd:.2f}")
+    print(f"Memory after 10,000 runs, against 1,000: {memory_growth():.3f}")
     code = {
         "prompt": "Write f(x). " + "It must do this and that. " * 20,
         "data": {"tests": "assert f(1) == -1"},
