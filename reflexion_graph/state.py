@@ -91,7 +91,9 @@ def merge_trials(trials: list[Trial], writes: Sequence[list[Trial]]) -> list[Tri
     """A write adds trials or replaces those of the same numbers, and an empty one clears them all."""
     by_number = {trial["number"]: trial for trial in trials}
     for write in writes:
-        by_number = by_number | {trial["number"]: trial for trial in write} if write else {}
+        if not write:
+            by_number.clear()
+        by_number.update({trial["number"]: trial for trial in write})
     return list(by_number.values())
 
 

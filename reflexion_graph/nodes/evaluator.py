@@ -9,7 +9,7 @@ from reflexion_graph.calls.meter import BudgetSpent, total
 from reflexion_graph.calls.results import as_evaluation
 from reflexion_graph.nodes.parts import Parts, charge, start_meter
 from reflexion_graph.nodes.tracing import send_feedback
-from reflexion_graph.nodes.trials import best_number, repeats
+from reflexion_graph.nodes.trials import best_number, ends_with_repeat, repeats
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Evaluation, Submission, Trial
 from reflexion_graph.state import Settings, State, Status, Update
@@ -76,7 +76,7 @@ def _ending(trials: list[Trial], settings: Settings, budget_spent: bool) -> Stat
         return "passed"
     if trials[-1]["passed"] is None:
         return "unverified"
-    if settings["patience"] and repeats(trials) >= settings["patience"]:
+    if settings["patience"] and ends_with_repeat(trials) and repeats(trials) >= settings["patience"]:
         return "stalled"
     if len(trials) >= settings["max_trials"]:
         return "out_of_trials"

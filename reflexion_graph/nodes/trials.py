@@ -23,7 +23,10 @@ def identity(trial: Trial) -> tuple[str, ...]:
 
 
 def ends_with_repeat(trials: Sequence[Trial]) -> bool:
-    return bool(trials) and identity(trials[-1]) in map(identity, trials[:-1])
+    if not trials:
+        return False
+    last = identity(trials[-1])
+    return any(each["answer"].strip() == last[0] and identity(each) == last for each in trials[:-1])
 
 
 def repeats(trials: Sequence[Trial]) -> int:
