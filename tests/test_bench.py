@@ -280,6 +280,18 @@ def test_a_server_that_is_down_is_named_as_such(bench):
     assert (done.status, f"The server at {url} cannot be reached" in done.err) == (3, True), done.err
 
 
+def test_a_report_warns_when_many_attempts_could_not_be_evaluated(tmp_path):
+    def warning(empty):
+        model = ScriptedModel([""] * empty + ["x"] * (4 - empty))
+        return run_benchmark(QUESTIONS[:4], out=tmp_path / str(empty), model=model, strategies="single")[
+            "warning"
+        ]
+
+    assert warning(1) is None
+    assert warning(3).startswith("75% of the attempts were cut off, empty")
+    assert "75% of the attempts" in (tmp_path / "3/report.html").read_text()
+
+
 def test_settings_can_be_corrected_until_there_is_a_result(bench, provider):
     answer, provider.replies = provider.replies, lambda request: failure(404)
     assert bench("--model", "mistyped").status == 3

@@ -24,7 +24,18 @@ def summarize(results: Results, units: Sequence[tuple[str, int]]) -> dict[str, A
         "settings": results.settings,
     }
     summary["feedback"] = "oracle feedback" if summary["oracle_feedback"] else "no oracle"
-    return {"verdict": _sentence(summary), **summary}
+    return {"verdict": _sentence(summary), "warning": _warning(results), **summary}
+
+
+def _warning(results: Results) -> str | None:
+    attempts = sum(len(tally.solved) for tally in results.runs.values())
+    unusable = attempts - sum(len(tally.verdicts) for tally in results.runs.values())
+    if unusable <= attempts / 4:
+        return None
+    return (
+        f"{unusable / attempts:.0%} of the attempts were cut off, empty or otherwise unfit to evaluate, "
+        "which can hide any difference. Their feedback says why."
+    )
 
 
 def _by_task(outcomes: Iterable[tuple[str, bool]]) -> list[float]:

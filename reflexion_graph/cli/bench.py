@@ -131,6 +131,8 @@ async def run(arguments: Namespace) -> int:
         note(f"reflexion: {exits.explain(error)} Then the same command resumes.", "red")
         return exits.FAULT
     print_json(summary) if arguments.json else _show(summary)
+    if summary["warning"]:
+        note(summary["warning"], "yellow")
     note(f"The report: {arguments.out / 'report.html'}")
     return 0
 
