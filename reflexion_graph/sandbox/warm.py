@@ -5,6 +5,7 @@ import os
 import select
 import shutil
 import sys
+import sysconfig
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -27,7 +28,8 @@ def run_python(program: Path, files: Mapping[str, bytes], policy: Policy) -> Out
     if policy.unconfined or require_confinement() < SIGNAL_ABI:
         with TemporaryDirectory(prefix="reflexion-") as name:
             folder = _filled(name, {**files, "program.py": program.read_bytes()})
-            return run([*_python(), "program.py"], folder, policy)
+            python, policy = _python(policy)
+            return run([*python, "program.py"], folder, policy)
 
     pool, kind = _pool(os.getpid()), repr((sys.executable, program, replace(policy, seconds=0)))
     # A sandbox dies with the thread that started it, so the pool has a thread that stays.
@@ -38,8 +40,11 @@ def run_python(program: Path, files: Mapping[str, bytes], policy: Policy) -> Out
         pool.put(worker)
 
 
-def _python() -> list[str]:
-    return [str(Path(sys.executable).resolve()), "-P", "-s", "-S", "-B", "-u"]
+def _python(policy: Policy) -> tuple[list[str], Policy]:
+    """The command for this interpreter, and the policy widened so that it can start."""
+    executable = str(Path(sys.executable).resolve())
+    readable = [*policy.readable, executable, str(Path(sys.base_prefix, "lib")), sysconfig.get_path("stdlib")]
+    return [executable, "-P", "-s", "-S", "-B", "-u"], replace(policy, readable=readable)
 
 
 def _filled(name: str, files: Mapping[str, bytes]) -> Path:
@@ -61,8 +66,9 @@ class _Worker:
             stack.callback(shutil.rmtree, self.folder, ignore_errors=True)
             for name in ("stdout", "stderr"):
                 os.mkfifo(self.folder / name)
+            python, policy = _python(policy)
             wider = replace(policy, processes=policy.processes + 1, readable=[*policy.readable, str(library)])
-            command = [*_python(), "forker.py", str(library.parent)]
+            command = [*python, "forker.py", str(library.parent)]
             self.process = stack.enter_context(started(command, self.folder, wider, piped=True))
             self.close = stack.pop_all().close
 

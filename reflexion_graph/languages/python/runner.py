@@ -5,7 +5,6 @@ import marshal
 import math
 import secrets
 import sys
-import sysconfig
 from collections.abc import Sequence
 from functools import cache
 from importlib.machinery import PathFinder
@@ -71,7 +70,7 @@ def run(code: str, tests: str | Sequence[str], options: RunOptions) -> Report:
     policy = sandbox.Policy(
         seconds=options.seconds,
         memory=2 * MEMORY,
-        readable=[*_packages(), *_interpreter()],
+        readable=_packages(),
         environment=_ENVIRONMENT,
         unconfined=options.unconfined,
     )
@@ -118,12 +117,3 @@ def _read_report(outcome: sandbox.Outcome, job: dict[str, Any], options: RunOpti
 def _packages() -> list[str]:
     """Installed packages only. A project that is installed in editable mode stays out of reach."""
     return [path for path in sys.path if Path(path).name in ("site-packages", "dist-packages")]
-
-
-@cache
-def _interpreter() -> list[str]:
-    return [
-        str(Path(sys.executable).resolve()),
-        str(Path(sys.base_prefix, "lib")),
-        sysconfig.get_path("stdlib"),
-    ]
