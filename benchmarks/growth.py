@@ -5,6 +5,7 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -43,17 +44,13 @@ def run(task: object, create: Any = create_reflexion_agent, **settings: Any) -> 
     )
 
 
-def given(function: Callable[..., object], *arguments: Any) -> Work:
-    return lambda: function(*arguments)
-
-
 def sheet(count: int, path: Path) -> Work:
     book = openpyxl.Workbook(write_only=True)
     page = book.create_sheet()
     for row in [("question", "answer"), *((f"Question {n}?", n) for n in range(count))]:
         page.append(row)
     book.save(path)
-    return given(read_tasks, path)
+    return partial(read_tasks, path)
 
 
 def edit(count: int) -> Work:
@@ -79,48 +76,58 @@ INPUTS: dict[str, tuple[int, bool, Callable[[int, Path], Work]]] = {
     "Turns of a history": (10_000, False, lambda n, _: run({"prompt": "x", "history": ["Hello."] * n})),
     "Trials": (1_000, True, lambda n, _: run("x", max_trials=n)),
     "Nodes of a search": (1_000, True, lambda n, _: run("x", create_search_agent, max_trials=n)),
-    "Criteria": (100, True, lambda n, _: given(rubric, lines("Includes 'word{n}'", n))),
+    "Criteria": (100, True, lambda n, _: partial(rubric, lines("Includes 'word{n}'", n))),
     "Examples in a specification": (
         10_000,
         False,
-        lambda n, _: given(PYTHON.examples, lines("f({n}) == 1", n)),
+        lambda n, _: partial(PYTHON.examples, lines("f({n}) == 1", n)),
     ),
     "Tests": (
         10_000,
         False,
-        lambda n, _: given(PYTHON.run, "f = abs", lines("assert f({n}) == {n}", n), RunOptions(60)),
+        lambda n, _: partial(PYTHON.run, "f = abs", lines("assert f({n}) == {n}", n), RunOptions(60)),
     ),
     "Python blocks in a reply": (
         1_000,
         False,
-        lambda n, _: given(PYTHON.extract, lines("```python\ndef f{n}():\n    return 1\n```", n), "Write f."),
+        lambda n, _: partial(
+            PYTHON.extract, lines("```python\ndef f{n}():\n    return 1\n```", n), "Write f."
+        ),
     ),
     "Rust functions in a reply": (
         10_000,
         False,
-        lambda n, _: given(RUST.extract, lines("fn f{n}() {{}}", n), ""),
+        lambda n, _: partial(RUST.extract, lines("fn f{n}() {{}}", n), ""),
     ),
-    "Blank lines in a verdict": (100_000, False, lambda n, _: given(read_verdicts, "\n" * n + "PASS", ["x"])),
-    "Unclosed actions in a reply": (100_000, False, lambda n, _: given(read_move, "Search[" * n, ["Search"])),
+    "Blank lines in a verdict": (
+        100_000,
+        False,
+        lambda n, _: partial(read_verdicts, "\n" * n + "PASS", ["x"]),
+    ),
+    "Unclosed actions in a reply": (
+        100_000,
+        False,
+        lambda n, _: partial(read_move, "Search[" * n, ["Search"]),
+    ),
     "Documents of 200 words": (
         10_000,
         False,
-        lambda n, _: given(library_of, {f"d{at}": words(200, at) for at in range(n)}),
+        lambda n, _: partial(library_of, {f"d{at}": words(200, at) for at in range(n)}),
     ),
     "Paragraphs of an HTML file": (
         20_000,
         False,
-        lambda n, path: given(library_of, saved(path / "a.html", lines("<p>Paragraph <b>{n}</b>.</p>", n))),
+        lambda n, path: partial(library_of, saved(path / "a.html", lines("<p>Paragraph <b>{n}</b>.</p>", n))),
     ),
     "Tasks in CSV": (
         100_000,
         True,
-        lambda n, path: given(read_tasks, saved(path, "question,answer\n" + lines("Question {n}?,{n}", n))),
+        lambda n, path: partial(read_tasks, saved(path, "question,answer\n" + lines("Question {n}?,{n}", n))),
     ),
     "Tasks in JSON Lines": (
         100_000,
         True,
-        lambda n, path: given(
+        lambda n, path: partial(
             read_tasks, saved(path, f"{json.dumps({'question': 'Why?', 'answer': 1})}\n" * n)
         ),
     ),
@@ -128,7 +135,7 @@ INPUTS: dict[str, tuple[int, bool, Callable[[int, Path], Work]]] = {
     "Lessons in a file": (
         10_000,
         False,
-        lambda n, path: given(imported, saved(path, lines("- Check case {n} before you answer.", n)), {}),
+        lambda n, path: partial(imported, saved(path, lines("- Check case {n} before you answer.", n)), {}),
     ),
     "Lines of a file to fix": (20_000, False, lambda n, _: edit(n)),
     "Files of a project": (10_000, False, project),
