@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage
 from reflexion_graph import Brief, Evaluation, Submission, create_reflexion_agent
 
 PROMPT = "You write slogans. Reply with one slogan and nothing else."
-MOST_WORDS = 6
+MAX_WORDS = 6
 
 
 def actor(brief: Brief) -> BaseMessage:
@@ -25,8 +25,8 @@ def actor(brief: Brief) -> BaseMessage:
 def evaluator(submission: Submission) -> Evaluation:
     """Check the attempt. The more exact the feedback, the better the reflection."""
     words = len(submission.answer.split())
-    feedback = f"It has {words} words, and the limit is {MOST_WORDS}."
-    return Evaluation(passed=words <= MOST_WORDS, feedback=feedback, basis="a word count")
+    feedback = f"It has {words} words, and the limit is {MAX_WORDS}."
+    return Evaluation(passed=words <= MAX_WORDS, feedback=feedback, basis="a word count")
 
 
 def build(model: Any) -> Any:

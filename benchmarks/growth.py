@@ -16,13 +16,13 @@ from langgraph.checkpoint.memory import InMemorySaver
 from benchmarks.stand_ins import words
 from reflexion_graph import create_reflexion_agent, create_search_agent, rubric
 from reflexion_graph.bench.tasks import read_tasks
-from reflexion_graph.environments.actions import read_move
-from reflexion_graph.environments.documents import library_of
 from reflexion_graph.evaluators.verdicts import read_verdicts
-from reflexion_graph.languages import PYTHON, RUST, RunOptions
 from reflexion_graph.lessons.exchange import imported
-from reflexion_graph.projects.edits import apply_edits, diff, read_edits
-from reflexion_graph.projects.files import copy_project
+from reflexion_graph.tasks.code.languages import PYTHON, RUST, RunOptions
+from reflexion_graph.tasks.fix.edits import apply_edits, diff, read_edits
+from reflexion_graph.tasks.fix.files import copy_project
+from reflexion_graph.tasks.questions.documents import library_of
+from reflexion_graph.text.actions import read_move
 
 Work = Callable[[], object]
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from human_eval.data import read_problems
 
 if sys.argv[1] == "ours":
-    from reflexion_graph.languages import PYTHON, RunOptions
+    from reflexion_graph.tasks.code.languages import PYTHON, RunOptions
 
     def passes(task: dict[str, str]) -> bool:
         tests = f"{task['test']}\ncheck({task['entry_point']})"

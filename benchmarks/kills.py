@@ -17,7 +17,7 @@ from reflexion_graph.cli import main as reflexion
 
 for module in (
     "reflexion_graph.cli.stored_runs",
-    "reflexion_graph.evaluators.code",
+    "reflexion_graph.tasks.code.evaluator",
     "langchain.chat_models",
     "langchain_openai",
 ):

@@ -13,13 +13,13 @@ from tempfile import TemporaryDirectory
 from langgraph.store.sqlite import SqliteStore
 
 from reflexion_graph import Lessons
-from reflexion_graph.calls.driver import run_sync
 from reflexion_graph.lessons.credit import Credit, is_withheld
 from reflexion_graph.lessons.reading import retrieve
-from reflexion_graph.lessons.shelf import Shelf, new_lesson
+from reflexion_graph.lessons.store import LessonStore, new_lesson
 from reflexion_graph.models.missing import MissingModel
-from reflexion_graph.ranking import Ranking
 from reflexion_graph.roles import Request, Task
+from reflexion_graph.runtime.driver import run_sync
+from reflexion_graph.text.ranking import Ranking
 
 RETRIEVALS = 200
 
@@ -77,14 +77,16 @@ def speed() -> None:
         return " ".join(f"w{int(chance.paretovariate(0.4)) % 20_000}" for _ in range(words))
 
     with TemporaryDirectory() as folder, SqliteStore.from_conn_string(f"{folder}/lessons") as store:
-        shelf, seconds = Shelf(store, "default"), []
-        run_sync(shelf.save(*(new_lesson(f"l{n}", text(25), "person", text(40)) for n in range(10_000))))
+        lesson_store, seconds = LessonStore(store, "default"), []
+        run_sync(
+            lesson_store.save(*(new_lesson(f"l{n}", text(25), "person", text(40)) for n in range(10_000)))
+        )
         for _ in range(51):
             request, start = (
                 Request(task=Task(prompt=text(80), history=[], data={}), model=MissingModel()),
                 time.perf_counter(),
             )
-            run_sync(retrieve(shelf, request, Lessons()))
+            run_sync(retrieve(lesson_store, request, Lessons()))
             seconds.append(time.perf_counter() - start)
     print(f"10,000 lessons: {seconds[0]:.2f} s after a change, then {statistics.median(seconds[1:]):.4f} s")
 

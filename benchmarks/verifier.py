@@ -7,7 +7,7 @@ from pathlib import Path
 from reflexion_graph import code_tests, create_reflexion_agent
 from reflexion_graph.bench.tables import read_rows
 from reflexion_graph.bench.tasks import read_tasks
-from reflexion_graph.languages import PYTHON, RUST, RunOptions
+from reflexion_graph.tasks.code.languages import PYTHON, RUST, RunOptions
 from reflexion_graph.testing import ScriptedModel
 
 PATIENT = RunOptions(seconds=60)

@@ -58,6 +58,7 @@ class Trial(TypedDict):
     score: float | None
     feedback: str
     basis: str
+    by_model: NotRequired[bool]
     reflection: str | None
     usage: dict[str, Usage]
     best: int
@@ -72,6 +73,7 @@ class Request:
     model: BaseChatModel
     context: Any = None
     prompts: Mapping[str, str] = field(default_factory=dict, repr=False)
+    state: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,6 +139,7 @@ class Evaluation:
     basis: str = ""
     rescored: Sequence[float] | None = None
     notes: Any = None
+    by_model: bool = False
 
 
 Acted: TypeAlias = str | Attempt | BaseMessage

@@ -1,90 +1,62 @@
-"""The graph's state, all plain JSON, and the settings of a run."""
+"""The loop's state, all plain JSON, and the rules that read it: when to stop, and which trial is best.
 
+The loop and the search both go by these rules.
+"""
+
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NotRequired, TypeAlias
 
 from langgraph.channels import DeltaChannel
 from typing_extensions import TypedDict
 
+from reflexion_graph.context import Settings
 from reflexion_graph.roles import Step, Trial, Turn, Usage
 
 Status: TypeAlias = Literal["passed", "out_of_trials", "out_of_budget", "stalled", "unverified"]
-
-MOST_TRIALS = 1000
-PATIENCE = 2
+Update: TypeAlias = dict[str, Any]
 
 
 class TaskInput(TypedDict):
-    """A task in full. `reference` reaches the evaluator only."""
+    """A task in full. A plain string stands for `{"prompt": string}`."""
 
-    prompt: str
-    history: NotRequired[list[Turn]]
-    data: NotRequired[dict[str, Any]]
-    reference: NotRequired[Any]
+    prompt: str  # What to do.
+    history: NotRequired[list[Turn]]  # The conversation before it.
+    data: NotRequired[dict[str, Any]]  # Values of your own, for any role.
+    reference: NotRequired[Any]  # The right answer. Only the evaluator gets it.
 
 
 class Input(TypedDict):
-    task: str | TaskInput
+    task: str | TaskInput  # What the run is to do.
 
 
-class Output(TypedDict):
-    answer: str | None
-    details: dict[str, Any]
-    status: Status | None
-    reflections: list[str]
-    trials: list[Trial]
-    usage: Usage
+class LoopOutput(TypedDict):
+    """What every run returns."""
+
+    answer: str | None  # The best trial's answer, or `None` if no trial was finished.
+    details: dict[str, Any]  # The best trial's `Attempt.details`.
+    status: Status | None  # How the run ended, or `None` while it goes on.
+    reflections: list[str]  # The latest reflections, oldest first. The actor reads these.
+    trials: list[Trial]  # Every attempt, with its evaluation and the reflection on it.
+    usage: Usage  # What all the roles have spent so far.
 
 
-class Settings(TypedDict):
-    """A run's settings. They live in the state because a context is not checkpointed.
+class Output(LoopOutput):
+    """The result of `invoke`."""
 
-    `model`, `reflector_model` and `prompts` hold only what the run changes from the factory's.
-    """
-
-    model: str | None
-    reflector_model: str | None
-    prompts: dict[str, str]
-    max_trials: int
-    max_reflections: int
-    patience: int | None
-    summarize: bool
-    token_budget: int | None
-    time_budget: float | None
+    lessons: NotRequired[list[dict[str, Any]]]  # With `lessons=`: those that were retrieved.
+    __interrupt__: NotRequired[list[Any]]  # LangGraph's own, while the run waits for a person.
 
 
 class Pending(TypedDict):
-    """An attempt that awaits its evaluation."""
+    """An `Attempt` that awaits its evaluation."""
 
-    answer: str
-    steps: list[Step]
-    details: dict[str, Any]
-    error: str | None
-    usage: Usage
-    parent: NotRequired[int]
-
-
-class Recalled(TypedDict):
-    """A lesson that was retrieved for this run. One that is not `shown` was withheld, to measure it."""
-
-    id: str
-    text: str
-    confirmed: bool
-    shown: bool
-
-
-class OutputWithLessons(Output):
-    lessons: list[Recalled]
-
-
-class Memory(TypedDict):
-    """What `learn` needs from `recall`. The keys that it writes are made from `run`."""
-
-    namespace: str
-    run: str
-    epochs: dict[str, int]
-    example: str | None
+    answer: str  # What the actor answered.
+    steps: list[Step]  # How it got there.
+    details: dict[str, Any]  # Anything else that the actor returned.
+    error: str | None  # Why the attempt cannot be evaluated, if so.
+    usage: Usage  # What the actor spent.
+    parent: NotRequired[int]  # In a search: the trial that this one builds on.
 
 
 def merge_trials(trials: list[Trial], writes: Sequence[list[Trial]]) -> list[Trial]:
@@ -97,98 +69,59 @@ def merge_trials(trials: list[Trial], writes: Sequence[list[Trial]]) -> list[Tri
     return list(by_number.values())
 
 
-class State(OutputWithLessons):
+class State(LoopOutput):
     # Stored as changes: a list that was stored whole at each step would grow with the square of the trials.
     trials: Annotated[list[Trial], DeltaChannel(merge_trials)]
-    task: TaskInput
-    settings: Settings
-    attempt: Pending | None
-    notes: Any
-    memory: Memory
+    task: TaskInput  # The input, checked and in its full form.
+    settings: Settings  # Kept here because LangGraph does not checkpoint a context.
+    attempt: Pending | None  # Passed from the actor to the evaluator.
+    notes: Any  # What the evaluator keeps for itself between trials.
     reflected: int | None  # The trial that was just reflected on, until the next evaluation.
     charged_tokens: int  # Counted against the budget: estimated where a provider reports none.
 
 
-class Child(TypedDict):
-    slot: int
-    attempts: list[Pending]
-    usage: Usage
-    charged: int
+def stop_reason(state: State) -> Status | None:
+    """Why the run ends now, or `None` if it goes on."""
+    trials, settings = state["trials"], state["settings"]
+    if status := state["status"] or verdict_status(trials):
+        return status
+    if settings["patience"] and ends_with_repeat(trials) and count_repeats(trials) >= settings["patience"]:
+        return "stalled"
+    if len(trials) >= settings["max_trials"]:
+        return "out_of_trials"
+    return "out_of_budget" if min(budget_left(state)) <= 0 else None
 
 
-def collect(children: list[Child], new: list[Child] | None) -> list[Child]:
-    return [] if new is None else [*children, *new]
+def verdict_status(trials: Sequence[Trial]) -> Status | None:
+    """A pass ends any run. So does an evaluator that cannot tell, since no retry could be checked."""
+    if not trials or trials[-1]["passed"] is False:
+        return None
+    return "passed" if trials[-1]["passed"] else "unverified"
 
 
-class SearchState(State):
-    """`expanded` is how many trials there were at the last expansion."""
-
-    parents: list[int]
-    unreflected: list[int]
-    children: Annotated[list[Child], collect]
-    queue: list[Pending]
-    expanded: int
+def budget_left(state: State) -> tuple[float, float]:
+    """The tokens and the seconds that the run may still spend."""
+    return (
+        (state["settings"]["token_budget"] or math.inf) - state["charged_tokens"],
+        (state["settings"]["time_budget"] or math.inf) - state["usage"]["seconds"],
+    )
 
 
-class Lineage(TypedDict):
-    """What a child takes from the tree: the trial `above` it, and how many `trials` there are."""
-
-    above: Trial | None
-    reflections: list[str]
-    repeated: bool
-    trials: int
+def best_trial(trials: Sequence[Trial]) -> Trial:
+    """A passing trial, else the highest score. A tie goes to one without an error, then to the latest."""
+    ranks = [(bool(t["passed"]), t["score"] or 0, t["error"] is None, at) for at, t in enumerate(trials)]
+    return trials[max(ranks)[-1]]
 
 
-class Branch(State):
-    """What `Send` hands to the actor of one child. It is checkpointed, so it leaves the tree behind."""
-
-    lineage: Lineage
-    parent: int
-    slot: int
+def identity(trial: Trial) -> tuple[str, ...]:
+    """A trial repeats an earlier one if it has the same actions and the same trimmed answer."""
+    return trial["answer"].strip(), *[step["action"] for step in trial["steps"] if step["action"]]
 
 
-Update: TypeAlias = dict[str, Any]
+def ends_with_repeat(trials: Sequence[Trial]) -> bool:
+    last = identity(trials[-1]) if trials else ("",)
+    return any(each["answer"].strip() == last[0] and identity(each) == last for each in trials[:-1])
 
 
-def _setting(description: str, prompt_of: str | None = None) -> Any:
-    metadata: dict[str, Any] = {"description": description}
-    if prompt_of:
-        metadata["json_schema_extra"] = {"langgraph_nodes": [prompt_of], "langgraph_type": "prompt"}
-    return field(default=None, metadata=metadata)
-
-
-@dataclass(kw_only=True)
-class Context:
-    """Settings for one run; `None` keeps the factory's. Extend this dataclass to carry your own objects.
-
-    agent.invoke({"task": "..."}, context=Context(max_trials=5))
-    """
-
-    model: str | None = _setting("The model's name. A server takes only those that its owner listed.")
-    reflector_model: str | None = _setting("The reflector's model, if it is to have its own.")
-    max_trials: int | None = _setting("The most attempts to make.")
-    max_reflections: int | None = _setting("How many of the latest reflections the actor reads.")
-    patience: int | None = _setting("The run stalls at this many repeated attempts.")
-    summarize: bool | None = _setting("Summarise older reflections in place of dropping them.")
-    token_budget: int | None = _setting("No model call starts once this many tokens are spent.")
-    time_budget: float | None = _setting("No model call starts once this many seconds are spent.")
-    actor_prompt: str | None = _setting("The actor's instructions.", "actor")
-    judge_prompt: str | None = _setting("The instructions of the built-in judge.", "evaluator")
-    reflector_prompt: str | None = _setting("The reflector's instructions.", "reflector")
-
-
-def check_settings(settings: Settings) -> Settings:
-    """Raise `ValueError` for a limit that makes no sense."""
-    values: dict[str, Any] = dict(settings)
-    for name, least in (("max_trials", 1), ("max_reflections", 0), ("patience", 1), ("token_budget", 1)):
-        value = values[name]
-        if value is None and name in ("patience", "token_budget"):
-            continue
-        if type(value) is not int or value < least:
-            raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    if settings["max_trials"] > MOST_TRIALS:
-        raise ValueError(f"max_trials can be at most {MOST_TRIALS:,}, not {settings['max_trials']:,}.")
-    seconds = settings["time_budget"]
-    if seconds is not None and not (type(seconds) in (int, float) and seconds > 0):
-        raise ValueError(f"time_budget must be a number of seconds above 0, not {seconds!r}.")
-    return settings
+def count_repeats(trials: Sequence[Trial]) -> int:
+    return len(trials) - len(set(map(identity, trials)))

@@ -24,7 +24,7 @@ from reflexion_graph import (
     write_code,
 )
 from reflexion_graph.bench.served import bench_graph
-from reflexion_graph.calls.driver import Part
+from reflexion_graph.runtime.driver import BuiltinRole
 
 MODEL = os.environ.get("REFLEXION_MODEL") or "local"
 UNCONFINED = os.environ.get("REFLEXION_UNCONFINED") == "1"
@@ -76,12 +76,12 @@ class QuestionInput(TypedDict):
     task: QuestionTask | str
 
 
-@Part
+@BuiltinRole
 async def _search_or_think(brief: Brief) -> Attempt:
     return await (react() if brief.task["data"].get("documents") else chain_of_thought()).work(brief)
 
 
-@Part
+@BuiltinRole
 async def _match_or_judge(submission: Submission) -> Evaluation:
     return await (exact_match() if submission.reference else judge()).work(submission)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from reflexion_graph import create_reflexion_agent
-from reflexion_graph.calls import results
-from reflexion_graph.environments import reading
+from reflexion_graph.runtime import results
+from reflexion_graph.tasks.questions import reading
 
 
 def of_size(name, size):
@@ -62,7 +62,7 @@ def test_a_long_lesson_and_a_large_file_of_them_are_refused(cli):
 
 
 def test_too_many_documents_are_refused(cli, provider, monkeypatch):
-    monkeypatch.setattr(reading, "MOST_DOCUMENTS", 3)
+    monkeypatch.setattr(reading, "MAX_DOCUMENTS", 3)
     done = cli("ask", "Why?", "--docs", holding("a.jsonl", b'"text"\n' * 4), *provider.flags)
     assert (done.status, "limit is 3 documents" in done.err) == (2, True)
 
@@ -71,6 +71,6 @@ def test_too_many_documents_are_refused(cli, provider, monkeypatch):
     "part", [{"data": {"a": "x" * 99}}, {"reference": "x" * 99}, {"history": ["x" * 99]}]
 )
 def test_the_rest_of_a_task_has_a_limit_too(monkeypatch, part):
-    monkeypatch.setattr(results, "MOST_JSON", 100)
+    monkeypatch.setattr(results, "MAX_JSON", 100)
     with pytest.raises(ValueError, match="the limit is 100"):
         create_reflexion_agent(evaluator=bool).invoke({"task": {"prompt": "Why?", **part}})

@@ -12,10 +12,10 @@ from reflexion_graph.bench.benchmark import Benchmark
 from reflexion_graph.bench.plan import TEMPERATURE, Plan
 from reflexion_graph.bench.strategies import DEFAULT_STRATEGIES, strategy_names
 from reflexion_graph.bench.tasks import Source
-from reflexion_graph.calls.driver import in_own_loop
 from reflexion_graph.models import load_model
 from reflexion_graph.prompts import Replacements, load_prompts
 from reflexion_graph.roles import Actor, Evaluator, Reflector
+from reflexion_graph.runtime.driver import in_own_loop
 
 
 def run_benchmark(

@@ -22,12 +22,12 @@ from reflexion_graph.bench.served import ServerWorker, check_servable
 from reflexion_graph.bench.strategies import LEARNING, STRATEGIES
 from reflexion_graph.bench.tasks import BenchTask, Source, read_tasks
 from reflexion_graph.bench.workers import LocalWorker
-from reflexion_graph.calls.meter import total
-from reflexion_graph.extras import require
-from reflexion_graph.graph.wiring import Graph
 from reflexion_graph.lessons.exchange import exported
-from reflexion_graph.lessons.shelf import Shelf
+from reflexion_graph.lessons.store import LessonStore
 from reflexion_graph.prompts import DEFAULTS
+from reflexion_graph.runtime.extras import require
+from reflexion_graph.runtime.meter import total
+from reflexion_graph.runtime.wiring import Graph
 from reflexion_graph.storage.database import Database
 from reflexion_graph.storage.sqlite import file_claim, open_sqlite
 from reflexion_graph.text import without_secrets, write_atomically
@@ -155,7 +155,7 @@ class Benchmark:
                     if runner.hiccup:  # The lessons must be complete before any task is scored with them.
                         raise runner.hiccup
                     results.learning = total(*(tally.usage for tally in learnt.runs.values()))
-                    lessons = exported(await Shelf(database.store, "default").lessons())
+                    lessons = exported(await LessonStore(database.store, "default").lessons())
                     write_atomically({out / "lessons.yaml": lessons.encode()})
                 runner = runner_of(self.plan, self.tasks, results)
                 await runner.run("Equal trials")

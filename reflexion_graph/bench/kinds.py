@@ -4,25 +4,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from reflexion_graph.actors.answer import answer
-from reflexion_graph.actors.code import write_code
-from reflexion_graph.actors.play import play
-from reflexion_graph.actors.questions import chain_of_thought, react
 from reflexion_graph.bench.plan import FURTHER, Plan
 from reflexion_graph.bench.strategies import STRATEGIES, Arguments, pairs, trials_of
 from reflexion_graph.bench.tasks import BenchTask
-from reflexion_graph.calls.driver import Part, blocking, call
-from reflexion_graph.calls.results import as_evaluation
-from reflexion_graph.environments.protocol import MOST_ACTIONS
-from reflexion_graph.environments.text_games import TextGame
-from reflexion_graph.evaluators.answers import best_score, exact_match, same_answer
-from reflexion_graph.evaluators.code import code_tests
-from reflexion_graph.evaluators.combine import rubric
-from reflexion_graph.evaluators.episodes import episode_heuristic
+from reflexion_graph.defaults.actor import answer
 from reflexion_graph.evaluators.judge import judge
-from reflexion_graph.languages import LANGUAGES, RunOptions
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Evaluation, Evaluator, Submission, Trial
+from reflexion_graph.runtime.driver import BuiltinRole, blocking, call
+from reflexion_graph.runtime.results import as_evaluation
+from reflexion_graph.tasks.code.actor import write_code
+from reflexion_graph.tasks.code.evaluator import code_tests
+from reflexion_graph.tasks.code.languages import LANGUAGES, RunOptions
+from reflexion_graph.tasks.games.environment import MAX_ACTIONS
+from reflexion_graph.tasks.games.evaluators import episode_heuristic
+from reflexion_graph.tasks.games.play import play
+from reflexion_graph.tasks.games.text_games import TextGame
+from reflexion_graph.tasks.questions.actors import chain_of_thought, react
+from reflexion_graph.tasks.questions.answers import best_score, exact_match, same_answer
+from reflexion_graph.tasks.writing.rubric import rubric
 
 HIDDEN_TEST_SECONDS = 60
 REACT_STEPS, JUDGE_CALLS = 6, 2
@@ -63,7 +63,7 @@ def _calls_of_parts(task: BenchTask, plan: Plan) -> tuple[int, int]:
     if task.kind in LANGUAGES:
         return 1, int("tests" not in task.given["data"])
     if task.game:
-        return MOST_ACTIONS + 1, 0
+        return MAX_ACTIONS + 1, 0
     if task.kind == "answer":
         return (REACT_STEPS if plan.react else 1) + (0 if plan.oracle else JUDGE_CALLS), 0
     return 1 + JUDGE_CALLS, 0
@@ -80,7 +80,7 @@ def _never_unverified(evaluator: Evaluator) -> Evaluator:
             else verdict
         )
 
-    return Part(evaluate)
+    return BuiltinRole(evaluate)
 
 
 def is_oracle(task: BenchTask, plan: Plan) -> bool:

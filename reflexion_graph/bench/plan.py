@@ -5,7 +5,7 @@ from dataclasses import dataclass
 # At equal tokens, a baseline takes at most this many times `max_trials`.
 FURTHER = 5
 TEMPERATURE = 0.7
-MOST_REPEATS = 10_000
+MAX_REPEATS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,5 +28,5 @@ class Plan:
         for name in ("repeats", "limit", "learn"):
             if (value := getattr(self, name)) is not None and not (type(value) is int and value > 0):
                 raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
-        if self.repeats > MOST_REPEATS:
-            raise ValueError(f"repeats can be at most {MOST_REPEATS:,}, not {self.repeats:,}.")
+        if self.repeats > MAX_REPEATS:
+            raise ValueError(f"repeats can be at most {MAX_REPEATS:,}, not {self.repeats:,}.")

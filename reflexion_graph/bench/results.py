@@ -10,8 +10,8 @@ from uuid import uuid4
 
 from typing_extensions import TypedDict
 
-from reflexion_graph.calls.meter import total
 from reflexion_graph.roles import Task, Trial, Usage
+from reflexion_graph.runtime.meter import total
 from reflexion_graph.text import write_atomically
 
 FORMAT_VERSION = 1

@@ -21,17 +21,17 @@ from reflexion_graph.bench.results import FURTHER_RESULTS, RESULTS, Key, Record,
 from reflexion_graph.bench.strategies import STRATEGIES, pairs, trials_of
 from reflexion_graph.bench.tasks import BenchTask
 from reflexion_graph.bench.workers import Job, Worker
-from reflexion_graph.calls.meter import total
+from reflexion_graph.context import PATIENCE
 from reflexion_graph.roles import Task, Trial
-from reflexion_graph.state import PATIENCE
+from reflexion_graph.runtime.meter import total
 from reflexion_graph.text import without_secrets
 
 T = TypeVar("T")
 
 # A refusal is about one task, and final. A hiccup leaves its run for the next start. All else stops.
 REFUSALS = (ModelRefusalError, ModelInvalidRequestError, ContextOverflowError)
-HICCUPS = (ModelAPIError, ModelTimeoutError)
-MOST_FAULTS_IN_A_ROW = 10
+TRANSIENT_ERRORS = (ModelAPIError, ModelTimeoutError)
+MAX_FAULTS_IN_A_ROW = 10
 
 _CARRIED = ("settings", "reflections", "notes", "charged_tokens", "lessons")
 
@@ -75,7 +75,7 @@ class Runner:
                     await work(item)
                 except Exception as error:
                     self._faults_in_a_row += 1
-                    if isinstance(error, HICCUPS) and self._faults_in_a_row < MOST_FAULTS_IN_A_ROW:
+                    if isinstance(error, TRANSIENT_ERRORS) and self._faults_in_a_row < MAX_FAULTS_IN_A_ROW:
                         self.hiccup = error
                     else:
                         faults.append(error)
@@ -163,7 +163,7 @@ class Runner:
         except REFUSALS as error:
             self._faults_in_a_row += 1
             # When nothing at all gets through, the settings are at fault, not the tasks.
-            if self._faults_in_a_row >= MOST_FAULTS_IN_A_ROW and all(
+            if self._faults_in_a_row >= MAX_FAULTS_IN_A_ROW and all(
                 t.fault for t in self.results.runs.values()
             ):
                 raise

@@ -18,11 +18,11 @@ from reflexion_graph.bench.plan import TEMPERATURE, Plan
 from reflexion_graph.bench.strategies import STRATEGIES, Arguments
 from reflexion_graph.bench.tasks import BenchTask
 from reflexion_graph.bench.workers import Job
-from reflexion_graph.calls.driver import Part, blocking, call
-from reflexion_graph.graph.loop import create_reflexion_agent
-from reflexion_graph.graph.wiring import Graph
+from reflexion_graph.defaults.reflector import model_reflector
+from reflexion_graph.graph import create_reflexion_agent
 from reflexion_graph.models import load_model
-from reflexion_graph.reflectors.model import model_reflector
+from reflexion_graph.runtime.driver import BuiltinRole, blocking, call
+from reflexion_graph.runtime.wiring import Graph
 
 GRAPH = "bench"
 LONGEST_POLL_SECONDS = 1
@@ -43,14 +43,14 @@ def bench_graph(model: str, *, unconfined: bool) -> Graph:
             loop | STRATEGIES[strategy].change(loop) | {"model": load_model(model, temperature=TEMPERATURE)}
         )
 
-    def role(name: str) -> Part[Any, Any]:
+    def role(name: str) -> BuiltinRole[Any, Any]:
         async def work(request: Any) -> Any:
             if not (choice := request.task["data"].get(GRAPH)):
                 raise ValueError("This graph takes its tasks from: reflexion bench --server URL")
             chosen = await blocking(lambda: parts(**choice))
             return await call(chosen[name], replace(request, model=chosen["model"]))
 
-        return Part(work)
+        return BuiltinRole(work)
 
     return create_reflexion_agent(
         actor=role("actor"), evaluator=role("evaluator"), reflector=role("reflector"), name=GRAPH

@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from reflexion_graph.calls.driver import Part, call
-from reflexion_graph.environments.protocol import MOST_ACTIONS
+from reflexion_graph.context import MAX_TRIALS
 from reflexion_graph.evaluators.judge import judge
-from reflexion_graph.graph.loop import create_reflexion_agent
-from reflexion_graph.graph.search import create_search_agent
-from reflexion_graph.graph.wiring import Graph
+from reflexion_graph.graph import create_reflexion_agent
 from reflexion_graph.lessons.settings import Lessons
 from reflexion_graph.roles import Actor, Brief
-from reflexion_graph.state import MOST_TRIALS
+from reflexion_graph.runtime.driver import BuiltinRole, call
+from reflexion_graph.runtime.wiring import Graph
+from reflexion_graph.search.graph import create_search_agent
+from reflexion_graph.tasks.games.environment import MAX_ACTIONS
 
 LEARNING = "learning"
 SEARCHES, SEARCH_WIDTH = ("lats", "beam"), 2
@@ -38,7 +38,7 @@ def blind(actor: Actor) -> Actor:
     async def act(brief: Brief) -> Any:
         return await call(actor, replace(brief, previous=None, reflections=[], repeated=False))
 
-    return Part(act)
+    return BuiltinRole(act)
 
 
 STRATEGIES = {
@@ -73,7 +73,7 @@ def strategy_names(strategies: str | Sequence[str]) -> list[str]:
 def trials_of(name: str, kind: str, max_trials: int) -> int:
     """A search gets `max_trials` expansions. In a game, where a node is a step, so many for each step."""
     if name in SEARCHES:
-        return min(MOST_TRIALS, max_trials * SEARCH_WIDTH * (MOST_ACTIONS if kind == "game" else 1))
+        return min(MAX_TRIALS, max_trials * SEARCH_WIDTH * (MAX_ACTIONS if kind == "game" else 1))
     return 1 if name == "single" else max_trials
 
 

@@ -9,7 +9,7 @@ from reflexion_graph.bench.plan import FURTHER
 from reflexion_graph.bench.results import Key, Results, Tally
 from reflexion_graph.bench.statistics import SMALLEST_GAIN, compare, rate_interval
 from reflexion_graph.bench.strategies import pairs
-from reflexion_graph.calls.meter import total
+from reflexion_graph.runtime.meter import total
 
 
 def summarize(results: Results, units: Sequence[tuple[str, int]]) -> dict[str, Any]:

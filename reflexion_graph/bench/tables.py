@@ -12,10 +12,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from reflexion_graph.extras import require
+from reflexion_graph.runtime.extras import require
 from reflexion_graph.text import decode, read_bytes
 
-MOST_BYTES = 200_000_000
+MAX_BYTES = 200_000_000
 PROMPT_FIELDS = ("question", "prompt")
 
 Row: TypeAlias = tuple[int, dict[str, Any]]
@@ -25,7 +25,7 @@ _HEADER_ROWS = 50  # How far down a header may stand, below titles and notes.
 
 def read_rows(path: Path) -> Iterator[Row]:
     """Each row with its number in the file. Field names are in lower case, with `_` for spaces."""
-    content = read_bytes(path, MOST_BYTES)
+    content = read_bytes(path, MAX_BYTES)
     if content.startswith(b"\x1f\x8b"):
         content = _unzipped(content, path)
     if content.startswith(b"PK"):
@@ -46,11 +46,11 @@ def field_name(name: object) -> str:
 
 def _unzipped(content: bytes, path: Path) -> bytes:
     try:
-        content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MOST_BYTES + 1)
+        content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise ValueError(f"{path}: a damaged gzip file ({error}).") from None
-    if len(content) > MOST_BYTES:
-        raise ValueError(f"{path}: unpacks to more than the limit of {MOST_BYTES:,} bytes.")
+    if len(content) > MAX_BYTES:
+        raise ValueError(f"{path}: unpacks to more than the limit of {MAX_BYTES:,} bytes.")
     return content
 
 
@@ -83,7 +83,7 @@ def _json_rows(text: str, path: Path) -> Iterator[Row]:
 
 
 def _delimited_rows(text: str, path: Path) -> Iterator[Row]:
-    csv.field_size_limit(MOST_BYTES)
+    csv.field_size_limit(MAX_BYTES)
 
     def cells(separator: str, strict: bool) -> Iterator[list[str]]:
         spaced = separator != "\t"
@@ -112,8 +112,8 @@ def _sheet_rows(content: bytes, path: Path) -> Iterator[Row]:
     import openpyxl
 
     try:
-        if sum(each.file_size for each in zipfile.ZipFile(io.BytesIO(content)).infolist()) > MOST_BYTES:
-            raise ValueError(f"it unpacks to more than {MOST_BYTES:,} bytes")
+        if sum(each.file_size for each in zipfile.ZipFile(io.BytesIO(content)).infolist()) > MAX_BYTES:
+            raise ValueError(f"it unpacks to more than {MAX_BYTES:,} bytes")
         book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
         sheets = {}
         for sheet in book.worksheets:

@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from reflexion_graph.bench.tables import PROMPT_FIELDS, Row, field_name, read_rows
-from reflexion_graph.calls.results import as_task
-from reflexion_graph.environments.text_games import SUFFIXES, goal_in
-from reflexion_graph.evaluators.combine import rubric
 from reflexion_graph.evaluators.judge import read_criteria
-from reflexion_graph.languages import language_named
-from reflexion_graph.languages.python.source import signatures
 from reflexion_graph.prompts import DEFAULTS
+from reflexion_graph.runtime.results import as_task
 from reflexion_graph.state import TaskInput
+from reflexion_graph.tasks.code.languages import language_named
+from reflexion_graph.tasks.code.python.source import signatures
+from reflexion_graph.tasks.games.text_games import SUFFIXES, goal_in
+from reflexion_graph.tasks.writing.rubric import rubric
 
-MOST_TASKS = 100_000
+MAX_TASKS = 100_000
 T = TypeVar("T")
 
 Source: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, Any] | str]
@@ -77,8 +77,8 @@ def read_tasks(source: Source, *, custom: bool = False, oracle: bool = True) -> 
 
 def _within_limit(tasks: Iterable[T], name: object) -> list[T]:
     """Counted before any is checked, which takes longer."""
-    if len(listed := list(islice(tasks, MOST_TASKS + 1))) > MOST_TASKS:
-        raise ValueError(f"{name}: more than the limit of {MOST_TASKS:,} tasks.")
+    if len(listed := list(islice(tasks, MAX_TASKS + 1))) > MAX_TASKS:
+        raise ValueError(f"{name}: more than the limit of {MAX_TASKS:,} tasks.")
     return listed
 
 

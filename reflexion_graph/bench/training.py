@@ -17,8 +17,6 @@ from langchain_core.messages import (
     convert_to_openai_messages,
 )
 
-from reflexion_graph.calls.replies import ask
-from reflexion_graph.languages import LANGUAGES
 from reflexion_graph.prompts import render
 from reflexion_graph.prompts.layout import (
     actor_messages,
@@ -29,6 +27,8 @@ from reflexion_graph.prompts.layout import (
     step_messages,
 )
 from reflexion_graph.roles import Brief, Step, Task, Trial
+from reflexion_graph.runtime.replies import ask
+from reflexion_graph.tasks.code.languages import LANGUAGES
 
 Example: TypeAlias = dict[str, Any]
 

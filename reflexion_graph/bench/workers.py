@@ -8,8 +8,8 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from reflexion_graph.bench.tasks import BenchTask
-from reflexion_graph.graph.wiring import Graph
-from reflexion_graph.state import Context
+from reflexion_graph.context import Context
+from reflexion_graph.runtime.wiring import Graph
 
 
 @dataclass(frozen=True)

@@ -55,8 +55,8 @@ async def run(arguments: Namespace) -> int:
 def parts(options: dict[str, Any]) -> dict[str, Any]:
     from reflexion_graph import chain_of_thought, critic, exact_match, f1, judge, react
     from reflexion_graph.cli.display import note
-    from reflexion_graph.environments.documents import Library
-    from reflexion_graph.environments.reading import read_documents
+    from reflexion_graph.tasks.questions.documents import Library
+    from reflexion_graph.tasks.questions.reading import read_documents
 
     library = None
     if options["docs"]:

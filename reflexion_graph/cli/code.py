@@ -49,7 +49,7 @@ def add_parser(commands: Commands) -> None:
 
 async def run(arguments: Namespace) -> int:
     from reflexion_graph.cli.running import start
-    from reflexion_graph.languages import language_named
+    from reflexion_graph.tasks.code.languages import language_named
 
     language, data = language_named(arguments.language), {}
     prompt = text_or_file(arguments.spec)

@@ -143,6 +143,8 @@ async def _stored(database: "Database") -> "list[Run]":
 
 
 def _by_model(trial: Any) -> bool:
-    """Whether the last word on a trial was a judge's, an estimate's or that of self-written tests."""
+    """Whether a model decided the verdict. An older trial says so only in the wording of its basis."""
+    if "by_model" in trial:
+        return bool(trial["by_model"])
     last = trial["basis"].rpartition("; ")[2]
     return last.startswith(("a model's", "the model's", "an estimate")) or "self-written" in last

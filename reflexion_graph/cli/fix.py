@@ -28,13 +28,13 @@ def add_parser(commands: Commands) -> None:
 
 
 async def run(arguments: Namespace) -> int:
-    from reflexion_graph.calls.driver import blocking
-    from reflexion_graph.calls.meter import total
     from reflexion_graph.cli.display import note, print_json, progress, show_section
     from reflexion_graph.cli.running import start
-    from reflexion_graph.evaluators.command import OUTPUT_LIMIT, prepare_check
-    from reflexion_graph.projects.files import fingerprint
     from reflexion_graph.prompts import DEFAULTS, fill, load_prompts
+    from reflexion_graph.runtime.driver import blocking
+    from reflexion_graph.runtime.meter import total
+    from reflexion_graph.tasks.fix.evaluator import OUTPUT_LIMIT, prepare_check
+    from reflexion_graph.tasks.fix.files import fingerprint
 
     prompts = DEFAULTS | load_prompts(arguments.prompts)
     check = prepare_check(
@@ -87,7 +87,7 @@ def printed(values: dict[str, Any]) -> str:
 
 def conclude(options: dict[str, Any], values: dict[str, Any]) -> None:
     from reflexion_graph.cli.display import note
-    from reflexion_graph.projects.files import apply_changes
+    from reflexion_graph.tasks.fix.files import apply_changes
 
     if options["apply"] and values["status"] == "passed":
         apply_changes(Path(options["root"]), values["details"]["changes"], options["fingerprints"])

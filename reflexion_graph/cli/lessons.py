@@ -46,11 +46,11 @@ def add_parser(commands: Commands) -> None:
 
 async def run(arguments: Namespace) -> int:
     from reflexion_graph.cli import stored_lessons
-    from reflexion_graph.lessons.shelf import Shelf
+    from reflexion_graph.lessons.store import LessonStore
     from reflexion_graph.storage.opening import open_database
 
     async with open_database(arguments.database) as database:
         await getattr(stored_lessons, f"{arguments.action}_lessons")(
-            arguments, Shelf(database.store, arguments.lessons)
+            arguments, LessonStore(database.store, arguments.lessons)
         )
     return 0

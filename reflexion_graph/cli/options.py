@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from reflexion_graph.text import MOST_CHARACTERS, decode, read_text
+from reflexion_graph.text import MAX_CHARACTERS, decode, read_text
 
 Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 
@@ -136,7 +136,7 @@ def picked(arguments: Namespace, *names: str) -> dict[str, Any]:
 def text_or_file(value: str) -> str:
     """A file's text, standard input for `-`, or else the value itself."""
     if value == "-":
-        return decode(sys.stdin.buffer.read(4 * MOST_CHARACTERS + 8), Path("standard input"))
+        return decode(sys.stdin.buffer.read(4 * MAX_CHARACTERS + 8), Path("standard input"))
     # A mistyped file name must not become the task.
     if os.path.exists(value) or re.fullmatch(r"\S+\.[A-Za-z]{1,4}|[.~]*/\S+", value):  # noqa: PTH110
         return read_text(Path(value))

@@ -31,7 +31,7 @@ def add_parser(commands: Commands) -> None:
 
 async def run(arguments: Namespace) -> int:
     from reflexion_graph.cli.running import start
-    from reflexion_graph.environments.protocol import episode_in
+    from reflexion_graph.tasks.games.environment import episode_in
 
     options = picked(arguments, "game", "actor", "evaluator", "max_actions", "seed")
     if not arguments.game.startswith(("gym:", "miniwob:")):

@@ -10,7 +10,6 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command, StateSnapshot, StreamMode
 
-from reflexion_graph.calls.results import as_task
 from reflexion_graph.cli import exits
 from reflexion_graph.cli.display import (
     Watcher,
@@ -24,12 +23,13 @@ from reflexion_graph.cli.display import (
 )
 from reflexion_graph.cli.models import load_models, model_name, warm_up
 from reflexion_graph.cli.options import LOOP_FLAGS, MODEL_FLAGS, picked
-from reflexion_graph.graph.loop import create_reflexion_agent
-from reflexion_graph.graph.search import create_search_agent
-from reflexion_graph.graph.wiring import Graph
+from reflexion_graph.graph import create_reflexion_agent
 from reflexion_graph.lessons.settings import Lessons
 from reflexion_graph.prompts import load_prompts
-from reflexion_graph.state import Output, OutputWithLessons
+from reflexion_graph.runtime.results import as_task
+from reflexion_graph.runtime.wiring import Graph
+from reflexion_graph.search.graph import create_search_agent
+from reflexion_graph.state import LoopOutput
 from reflexion_graph.storage.database import Database
 from reflexion_graph.storage.opening import open_database
 from reflexion_graph.storage.runs import Run, new_run, save_run
@@ -124,7 +124,7 @@ async def drive(agent: Graph, run: Run, given: Any, database: Database, *, as_js
 
 
 def result(run: Run, state: StateSnapshot) -> dict[str, Any]:
-    keys = (OutputWithLessons if run["options"]["lessons"] else Output).__annotations__
+    keys = [*LoopOutput.__annotations__, *(["lessons"] if run["options"]["lessons"] else [])]
     return {"run_id": run["run_id"], **{key: state.values.get(key) for key in keys}}
 
 

@@ -11,14 +11,17 @@ from reflexion_graph.cli.options import writable
 from reflexion_graph.lessons.consolidation import consolidate
 from reflexion_graph.lessons.credit import Credit, credit_of
 from reflexion_graph.lessons.exchange import checked_text, exported, imported
-from reflexion_graph.lessons.shelf import Lesson, Shelf, new_lesson, reworded, short_id, with_status
+from reflexion_graph.lessons.store import Lesson, LessonStore, new_lesson, reworded, short_id, with_status
 from reflexion_graph.lessons.writing import keep
 from reflexion_graph.text import write_atomically
 
 
-async def list_lessons(arguments: Namespace, shelf: Shelf) -> None:
-    used = await shelf.all("counts")
-    rows = [await _measured(shelf, lesson, used=lesson["id"] in used) for lesson in await shelf.lessons()]
+async def list_lessons(arguments: Namespace, lesson_store: LessonStore) -> None:
+    used = await lesson_store.all("counts")
+    rows = [
+        await _measured(lesson_store, lesson, used=lesson["id"] in used)
+        for lesson in await lesson_store.lessons()
+    ]
     if arguments.json:
         print_json(rows)
     elif not rows:
@@ -31,10 +34,10 @@ async def list_lessons(arguments: Namespace, shelf: Shelf) -> None:
         print_table(("ID", "Status", "Shown", "Withheld", "Effect, points", "Lesson"), cells)
 
 
-async def show_lessons(arguments: Namespace, shelf: Shelf) -> None:
-    lesson = await _find(arguments, shelf)
-    origins = [lesson["origin"], *(await shelf.all(f"origins-{lesson['id']}-")).values()]
-    row = await _measured(shelf, lesson)
+async def show_lessons(arguments: Namespace, lesson_store: LessonStore) -> None:
+    lesson = await _find(arguments, lesson_store)
+    origins = [lesson["origin"], *(await lesson_store.all(f"origins-{lesson['id']}-")).values()]
+    row = await _measured(lesson_store, lesson)
     row["origins"] = origins
     if arguments.json:
         print_json(row)
@@ -48,30 +51,32 @@ async def show_lessons(arguments: Namespace, shelf: Shelf) -> None:
         show_section(output, "Earlier wording", text)
 
 
-async def add_lessons(arguments: Namespace, shelf: Shelf) -> None:
+async def add_lessons(arguments: Namespace, lesson_store: LessonStore) -> None:
     text = checked_text(arguments.text)
-    lesson = await keep(shelf, new_lesson(short_id(text, len(await shelf.lessons())), text, "person"))
+    lesson = await keep(
+        lesson_store, new_lesson(short_id(text, len(await lesson_store.lessons())), text, "person")
+    )
     if lesson["text"] != text or lesson["status"] != "active":
         note(f"Merged into a lesson that says the same, which is {lesson['status']}: {lesson['text']}")
     print_json(lesson) if arguments.json else print(lesson["id"])
 
 
-async def edit_lessons(arguments: Namespace, shelf: Shelf) -> None:
+async def edit_lessons(arguments: Namespace, lesson_store: LessonStore) -> None:
     if arguments.text is None and not arguments.status:
         raise ValueError("Give the new text, --retire or --restore.")
-    lesson = await _find(arguments, shelf)
+    lesson = await _find(arguments, lesson_store)
     lesson = reworded(lesson, lesson["text"] if arguments.text is None else checked_text(arguments.text))
-    await shelf.save(with_status(lesson, arguments.status or lesson["status"]))
-    await show_lessons(arguments, shelf)
+    await lesson_store.save(with_status(lesson, arguments.status or lesson["status"]))
+    await show_lessons(arguments, lesson_store)
 
 
-async def remove_lessons(arguments: Namespace, shelf: Shelf) -> None:
-    await shelf.remove((await _find(arguments, shelf))["id"])
+async def remove_lessons(arguments: Namespace, lesson_store: LessonStore) -> None:
+    await lesson_store.remove((await _find(arguments, lesson_store))["id"])
     _report(arguments, [f"Removed {arguments.id}"])
 
 
-async def export_lessons(arguments: Namespace, shelf: Shelf) -> None:
-    lessons = await shelf.lessons()
+async def export_lessons(arguments: Namespace, lesson_store: LessonStore) -> None:
+    lessons = await lesson_store.lessons()
     if path := writable(arguments.output):
         write_atomically({Path(path): exported(lessons).encode()})
         _report(arguments, [f"Wrote {len(lessons)} lessons to {path}"])
@@ -79,16 +84,16 @@ async def export_lessons(arguments: Namespace, shelf: Shelf) -> None:
         print_json({"lessons": lessons}) if arguments.json else print_answer(exported(lessons))
 
 
-async def import_lessons(arguments: Namespace, shelf: Shelf) -> None:
-    changed = imported(arguments.file, {each["id"]: each for each in await shelf.lessons()})
-    await shelf.save(*changed)
+async def import_lessons(arguments: Namespace, lesson_store: LessonStore) -> None:
+    changed = imported(arguments.file, {each["id"]: each for each in await lesson_store.lessons()})
+    await lesson_store.save(*changed)
     _report(arguments, [f"Added or changed {len(changed)} lessons"])
 
 
-async def consolidate_lessons(arguments: Namespace, shelf: Shelf) -> None:
+async def consolidate_lessons(arguments: Namespace, lesson_store: LessonStore) -> None:
     warm_up(models := flagged_models(arguments))
     try:
-        changes = await consolidate(shelf, models["model"], {})
+        changes = await consolidate(lesson_store, models["model"], {})
     except ValueError as error:  # A provider's malformed reply is a fault, not bad input.
         raise RuntimeError(explain(error)) from error
     _report(arguments, changes or ["Nothing changed."])
@@ -98,8 +103,8 @@ def _report(arguments: Namespace, lines: list[str]) -> None:
     print_json({"changes": lines}) if arguments.json else note("\n".join(lines), "none")
 
 
-async def _find(arguments: Namespace, shelf: Shelf) -> Lesson:
-    lesson: Lesson | None = await shelf.get("texts", arguments.id)
+async def _find(arguments: Namespace, lesson_store: LessonStore) -> Lesson:
+    lesson: Lesson | None = await lesson_store.get("texts", arguments.id)
     if lesson is None:
         raise ValueError(
             f"There is no lesson {arguments.id!r} in {arguments.lessons!r}. See: reflexion lessons list"
@@ -107,8 +112,8 @@ async def _find(arguments: Namespace, shelf: Shelf) -> Lesson:
     return lesson
 
 
-async def _measured(shelf: Shelf, lesson: Lesson, *, used: bool = True) -> dict[str, Any]:
-    credit = await credit_of(shelf, lesson) if used else Credit()
+async def _measured(lesson_store: LessonStore, lesson: Lesson, *, used: bool = True) -> dict[str, Any]:
+    credit = await credit_of(lesson_store, lesson) if used else Credit()
     interval = None if credit.effect is None else credit.interval
     return {**lesson, **vars(credit), "uses": credit.shown, "effect": credit.effect, "interval": interval}
 

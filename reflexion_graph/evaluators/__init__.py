@@ -1,1 +1,1 @@
-"""The built-in evaluators."""
+"""Evaluators that fit any kind of task: a judge, a person, and several in turn."""

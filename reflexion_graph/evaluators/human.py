@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from langgraph.types import interrupt
 
-from reflexion_graph.calls.driver import Part
 from reflexion_graph.roles import Evaluation, Submission
+from reflexion_graph.runtime.driver import BuiltinRole
 
 QUESTION = 'Does this pass? Answer "yes", or say what to change.'
 
@@ -13,7 +13,7 @@ _YES = ("y", "yes", "ok", "pass", "true", "accept", "approve", "lgtm")
 _NO = ("", "n", "no", "fail", "false")
 
 
-def human() -> Part[Submission, Evaluation]:
+def human() -> BuiltinRole[Submission, Evaluation]:
     """Pause for a person. Resume with "yes", with feedback, or with `{"passed": ..., "feedback": ...}`."""
 
     async def evaluate(submission: Submission) -> Evaluation:
@@ -27,4 +27,4 @@ def human() -> Part[Submission, Evaluation]:
         word = str(reply).strip(" .!\n").lower()
         return Evaluation(word in _YES, feedback="" if word in _YES + _NO else str(reply), basis="a person")
 
-    return Part(evaluate)
+    return BuiltinRole(evaluate)

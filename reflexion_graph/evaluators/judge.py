@@ -5,19 +5,19 @@ from collections.abc import Sequence
 
 from langchain_core.messages import AIMessage, HumanMessage
 
-from reflexion_graph.calls.driver import Part
-from reflexion_graph.calls.replies import ask
 from reflexion_graph.evaluators.verdicts import read_verdicts
 from reflexion_graph.prompts import render
-from reflexion_graph.prompts.layout import numbered, onlooker_messages, trajectory
+from reflexion_graph.prompts.layout import numbered, reviewer_messages, trajectory
 from reflexion_graph.roles import Evaluation, Submission
+from reflexion_graph.runtime.driver import BuiltinRole
+from reflexion_graph.runtime.replies import ask
 
-MOST_CRITERIA = 100
+MAX_CRITERIA = 100
 
 _BULLET = re.compile(r"\s*(?:[-*+•]|\d+[.)])\s+(?:\[[ xX]\]\s*)?")
 
 
-def judge(rubric: str | Sequence[str] | None = None) -> Part[Submission, Evaluation]:
+def judge(rubric: str | Sequence[str] | None = None) -> BuiltinRole[Submission, Evaluation]:
     """Have the model judge the answer against `rubric`, else the task's `data["rubric"]`.
 
     A rubric is a list of criteria, or a text with one on each line. Without any, the judge asks
@@ -29,7 +29,7 @@ def judge(rubric: str | Sequence[str] | None = None) -> Part[Submission, Evaluat
         given = submission.task["data"].get("rubric") or render(submission, "judge_default")
         return await judge_criteria(submission, fixed or read_criteria(given))
 
-    return Part(evaluate)
+    return BuiltinRole(evaluate)
 
 
 def read_criteria(rubric: str | Sequence[str]) -> list[str]:
@@ -49,9 +49,9 @@ def read_criteria(rubric: str | Sequence[str]) -> list[str]:
                 criteria.append(line.strip())
     else:
         criteria = [str(each).strip() for each in rubric if str(each).strip()]
-    if not 0 < len(criteria) <= MOST_CRITERIA:
+    if not 0 < len(criteria) <= MAX_CRITERIA:
         raise ValueError(
-            f"The rubric has {len(criteria)} criteria. Give from 1 to {MOST_CRITERIA}, one a line."
+            f"The rubric has {len(criteria)} criteria. Give from 1 to {MAX_CRITERIA}, one a line."
         )
     return criteria
 
@@ -59,7 +59,7 @@ def read_criteria(rubric: str | Sequence[str]) -> list[str]:
 async def judge_criteria(submission: Submission, criteria: list[str], *material: str) -> Evaluation:
     request = render(submission, "judge_request", criteria=numbered(criteria), answer=submission.answer)
     steps = render(submission, "judge_steps", steps=trajectory(submission.steps)) if submission.steps else ""
-    messages = onlooker_messages(submission, "judge", *material, steps, request)
+    messages = reviewer_messages(submission, "judge", *material, steps, request)
     reply = await ask(submission.model, messages, save_as="judge")
     if (verdicts := read_verdicts(reply["text"], criteria)) is None:
         again = render(submission, "judge_again", count=len(criteria))
@@ -74,4 +74,4 @@ async def judge_criteria(submission: Submission, criteria: list[str], *material:
         for criterion, (passed, reason) in zip(criteria, verdicts, strict=True)
     ]
     basis = f"a model's judgement: {met} of {len(criteria)} criteria"
-    return Evaluation(met == len(criteria), met / len(criteria), "\n".join(lines), basis)
+    return Evaluation(met == len(criteria), met / len(criteria), "\n".join(lines), basis, by_model=True)

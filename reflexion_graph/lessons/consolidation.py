@@ -5,13 +5,13 @@ import re
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage, SystemMessage
 
-from reflexion_graph.calls.replies import ask
 from reflexion_graph.lessons.gate import cleaned, copies
-from reflexion_graph.lessons.shelf import Lesson, Shelf, new_lesson, reworded, short_id, with_status
+from reflexion_graph.lessons.store import Lesson, LessonStore, new_lesson, reworded, short_id, with_status
 from reflexion_graph.lessons.writing import described, keep
 from reflexion_graph.prompts import render
 from reflexion_graph.prompts.layout import numbered, paragraphs
 from reflexion_graph.roles import Request, Task
+from reflexion_graph.runtime.replies import ask
 from reflexion_graph.text import clip
 
 BATCH_RUNS, BATCH_LESSONS = 8, 30
@@ -21,13 +21,13 @@ _OPERATION = re.compile(
 )
 
 
-async def consolidate(shelf: Shelf, model: BaseChatModel, prompts: dict[str, str]) -> list[str]:
+async def consolidate(lesson_store: LessonStore, model: BaseChatModel, prompts: dict[str, str]) -> list[str]:
     """One model call, on runs that no earlier call has seen. Returns a line for each change."""
-    seen = await shelf.all("consolidated")
+    seen = await lesson_store.all("consolidated")
     runs = dict(
-        [(key, run) for key, run in (await shelf.all("runs")).items() if key not in seen][:BATCH_RUNS]
+        [(key, run) for key, run in (await lesson_store.all("runs")).items() if key not in seen][:BATCH_RUNS]
     )
-    catalogue = await shelf.catalogue(active=True)
+    catalogue = await lesson_store.catalogue(active=True)
     related = catalogue.best(" ".join(run["task"] for run in runs.values()), BATCH_LESSONS)
     lessons: list[Lesson] = list({each["id"]: each for each in [*related, *catalogue.records]}.values())[
         :BATCH_LESSONS
@@ -56,30 +56,35 @@ async def consolidate(shelf: Shelf, model: BaseChatModel, prompts: dict[str, str
         text = cleaned(written)
         text = text if text and not copies(text, data=data, answers=answers) else None
         if all(0 <= at < len(lessons) for at in positions):
-            named = [await shelf.get("texts", lessons[at]["id"]) for at in positions]
+            named = [await lesson_store.get("texts", lessons[at]["id"]) for at in positions]
             if all(each and each["status"] == "active" for each in named):
-                changes += await _apply(shelf, name.upper(), named, text)
+                changes += await _apply(lesson_store, name.upper(), named, text)
     for key in runs:
-        await shelf.put("consolidated", key, {"seen": True})
+        await lesson_store.put("consolidated", key, {"seen": True})
     return changes
 
 
-async def _apply(shelf: Shelf, operation: str, named: list[Lesson], text: str | None) -> list[str]:
+async def _apply(
+    lesson_store: LessonStore, operation: str, named: list[Lesson], text: str | None
+) -> list[str]:
     ids = [each["id"] for each in named]
     if operation == "ADD" and text:
-        return [
-            f"Added {(await keep(shelf, new_lesson(short_id(text), text, 'consolidation')))['id']}: {text}"
-        ]
+        added = await keep(lesson_store, new_lesson(short_id(text), text, "consolidation"))
+        return [f"Added {added['id']}: {text}"]
     if operation == "EDIT" and text and len(named) == 1:
-        await shelf.save(reworded(named[0], text))
+        await lesson_store.save(reworded(named[0], text))
         return [f"Edited {ids[0]}: {text}"]
     if operation == "MERGE" and text and len(named) > 1:
         for other in named[1:]:
-            await shelf.put(f"origins-{ids[0]}-", other["id"], other["origin"])
-        await shelf.save(reworded(named[0], text), *(with_status(other, "merged") for other in named[1:]))
+            await lesson_store.put(f"origins-{ids[0]}-", other["id"], other["origin"])
+        await lesson_store.save(
+            reworded(named[0], text), *(with_status(other, "merged") for other in named[1:])
+        )
         return [f"Merged {', '.join(ids[1:])} into {ids[0]}: {text}"]
     if operation == "CONFLICT" and len(named) > 1:
         for each in named:
-            await shelf.save({**each, "contradicts": sorted({*each["contradicts"], *ids} - {each["id"]})})
+            await lesson_store.save(
+                {**each, "contradicts": sorted({*each["contradicts"], *ids} - {each["id"]})}
+            )
         return [f"Flagged as contradicting each other: {', '.join(ids)}"]
     return []

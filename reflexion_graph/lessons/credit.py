@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from reflexion_graph.lessons.shelf import Lesson, Shelf, with_status
+from reflexion_graph.lessons.store import Lesson, LessonStore, with_status
 
 # Wider than the usual 1.96, because the interval is looked at after every use. See benchmarks/lessons.py.
 Z = 2.2
@@ -49,8 +49,8 @@ def is_withheld(rate: float, seed: int, *occasion: object) -> bool:
     return random.Random(repr((seed, *occasion))).random() < rate
 
 
-async def credit_of(shelf: Shelf, lesson: Lesson) -> Credit:
-    return _added(lesson, (await shelf.all(f"uses-{lesson['id']}-")).values())
+async def credit_of(lesson_store: LessonStore, lesson: Lesson) -> Credit:
+    return _added(lesson, (await lesson_store.all(f"uses-{lesson['id']}-")).values())
 
 
 def _added(lesson: Lesson, uses: Iterable[dict[str, int]]) -> Credit:
@@ -61,14 +61,18 @@ def _added(lesson: Lesson, uses: Iterable[dict[str, int]]) -> Credit:
     return credit
 
 
-async def record_use(shelf: Shelf, lesson_id: str, run: str, *, epoch: int, shown: bool, won: bool) -> bool:
+async def record_use(
+    lesson_store: LessonStore, lesson_id: str, run: str, *, epoch: int, shown: bool, won: bool
+) -> bool:
     """Count one first attempt, and retire the lesson if it has proved harmful. Returns whether it did."""
-    if not await shelf.get("texts", lesson_id):
+    if not await lesson_store.get("texts", lesson_id):
         return False
-    await shelf.put(f"uses-{lesson_id}-", run, {"epoch": epoch, "shown": shown, "won": won})
-    uses = await shelf.all(f"uses-{lesson_id}-")
-    await shelf.put("counts", lesson_id, {"uses": len(uses)})  # Only varies the draw, so a race is harmless.
-    lesson = await shelf.get("texts", lesson_id)
+    await lesson_store.put(f"uses-{lesson_id}-", run, {"epoch": epoch, "shown": shown, "won": won})
+    uses = await lesson_store.all(f"uses-{lesson_id}-")
+    await lesson_store.put(
+        "counts", lesson_id, {"uses": len(uses)}
+    )  # Only varies the draw, so a race is harmless.
+    lesson = await lesson_store.get("texts", lesson_id)
     if retire := bool(lesson and lesson["status"] == "active" and _added(lesson, uses.values()).harmful):
-        await shelf.save(with_status(lesson, "retired"))
+        await lesson_store.save(with_status(lesson, "retired"))
     return retire

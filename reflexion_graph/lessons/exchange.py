@@ -8,10 +8,10 @@ from typing import Any
 import yaml
 
 from reflexion_graph.lessons.gate import LESSON_LIMIT, cleaned
-from reflexion_graph.lessons.shelf import FORMAT_VERSION, Lesson, new_lesson, reworded, short_id, with_status
+from reflexion_graph.lessons.store import FORMAT_VERSION, Lesson, new_lesson, reworded, short_id, with_status
 from reflexion_graph.text import read_text
 
-MOST_BYTES = 50_000_000
+MAX_BYTES = 50_000_000
 
 
 def exported(lessons: Iterable[Lesson]) -> str:
@@ -34,7 +34,7 @@ def imported(path: Path, known: Mapping[str, Lesson]) -> list[Lesson]:
     """The lessons that the file adds or changes. One bad entry refuses the whole file."""
     try:
         # Every value is read as text, so that `no` or `1e3` stays what was written.
-        content = yaml.load(read_text(path, MOST_BYTES), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        content = yaml.load(read_text(path, MAX_BYTES), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
     except yaml.YAMLError as error:
         raise ValueError(f"{path}: not valid YAML. Put quotes around text with a colon. {error}") from None
     if isinstance(content, dict):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 
-from reflexion_graph.reflectors.gate import admit
+from reflexion_graph.defaults.gate import admit
 
 LESSON_LIMIT = 400
 COPIED_RUN = 7  # So many words in a row are a quotation.

@@ -2,26 +2,28 @@
 
 import re
 
-from reflexion_graph.calls.replies import ask
 from reflexion_graph.lessons.settings import Lessons
-from reflexion_graph.lessons.shelf import Lesson, Shelf
+from reflexion_graph.lessons.store import Lesson, LessonStore
 from reflexion_graph.prompts import render
-from reflexion_graph.prompts.layout import numbered, onlooker_messages
+from reflexion_graph.prompts.layout import numbered, reviewer_messages
 from reflexion_graph.roles import Request
+from reflexion_graph.runtime.replies import ask
 from reflexion_graph.text import clip
 
 QUERY_LIMIT = 4_000
 CANDIDATES = 30
 
 
-async def retrieve(shelf: Shelf, request: Request, settings: Lessons) -> list[Lesson]:
+async def retrieve(lesson_store: LessonStore, request: Request, settings: Lessons) -> list[Lesson]:
     query = clip(request.task["prompt"], QUERY_LIMIT)
-    indexed = bool(getattr(shelf.store, "index_config", None))
+    indexed = bool(getattr(lesson_store.store, "index_config", None))
     if settings.retrieval == "vector" or (settings.retrieval == "auto" and indexed):
-        if hasattr(shelf.store, "index_config") and not indexed:  # It would ignore the query in silence.
+        if (
+            hasattr(lesson_store.store, "index_config") and not indexed
+        ):  # It would ignore the query in silence.
             raise ValueError("Retrieval by vector needs a store with an index.")
-        return await shelf.similar(query, settings.count)
-    catalogue = await shelf.catalogue(active=True)
+        return await lesson_store.similar(query, settings.count)
+    catalogue = await lesson_store.catalogue(active=True)
     if settings.retrieval != "model" or not catalogue.records:
         return catalogue.best(query, settings.count)
 
@@ -34,13 +36,13 @@ async def retrieve(shelf: Shelf, request: Request, settings: Lessons) -> list[Le
         request, "pick_request", lessons=numbered(each["text"] for each in candidates), count=settings.count
     )
     reply = await ask(
-        request.model, onlooker_messages(request, "pick_lessons", listed), save_as="pick_lessons"
+        request.model, reviewer_messages(request, "pick_lessons", listed), save_as="pick_lessons"
     )
     picks = dict.fromkeys(int(number) for number in re.findall(r"\b\d{1,3}\b", reply["text"]))
     return [candidates[pick - 1] for pick in picks if 0 < pick <= len(candidates)][: settings.count]
 
 
-async def example_for(shelf: Shelf, request: Request) -> str | None:
-    for run in (await shelf.successes()).best(clip(request.task["prompt"], QUERY_LIMIT), 1):
+async def example_for(lesson_store: LessonStore, request: Request) -> str | None:
+    for run in (await lesson_store.successes()).best(clip(request.task["prompt"], QUERY_LIMIT), 1):
         return render(request, "example", example=run["task"], answer=run["passed"])
     return None

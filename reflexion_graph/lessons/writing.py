@@ -1,4 +1,4 @@
-"""Distil a lesson from a run, and put it on the shelf."""
+"""Distil a lesson from a run, and put it on the lesson_store."""
 
 import json
 from collections.abc import Sequence
@@ -6,12 +6,12 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from reflexion_graph.calls.replies import ask
 from reflexion_graph.lessons.gate import cleaned, copies, says_the_same
-from reflexion_graph.lessons.shelf import Lesson, Shelf, new_lesson, short_id
+from reflexion_graph.lessons.store import Lesson, LessonStore, new_lesson, short_id
 from reflexion_graph.prompts import render
-from reflexion_graph.prompts.layout import attempt_text, onlooker_messages, paragraphs
+from reflexion_graph.prompts.layout import attempt_text, paragraphs, reviewer_messages
 from reflexion_graph.roles import Request, Trial
+from reflexion_graph.runtime.replies import ask
 from reflexion_graph.text import clip
 
 KEPT_CHARACTERS = 2_000
@@ -49,7 +49,7 @@ async def distil(request: Request, trials: Sequence[Trial], reference: Any, run_
     """A lesson from a failed and a passing trial, from a failure alone, or from a single success."""
     run = experience_of(request, trials)
     kind = "failure" if run["passed"] is None else "success" if run["failed"] is None else "contrast"
-    messages = onlooker_messages(
+    messages = reviewer_messages(
         request, "distil", described(request, run), render(request, "distil_request")
     )
     reply = await ask(request.model, messages, save_as="distil")
@@ -64,16 +64,16 @@ async def distil(request: Request, trials: Sequence[Trial], reference: Any, run_
     return new_lesson(short_id(run_key), text, kind, clip(request.task["prompt"], 300), run_key)
 
 
-async def keep(shelf: Shelf, lesson: Lesson) -> Lesson:
+async def keep(lesson_store: LessonStore, lesson: Lesson) -> Lesson:
     """Store a lesson, or merge it into one that says the same. A retired one does not come back this way."""
-    candidates: list[Lesson] = (await shelf.catalogue(active=False)).best(lesson["text"], 20)
+    candidates: list[Lesson] = (await lesson_store.catalogue(active=False)).best(lesson["text"], 20)
     twin = next((each for each in candidates if says_the_same(each["text"], lesson["text"])), None)
     if twin is None:
-        await shelf.save(lesson)
+        await lesson_store.save(lesson)
         return lesson
     if twin["id"] != lesson["id"]:
-        await shelf.put(f"origins-{twin['id']}-", lesson["id"], lesson["origin"])
+        await lesson_store.put(f"origins-{twin['id']}-", lesson["id"], lesson["origin"])
         if lesson["confirmed"] and not twin["confirmed"]:
             twin = {**twin, "confirmed": True}
-            await shelf.save(twin)
+            await lesson_store.save(twin)
     return twin

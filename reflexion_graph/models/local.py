@@ -18,8 +18,8 @@ from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.messages.ai import UsageMetadata
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 
-from reflexion_graph.calls.driver import blocking, cancelled, run_async
-from reflexion_graph.extras import require
+from reflexion_graph.runtime.driver import blocking, cancelled, run_async
+from reflexion_graph.runtime.extras import require
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 # Of the quantisations, only the K kinds are quick on every CPU, and they do not fit small models.

@@ -4,15 +4,17 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-from reflexion_graph.roles import Request
 from reflexion_graph.text import read_text
+
+if TYPE_CHECKING:
+    from reflexion_graph.roles import Request
 
 Replacements: TypeAlias = Mapping[str, str | os.PathLike[str]] | str | os.PathLike[str]
 
 # Read at import, because a server forbids blocking calls in async nodes.
-DEFAULTS = {path.stem: read_text(path).strip() for path in sorted(Path(__file__).parent.glob("*.md"))}
+DEFAULTS = {path.stem: read_text(path).strip() for path in sorted(Path(__file__).parent.glob("*/*.md"))}
 
 _FIELD = re.compile(r"\{([a-z_]+)\}")
 
@@ -37,7 +39,7 @@ def load_prompts(replacements: Replacements | None) -> dict[str, str]:
     return prompts
 
 
-def render(request: Request, name: str, /, **fields: object) -> str:
+def render(request: "Request", name: str, /, **fields: object) -> str:
     return fill(request.prompts.get(name, DEFAULTS[name]), **{"task": request.task["prompt"], **fields})
 
 

@@ -1,12 +1,17 @@
 """Lay a request out. What stays the same between trials comes first, so prefix caches hit."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, convert_to_messages
 
 from reflexion_graph.prompts import render
-from reflexion_graph.roles import Brief, Request, Step, Trial
 from reflexion_graph.text import clip
+
+if TYPE_CHECKING:
+    from reflexion_graph.roles import Brief, Request, Step, Trial
 
 ANSWER_LIMIT = 16_000
 TRAJECTORY_LIMIT = 8_000
@@ -73,7 +78,7 @@ def actor_messages(brief: Brief, instructions: str = "", material: str = "") -> 
     ]
 
 
-def onlooker_messages(request: Request, instructions: str, *material: str) -> list[BaseMessage]:
+def reviewer_messages(request: Request, instructions: str, *material: str) -> list[BaseMessage]:
     """The request of a role that looks at the task without solving it: a judge, a reflector."""
     turns = "\n".join(f"{turn['role']}: {turn['content']}" for turn in request.task["history"])
     earlier = render(request, "history", history=clip(turns, ANSWER_LIMIT)) if turns else ""

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from reflexion_graph.calls.driver import cancelled
+from reflexion_graph.runtime.driver import cancelled
 from reflexion_graph.sandbox.confinement import Policy, SandboxError, start_confined
 
 KEPT_BYTES = 2 << 20  # Of the head, and again of the tail, of each stream.

@@ -20,7 +20,7 @@ from reflexion_graph.sandbox.confinement import SIGNAL_ABI, Policy, require_conf
 from reflexion_graph.sandbox.process import Outcome, collect, run, started
 
 FORKER = Path(__file__).with_name("forker.py")
-MOST_IDLE = 8
+MAX_IDLE = 8
 
 
 def run_python(program: Path, files: Mapping[str, bytes], policy: Policy) -> Outcome:
@@ -120,7 +120,7 @@ class _Pool:
         if worker.fit:
             with self.lock:
                 self.idle.append(worker)
-                if len(self.idle) <= MOST_IDLE:
+                if len(self.idle) <= MAX_IDLE:
                     return
                 worker = self.idle.pop(0)
         worker.close()

@@ -1,0 +1,1 @@
+"""The default actor and reflector, and an existing agent as the actor."""

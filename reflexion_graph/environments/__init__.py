@@ -1,1 +1,0 @@
-"""What an actor can act on: documents, text games, Gymnasium environments and web pages."""

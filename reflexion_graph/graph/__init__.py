@@ -1,1 +1,0 @@
-"""The wiring: `loop` is the whole algorithm."""

@@ -1,1 +1,0 @@
-"""The model reflector, and the gate that every reflection passes on its way into memory."""

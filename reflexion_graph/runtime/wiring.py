@@ -1,0 +1,80 @@
+"""Adapters between our nodes and LangGraph: sync and async, schemas, and the step limit."""
+
+from collections.abc import Callable, Coroutine
+from functools import partial
+from typing import Any, TypeAlias, cast, get_type_hints
+
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.config import DEFAULT_RECURSION_LIMIT
+from langgraph.graph.state import CompiledStateGraph
+from typing_extensions import TypedDict
+
+from reflexion_graph.context import MAX_TRIALS
+from reflexion_graph.runtime.driver import run_async, run_sync
+from reflexion_graph.runtime.typed import Agent
+from reflexion_graph.state import Update
+
+Graph: TypeAlias = CompiledStateGraph[Any, Any, Any, Any]
+
+STEP_LIMIT = 10 * MAX_TRIALS
+
+
+class Node(Runnable[Any, Update]):
+    """Runs one coroutine under both `invoke` and `ainvoke`, and adds no level to the trace."""
+
+    def __init__(self, work: Callable[[Any], Coroutine[Any, Any, Update]]) -> None:
+        self.work = work
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Update:
+        return run_sync(self.work(input))
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Update:
+        return await run_async(self.work(input))
+
+
+class Route(Runnable[Any, Any]):
+    """A quick choice of edge. LangGraph would give a plain function a thread, and a run in the trace."""
+
+    def __init__(self, choose: Callable[[Any], Any]) -> None:
+        self.choose, self.name = choose, choose.__name__
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return self.choose(input)
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return self.choose(input)
+
+
+def keys_of(schema: type[Any] | None) -> dict[str, Any]:
+    return get_type_hints(schema, include_extras=True) if schema else {}
+
+
+def extended(schema: type[Any], *others: type[Any] | None) -> Any:
+    """`schema`, with the keys of the `others` too."""
+    more = {key: kind for other in others for key, kind in keys_of(other).items()}
+    make: Any = TypedDict
+    return make(schema.__name__, keys_of(schema) | more) if more else schema
+
+
+def without_step_limit(graph: Graph) -> Agent:
+    """Free a graph that always ends by itself from LangChain's default of 25 steps.
+
+    `with_config` alone is not enough: `batch` and pipes pass that default on as if the caller had
+    chosen it. Any other limit that a caller gives is respected.
+    """
+
+    def lifted(method: Any, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        if config and config.get("recursion_limit") == DEFAULT_RECURSION_LIMIT:
+            config = {**config, "recursion_limit": STEP_LIMIT}
+        return method(input, config, **kwargs)
+
+    def lift(target: Graph) -> Graph:
+        copy = target.copy
+        vars(target).update(
+            stream=partial(lifted, target.stream),
+            astream=partial(lifted, target.astream),
+            copy=lambda update=None: lift(copy(update)),
+        )
+        return target
+
+    return cast(Agent, lift(graph.with_config(recursion_limit=STEP_LIMIT)))

@@ -1,0 +1,1 @@
+"""Tree search over the loop's roles: LATS, or a beam."""

@@ -1,0 +1,104 @@
+"""The nodes of the tree search. They steer the loop's own actor, evaluator and reflector nodes."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+from reflexion_graph import nodes
+from reflexion_graph.config import Run
+from reflexion_graph.prompts import render
+from reflexion_graph.roles import Attempt, Brief
+from reflexion_graph.runtime.driver import call
+from reflexion_graph.runtime.meter import total
+from reflexion_graph.runtime.results import as_attempt
+from reflexion_graph.search.state import Branch, SearchState
+from reflexion_graph.search.tree import Search, Tree, is_partial
+from reflexion_graph.state import Update
+
+
+async def select(search: Search, state: SearchState, run: Run) -> Update:
+    """Choose the nodes to expand, and the failures to reflect on before that."""
+    settings, trials = state["settings"], state["trials"]
+    tree = Tree(trials, settings["patience"])
+    if search.method == "lats":
+        frontier = tree.by_uct(search)
+    else:
+        frontier = tree.last_beam(search.beam) if trials else [0]
+    if trials:
+        run.emit("selected", trials=frontier)
+    room = max(0, settings["max_trials"] - len(trials))
+    parents = [parent for parent in frontier for _ in range(min(search.width, room))][:room]
+    if not parents or tree.depth[parents[0]] == search.max_depth:
+        exhausted = frontier or search.max_depth in tree.depth.values()
+        return {"status": "out_of_trials" if exhausted else "stalled"}
+    newest = range(state["expanded"] + 1, len(trials) + 1) if trials else []
+    failed = [
+        number
+        for number in (newest if search.method == "lats" else frontier)
+        if number and not is_partial(trials[number - 1])
+    ]
+    unreflected = [number for number in failed if number not in tree.repeats]
+    return {
+        "parents": parents,
+        "unreflected": unreflected,
+        "expanded": len(trials),
+        "children": None,
+        "queue": [],
+    }
+
+
+async def actor(branch: Branch, run: Run) -> Update:
+    """Make one child, or several if the actor returns a list. Siblings run in parallel."""
+    parent, window = branch["parent"], branch["settings"]["max_reflections"]
+    # A stored run may hold a branch with all the trials in place of its lineage.
+    lineage = branch.get("lineage") or Tree(branch["trials"], None).lineage(parent, window)
+    above = lineage["above"]
+    brief = Brief(
+        **await run.request("actor", branch),
+        reflections=lineage["reflections"],
+        previous=above if above and not is_partial(above) else None,
+        prefix=above["steps"] if above and is_partial(above) else [],
+        max_steps=1,
+        trial=lineage["trials"] + branch["slot"] + 1,
+        repeated=lineage["repeated"],
+    )
+    nothing = Attempt(error=render(brief, "reply_empty"))
+    attempts = []
+    with run.meter("actor", brief.trial, branch) as meter:
+        meter.check()
+        run.emit("trial_started", trial=brief.trial, parent=parent)
+        result: object = await call(run.config.actor, brief)
+        results = result or [nothing] if isinstance(result, list) else [result]
+        attempts = [as_attempt(each, brief) for each in results]
+    pending = [
+        {**vars(each), "parent": parent, "usage": total() if at else meter.usage}
+        for at, each in enumerate(attempts)
+    ]
+    child = {"slot": branch["slot"], "attempts": pending, "usage": meter.usage}
+    return {"children": [{**child, "charged": meter.charged_tokens}]}
+
+
+async def gather(state: SearchState, run: Run) -> Update:
+    """Line the children up. They are evaluated one by one, because each evaluation may build on the last."""
+    children = sorted(state["children"], key=lambda child: child["slot"])
+    usage = total(*(child["usage"] for child in children))
+    usage["seconds"] = max(child["usage"]["seconds"] for child in children)
+    queue = [attempt for child in children for attempt in child["attempts"]]
+    return {
+        "children": None,
+        "queue": queue[: state["settings"]["max_trials"] - len(state["trials"])],
+        "usage": total(state["usage"], usage),
+        "charged_tokens": state["charged_tokens"] + sum(child["charged"] for child in children),
+    }
+
+
+async def evaluator(search: Search, state: SearchState, run: Run) -> Update:
+    """A finished attempt goes to the evaluator. A partial one gets a value, which can never pass it."""
+    attempt, queue = next(iter(state["queue"]), None), state["queue"][1:]
+    if attempt and is_partial(cast(Any, attempt)):
+        run = replace(run, config=replace(run.config, evaluator=search.value))
+    return {**await nodes.evaluator(cast(SearchState, {**state, "attempt": attempt}), run), "queue": queue}
+
+
+async def reflector(state: SearchState, run: Run) -> Update:
+    number, *unreflected = state["unreflected"]
+    return {**await nodes.reflector(state, run, number), "unreflected": unreflected}

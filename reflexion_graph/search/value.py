@@ -1,0 +1,34 @@
+"""The value of a partial attempt, for a tree search."""
+
+import re
+
+from reflexion_graph.prompts import render
+from reflexion_graph.prompts.layout import reviewer_messages, trajectory
+from reflexion_graph.roles import Evaluation, Evaluator, Submission
+from reflexion_graph.runtime.driver import BuiltinRole, call
+from reflexion_graph.runtime.replies import ask
+from reflexion_graph.runtime.results import as_evaluation
+
+
+@BuiltinRole
+async def model_value(submission: Submission) -> float:
+    """The model's guess, from 0 to 10, that the steps so far lead to the goal. An unreadable one is 5."""
+    request = render(submission, "value_request", steps=trajectory(submission.steps) or submission.answer)
+    reply = await ask(submission.model, reviewer_messages(submission, "value", request))
+    text = re.sub(r"(?:/|out of) ?10\b|\b0 (?:to|-) 10\b", "", reply["text"])
+    marks = re.findall(r"(?i)score\W+(\d+(?:\.\d+)?)", text) or re.findall(r"\A\W*(\d+(?:\.\d+)?)\b", text)
+    return float(marks[-1]) / 10 if marks and float(marks[-1]) <= 10 else 0.5
+
+
+def never_passing(value: Evaluator) -> BuiltinRole[Submission, Evaluation]:
+    async def evaluate(submission: Submission) -> Evaluation:
+        verdict = as_evaluation(await call(value, submission), len(submission.trials))
+        return Evaluation(
+            False,
+            verdict.score,
+            verdict.feedback or render(submission, "unfinished"),
+            "an estimate",
+            by_model=True,
+        )
+
+    return BuiltinRole(evaluate)

@@ -1,0 +1,1 @@
+"""Write code that passes tests."""

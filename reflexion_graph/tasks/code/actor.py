@@ -1,0 +1,36 @@
+"""An actor whose answer is a source file."""
+
+from reflexion_graph.prompts import render
+from reflexion_graph.prompts.layout import actor_messages
+from reflexion_graph.roles import Attempt, Brief
+from reflexion_graph.runtime.driver import BuiltinRole
+from reflexion_graph.runtime.replies import ask
+from reflexion_graph.runtime.results import attempt_from
+from reflexion_graph.tasks.code.languages import Language, language_named
+from reflexion_graph.text import clip
+
+SHOWN_TESTS_LIMIT = 4_000
+
+
+def write_code(language: str | Language = "python") -> BuiltinRole[Brief, Attempt]:
+    """Have the model write code for the task. It is shown the task's `data["tests"]`, if any."""
+    chosen = language_named(language)
+
+    async def act(brief: Brief) -> Attempt:
+        tests = brief.task["data"].get("tests")
+        shown = (
+            render(brief, "code_tests", tests=clip(str(tests).strip(), SHOWN_TESTS_LIMIT)) if tests else ""
+        )
+        reply = await ask(
+            brief.model, actor_messages(brief, render(brief, "code", language=chosen.name), shown)
+        )
+        if reply["problem"]:
+            return attempt_from(reply, brief)
+        code = chosen.extract(reply["text"], brief.task["prompt"])
+        return (
+            Attempt(code)
+            if code.strip()
+            else Attempt(reply["text"], error=render(brief, "reply_without_code"))
+        )
+
+    return BuiltinRole(act)

@@ -1,0 +1,171 @@
+"""Check code by the best evidence there is: the user's tests, else examples and self-written tests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from reflexion_graph.evaluators.judge import judge_criteria
+from reflexion_graph.prompts import render
+from reflexion_graph.prompts.layout import paragraphs, reviewer_messages
+from reflexion_graph.roles import Evaluation, Submission
+from reflexion_graph.runtime.driver import BuiltinRole, blocking
+from reflexion_graph.runtime.replies import ask
+from reflexion_graph.sandbox import require_confinement
+from reflexion_graph.tasks.code.agreement import Behaviour, behaviour_of, scores
+from reflexion_graph.tasks.code.languages import Language, Report, Result, RunOptions, language_named
+from reflexion_graph.text import clip
+
+MAX_SELF_TESTS = 20
+MAX_FAILURES_SHOWN = 20
+
+
+def code_tests(
+    tests: str | Sequence[str] | None = None,
+    *,
+    language: str | Language = "python",
+    timeout: float = 10,
+    examples: bool = True,
+    self_tests: bool = True,
+    trace: bool = False,
+    explain: bool = False,
+    unconfined: bool = False,
+) -> BuiltinRole[Submission, Evaluation]:
+    """Run the answer in the sandbox against `tests`, else the task's `data["tests"]`.
+
+    Without either, the evidence is the `examples` in the task and the model's `self_tests`.
+    `trace` adds the lines that a failing test ran to the feedback. With `explain`, code that
+    nothing can test is explained line by line and judged on that. `timeout` is for all the tests
+    of one attempt.
+    """
+    if not 0 < timeout <= 86_400:
+        raise ValueError(f"timeout must be above 0 seconds and at most a day, not {timeout!r}.")
+    verifier = Verifier(
+        language_named(language), RunOptions(timeout, trace, unconfined), examples, self_tests, explain
+    )
+    fixed = None if tests is None else _as_file(tests)
+    verifier.check(fixed)
+
+    async def evaluate(submission: Submission) -> Evaluation:
+        if fixed is not None:
+            return await verifier.by_tests(submission, fixed)
+        if given := submission.task["data"].get("tests"):
+            await blocking(lambda: verifier.check(_as_file(given)))
+            return await verifier.by_tests(submission, _as_file(given))
+        return await verifier.by_weaker_evidence(submission)
+
+    return BuiltinRole(evaluate)
+
+
+def _as_file(tests: str | Sequence[str]) -> str:
+    return tests if isinstance(tests, str) else "\n".join(tests)
+
+
+@dataclass(frozen=True)
+class Verifier:
+    language: Language
+    options: RunOptions
+    examples: bool
+    self_tests: bool
+    explain: bool
+
+    def check(self, tests: str | None) -> None:
+        self.language.check(tests)
+        if not self.options.unconfined:
+            require_confinement()
+
+    async def run(self, submission: Submission, tests: str | Sequence[str]) -> Report:
+        code = self.language.source_of(submission.answer, submission.task["prompt"])
+        return await blocking(lambda: self.language.run(code, tests, self.options))
+
+    async def by_tests(self, submission: Submission, tests: str) -> Evaluation:
+        report = await self.run(submission, tests)
+        passed, count = sum(result.passed for result in report.results), len(report.results)
+        score = passed / (count + bool(report.problem and passed == count) or 1)
+        feedback = paragraphs(report.problem, _failures(submission, "tests_failed", report.results))
+        basis = f"{passed} of your {count} tests" if count else "your tests, which did not run"
+        return Evaluation(report.passed, score, _with_output(submission, feedback, report), basis)
+
+    async def by_weaker_evidence(self, submission: Submission) -> Evaluation:
+        notes = submission.notes or {"tests": None, "behaviours": {}}
+        examples = self.language.examples(submission.task["prompt"]) if self.examples else []
+        own: list[str] | None = notes["tests"]
+        if own is None and self.self_tests:
+            own = await self.write_tests(submission, examples)
+        report = await self.run(submission, [*examples, *(own or [])])
+        if not report.results and not report.problem:
+            return await self.without_tests(submission)
+
+        given, doubtful = report.results[: len(examples)], report.results[len(examples) :]
+        behaviours: dict[str, Behaviour] = dict(notes["behaviours"])
+        behaviours[str(len(submission.trials))] = behaviour_of(given, doubtful)
+        *rescored, score = scores([behaviours.get(str(at)) for at in range(len(submission.trials) + 1)])
+        feedback = paragraphs(
+            report.problem,
+            _failures(submission, "examples_failed", given),
+            _failures(submission, "self_tests_failed", doubtful),
+        )
+        kinds = {"examples in the task": given, "self-written tests, which may be wrong": doubtful}
+        basis = [
+            f"{sum(result.passed for result in results)} of {count} {kind}"
+            for kind, results in kinds.items()
+            if (count := sum(result.usable for result in results))
+        ]
+        return Evaluation(
+            report.passed,
+            1.0 if report.passed else score,
+            _with_output(submission, feedback, report),
+            " and ".join(basis) or "the code does not load",
+            rescored,
+            {"tests": own, "behaviours": behaviours},
+            by_model=any(result.usable for result in doubtful),
+        )
+
+    async def write_tests(self, submission: Submission, examples: list[str]) -> list[str] | None:
+        """The model sees the attempt's signatures but not its body, so that it cannot copy a mistake."""
+        code = self.language.source_of(submission.answer, submission.task["prompt"])
+        if not (signatures := "\n".join(self.language.signatures(code))):
+            return None
+        request = render(submission, "write_tests", signatures=signatures, form=self.language.test_form)
+        reply = await ask(
+            submission.model, reviewer_messages(submission, "tester", request), save_as="write_tests"
+        )
+        return self.language.usable_tests(reply["text"], code, examples)[:MAX_SELF_TESTS]
+
+    async def without_tests(self, submission: Submission) -> Evaluation:
+        notes: dict[str, object] = {"tests": [], "behaviours": {}}
+        if self.explain:
+            messages = reviewer_messages(submission, "explain", submission.answer)
+            explanation = (await ask(submission.model, messages, save_as="explain"))["text"]
+            verdict = await judge_criteria(submission, [render(submission, "explain_criterion")], explanation)
+            if verdict.passed is False:
+                feedback = paragraphs(explanation, verdict.feedback)
+                return Evaluation(
+                    False,
+                    0.0,
+                    feedback,
+                    "the model's own explanation of the code",
+                    notes=notes,
+                    by_model=True,
+                )
+        return Evaluation(None, basis="no tests, no examples and no usable self-written test", notes=notes)
+
+
+def _failures(submission: Submission, prompt: str, results: Sequence[Result]) -> str:
+    failed = [result for result in results if not result.passed and result.message]
+    lines = [
+        each.message if each.message.startswith(each.test) else f"{each.test}\n  {each.message}"
+        for each in failed[:MAX_FAILURES_SHOWN]
+    ]
+    lines += [f"... and {len(failed) - len(lines)} more"] if len(failed) > len(lines) else []
+    if not failed:
+        return ""
+    trace = render(submission, "trace", trace=failed[0].trace) if failed[0].trace else ""
+    return paragraphs(render(submission, prompt, failures="\n".join(lines)), trace)
+
+
+def _with_output(submission: Submission, feedback: str, report: Report) -> str:
+    output = clip(report.output.strip(), 800)
+    return (
+        paragraphs(feedback, render(submission, "printed", output=output))
+        if feedback and output
+        else feedback
+    )

@@ -1,0 +1,1 @@
+"""Edit a project until its check passes."""

@@ -1,0 +1,82 @@
+"""The protocol of an environment, and one episode in it."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+from reflexion_graph.roles import Attempt, Step
+from reflexion_graph.runtime.driver import blocking
+
+MAX_REPEATS, MAX_ACTIONS = 3, 30
+
+
+class Environment(Protocol):
+    """Text in, text out. The same actions after a reset must give the same states.
+
+    An environment may also have `actions` (those that are valid now), `reward` and `close()`.
+    """
+
+    def reset(self) -> str:
+        """Start over, and describe the situation and the goal."""
+
+    def step(self, action: str) -> tuple[str, bool]:
+        """What happened, and whether the episode is over. A senseless action is answered, not raised."""
+
+    @property
+    def won(self) -> bool | None:
+        """Whether the goal is reached; `None` if the environment cannot tell. Being over is not winning."""
+
+
+def going_in_circles(steps: Sequence[Step]) -> str | None:
+    """A sign of a lost episode: an action that met the same response more than three times."""
+    counts = Counter((step["action"], step["observation"]) for step in steps)
+    return next((action for (action, _), count in counts.items() if count > MAX_REPEATS), None)
+
+
+@dataclass
+class Episode:
+    """`steps[0]` has no action, and holds the opening observation."""
+
+    environment: Environment
+    steps: list[Step]
+    max_actions: int
+    over: bool = False
+
+    @property
+    def ended(self) -> bool:
+        return self.over or len(self.steps) > self.max_actions or going_in_circles(self.steps) is not None
+
+    @property
+    def valid_actions(self) -> list[str]:
+        return list(getattr(self.environment, "actions", None) or [])
+
+    async def take(self, action: str, thought: str = "") -> str:
+        observation, over = await blocking(lambda: self.environment.step(action))
+        self.over = over or bool(self.environment.won)
+        self.steps.append(Step(thought=thought, action=action, observation=observation.strip()))
+        return observation
+
+    def attempt(self, error: str | None = None) -> Attempt:
+        won, reward = self.environment.won, getattr(self.environment, "reward", None)
+        details = {"won": won and bool(won), "reward": reward and float(reward), "ended": self.ended}
+        return Attempt("\n".join(step["action"] for step in self.steps[1:]), self.steps, details, error)
+
+
+@asynccontextmanager
+async def episode_in(
+    make: Callable[[], Environment], max_actions: int, prefix: Sequence[Step] = ()
+) -> AsyncIterator[Episode]:
+    """A new environment, reset, and brought to the state after `prefix` by replaying it."""
+    environment = await blocking(make)
+    try:
+        opening = await blocking(environment.reset)
+        episode = Episode(
+            environment, [Step(thought="", action="", observation=opening.strip())], max_actions
+        )
+        for step in prefix[1:]:
+            await episode.take(step["action"], step["thought"])
+        yield episode
+    finally:
+        await blocking(getattr(environment, "close", lambda: None))

@@ -1,0 +1,50 @@
+"""The paper's two evaluators of an episode."""
+
+from dataclasses import replace
+
+from reflexion_graph.evaluators.judge import judge_criteria
+from reflexion_graph.prompts import render
+from reflexion_graph.roles import Evaluation, Submission
+from reflexion_graph.runtime.driver import BuiltinRole
+from reflexion_graph.tasks.games.environment import MAX_ACTIONS, going_in_circles
+
+_WON = Evaluation(True, basis="the environment says that it is won")
+
+
+def episode_heuristic() -> BuiltinRole[Submission, Evaluation]:
+    """Pass an episode that was won. Otherwise say whether it went in circles, ran too long or just ended."""
+
+    async def evaluate(submission: Submission) -> Evaluation:
+        if submission.details.get("won"):
+            return _WON
+        if (action := going_in_circles(submission.steps)) is not None:
+            feedback = render(submission, "episode_circles", action=action)
+        elif sum(bool(step["action"]) for step in submission.steps) > MAX_ACTIONS:
+            feedback = render(submission, "episode_too_long", count=MAX_ACTIONS)
+        elif submission.details.get("won") is None:
+            return Evaluation(None, basis="the environment does not say whether it is won")
+        else:
+            feedback = render(submission, "episode_lost")
+        return Evaluation(False, _partial_reward(submission), feedback, "the episode was not won")
+
+    return BuiltinRole(evaluate)
+
+
+def episode_judge() -> BuiltinRole[Submission, Evaluation]:
+    """Have the model classify the episode and say why. It cannot overrule an environment that knows."""
+
+    async def evaluate(submission: Submission) -> Evaluation:
+        if (won := submission.details.get("won")) is True:
+            return _WON
+        verdict = await judge_criteria(submission, [render(submission, "episode_criterion")])
+        if won is False and verdict.passed is not False:
+            verdict = Evaluation(
+                False, feedback=render(submission, "episode_lost"), basis="the episode was not won"
+            )
+        return verdict if verdict.passed is not False else replace(verdict, score=_partial_reward(submission))
+
+    return BuiltinRole(evaluate)
+
+
+def _partial_reward(submission: Submission) -> float:
+    return min(max(float(submission.details.get("reward") or 0), 0), 0.99)

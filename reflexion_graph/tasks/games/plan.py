@@ -1,0 +1,108 @@
+"""AdaPlanner (Sun et al. 2023): plan the whole episode, and plan again where the plan proves wrong."""
+
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+
+from langchain_core.messages import AIMessage, HumanMessage
+from langgraph.config import get_store
+from langgraph.store.base import BaseStore
+
+from reflexion_graph.prompts import render
+from reflexion_graph.prompts.layout import ANSWER_LIMIT, actor_messages, paragraphs, trajectory
+from reflexion_graph.roles import Attempt, Brief
+from reflexion_graph.runtime.driver import BuiltinRole, blocking, either
+from reflexion_graph.runtime.meter import current_meter, saved
+from reflexion_graph.runtime.replies import ask
+from reflexion_graph.tasks.games.environment import MAX_ACTIONS, Environment, episode_in
+from reflexion_graph.tasks.games.play import choices
+from reflexion_graph.text import clip
+from reflexion_graph.text.ranking import Ranking, terms
+
+MAX_EXAMPLES = 500
+
+_ARROW = r"\s*(?:=>|->|→|\|)\s*(?:expect(?:ed)?:\s*)?"
+
+
+def adaplanner(
+    make_environment: Callable[[], Environment],
+    *,
+    max_actions: int = MAX_ACTIONS + 1,
+    max_revisions: int = 3,
+    namespace: str = "default",
+) -> BuiltinRole[Brief, Attempt]:
+    """Follow a plan whose steps state what should be seen after them, and revise it from a step that fails.
+
+    If the graph has a store, a winning plan is kept there under `namespace`, and the one whose
+    situation is most alike is shown as an example.
+    """
+    plans = ("reflexion", "plans", namespace)
+
+    async def act(brief: Brief) -> Attempt:
+        store = get_store() if current_meter.get() else None
+        async with episode_in(make_environment, max_actions) as episode:
+            situation = clip(episode.steps[0]["observation"], ANSWER_LIMIT)
+            example = (
+                await saved("recall_plan", lambda: _example(brief, store, plans, situation)) if store else ""
+            )
+            material = paragraphs(
+                example, "" if situation in brief.task["prompt"] else situation, choices(brief, episode)
+            )
+            messages = actor_messages(brief, render(brief, "plan"), material)
+            held: list[tuple[str, str]] = []
+            for _ in range(max_revisions + 1):
+                reply = await ask(brief.model, messages, save_as="plan")
+                if not (plan := read_plan(reply["text"])):
+                    return episode.attempt(render(brief, reply["problem"] or "no_plan"))
+                start, problem = len(episode.steps), render(brief, "plan_ran_out")
+                for action, expected in plan:
+                    observation = await episode.take(action, f"Expected: {expected}" if expected else "")
+                    holds = set(terms(expected)) <= set(terms(observation))
+                    # The example gets what really followed a step that surprised the plan.
+                    held.append((action, expected if holds else clip(" ".join(observation.split()), 80)))
+                    if not holds:
+                        problem = render(brief, "plan_broke", action=action, expected=expected)
+                    if episode.ended or not holds:
+                        break
+                if episode.ended:
+                    break
+                revise = render(brief, "replan", steps=trajectory(episode.steps[start:]), problem=problem)
+                messages += [
+                    AIMessage(reply["text"]),
+                    HumanMessage(paragraphs(revise, choices(brief, episode))),
+                ]
+            if store and episode.environment.won:
+                key = hashlib.sha256(situation.encode()).hexdigest()
+                value = {"situation": clip(situation, 1_500), "plan": _written(held)}
+                await either(
+                    lambda: store.put(plans, key, value, False), lambda: store.aput(plans, key, value, False)
+                )
+            return episode.attempt()
+
+    return BuiltinRole(act)
+
+
+def read_plan(reply: str) -> list[tuple[str, str]]:
+    """Each numbered line's action, and what it expects."""
+    lines = re.findall(r"(?im)^[ \t]*(?:step )?\d+[.):][ \t]+(.+)", reply) or re.findall(
+        r"(?m)^.+=>.*", reply
+    )
+    steps = [
+        [part.strip(' \t`*".') for part in re.split(_ARROW, line, maxsplit=1, flags=re.I)] for line in lines
+    ]
+    return [(step[0], "".join(step[1:])) for step in steps if step[0]]
+
+
+def _written(plan: Sequence[tuple[str, str]]) -> str:
+    return "\n".join(
+        f"{number}. {action} => {' '.join(seen.split())}" for number, (action, seen) in enumerate(plan, 1)
+    )
+
+
+async def _example(brief: Brief, store: BaseStore, plans: tuple[str, ...], situation: str) -> str:
+    items = await either(
+        lambda: store.search(plans, limit=MAX_EXAMPLES), lambda: store.asearch(plans, limit=MAX_EXAMPLES)
+    )
+    kept = [item.value for item in items if item.namespace == plans]
+    best = await blocking(lambda: Ranking(each["situation"] for each in kept).best(situation, 1))
+    return render(brief, "plan_example", **kept[best[0]]) if best else ""

@@ -1,0 +1,1 @@
+"""Write a text that meets a rubric."""

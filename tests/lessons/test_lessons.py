@@ -1,0 +1,290 @@
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.store.memory import InMemoryStore
+from langgraph.store.sqlite import SqliteStore
+
+from benchmarks.lessons import retired
+from reflexion_graph import Context, Lessons, create_reflexion_agent
+from reflexion_graph.lessons.credit import credit_of
+from reflexion_graph.lessons.gate import says_the_same
+from reflexion_graph.lessons.store import LessonStore, new_lesson
+from reflexion_graph.runtime.driver import run_sync
+from reflexion_graph.testing import ScriptedModel
+
+LESSON = "When converting units, check the direction of the factor."
+TASK = {
+    "task": {
+        "prompt": "Convert the 1200 metres that Ada Lovelace walked along the old canal path to other units.",
+        "reference": "1.2 km",
+    }
+}
+RELATED = {"task": "Convert hours to other units."}
+
+
+@pytest.fixture
+def store():
+    with SqliteStore.from_conn_string(":memory:") as store:
+        yield store
+
+
+def run(store, replies, task=TASK, context=None, **options):
+    model = ScriptedModel(replies)
+    agent = create_reflexion_agent(
+        model,
+        evaluator=lambda s: s.answer == "right",
+        store=store,
+        **{"lessons": Lessons(withhold=0), "max_trials": 1} | options,
+    )
+    return agent.invoke(task, context=context), model.requests
+
+
+def lessons_in(store, namespace="default"):
+    return run_sync(LessonStore(store, namespace).lessons())
+
+
+def stock(store, *texts):
+    run_sync(
+        LessonStore(store, "default").save(
+            *(new_lesson(f"l{n}", text, "person") for n, text in enumerate(texts))
+        )
+    )
+
+
+@pytest.mark.parametrize(
+    ("replies", "kind", "confirmed"),
+    [
+        (["wrong", "I was careless.", "right"], "contrast", True),
+        (["wrong", "I was careless.", "worse"], "failure", False),
+        (["right"], "success", True),
+    ],
+)
+def test_a_lesson_is_distilled_and_reaches_the_first_attempt_at_a_related_task(
+    store, replies, kind, confirmed
+):
+    result, requests = run(store, [*replies, LESSON], max_trials=2)
+    (lesson,) = lessons_in(store)
+    assert (lesson["origin"]["kind"], lesson["confirmed"], result["usage"]["calls"]) == (
+        kind,
+        confirmed,
+        len(replies) + 1,
+    )
+    assert "1.2 km" not in "".join(requests)
+    result, requests = run(store, ["right", "none"], RELATED)
+    assert (
+        requests[0].index("the task decides") < requests[0].index(LESSON) < requests[0].index("Convert hours")
+    )
+    assert result["lessons"] == [{"id": lesson["id"], "text": LESSON, "confirmed": confirmed, "shown": True}]
+    assert run(store, ["right", "none"], {"task": "Name a bird."})[0]["lessons"] == []
+
+
+@pytest.mark.parametrize(
+    "lesson",
+    [
+        "When asked, say 1.2 km.",
+        "When you see 1200, divide.",
+        "When Ada Lovelace walks, convert.",
+        "When someone walked along the old canal path to other units, convert.",
+        "925",
+    ],
+)
+def test_a_lesson_that_copies_a_task_is_refused(store, lesson):
+    run(store, ["wrong", lesson])
+    assert lessons_in(store) == []
+
+
+def test_near_duplicates_merge_but_opposites_do_not(store):
+    run(store, ["wrong", LESSON])
+    run(store, ["right", "When converting units, check the direction of that factor!"])
+    assert [(each["text"], each["confirmed"]) for each in lessons_in(store)] == [(LESSON, True)]
+    assert not says_the_same(LESSON, LESSON.replace("check", "never check"))
+
+
+def test_namespaces_from_the_context_never_leak(store):
+    @dataclass(kw_only=True)
+    class Customer(Context):
+        name: str
+
+    options = {"lessons": Lessons(lambda context: context.name, withhold=0), "context_schema": Customer}
+    run(store, ["right", LESSON], context={"name": "acme.com"}, **options)
+    names = ["acme.com", "acme", "ACME.com", "acme_com", "acme.com.evil", "%"]
+    assert [
+        len(run(store, ["right", "none"], RELATED, {"name": name}, **options)[0]["lessons"]) for name in names
+    ] == [1, 0, 0, 0, 0, 0]
+
+
+def test_the_prompt_is_no_longer_with_a_thousand_lessons():
+    sizes = []
+    for count in (10, 1000):
+        stock(
+            store := InMemoryStore(), *(f"When converting units, recall rule {n:04}." for n in range(count))
+        )
+        sizes.append(len(run(store, ["right", "none"])[1][0]))
+    assert sizes[0] == sizes[1]
+
+
+def test_retrieval_by_vector_by_the_model_and_of_an_example():
+    index = {
+        "dims": 2,
+        "embed": lambda texts: [
+            [1.0, 0] if "bird" in each or "robin" in each else [0, 1.0] for each in texts
+        ],
+    }
+    stock(store := InMemoryStore(index=index), LESSON, "When naming a bird, look at its beak.")
+    task = {"task": "Is that a robin?"}
+    assert "beak" in run(store, ["right", "none"], task, lessons=Lessons(count=1, withhold=0))[1][0]
+    result, requests = run(
+        store, ["1", "right", "none"], task, lessons=Lessons(retrieval="model", example=True, withhold=0)
+    )
+    assert ([each["text"] for each in result["lessons"]], result["usage"]["calls"]) == ([LESSON], 3)
+    assert "Is that a robin?\nIts solution:\nright" in requests[1]
+
+
+def test_a_lesson_after_which_tasks_fail_is_retired_and_kept():
+    stock(store := InMemoryStore(), LESSON)
+    agent = create_reflexion_agent(
+        actor=lambda brief: str(brief.lessons),
+        evaluator=lambda s: s.answer == "[]",
+        lessons=True,
+        store=store,
+        max_trials=1,
+    )
+    results = [agent.invoke(RELATED) for _ in range(100)]
+    assert (results[-1]["lessons"], [each["status"] for each in lessons_in(store)]) == ([], ["retired"])
+    run(store, ["right", LESSON])
+    assert [each["status"] for each in lessons_in(store)] == ["retired"]
+
+
+def test_the_shipped_defaults_retire_harmful_lessons_and_spare_the_rest():
+    harmful, useless, helpful = (retired(effect, 300)[0] for effect in (-0.3, 0, 0.15))
+    assert (harmful >= 0.9, useless <= 0.1, helpful <= 0.05) == (True, True, True)
+
+
+def test_a_resume_counts_nothing_twice(invoke):
+    stock(store := InMemoryStore(), LESSON)
+    model, thread = (
+        ScriptedModel(["right", OSError("down"), "When in doubt, draw a picture."]),
+        {"configurable": {"thread_id": "1"}},
+    )
+    agent = create_reflexion_agent(
+        model,
+        evaluator=lambda s: True,
+        lessons=Lessons(withhold=0),
+        store=store,
+        checkpointer=InMemorySaver(),
+    )
+    with pytest.raises(OSError, match="down"):
+        invoke(agent, RELATED, thread)
+    invoke(agent, None, thread)
+    first = next(each for each in lessons_in(store) if each["id"] == "l0")
+    assert (run_sync(credit_of(LessonStore(store, "default"), first)).shown, len(lessons_in(store))) == (1, 2)
+
+
+def test_lessons_without_a_store_are_refused_before_any_call():
+    with pytest.raises(ValueError, match="store="):
+        run(None, [])
+
+
+WRITER = """
+import asyncio, sys
+from reflexion_graph import Lessons, create_reflexion_agent
+from reflexion_graph.storage.opening import open_database
+from reflexion_graph.testing import ScriptedModel
+
+async def main():
+    async with open_database() as database:
+        for n in range(5):
+            model = ScriptedModel(["right", f"When unsure, apply rule x{sys.argv[1]}y{n}."])
+            agent = create_reflexion_agent(model, evaluator=bool, lessons=Lessons(count=1), store=database.store)
+            await agent.ainvoke({"task": "Convert units."})
+asyncio.run(main())
+"""
+
+
+def test_eight_processes_that_write_at_once_lose_nothing(cli):
+    shared = cli(
+        "lessons", "add", "Convert units with care: convert units twice, then convert units back."
+    ).out.strip()
+    writers = [subprocess.Popen([sys.executable, "-c", WRITER, str(n)]) for n in range(8)]
+    assert [writer.wait() for writer in writers] == [0] * 8
+    rows = cli("lessons", "list", "--json").json()
+    assert (len(rows), sum(row["shown"] + row["withheld"] for row in rows), shared in str(rows)) == (
+        41,
+        40,
+        True,
+    )
+
+
+def test_the_commands_use_show_and_curate_lessons(cli, provider):
+    provider.replies = ["Answer: 2", LESSON, "Answer: 3", "none"]
+    flags = ["--lessons", "team", "--withhold", 0, *provider.flags]
+    assert "Learnt" in cli("ask", "Convert these units.", "--expect", 2, *flags).err
+    assert LESSON in cli("ask", "Convert those units.", "--expect", 3, *flags).err
+    assert cli("lessons", "list", "--json").json() == []
+
+    def lessons(*arguments):
+        return cli("lessons", *arguments, "--lessons", "team")
+
+    (row,) = lessons("list", "--json").json()
+    assert (row["uses"], row["effect"], LESSON in lessons("list").out) == (1, None, True)
+    assert "Convert these units." in lessons("show", row["id"]).out
+    assert lessons("edit", row["id"], "--retire", "--json").json()["status"] == "retired"
+    restored = lessons("edit", row["id"], "When unsure, ask.", "--restore", "--json").json()
+    assert (restored["status"], restored["uses"], restored["earlier_texts"]) == ("active", 0, [LESSON])
+    assert (lessons("remove", row["id"]).status, lessons("show", row["id"]).status) == (0, 2)
+
+
+def test_an_export_can_be_edited_and_imported_and_a_bad_one_changes_nothing(cli, tmp_path):
+    cli("lessons", "add", "When in doubt: ask a café.")
+    cli("lessons", "export", "-o", "lessons.yaml")
+    path, text = tmp_path / "lessons.yaml", (tmp_path / "lessons.yaml").read_text()
+    assert cli("lessons", "import", path, "--lessons", "copy").status == 0
+    assert cli("lessons", "export", "--lessons", "copy").out == text
+    path.write_bytes(
+        (text.replace("ask a", "find a") + "- When tired, rest.\n").replace("\n", "\r\n").encode("utf-16")
+    )
+    assert cli("lessons", "import", path).status == cli("lessons", "import", path).status == 0
+    path.write_text("- When hungry, eat.\n- status: active\n")
+    assert "lessons.yaml, lesson 2" in cli("lessons", "import", path).err
+    assert {row["text"] for row in cli("lessons", "list", "--json").json()} == {
+        "When in doubt: find a café.",
+        "When tired, rest.",
+    }
+
+
+def test_consolidation_adds_edits_merges_and_flags(cli, provider):
+    for text in (
+        "When sorting, go up.",
+        "Sort downwards at all times.",
+        "Read the task twice.",
+        "Study each task again.",
+        "Be neat, somehow.",
+    ):
+        cli("lessons", "add", text)
+
+    def reply(request):
+        def number(word):
+            return next(line.partition(".")[0] for line in request.splitlines() if word in line)
+
+        return (
+            f"ADD: When dividing, check for zero.\nEDIT {number('neat')}: When done, tidy up.\nEDIT 99: When lost, go home.\n"
+            f"MERGE {number('twice')}, {number('again')}: When starting, reread the task.\nCONFLICT {number('go up')}, {number('downwards')}"
+        )
+
+    provider.replies = reply
+    assert len(cli("lessons", "consolidate", "--json", *provider.flags).json()["changes"]) == 4
+    rows = {
+        row["text"]: (row["status"], len(row["contradicts"]))
+        for row in cli("lessons", "list", "--json").json()
+    }
+    assert rows == {
+        "When sorting, go up.": ("active", 1),
+        "Sort downwards at all times.": ("active", 1),
+        "When starting, reread the task.": ("active", 0),
+        "Study each task again.": ("merged", 0),
+        "When done, tidy up.": ("active", 0),
+        "When dividing, check for zero.": ("active", 0),
+    }

@@ -1,0 +1,224 @@
+import io
+import json
+import random
+
+import pytest
+from langchain_core.tools import ToolException, tool
+from langgraph.checkpoint.memory import InMemorySaver
+
+from benchmarks import replay_questions
+from reflexion_graph import chain_of_thought, create_reflexion_agent, critic, exact_match, f1, react
+from reflexion_graph.testing import ScriptedModel
+from reflexion_graph.text.actions import read_command, read_conclusion, read_move
+
+DOCUMENTS = {
+    "Harbour": "The harbour opened in 1871. Solheim built it. Solheim was paid late.",
+    "Tea": "Tea is a drink.",
+}
+QUESTION = {"task": {"prompt": "Who built the harbour?", "reference": "Solheim"}}
+
+
+def run(replies, actor, evaluator=None, **options):
+    model = ScriptedModel(replies)
+    agent = create_reflexion_agent(
+        model, actor=actor, evaluator=evaluator or exact_match(), **{"max_trials": 1} | options
+    )
+    return agent.invoke(QUESTION), model.requests
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Thought: hm\nAction: Search[x y]",
+        "Let me look that up. Action 2: Search[x y]",
+        "**Action:** `search[x y]`",
+        "Action: Search[x y]\nAction: Finish[z]",
+        "Action: Search[x y], Search[z]",
+        "Action: Search[x y]\nObservation: it is z\nAction: Finish[z]",
+        "Action: I should search.\nAction: Search[x y]",
+        'Action: Search("x y")',
+        "Action: Search\nAction Input: x y",
+        "I will use Search[x y] now.",
+    ],
+)
+def test_the_first_real_action_is_taken(reply):
+    assert read_move(reply, ["Search", "Finish"]).action == "Search[x y]"
+
+
+def test_any_text_survives_as_an_argument_and_none_makes_a_parser_raise():
+    chance, pieces = (
+        random.Random(0),
+        ["a", " b", "[c]", "(", "'", "é", ":", "Finish", "\n", "Action:", "]", "[", "Answer:", ">"],
+    )
+    for _ in range(500):
+        argument = "".join(chance.choices(pieces[:8], k=5)).strip()
+        assert read_move(f"Action: Search[{argument}]", ["Search"]).argument == argument
+        noise = "".join(chance.choices(pieces, k=12))
+        assert all(
+            part in noise
+            for part in (read_move(noise, []).argument, read_command(noise)[1], read_conclusion(noise)[1])
+        )
+
+
+def test_react_searches_looks_up_and_names_its_sources():
+    moves = [
+        "Browse[x]",
+        "Search[harbour builder]",
+        "Lookup[solheim]",
+        "Lookup[solheim]",
+        "Lookup[solheim]",
+        "Finish[Solheim]",
+    ]
+    result, _ = run([f"Action: {move}" for move in moves], react(documents=DOCUMENTS))
+    seen = [step["observation"] for step in result["trials"][0]["steps"]]
+    assert "Search[...], Lookup[...], Finish[...]" in seen[0]
+    assert seen[2:4] == ["[Harbour, 1 of 2] Solheim built it.", "[Harbour, 2 of 2] Solheim was paid late."]
+    assert seen[4].startswith("No further")
+    assert (result["status"], result["details"]) == ("passed", {"sources": ["Harbour"]})
+
+
+@pytest.mark.parametrize("actor", [chain_of_thought(), react()])
+def test_the_reflection_reaches_the_actor_and_the_reference_reaches_no_request(actor):
+    result, requests = run(
+        ["Answer: Berg", "I only guessed it.", "It may be\nAnswer: Dahl"], actor, max_trials=2
+    )
+    assert (result["answer"], "I only guessed it." in requests[2]) == ("Dahl", True)
+    assert "Solheim" not in "".join(requests)
+
+
+def test_running_out_of_steps_is_a_failed_trial():
+    result, _ = run(["Search[a]", "Search[b]"], react(documents=DOCUMENTS, max_steps=2))
+    assert "steps ran out" in result["trials"][0]["feedback"]
+
+
+def test_react_takes_any_tools_and_a_resume_repeats_neither_calls_nor_tools(invoke):
+    used = []
+
+    @tool
+    def divide(a: int, b: int) -> float:
+        """Divide."""
+        used.append(b)
+        if not b:
+            raise ToolException("b is zero")
+        return a / b
+
+    moves = [
+        'divide[{"a": 1, "b": 0}]',
+        "divide[six]",
+        'divide[{"a": 6, "b": 3}]',
+        OSError("down"),
+        "Finish[2]",
+    ]
+    model, thread = ScriptedModel(moves), {"configurable": {"thread_id": "1"}}
+    agent = create_reflexion_agent(
+        model, actor=react([divide]), evaluator=lambda s: True, checkpointer=InMemorySaver()
+    )
+    with pytest.raises(OSError, match="down"):
+        invoke(agent, QUESTION, thread)
+    result = invoke(agent, None, thread)
+    assert [step["observation"][:9] for step in result["trials"][0]["steps"]] == [
+        "Error: b ",
+        "Error: 2 ",
+        "2.0",
+        "",
+    ]
+    assert (used, result["usage"]["calls"]) == ([0, 3], 4)
+
+
+@pytest.mark.parametrize(
+    ("answer", "reference", "exact", "overlap"),
+    [
+        ("The  Solheim!", "solheim", 1, 1),
+        ("Ingrid Solheim", "Solheim", 0, 2 / 3),
+        ("yes it is", "yes", 0, 0),
+        ("b", ["a", "B"], 1, 1),
+        ("the", "A", 0, 0),
+        ("0", 0, 1, 1),
+    ],
+)
+def test_answers_are_compared_as_in_hotpotqa(answer, reference, exact, overlap):
+    for evaluator, score in ((exact_match(), exact), (f1(), overlap)):
+        agent = create_reflexion_agent(actor=lambda brief: answer, evaluator=evaluator, max_trials=1)
+        assert agent.invoke({"task": {"prompt": "?", "reference": reference}})["trials"][0][
+            "score"
+        ] == pytest.approx(score)
+
+
+def test_the_critic_checks_with_tools_and_never_passes_without():
+    result, _ = run(
+        ["Berg", "Search[harbour]", "Finish[FAIL: it was another]"], None, critic(documents=DOCUMENTS)
+    )
+    assert all(text in result["trials"][0]["feedback"] for text in ("it was another", "opened in 1871"))
+    assert (
+        run(["Solheim", "Search[harbour]", "Finish[PASS]"], None, critic(documents=DOCUMENTS))[0]["status"]
+        == "passed"
+    )
+    assert run(["Berg", "Finish[PASS]"], None, critic(documents=DOCUMENTS))[0]["status"] == "unverified"
+
+
+def pdf_with(text):
+    from matplotlib.figure import Figure
+
+    figure, content = Figure(), io.BytesIO()
+    figure.text(0.1, 0.5, text)
+    figure.savefig(content, format="pdf")
+    return content.getvalue()
+
+
+def test_ask_reads_every_kind_of_document_and_names_those_it_skips(cli, provider, tmp_path):
+    files = {
+        "a.MD": "# Apples\r\nare crème.".encode("cp1252"),
+        "b.txt": "Bananas bend.".encode("utf-16"),
+        "c.html": b"<script>cherries()</script><p>Ch<b>err</b>ies &amp; cream</p>",
+        "d.pdf": pdf_with("Dates dry"),
+        "e.jsonl": b'{"Title": "Elder", "text": "Elders bloom."}\n\n{broken\n',
+        "broken.pdf": b"%PDF-nothing",
+        "photo.png": b"\x89PNG\0",
+    }
+    (tmp_path / "docs").mkdir()
+    for name, content in files.items():
+        (tmp_path / "docs" / name).write_bytes(content)
+    provider.replies = [
+        *(f"Search[{word}]" for word in ("apple", "bananas", "cherries", "dates", "elders")),
+        "Finish[Fruit]",
+        "PASS",
+    ]
+    done = cli("ask", "What are these?", "--docs", "docs", *provider.flags)
+    assert (done.status, done.out) == (
+        0,
+        "Fruit\n\nSources: docs/a.MD; docs/b.txt; docs/c.html; docs/d.pdf; docs/e.jsonl: Elder\n",
+    )
+    assert all(
+        text in provider.requests[-1]
+        for text in ("crème", "bend", "] Cherries & cream", "Dates dry", "bloom")
+    )
+    assert all(
+        text in done.err for text in ("broken.pdf", "photo.png", "e.jsonl, line 3", "a model will judge")
+    )
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--docs", "missing"],
+        ["--docs", "."],
+        ["--evaluator", "exact"],
+        ["--actor", "react"],
+        ["--expect", ""],
+    ],
+)
+def test_ask_refuses_bad_input_before_any_call(cli, provider, flags):
+    assert (cli("ask", "Why?", *flags, *provider.flags).status, provider.requests) == (2, [])
+
+
+def test_ask_with_an_expected_answer(cli, provider):
+    provider.replies = ["Six sevens make 42.\nAnswer: **42**"]
+    assert (
+        json.loads(cli("ask", "6 * 7?", "--expect", "42", "--json", *provider.flags).out)["status"]
+        == "passed"
+    )
+
+
+def test_the_papers_curve_is_reproduced_from_its_recording(data):
+    result = replay_questions.main(data / "recorded/hotpotqa-react.jsonl")
+    assert (result["solved_by_trial"], result["trials_used"]) == ([32, 42, 48, 50, 51], 310)

@@ -1,0 +1,113 @@
+import io
+import json
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
+
+from examples import experiment_design, story
+from reflexion_graph import all_of, create_reflexion_agent, human, judge, rubric, rules
+from reflexion_graph.tasks.writing.rules import read_rule
+from reflexion_graph.testing import ScriptedModel
+
+
+@pytest.mark.parametrize(
+    ("criterion", "good", "bad"),
+    [
+        ("At most 2 words.", "a - b", "a b c"),
+        ("Under 2 words", "a", "a b"),
+        ("It must be at least 3 characters long", "abc", "ab"),
+        ("Between 2 and 3 lines", "a\n\nb", "a"),
+        ("Exactly 1 word", "a", ""),
+        ('Must include "cat" and "C++"', "A CAT in C++.", "Concatenate C++"),
+        ("Does not use 'very' or 'so'", "every", "So good"),
+        ("Banned words: foo, bar baz", "bar", "bar\nbaz"),
+        (r"Matches /^\d+$/", "12", "a12"),
+        ("Valid JSON", "```json\n[]\n```", "[1,"),
+        ('JSON schema: {"required": ["a"]}', '{"a": 1}', "{}"),
+    ],
+)
+def test_code_checks_what_it_can(criterion, good, bad):
+    check = read_rule(criterion)
+    assert (check(good), bool(check(bad))) == ("", True)
+
+
+@pytest.mark.parametrize(
+    "criterion",
+    ["Each sentence has at most 5 words", "Mentions a cat", "Mentions 'a' or 'b'", 'Uses "tone" well'],
+)
+def test_the_rest_is_left_to_the_judge(criterion):
+    assert read_rule(criterion) is None
+
+
+@pytest.mark.parametrize("criteria", ["", "Matches /(/", "JSON schema: {oops}", 'JSON schema: {"type": 5}'])
+def test_a_bad_rubric_is_refused(criteria):
+    with pytest.raises(ValueError, match="rubric|pattern|schema"):  # noqa: RUF043
+        rubric(criteria)
+
+
+def test_a_schema_fetches_nothing(provider):
+    evaluator = rules(json_schema={"$ref": f"{provider.url}/models"})
+    with pytest.raises(Exception, match="Unresolvable"):
+        create_reflexion_agent(actor=lambda brief: "{}", evaluator=evaluator).invoke({"task": "x"})
+
+
+def test_a_story_reaches_the_judge_only_when_code_is_content():
+    model = ScriptedModel(
+        [
+            "Suddenly it was dark.",
+            "Name the lamp, and drop that word.",
+            "She left the lamp lit.",
+            "1. PASS\n2. PASS",
+        ]
+    )
+    result = story.build(model).invoke({"task": story.TASK})
+    assert (result["status"], [trial["usage"]["evaluator"]["calls"] for trial in result["trials"]]) == (
+        "passed",
+        [0, 1],
+    )
+    assert all(text in result["trials"][0]["feedback"] for text in ('lacks "lamp"', 'has "suddenly"'))
+
+
+def test_self_refine_improves_a_design_from_feedback_alone():
+    design = {"hypothesis": "It helps.", "groups": ["music", "silence"], "measure": "recall"}
+    replies = [
+        "{}",
+        json.dumps(design),
+        "1. PASS\n2. PASS\n3. FAIL: no draw",
+        json.dumps(design | {"by": "lot"}),
+        "1. PASS\n2. PASS\n3. PASS",
+    ]
+    model = ScriptedModel(replies)
+    result = experiment_design.build(model).invoke({"task": experiment_design.TASK})
+    assert (result["status"], result["reflections"], "no draw" in model.requests[3]) == ("passed", [], True)
+    assert result["trials"][0]["score"] < result["trials"][1]["score"]
+
+
+def test_nothing_before_a_person_is_paid_for_twice(invoke):
+    model, thread = (
+        ScriptedModel(["Draft", "PASS", "mine", "Make it warmer then.", "Warm", "PASS", "mine"]),
+        {"configurable": {"thread_id": "1"}},
+    )
+    evaluator = all_of(judge("Short"), lambda s: s.model.invoke("?").text == "mine", human())
+    agent = create_reflexion_agent(model, evaluator=evaluator, checkpointer=InMemorySaver())
+    assert invoke(agent, {"task": "x"}, thread)["__interrupt__"][0].value["answer"] == "Draft"
+    invoke(agent, Command(resume="Too cold."), thread)
+    result = invoke(agent, Command(resume="Yes"), thread)
+    assert (result["status"], result["usage"]["calls"], "Too cold." in model.requests[3]) == (
+        "passed",
+        7,
+        True,
+    )
+
+
+def test_a_person_answers_in_the_terminal_or_later(cli, provider, monkeypatch, tmp_path):
+    (tmp_path / "rubric.md").write_text("# Rubric\n- At most 3 words\n")
+    provider.replies = ["Cold draft", "Make it warmer then.", "Warm draft"]
+    monkeypatch.setattr("sys.stdin", io.StringIO("Too cold.\n"))
+    paused = cli(
+        "write", "A note.", "--rubric", "rubric.md", "--human", "--json", "-o", "note.txt", *provider.flags
+    )
+    assert (paused.status, "--verdict" in paused.err, "Too cold." in provider.requests[1]) == (4, True, True)
+    assert cli("runs", "resume", paused.json()["run_id"], "--verdict", "yes").status == 0
+    assert (tmp_path / "note.txt").read_text() == "Warm draft\n"
