@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 Replacements: TypeAlias = Mapping[str, str | os.PathLike[str]] | str | os.PathLike[str]
 
 # Read at import, because a server forbids blocking calls in async nodes.
-DEFAULTS = {path.stem: read_text(path).strip() for path in sorted(Path(__file__).parent.glob("*/*.md"))}
+DEFAULTS = {
+    path.stem: path.read_text("utf-8").strip() for path in sorted(Path(__file__).parent.glob("*/*.md"))
+}
 
 _FIELD = re.compile(r"\{([a-z_]+)\}")
 

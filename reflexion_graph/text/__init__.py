@@ -10,13 +10,6 @@ from uuid import uuid4
 
 MAX_CHARACTERS = 1_000_000
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
 _SURROGATES = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SECRET_NAME = re.compile(r"KEYS?(?:_|$)|TOKEN(?:_|$)|SECRET|PASSW|CREDENTIAL|^REFLEXION_DATABASE$", re.I)
@@ -31,33 +24,15 @@ def clip(text: str, limit: int) -> str:
 
 
 def storable(text: str) -> str:
-    """Replace half characters, which no checkpointer or terminal can encode."""
+    """Replace lone Unicode surrogates, which no checkpointer or terminal can encode."""
     return text if text.isascii() else _SURROGATES.sub("\ufffd", text)
 
 
 def encoding_of(content: bytes) -> str | None:
     """The encoding that an editor or a spreadsheet saved this in, or `None` if it is not text."""
-    for mark, encoding in _MARKS.items():
-        if content.startswith(mark):
-            return encoding
-    head = content[:4096]
-    if b"\0" in head:
-        # UTF-16 without a mark has a zero in every other byte of its ASCII characters.
-        odd, even = head[1::2].count(0), head[::2].count(0)
-        if max(odd, even) > len(head) / 4 > 10 * min(odd, even):
-            return "utf-16-le" if odd > even else "utf-16-be"
-        return None
-    try:
-        content.decode()
-    except UnicodeDecodeError:
-        # Western text has an accent here and there; other scripts have long runs of high bytes.
-        if not re.search(rb"[\x80-\xff]{4}|[\x81\x8d\x8f\x90\x9d]", content):
-            return "cp1252"
-        from charset_normalizer import from_bytes
+    import chardet
 
-        guess = from_bytes(content).best()
-        return guess.encoding if guess else None
-    return "utf-8"
+    return chardet.detect(content, max_bytes=max(len(content), 1))["encoding"]
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
