@@ -12,7 +12,7 @@ from reflexion_graph.cli.options import (
     text_or_file,
     writable,
 )
-from reflexion_graph.text import read_text
+from reflexion_graph.text import clip, read_text
 
 _FLAGS = ("language", "timeout", "examples", "self_tests", "trace", "explain", "unconfined")
 
@@ -27,6 +27,7 @@ def add_parser(commands: Commands) -> None:
         metavar="FILE",
         help="asserts or a pytest file (default: the model writes its own)",
     )
+    add("--hide-tests", action="store_true", help="do not show the model the tests, only their failures")
     add("-o", "--output", type=Path, metavar="FILE", help="also write the best attempt here")
     add("--language", default="python", metavar="NAME", help="python (the default) or rust")
     add(
@@ -51,22 +52,30 @@ async def run(arguments: Namespace) -> int:
     from reflexion_graph.cli.running import start
     from reflexion_graph.tasks.code.languages import language_named
 
-    language, data = language_named(arguments.language), {}
+    if arguments.hide_tests and not arguments.tests:
+        raise ValueError("--hide-tests needs tests to hide. Name them with --tests FILE.")
+    language, tests = language_named(arguments.language), None
     prompt = text_or_file(arguments.spec)
     if arguments.tests:
-        data["tests"] = read_text(arguments.tests)
+        tests = read_text(arguments.tests)
         try:
-            language.check(data["tests"])
+            language.check(tests)
         except ValueError as error:
             raise ValueError(f"{arguments.tests}: {error}") from None
     output = writable(arguments.output, arguments.spec, arguments.tests)
-    return await start(
-        arguments, {"prompt": prompt, "data": data}, output=output, **picked(arguments, *_FLAGS)
-    )
+    # Every role can read the task, so hidden tests are stored with the evaluator's options.
+    hidden = tests if arguments.hide_tests else None
+    task = {"prompt": prompt, "data": {"tests": tests} if tests and not hidden else {}}
+    return await start(arguments, task, output=output, hidden_tests=hidden, **picked(arguments, *_FLAGS))
 
 
 def parts(options: dict[str, Any]) -> dict[str, Any]:
     from reflexion_graph import code_tests, write_code
+    from reflexion_graph.cli.display import progress, show_section
 
-    evaluator = code_tests(**{name: options[name] for name in _FLAGS})
+    hidden = options.get("hidden_tests")
+    evaluator = code_tests(hidden, **{name: options[name] for name in _FLAGS})
+    if hidden:
+        title = "Hidden tests: the model is not shown these, only the ones that fail"
+        show_section(progress, title, clip(hidden.strip(), 1_500))
     return {"actor": write_code(options["language"]), "evaluator": evaluator}

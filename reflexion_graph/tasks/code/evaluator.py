@@ -81,8 +81,7 @@ class Verifier:
         passed, count = sum(result.passed for result in report.results), len(report.results)
         score = passed / (count + bool(report.problem and passed == count) or 1)
         feedback = paragraphs(report.problem, _failures(submission, "tests_failed", report.results))
-        basis = f"{passed} of your {count} tests" if count else "your tests, which did not run"
-        return Evaluation(report.passed, score, _with_output(submission, feedback, report), basis)
+        return Evaluation(report.passed, score, _with_output(submission, feedback, report), _basis(report))
 
     async def by_weaker_evidence(self, submission: Submission) -> Evaluation:
         notes = submission.notes or {"tests": None, "behaviours": {}}
@@ -103,17 +102,12 @@ class Verifier:
             _failures(submission, "examples_failed", given),
             _failures(submission, "self_tests_failed", doubtful),
         )
-        kinds = {"examples in the task": given, "self-written tests, which may be wrong": doubtful}
-        basis = [
-            f"{sum(result.passed for result in results)} of {count} {kind}"
-            for kind, results in kinds.items()
-            if (count := sum(result.usable for result in results))
-        ]
+        basis = [_tally(given, "example"), _tally(doubtful, "self-written test")]
         return Evaluation(
             report.passed,
             1.0 if report.passed else score,
             _with_output(submission, feedback, report),
-            " and ".join(basis) or "the code does not load",
+            " and ".join(filter(None, basis)) or "the code does not load",
             rescored,
             {"tests": own, "behaviours": behaviours},
             by_model=any(result.usable for result in doubtful),
@@ -147,6 +141,23 @@ class Verifier:
                     by_model=True,
                 )
         return Evaluation(None, basis="no tests, no examples and no usable self-written test", notes=notes)
+
+
+def _basis(report: Report) -> str:
+    if not any(result.passed or result.message for result in report.results):
+        return "the tests could not run"
+    if report.problem and all(result.passed for result in report.results):
+        return "the tests did not finish"
+    return _tally(report.results, "test")
+
+
+def _tally(results: Sequence[Result], noun: str) -> str:
+    """For example, "1 of 4 tests failed" or "all 4 tests passed"."""
+    verdicts = [result.passed for result in results if result.usable]
+    count, failed = len(verdicts), verdicts.count(False)
+    if count <= 1:
+        return f"1 {noun} {'failed' if failed else 'passed'}" if count else ""
+    return f"{failed} of {count} {noun}s failed" if failed else f"all {count} {noun}s passed"
 
 
 def _failures(submission: Submission, prompt: str, results: Sequence[Result]) -> str:

@@ -55,7 +55,7 @@ def test_feedback_names_each_failing_test_and_the_score_counts_them():
         [WRONG],
         ["assert add(1, 0) == 1", "assert add(1, 1) == 2", "assert add(1, 'a')", "assert add(2, 1) > 2"],
     )
-    assert (result["score"], result["basis"]) == (0.25, "1 of your 4 tests")
+    assert (result["score"], result["basis"]) == (0.25, "3 of 4 tests failed")
     assert result["feedback"] == (
         "These tests failed:\nassert add(1, 1) == 2\n  expected 2, got 0\n"
         "assert add(1, 'a')\n  raised TypeError: unsupported operand type(s) for -: 'int' and 'str', at line 2: total = a - b\n"
@@ -69,7 +69,7 @@ def test_unittest_cases_and_pytest_raises_run():
         "def test_text():\n    with pytest.raises(TypeError):\n        add(1, 'a')"
     )
     result = solve([WRONG], tests)
-    assert (result["basis"], "-1 != 3" in result["feedback"]) == ("1 of your 2 tests", True)
+    assert (result["basis"], "-1 != 3" in result["feedback"]) == ("1 of 2 tests failed", True)
 
 
 @pytest.mark.parametrize(
@@ -138,10 +138,7 @@ def test_self_written_tests_are_filtered_and_written_once_without_seeing_the_cod
     reply = "\n".join(f"assert {test}" for test in written)
     result = solve([WRONG, reply, RIGHT], task="Write add. add(1, 2) == 3", max_trials=2)
     assert result["status"] == "passed"
-    assert (
-        result["trials"][1]["basis"]
-        == "1 of 1 examples in the task and 1 of 1 self-written tests, which may be wrong"
-    )
+    assert result["trials"][1]["basis"] == "1 example passed and 1 self-written test passed"
     assert "a - b" not in result["requests"][1]
     assert "The test may be the one that is wrong" in result["requests"][2]
 
@@ -192,7 +189,7 @@ def test_a_language_is_one_value():
         return Report([Result(word, word in code, "is missing") for word in tests.split()])
 
     words = Language(name="words", extract=lambda reply, specification: reply, run=run)
-    assert solve(["one three"], "one two", language=words)["basis"] == "1 of your 2 tests"
+    assert solve(["one three"], "one two", language=words)["basis"] == "1 of 2 tests failed"
 
 
 def test_all_canonical_humaneval_solutions_pass_in_the_sandbox(data):
@@ -223,7 +220,7 @@ def test_rust_assertions_are_feedback(tests):
     result = solve(
         [f"```rust\n{RUST_WRONG}\nfn main() {{}}\n```", RUST_RIGHT], tests, language="rust", max_trials=2
     )
-    assert (result["basis"], result["status"]) == ("1 of your 2 tests", "passed")
+    assert (result["basis"], result["status"]) == ("1 of 2 tests failed", "passed")
     assert "expected 3, got -1" in result["feedback"]
 
 
@@ -250,7 +247,10 @@ def test_rust_examples_count_and_a_self_written_test_that_does_not_compile_is_dr
     tests = 'assert_eq!(add(1, 2), 4);\nassert_eq!(add("a", 1), 2);\nassert_eq!(add(2, 2), 4);'
     result = solve(["    a + b\n}", tests], task=task, language="rust")
     assert RUST.examples(task) == ["assert_eq!(add(1, 2), 3);"]
-    assert (result["status"], result["basis"][:38]) == ("passed", "1 of 1 examples in the task and 1 of 1")
+    assert (result["status"], result["basis"]) == (
+        "passed",
+        "1 example passed and 1 self-written test passed",
+    )
 
 
 def test_a_missing_toolchain_is_a_fault_that_says_how_to_install_it(monkeypatch):
