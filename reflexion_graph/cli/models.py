@@ -11,7 +11,6 @@ from urllib.parse import urlsplit
 from langchain_core.language_models import BaseChatModel
 
 from reflexion_graph.cli.display import note
-from reflexion_graph.cli.options import MODEL_FLAGS, picked
 from reflexion_graph.models import is_local, load_model, served_model
 from reflexion_graph.models.local import LocalModel
 
@@ -30,31 +29,48 @@ def model_name(model: str | None, base_url: str | None) -> str:
     return model or (name if name and not is_local(name) else served_model(base_url))
 
 
-def load_models(options: Mapping[str, Any]) -> dict[str, BaseChatModel]:
-    """The factory's `model` and `reflector_model`. Nothing is downloaded or called yet."""
-    return {
-        role: load_model(options[role], options["base_url"], options["temperature"], options["max_tokens"])
-        for role in ("model", "reflector_model")
-        if options[role]
+def _load(name: str, options: Mapping[str, Any]) -> BaseChatModel:
+    # Runs that were stored before `--seed` existed have no such option.
+    seed = {} if options.get("seed") is None else {"seed": options["seed"]}
+    return load_model(name, options["base_url"], options["temperature"], options["max_tokens"], **seed)
+
+
+def load_models(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The factory's `model`, `reflector_model` and `escalate_to`. Nothing is downloaded or called yet."""
+    models: dict[str, Any] = {
+        role: _load(options[role], options) for role in ("model", "reflector_model") if options.get(role)
     }
+    if names := options.get("escalate_to"):
+        models["escalate_to"] = [_load(name, options) for name in names]
+    return models
 
 
-def flagged_models(arguments: Namespace) -> dict[str, BaseChatModel]:
-    name = model_name(arguments.model, arguments.base_url)
-    return load_models(picked(arguments, *MODEL_FLAGS) | {"model": name})
+def judge_model(options: Mapping[str, Any]) -> BaseChatModel | None:
+    """The model that `--judge-model` names, if any."""
+    name = options.get("judge_model")
+    return _load(name, options) if name else None
 
 
-def warm_up(models: Mapping[str, BaseChatModel]) -> None:
-    """Download and load embedded models in view of the user, outside the run's time budget."""
-    for model in models.values():
-        if isinstance(model, LocalModel):
-            # Loading holds the interpreter, so Python would see a Ctrl-C only afterwards.
-            handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
-            try:
-                note(f"Fetching {model.model}, unless it is here already")
-                folder = model.download()
-                note("Loading it into memory, which can take a minute")
-                sys.stderr.flush()
-                model.load(folder)
-            finally:
-                signal.signal(signal.SIGINT, handler)
+def flagged_models(arguments: Namespace) -> dict[str, Any]:
+    """The result of `load_models` for a command that stores no run."""
+    return load_models(vars(arguments) | {"model": model_name(arguments.model, arguments.base_url)})
+
+
+def warm_up(models: Mapping[str, Any]) -> None:
+    """Download and load embedded models in view of the user, outside the run's time budget.
+
+    Args:
+        models: The result of `load_models`, plus any other model that the run calls, such as the judge's.
+    """
+    listed = [each for value in models.values() for each in (value if isinstance(value, list) else [value])]
+    for model in {each.model: each for each in listed if isinstance(each, LocalModel)}.values():
+        # Loading holds the interpreter, so Python would see a Ctrl-C only afterwards.
+        handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
+        try:
+            note(f"Fetching {model.model}, unless it is here already")
+            folder = model.download()
+            note("Loading it into memory, which can take a minute")
+            sys.stderr.flush()
+            model.load(folder)
+        finally:
+            signal.signal(signal.SIGINT, handler)
