@@ -2,22 +2,32 @@
 
 import re
 from collections.abc import Iterable
-
-import bm25s
-from bm25s.stopwords import STOPWORDS_EN
+from functools import cache
 
 # Scripts that put no spaces between words count a word a character.
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff]|[^\W_\u0e00-\u0eff\u3040-\u9fff]+")
-_COMMON = frozenset(STOPWORDS_EN) | {"i", "you", "what", "which", "who", "when", "how", "do", "does", "did"}
+
+
+@cache
+def _stopwords() -> frozenset[str]:
+    from bm25s.stopwords import STOPWORDS_EN  # Slow to import: it loads numpy and scipy.
+
+    return frozenset(STOPWORDS_EN) | {"i", "you", "what", "which", "who", "when", "how", "do", "does", "did"}
 
 
 def terms(text: str) -> list[str]:
-    words = (word for word in _WORD.findall(text.casefold()) if word not in _COMMON)
+    """The words that count in a search: lower case, without stopwords or a plural's "s"."""
+    stopwords = _stopwords()
+    words = (word for word in _WORD.findall(text.casefold()) if word not in stopwords)
     return [word.removesuffix("s") if len(word) > 3 else word for word in words]
 
 
 class Ranking:
+    """A BM25 index of some texts."""
+
     def __init__(self, texts: Iterable[str]) -> None:
+        import bm25s
+
         corpus = [terms(text) for text in texts]
         self._index = bm25s.BM25() if any(corpus) else None
         if self._index:
