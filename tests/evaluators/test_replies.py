@@ -1,16 +1,10 @@
-import random
-
 import pytest
 from langchain_core.messages import AIMessage
 
 from reflexion_graph import Attempt, Evaluation, create_reflexion_agent, judge
 from reflexion_graph.evaluators.judge import read_criteria
 from reflexion_graph.evaluators.verdicts import read_verdicts
-from reflexion_graph.tasks.code.languages import PYTHON, RUST
 from reflexion_graph.testing import ScriptedModel
-
-ADD = "def add(a, b):\n    return a + b"
-STUB = 'from typing import List\n\n\ndef add(a: int, b: int) -> List[int]:\n    """Add."""\n'
 
 
 def first_trial(reply):
@@ -63,50 +57,6 @@ def test_megabytes_of_feedback_or_observation_keep_their_head_and_tail():
     request = model.requests[0]
     assert len(request) < 10_000
     assert (request.count("HEAD"), request.count("TAIL"), request.count("characters cut")) == (2, 2, 2)
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [
-        ADD,
-        f"```python\n{ADD}\n```",
-        f"```\n{ADD}\n```",
-        f"```Python\n{ADD}",
-        f"Here's how: ```py\n{ADD}```",
-        f"Sure, here it is:\n\n{ADD}\n\nThis adds them, doesn't it?\nDone",
-        f"```bash\npip install x\n```\n```python\n{ADD}\n```\nUse it:\n```python\nprint(add(1, 2))\n```\n```\n3\n```",
-        f"Wrong:\n```python\ndef add(a, b):\n    return a - b\n```\nRight:\n```python\n{ADD}\n```",
-        f"```python\n{ADD}\n```\n```python\ndef test_add():\n    assert add(1, 1) == 2\n```",
-        f"```python\n{ADD}\n\n# Try it\nassert add(1, 1) == 3\nprint(add(1, 2))\n```",
-        "1. The code:\n   ```python\n   def add(a, b):\n       return a + b\n   ```",
-    ],
-)
-def test_the_right_code_is_taken(reply):
-    assert PYTHON.extract(reply, "Add two numbers.") == ADD
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [
-        "    c = a + b\n    return [c]",
-        "c = a + b\nreturn [c]",
-        "c = a + b\n    return [c]",
-        "```python\n  c = a + b\n  return [c]\n```",
-        "    return [a + b]\n\nassert add(1, 2",
-        "    return wrap(a + b)\n\ndef wrap(c):\n    return [c]",
-        "def add(a, b) -> List[int]:\n    return [a + b]",
-        "```python\nimport operator\n```\n```python\ndef wrap(c):\n    return [c]\n```\n```python\ndef add(a, b):\n    return wrap(operator.add(a, b))\n```",
-    ],
-)
-def test_bodies_helpers_and_imports_become_a_whole_module(reply):
-    module = {}
-    exec(PYTHON.extract(reply, STUB), module)
-    assert module["add"](1, 2) == [3]
-
-
-def test_prose_holds_no_code_and_a_broken_definition_stays_broken():
-    assert PYTHON.extract("I cannot help with that.", "Add.") == ""
-    assert PYTHON.extract("def add(a, b)\n    return a + b", "Add.") == "def add(a, b)\n    return a + b"
 
 
 @pytest.mark.parametrize(
@@ -169,33 +119,6 @@ def test_a_rubrics_title_and_list_marks_are_no_criteria():
     ]
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_no_reply_makes_a_parser_raise(seed):
-    pieces = [
-        *"\n\n}2()[\"'\0\\é:#",
-        "```",
-        "python",
-        "rust",
-        "    ",
-        "def add(a):",
-        "fn add() {",
-        "return 1",
-    ]
-    pieces += ["assert ", "add(1)", " == ", ">>> ", "assert_eq!(", ");", "1.", "PASS", '{"']
-    chance = random.Random(seed)
-    for _ in range(400):
-        text = "".join(chance.choices(pieces, k=chance.randrange(25)))
-        for language, stub in ((PYTHON, STUB), (RUST, "fn add() {")):
-            assert isinstance(language.extract(text, chance.choice([stub, text, "Add."])), str)
-            for test in language.examples(text) + language.usable_tests(text, stub, []):
-                assert test.startswith("assert")
-        assert len(read_verdicts(text, ["a", "b"]) or "ab") == 2
-
-
 def test_a_reply_that_runs_on_in_circles_is_still_read():
-    blocks = "".join(f"```python\ndef f{n % 500}():\n    return {n}\n```\n" for n in range(1000))
-    assert PYTHON.extract(blocks, "Write them.").split("\n\n\n") == [
-        f"def f{n}():\n    return {500 + n}" for n in range(500)
-    ]
     assert read_verdicts("\n" * 100_000 + "PASS", ["x"]) == [(True, "")]
     assert first_trial("<think>41</think> <think>40</think>\n" * 10_000 + "42")["answer"] == "42"

@@ -1,16 +1,9 @@
 """What the code actor and the code evaluator need to know of a programming language."""
 
-import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from reflexion_graph.sandbox import Outcome
-
-_FENCE = re.compile(
-    r"(?:^(?P<indent>[ \t]*)|(?<=[:.] ))(?P<fence>`{3,}+|~{3,}+)[ \t]*+(?P<tag>[\w+#-]*+)[^\n`]*\n"
-    r"(?P<code>.*?)(?:(?P=fence)[`~]{0,20}[ \t]*$|^[ \t]*(?P=fence)|\Z)",
-    re.DOTALL | re.MULTILINE,
-)
 
 
 @dataclass(frozen=True)
@@ -67,17 +60,8 @@ class Language:
 
     def source_of(self, answer: str, specification: str) -> str:
         """The answer as it is, unless it is a model's whole reply, as from an actor that extracts nothing."""
-        is_reply = answer.startswith("```") or ("\n```" in answer and not self.signatures(answer))
+        is_reply = answer.startswith("```") or ("```" in answer and not self.signatures(answer))
         return self.extract(answer, specification) if is_reply else answer
-
-
-def fenced(reply: str, tags: Collection[str]) -> list[str]:
-    """The code in each fence that has one of these language tags, or none."""
-    return [
-        re.sub(rf"(?m)^{match['indent'] or ''}", "", match["code"]).rstrip()
-        for match in _FENCE.finditer(reply)
-        if not match["tag"] or match["tag"].lower() in tags
-    ]
 
 
 def why_unfinished(outcome: Outcome, options: RunOptions) -> str:

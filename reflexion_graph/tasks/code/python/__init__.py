@@ -1,8 +1,9 @@
 """Python."""
 
 from reflexion_graph.tasks.code.language import Language
-from reflexion_graph.tasks.code.python.examples import examples, usable_tests
+from reflexion_graph.tasks.code.python.examples import examples
 from reflexion_graph.tasks.code.python.runner import check, run
+from reflexion_graph.tasks.code.python.self_tests import usable_tests
 from reflexion_graph.tasks.code.python.source import extract, signatures
 
 PYTHON = Language(

@@ -1,13 +1,12 @@
-"""Tests that the user did not write as tests: the specification's examples, and a model's own."""
+"""Read the examples in a specification as tests."""
 
 import ast
 import builtins
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from reflexion_graph.tasks.code.language import fenced
-from reflexion_graph.tasks.code.python.source import TAGS, defined_names, literal, parse, stub_in
+from reflexion_graph.tasks.code.python.source import literal, parse, stub_in
 
 MAX_EXAMPLES = 100
 
@@ -36,42 +35,6 @@ def examples(specification: str) -> list[str]:
     if functions:
         pairs += _inputs_and_outputs(specification, list(functions.values())[-1])
     return list(dict.fromkeys(_as_test(call, value) for call, value in pairs))[:MAX_EXAMPLES]
-
-
-def usable_tests(reply: str, code: str, known: Sequence[str]) -> list[str]:
-    names = set(defined_names(code))
-    settled = {_call_under_test(test, names) for test in known}
-    tests = []
-    for node in _asserts(reply):
-        used = {each.id for each in ast.walk(node.test) if isinstance(each, ast.Name)}
-        bound = {
-            each.id
-            for each in ast.walk(node.test)
-            if isinstance(getattr(each, "ctx", 0), ast.Store) and isinstance(each, ast.Name)
-        }
-        if used - names - bound - set(vars(builtins)) or isinstance(node.test, ast.Tuple):
-            continue
-        test = f"assert {ast.unparse(node.test)}"
-        # Where an example has the same call, the test either contradicts it or adds nothing.
-        if (call := _call_under_test(test, names)) and call not in settled:
-            tests.append(test)
-    return list(dict.fromkeys(tests))
-
-
-def _asserts(reply: str) -> Iterator[ast.Assert]:
-    lines = "\n".join(fenced(reply, TAGS) or [reply]).split("\n")
-    for at, line in enumerate(lines):
-        if start := re.match(r"\s*+(?:[-*]|\d+[.)])?\s*`?(?=assert\b)", line):
-            for length in range(1, 8):
-                text = "\n".join([line[start.end() :], *lines[at + 1 : at + length]]).rstrip("`")
-                if (tree := parse(text)) and isinstance(tree.body[0], ast.Assert):
-                    yield tree.body[0]
-                    break
-
-
-def _call_under_test(test: str, names: set[str]) -> str | None:
-    calls = [node for node in ast.walk(parse(test) or ast.Pass()) if isinstance(node, ast.Call)]
-    return next((ast.unparse(call) for call in calls if getattr(call.func, "id", "") in names), None)
 
 
 def _as_test(call: str, value: str) -> str:

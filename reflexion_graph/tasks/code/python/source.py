@@ -10,7 +10,8 @@ from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any, cast
 
-from reflexion_graph.tasks.code.language import fenced
+from reflexion_graph.tasks.code.choice import Candidate, has_omissions, solution_among
+from reflexion_graph.text.markdown import Block, code_blocks
 
 TAGS = ("python", "py", "python3")
 
@@ -20,6 +21,8 @@ _OPENS_CODE = re.compile(r"^(?:def |async def |class |import \w|from [\w.]+ impo
 _SIGNATURE = re.compile(
     r"\bdef \w+\([^\n]{0,1000}?\)(?: *-> *[\w\[\], .|]{1,200}?)?(?=:|`|\.?\s*$)", re.MULTILINE
 )
+_DEFINED = re.compile(r"^(?:async def|def|class) (\w+)", re.MULTILINE)
+_DOCSTRING = re.compile(r"(\"{3}|'{3}).*?\1", re.DOTALL)
 _MAX_REPAIRS = 50
 
 _parsing = threading.Lock()  # Python 3.11's parser can fail when two threads build trees at once.
@@ -45,19 +48,61 @@ def literal(source: str) -> Any:
     return ast.literal_eval(cast(ast.Expr, parse_or_raise(source).body[0]).value)
 
 
+def blocks_in(text: str) -> list[Block]:
+    """The Python blocks of a text. One that is a module as it stands has none, whatever its strings hold."""
+    if ("```" not in text and "~~~" not in text) or _parses(text):
+        return []
+    return code_blocks(text, TAGS, _parses)
+
+
+def _parses(code: str) -> bool:
+    # Inside a block, so that an indented body parses even if a string in it has lines that are not.
+    return parse(f"if True:\n{code}" if code.lstrip("\n")[:1].isspace() else code) is not None
+
+
 def extract(reply: str, specification: str) -> str:
-    blocks = fenced(reply, TAGS) or ([] if reply.lstrip().startswith("```") else [reply])
+    """The solution in a reply, as a whole module. Empty if the reply holds no code."""
+    fenced = blocks_in(reply)
+    blocks = fenced or ([] if reply.lstrip().startswith("```") else [Block("", reply, "")])
     stub = stub_in(specification)
-    if stub and not any(re.search(rf"\bdef {_last_name(stub)}\b", block) for block in blocks):
-        for block in blocks:
-            if module := _completed(stub, block):
-                return module
-    in_fence = blocks != [reply]
-    modules = [_tidy(textwrap.dedent(block)) for block in blocks if in_fence or _is_code(block)]
+    wanted = _last_name(stub) if stub else ""
+    candidates, has_body = [], False
+    for block in blocks:
+        defines_it = re.search(rf"\bdef {re.escape(wanted)}\b", block.code)
+        if stub and not (candidates or defines_it) and (module := _completed(stub, block.code)):
+            candidates.append(_candidate(module, block.lead))
+            has_body = True
+        elif fenced or _is_code(block.code):
+            candidates.append(_candidate(_tidy(textwrap.dedent(block.code)), block.lead))
+    chosen = solution_among(candidates, wanted)
+    solutions = [each.code for each in chosen if wanted in each.names]
+    if has_body and len(solutions) == 1:
+        return solutions[0]
+    if (
+        stub
+        and not solutions
+        and (body := next(filter(None, (_completed(stub, b.code) for b in blocks)), ""))
+    ):
+        return body
+    if solutions and not any(map(parse, solutions)):
+        return solutions[-1]  # So that the feedback is its syntax error.
+    modules = [each.code for each in chosen[has_body:]]
     useful = [module for module in modules if _provides(module)]
     if not any(_OPENS_CODE.search(module) for module in useful):
         return next((module for module in modules if _OPENS_CODE.search(module)), "".join(modules[:1]))
     return _with_preamble(stub, "\n\n\n".join(_without_corrected(useful)))
+
+
+def _candidate(module: str, lead: str) -> Candidate:
+    tree = parse(module)
+    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)] if tree else []
+    is_stub = any(all(_is_opening(step) or _is_filler(step) for step in each.body) for each in functions)
+    is_whole = tree is not None and not is_stub and not has_omissions(_DOCSTRING.sub("", module))
+    return Candidate(module, lead, frozenset(_DEFINED.findall(module)), is_whole)
+
+
+def _is_filler(node: ast.stmt) -> bool:
+    return ast.unparse(node).partition("(")[0] in ("pass", "...", "raise NotImplementedError")
 
 
 def _without_corrected(modules: list[str]) -> list[str]:
@@ -91,7 +136,7 @@ def defined_names(code: str) -> list[str]:
 
 def stub_in(specification: str) -> str:
     """The code that the specification asks to complete, up to its last function's docstring."""
-    for text in (specification, *fenced(specification, TAGS)):
+    for text in (specification, *(block.code for block in blocks_in(specification))):
         for stub in (text.rstrip(), f"{text.rstrip()}\n    pass"):
             if (tree := parse(stub)) and tree.body and isinstance(last := tree.body[-1], ast.FunctionDef):
                 opening = list(takewhile(_is_opening, last.body))

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 
-from reflexion_graph.tasks.code.language import fenced
+from reflexion_graph.tasks.code.choice import Candidate, has_omissions, solution_among
+from reflexion_graph.text.markdown import Block, code_blocks
 
 TAGS = ("rust", "rs")
+MAX_STATEMENTS, MAX_SET_UP = 500, 50
 ASSERT = re.compile(r"\b(?:debug_)?assert(?:_eq|_ne)?!")
 MAIN = re.compile(r"\s*(?:pub )?fn main\s*\(")
 
@@ -14,7 +17,12 @@ _NOT_CODE = re.compile(
     re.DOTALL,
 )
 _ITEM = re.compile(r"^(?:#!?\[|///|(?:pub )?(?:use|fn|struct|enum|impl|trait|const|static|type|mod)\b)", re.M)
-_FUNCTION = re.compile(r"\bfn (\w+)[^{;]*")
+_FUNCTION = re.compile(r"\bfn (\w+)(?:[^{;]|;(?= *\w+\]))*")
+_DEFINED = re.compile(r"^(?:pub )?(?:fn|struct|enum|trait) (?!main\b)(\w+)", re.MULTILINE)
+_STATEMENT = re.compile(
+    rf"((?:^[ \t]*+|(?<=[;{{] ))(?:let (?:mut )?(?P<variable>\w+)|\w++\.\w++\()|{ASSERT.pattern})",
+    re.MULTILINE,
+)
 _EXAMPLE = re.compile(
     r"^[ \t/]*(?:>>> *(\w+\(.*\))[ \t]*\n[ \t/]*|(\w+\(.*?\)) *(?:==|=>|->) *)(?!>>>)(\S.*?);?[ \t]*$", re.M
 )
@@ -37,10 +45,27 @@ def pieces(source: str) -> list[str]:
     return [*found, source[start:]] if code[start:].strip() else found
 
 
+def _blocks(text: str) -> list[Block]:
+    """The Rust blocks of a text. One that is code as it stands has none, whatever its strings hold."""
+    return [] if _ITEM.match(text) and _is_balanced(text) else code_blocks(text, TAGS, _is_balanced)
+
+
+def _is_balanced(source: str) -> bool:
+    code = masked(source)
+    closed = all(code.count(left) == code.count(right) for left, right in ("()", "[]", "{}"))
+    return closed and '"' not in code and "`" not in code
+
+
+def _candidate(block: Block) -> Candidate:
+    is_whole = _is_balanced(block.code) and not has_omissions(block.code)
+    return Candidate(block.code, block.lead, frozenset(_DEFINED.findall(masked(block.code))), is_whole)
+
+
 def extract(reply: str, specification: str) -> str:
-    blocks = fenced(reply, TAGS)
+    """The solution in a reply, without its `main` and its tests. Empty if the reply holds no code."""
     stub = specification.rstrip() if masked(specification).rstrip().endswith("{") else ""
     name = "".join(_FUNCTION.findall(masked(stub))[-1:])
+    blocks = [each.code for each in solution_among([_candidate(block) for block in _blocks(reply)], name)]
     if stub and not re.search(rf"\bfn {name}\b", "\n".join(blocks) or reply):
         body = f"{stub}\n{blocks[0] if blocks else reply}"
         blocks = [body + "\n}" * (masked(body).count("{") > masked(body).count("}"))]
@@ -73,7 +98,9 @@ def _key(item: str) -> str:
 
 
 def signatures(code: str) -> list[str]:
-    return [" ".join(match[0].split()) for match in _FUNCTION.finditer(masked(code))]
+    if "```" in (code := masked(code)):  # A model's whole reply.
+        return []
+    return [" ".join(match[0].split()) for match in _FUNCTION.finditer(code)]
 
 
 def examples(specification: str) -> list[str]:
@@ -84,20 +111,31 @@ def examples(specification: str) -> list[str]:
 
 
 def usable_tests(reply: str, code: str, known: Sequence[str]) -> list[str]:
-    text = "\n".join(fenced(reply, TAGS) or [reply])
+    """The assertions in a reply that call `code`. One that needs variables comes in a block with them."""
+    text = "\n".join([block.code for block in _blocks(reply)] or [reply])
     calls = re.compile(rf"\b(?:{'|'.join(_FUNCTION.findall(masked(code))) or '(?!)'})\(")
-    tests = [
-        pieces(text[match.start() : match.start() + 2_000])[0].strip() for match in ASSERT.finditer(text)
-    ]
-    settled = {_first_argument(test) for test in known}
-    usable = [test for test in tests if _is_whole(test) and calls.search(masked(test))]
-    return list(dict.fromkeys(test for test in usable if _first_argument(test) not in settled))
+    settled, tests = {_first_argument(test) for test in known}, []
+    scenario: list[str] = []
+    variables: set[str] = set()
+    for match in islice(_STATEMENT.finditer(text), MAX_STATEMENTS):
+        statement = pieces(text[match.start(1) : match.start(1) + 2_000])[0].strip()
+        if not _is_balanced(statement):
+            continue
+        if match["variable"] in variables or len(scenario) == MAX_SET_UP:  # A new test starts.
+            scenario, variables = [], set()
+        if not ASSERT.match(statement):
+            scenario.append(statement)
+            variables |= {match["variable"]} - {None}
+        elif _is_whole(statement) and (argument := _first_argument(statement)) not in settled:
+            needs_set_up = not variables.isdisjoint(re.findall(r"\w+", masked(statement)))
+            tests.append(f"{{ {' '.join([*scenario, statement])} }}" if needs_set_up else statement)
+            # A later test needs what this one did, such as a `pop`, but not its verdict.
+            scenario += [f"let _ = {argument};"] if needs_set_up and argument.endswith("()") else []
+    return list(dict.fromkeys(test for test in tests if calls.search(masked(test))))
 
 
 def _is_whole(test: str) -> bool:
-    code = masked(test)
-    balanced = all(code.count(left) == code.count(right) for left, right in ("()", "[]", "{}"))
-    return balanced and code.endswith(");") and '"' not in code and len(pieces(test)) == 1
+    return _is_balanced(test) and masked(test).endswith(");") and len(pieces(test)) == 1
 
 
 def _first_argument(test: str) -> str:
