@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 from argparse import Namespace
 from collections.abc import Mapping
 from typing import Any
@@ -64,13 +63,9 @@ def warm_up(models: Mapping[str, Any]) -> None:
     """
     listed = [each for value in models.values() for each in (value if isinstance(value, list) else [value])]
     for model in {each.model: each for each in listed if isinstance(each, LocalModel)}.values():
-        # Loading holds the interpreter, so Python would see a Ctrl-C only afterwards.
+        # Loading blocks the event loop, which would act on a Ctrl-C only afterwards.
         handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
         try:
-            note(f"Fetching {model.model}, unless it is here already")
-            folder = model.download()
-            note("Loading it into memory, which can take a minute")
-            sys.stderr.flush()
-            model.load(folder)
+            model.load(note)
         finally:
             signal.signal(signal.SIGINT, handler)

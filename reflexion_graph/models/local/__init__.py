@@ -1,0 +1,180 @@
+"""The embedded model: an open model that runs on this machine, with no key."""
+
+import asyncio
+import hashlib
+import threading
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from importlib.util import find_spec
+from operator import itemgetter
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel, LanguageModelInput, ModelProfile
+from langchain_core.language_models.chat_models import agenerate_from_stream, generate_from_stream
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.output_parsers import JsonOutputParser, PydanticOutputParser
+from langchain_core.outputs import ChatGenerationChunk, ChatResult
+from langchain_core.runnables import Runnable, RunnableMap, RunnablePassthrough, ensure_config
+from langchain_core.utils.function_calling import convert_to_json_schema, convert_to_openai_tool
+from langchain_core.utils.pydantic import is_basemodel_subclass
+from pydantic import PrivateAttr
+
+from reflexion_graph.models.local.chat_format import ChunkReader, text_messages, with_schema
+from reflexion_graph.models.local.llamacpp import LlamaCpp, context_tokens
+from reflexion_graph.models.local.mistral import MistralRs
+from reflexion_graph.models.local.mistral import readable_folder as readable_folder
+from reflexion_graph.models.local.weights import find_weights
+from reflexion_graph.runtime.extras import require
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
+
+_runtimes: dict[str, LlamaCpp | MistralRs] = {}
+_loading = threading.Lock()
+_counting = threading.Lock()
+
+
+class LocalModel(BaseChatModel):
+    """A chat model on this machine. Its weights load once a process, at the first call.
+
+    Args:
+        model: A Hugging Face ID, a model's folder or a GGUF file.
+        temperature: 0 always takes the likeliest token.
+        max_tokens: The most tokens in one reply.
+        seed: Makes a sequence of calls repeatable, as it does for `random.Random`: a new model with the
+            same seed gives the same replies, while the same request sent twice is sampled twice.
+    """
+
+    model: str = DEFAULT_MODEL
+    temperature: float = 0.7
+    max_tokens: int = 768
+    seed: int | None = None
+
+    _times_sent: Counter[bytes] = PrivateAttr(default_factory=Counter)
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        runtime = "mistralrs" if find_spec("mistralrs") else "xllamacpp"
+        require("local", "The embedded model", runtime, "huggingface_hub")
+        context_tokens()  # A bad setting is an error now, and not after the download.
+
+    @property
+    def _llm_type(self) -> str:
+        return "local"
+
+    def _resolve_model_profile(self) -> ModelProfile:
+        profile = ModelProfile(text_inputs=True, text_outputs=True, structured_output=True, temperature=True)
+        profile |= {"image_inputs": False, "pdf_inputs": False, "audio_inputs": False, "video_inputs": False}
+        if self.model == DEFAULT_MODEL:  # For another model, these are known only once it has loaded.
+            profile |= {"tool_calling": True, "tool_choice": True, "max_input_tokens": context_tokens()}
+        return profile
+
+    def load(self, report: Callable[[str], None] = lambda _: None) -> LlamaCpp | MistralRs:
+        """Download, convert and load the weights, as far as that has not happened yet.
+
+        Args:
+            report: Called with a sentence before each slow step.
+        """
+        with _loading:
+            if self.model not in _runtimes or not _runtimes[self.model].is_alive():
+                weights = find_weights(self.model, report)
+                require("local", f"The model {self.model}", "mistralrs" if weights.is_dir() else "xllamacpp")
+                report(f"Loading {self.model}")
+                _runtimes[self.model] = MistralRs(weights) if weights.is_dir() else LlamaCpp(weights)
+            return _runtimes[self.model]
+
+    def bind_tools(
+        self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any
+    ) -> Runnable[LanguageModelInput, AIMessage]:
+        """Let the model call tools.
+
+        Args:
+            tools: LangChain tools, functions or schemas.
+            tool_choice: "auto", "none", "any", or the name of the tool to call.
+        """
+        offered = [convert_to_openai_tool(tool) for tool in tools]
+        choice = tool_choice["function"]["name"] if isinstance(tool_choice, dict) else tool_choice or "auto"
+        if choice not in ("auto", "none", "any", "required", True):
+            offered = [tool for tool in offered if tool["function"]["name"] == choice]
+            if not offered:
+                raise ValueError(f"tool_choice names {choice!r}, which is not one of the tools.")
+        choice = choice if choice in ("auto", "none") else "required"
+        return self.bind(**({"tools": offered, "tool_choice": choice} if offered else {}), **kwargs)
+
+    def with_structured_output(
+        self, schema: dict[str, Any] | type, *, include_raw: bool = False, **kwargs: Any
+    ) -> Runnable[LanguageModelInput, Any]:
+        """Hold replies to a schema, by sampling only the tokens that fit it.
+
+        Args:
+            schema: A Pydantic model, a TypedDict or a JSON schema.
+            include_raw: Return a dict of `raw`, `parsed` and `parsing_error` in place of the parsed value.
+        """
+        is_json_schema = isinstance(schema, dict) and not {"parameters", "function"} & set(schema)
+        wanted = schema if is_json_schema else convert_to_json_schema(schema)
+        model = self.bind(response_format={"type": "json_schema", "json_schema": {"schema": wanted}})
+        parser: Runnable[Any, Any] = JsonOutputParser()
+        if isinstance(schema, type) and is_basemodel_subclass(schema):
+            parser = PydanticOutputParser(pydantic_object=schema)
+        if not include_raw:
+            return model | parser
+        parsed = RunnablePassthrough.assign(parsed=itemgetter("raw") | parser, parsing_error=lambda _: None)
+        unparsed = RunnablePassthrough.assign(parsed=lambda _: None)
+        return RunnableMap(raw=model) | parsed.with_fallbacks([unparsed], exception_key="parsing_error")
+
+    def _request(self, messages: list[BaseMessage], stop: list[str] | None, **options: Any) -> dict[str, Any]:
+        request = {
+            "messages": text_messages(messages),
+            "temperature": self.temperature,
+            "max_tokens": self.max_tokens,
+            **options,
+            "stop": stop,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+        }
+        if self.seed is not None and "seed" not in options:
+            request["seed"] = self._seed_for(request["messages"])
+        return with_schema(request, wanted) if (wanted := request.pop("response_format", None)) else request
+
+    def _seed_for(self, messages: list[dict[str, Any]]) -> int:
+        """A seed for one request, such that a retry of it gets another.
+
+        Counting each request apart makes it independent of the order of concurrent calls. The place in the
+        graph tells a retry from the first attempt even after a resume, when the count has started again.
+        """
+        metadata = ensure_config().get("metadata", {})
+        place = [metadata.get(key) for key in ("langgraph_step", "langgraph_path", "repeat")]
+        texts = [message["content"] for message in messages]
+        request = hashlib.sha256(ascii([self.seed, place, texts]).encode()).digest()
+        with _counting:
+            self._times_sent[request] += 1
+            return (int.from_bytes(request[:4]) + self._times_sent[request]) % 2**31
+
+    def _runtime_for(self, request: dict[str, Any]) -> LlamaCpp | MistralRs:
+        runtime = self.load()
+        if request.get("tools") and not runtime.has_tools:
+            raise ValueError(f"{self.model} has no tool calls. Use the model 'local', which has.")
+        return runtime
+
+    def _stream(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> Iterator[ChatGenerationChunk]:
+        request, read = self._request(messages, stop, **kwargs), ChunkReader(self.model)
+        for chunk in self._runtime_for(request).stream(request):
+            yield ChatGenerationChunk(message=read(chunk))
+
+    async def _astream(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> AsyncIterator[ChatGenerationChunk]:
+        request, read = self._request(messages, stop, **kwargs), ChunkReader(self.model)
+        async for chunk in (await asyncio.to_thread(self._runtime_for, request)).astream(request):
+            yield ChatGenerationChunk(message=read(chunk))
+
+    def _generate(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        return generate_from_stream(self._stream(messages, stop, **kwargs))
+
+    async def _agenerate(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        return await agenerate_from_stream(self._astream(messages, stop, **kwargs))

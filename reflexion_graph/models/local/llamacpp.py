@@ -1,0 +1,152 @@
+"""Run a GGUF file with llama.cpp, in a child process that only this process can use.
+
+llama.cpp takes over Ctrl-C and aborts on some faults, so it does not belong in the user's process.
+It listens on a Unix socket in a private folder, and requires a random key that is passed through a pipe.
+"""
+
+import atexit
+import json
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import httpx
+import psutil
+from langchain_core.exceptions import ContextOverflowError
+
+SLOTS = 4  # Requests served at once. Further ones wait.
+CONTEXT_TOKENS = 8192  # For each slot.
+
+
+def context_tokens() -> int:
+    """How many tokens a request and its reply may have together."""
+    setting = os.environ.get("REFLEXION_LOCAL_CONTEXT") or str(CONTEXT_TOKENS)
+    if not setting.isdecimal() or int(setting) < 256:
+        raise ValueError(f"REFLEXION_LOCAL_CONTEXT must be a number of tokens from 256, not {setting!r}.")
+    return int(setting)
+
+
+def _threads() -> int:
+    """One for each core that we may use. llama.cpp's threads spin, so too many are very slow."""
+    if (setting := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(setting):
+        return int(setting)
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # A container's quota, if it has one.
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        allowed = min(allowed, max(1, quota // period))
+    return min(allowed, max(4, psutil.cpu_count(logical=False) or allowed))
+
+
+def _template(weights: Path) -> str:
+    """Our chat template in place of SmolLM3's. An empty one makes llama.cpp use the file's own."""
+    with weights.open("rb") as file:
+        header = file.read(16 << 20)
+    is_smollm3 = b"smollm3.block_count" in header and b"xml_tools" in header
+    return Path(__file__).with_name("smollm3.jinja").read_text(encoding="utf-8") if is_smollm3 else ""
+
+
+class LlamaCpp:
+    """A loaded model. Requests and chunks are in OpenAI's chat format."""
+
+    def __init__(self, weights: Path) -> None:
+        self.weights, self._key = weights, secrets.token_urlsafe(32)
+        settings = {
+            "weights": str(weights),
+            "template": _template(weights),
+            "key": self._key,
+            "slots": SLOTS,
+            "context": context_tokens(),
+            "threads": _threads(),
+        }
+        with tempfile.TemporaryFile() as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", Path(__file__).with_name("server.py")],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,  # Ctrl-C cancels a request and leaves the model loaded.
+            )
+            atexit.register(self.close)
+            assert self.process.stdin and self.process.stdout
+            self.process.stdin.write(json.dumps(settings).encode() + b"\n")
+            self.process.stdin.flush()
+            if not (line := self.process.stdout.readline()):
+                log.seek(0)
+                cause = " ".join(log.read(400).decode(errors="replace").split())
+                raise ValueError(
+                    f"llama.cpp cannot load {weights} (exit status {self.process.wait()}). {cause}\n"
+                    "Check that the file is whole and fits in memory, or choose another model."
+                )
+        self.address: dict[str, str] = json.loads(line)
+        with self._client(httpx.Client, httpx.HTTPTransport) as client:
+            abilities = client.get("/props").raise_for_status().json()["chat_template_caps"]
+        self.has_tools: bool = abilities["supports_tools"]
+
+    def is_alive(self) -> bool:
+        return self.process.poll() is None
+
+    def close(self) -> None:
+        """Stop the child process."""
+        with suppress(subprocess.TimeoutExpired, ValueError):  # ValueError: it is closed already.
+            self.process.communicate(timeout=2)
+
+    def stream(self, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        with (
+            self._stopped_as_error(),
+            self._client(httpx.Client, httpx.HTTPTransport) as client,
+            client.stream("POST", "/v1/chat/completions", json=request) as response,
+        ):
+            for line in response.iter_lines():
+                if chunk := _read(line):
+                    yield chunk
+
+    async def astream(self, request: dict[str, Any]) -> AsyncIterator[dict[str, Any]]:
+        with self._stopped_as_error():
+            async with (
+                self._client(httpx.AsyncClient, httpx.AsyncHTTPTransport) as client,
+                client.stream("POST", "/v1/chat/completions", json=request) as response,
+            ):
+                async for line in response.aiter_lines():
+                    if chunk := _read(line):
+                        yield chunk
+
+    def _client(self, client: Any, transport: Any) -> Any:
+        # A client for each request: closing it cancels the request, and it is tied to no event loop.
+        return client(
+            base_url=self.address.get("url", "http://localhost"),
+            transport=transport(uds=self.address.get("socket"), verify=False),  # There is no TLS to verify.
+            headers={"Authorization": f"Bearer {self._key}"},
+            timeout=None,
+            trust_env=False,
+        )
+
+    @contextmanager
+    def _stopped_as_error(self) -> Iterator[None]:
+        try:
+            yield
+        except httpx.TransportError as error:
+            raise RuntimeError(
+                "The embedded model's process stopped, perhaps for lack of memory. "
+                "The next request starts it again."
+            ) from error
+
+
+def _read(line: str) -> dict[str, Any] | None:
+    """The chunk in a line of the response. An error comes as an event or as the whole body."""
+    if not (data := line.removeprefix("data: ")).startswith("{"):
+        return None
+    chunk: dict[str, Any] = json.loads(data)
+    if not (error := chunk.get("error")):
+        return chunk
+    if error.get("type") == "exceed_context_size_error":
+        raise ContextOverflowError(
+            f"The request has {error['n_prompt_tokens']} tokens, and the embedded model takes "
+            f"{error['n_ctx']}. Shorten it, or raise REFLEXION_LOCAL_CONTEXT."
+        )
+    raise RuntimeError(f"The embedded model failed: {error['message']}")
