@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import json
 import threading
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
@@ -12,12 +13,10 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel, LanguageModelInput, ModelProfile
 from langchain_core.language_models.chat_models import agenerate_from_stream, generate_from_stream
 from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.output_parsers import JsonOutputParser, PydanticOutputParser
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
-from langchain_core.runnables import Runnable, RunnableMap, RunnablePassthrough, ensure_config
+from langchain_core.runnables import Runnable, RunnableLambda, RunnableMap, RunnablePassthrough, ensure_config
 from langchain_core.utils.function_calling import convert_to_json_schema, convert_to_openai_tool
-from langchain_core.utils.pydantic import is_basemodel_subclass
-from pydantic import PrivateAttr
+from pydantic import BaseModel, PrivateAttr
 
 from reflexion_graph.models.local.chat_format import ChunkReader, text_messages, with_schema
 from reflexion_graph.models.local.llamacpp import LlamaCpp, context_tokens
@@ -112,9 +111,10 @@ class LocalModel(BaseChatModel):
         is_json_schema = isinstance(schema, dict) and not {"parameters", "function"} & set(schema)
         wanted = schema if is_json_schema else convert_to_json_schema(schema)
         model = self.bind(response_format={"type": "json_schema", "json_schema": {"schema": wanted}})
-        parser: Runnable[Any, Any] = JsonOutputParser()
-        if isinstance(schema, type) and is_basemodel_subclass(schema):
-            parser = PydanticOutputParser(pydantic_object=schema)
+        # LangChain's parsers complete JSON that was cut off, which would pass half a reply for a whole one.
+        parser: Runnable[Any, Any] = RunnableLambda(lambda reply: json.loads(reply.text))
+        if isinstance(schema, type) and issubclass(schema, BaseModel):
+            parser = RunnableLambda(lambda reply: schema.model_validate_json(reply.text))
         if not include_raw:
             return model | parser
         parsed = RunnablePassthrough.assign(parsed=itemgetter("raw") | parser, parsing_error=lambda _: None)
