@@ -16,9 +16,14 @@ def add_parser(commands: Commands) -> None:
         action="append",
         default=[],
         metavar="TEXT_OR_FILE",
-        help="criteria, one a line; may be repeated",
+        help="criteria, one in each line or table row; may be repeated",
     )
-    add("--human", action="store_true", help="you have the last word on each draft that meets the rubric")
+    add(
+        "--hide-rubric",
+        action="store_true",
+        help="do not show the rubric to the writer, who then learns it from feedback",
+    )
+    add("--human", action="store_true", help="ask you to approve each draft that meets the rubric")
     add("-o", "--output", type=Path, metavar="FILE", help="also write the best attempt here")
     add_run_flags(parser)
     parser.set_defaults(run=run)
@@ -26,18 +31,30 @@ def add_parser(commands: Commands) -> None:
 
 async def run(arguments: Namespace) -> int:
     from reflexion_graph.cli.running import start
-    from reflexion_graph.evaluators.judge import read_criteria
+    from reflexion_graph.evaluators.criteria import read_criteria
 
     if not (arguments.rubric or arguments.human):
         raise ValueError("Say what a good draft is with --rubric, or judge it yourself with --human.")
     criteria = [criterion for each in arguments.rubric for criterion in read_criteria(text_or_file(each))]
     task = {"prompt": text_or_file(arguments.prompt), "data": {"rubric": criteria}}
     output = writable(arguments.output, arguments.prompt, *arguments.rubric)
-    return await start(arguments, task, rubric=criteria, human=arguments.human, output=output)
+    return await start(
+        arguments,
+        task,
+        rubric=criteria,
+        hide_rubric=arguments.hide_rubric,
+        human=arguments.human,
+        output=output,
+    )
 
 
 def parts(options: dict[str, Any]) -> dict[str, Any]:
     from reflexion_graph import all_of, human, rubric
+    from reflexion_graph.cli.models import judge_model
+    from reflexion_graph.tasks.writing.actor import write_text
 
-    checks = [rubric(options["rubric"])] if options["rubric"] else []
-    return {"evaluator": all_of(*checks, *([human()] if options["human"] else []))}
+    checks = [rubric(options["rubric"], model=judge_model(options))] if options["rubric"] else []
+    return {
+        "actor": write_text(show_rubric=not options.get("hide_rubric")),
+        "evaluator": all_of(*checks, *([human()] if options["human"] else [])),
+    }

@@ -1,23 +1,24 @@
 """A model as the evaluator, with a verdict and a reason for each criterion of a rubric."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import replace
 
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 
+from reflexion_graph.evaluators.criteria import read_criteria
 from reflexion_graph.evaluators.verdicts import read_verdicts
+from reflexion_graph.models import load_model
 from reflexion_graph.prompts import render
 from reflexion_graph.prompts.layout import numbered, reviewer_messages, trajectory
 from reflexion_graph.roles import Evaluation, Submission
-from reflexion_graph.runtime.driver import BuiltinRole
+from reflexion_graph.runtime.driver import BuiltinRole, blocking
 from reflexion_graph.runtime.replies import ask
 
-MAX_CRITERIA = 100
 
-_BULLET = re.compile(r"\s*(?:[-*+•]|\d+[.)])\s+(?:\[[ xX]\]\s*)?")
-
-
-def judge(rubric: str | Sequence[str] | None = None) -> BuiltinRole[Submission, Evaluation]:
+def judge(
+    rubric: str | Sequence[str] | None = None, *, model: str | BaseChatModel | None = None
+) -> BuiltinRole[Submission, Evaluation]:
     """Have the model judge the answer against `rubric`, else the task's `data["rubric"]`.
 
     A rubric is a list of criteria, or a text with one on each line. Without any, the judge asks
@@ -29,31 +30,21 @@ def judge(rubric: str | Sequence[str] | None = None) -> BuiltinRole[Submission, 
         given = submission.task["data"].get("rubric") or render(submission, "judge_default")
         return await judge_criteria(submission, fixed or read_criteria(given))
 
+    return with_model(BuiltinRole(evaluate), model)
+
+
+def with_model(
+    evaluator: BuiltinRole[Submission, Evaluation], model: str | BaseChatModel | None
+) -> BuiltinRole[Submission, Evaluation]:
+    """The evaluator, calling `model` in place of the run's model. With `None` it is unchanged."""
+    if model is None:
+        return evaluator
+
+    async def evaluate(submission: Submission) -> Evaluation:
+        chosen = await blocking(lambda: load_model(model)) if isinstance(model, str) else model
+        return await evaluator.work(replace(submission, model=chosen))
+
     return BuiltinRole(evaluate)
-
-
-def read_criteria(rubric: str | Sequence[str]) -> list[str]:
-    """Split a rubric. Where it has a list, headings and the lines that introduce it are no criteria."""
-    if isinstance(rubric, str):
-        lines = [line for line in rubric.splitlines() if re.search(r"\w", line) and not line.startswith("#")]
-        listed = any(map(_BULLET.match, lines))
-        criteria: list[str] = []
-        for line in lines:
-            if bullet := _BULLET.match(line):
-                criteria.append(line[bullet.end() :].strip())
-            elif listed and criteria and line[0].isspace():
-                criteria[-1] += f" {line.strip()}"
-            elif not listed or (
-                not line.rstrip().endswith(":") and (criteria or line.rstrip().endswith("."))
-            ):
-                criteria.append(line.strip())
-    else:
-        criteria = [str(each).strip() for each in rubric if str(each).strip()]
-    if not 0 < len(criteria) <= MAX_CRITERIA:
-        raise ValueError(
-            f"The rubric has {len(criteria)} criteria. Give from 1 to {MAX_CRITERIA}, one a line."
-        )
-    return criteria
 
 
 async def judge_criteria(submission: Submission, criteria: list[str], *material: str) -> Evaluation:

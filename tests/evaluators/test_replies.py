@@ -2,7 +2,7 @@ import pytest
 from langchain_core.messages import AIMessage
 
 from reflexion_graph import Attempt, Evaluation, create_reflexion_agent, judge
-from reflexion_graph.evaluators.judge import read_criteria
+from reflexion_graph.evaluators.criteria import read_criteria
 from reflexion_graph.evaluators.verdicts import read_verdicts
 from reflexion_graph.testing import ScriptedModel
 

@@ -49,6 +49,8 @@ class Language:
     """Run code against a test file, or against a list of separate tests, with a result for each."""
     check: Callable[[str | None], object] = lambda tests: None
     """Raise if the toolchain is missing, or if this test file cannot be used."""
+    rehearse: Callable[[str, RunOptions], object] = lambda tests, options: None
+    """Try a test file without any code, and raise `ValueError` if no code could make it run."""
     examples: Callable[[str], list[str]] = lambda specification: []
     """The specification's examples, as tests."""
     signatures: Callable[[str], list[str]] = lambda code: []

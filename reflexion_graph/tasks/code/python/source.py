@@ -66,7 +66,8 @@ def extract(reply: str, specification: str) -> str:
     blocks = fenced or ([] if reply.lstrip().startswith("```") else [Block("", reply, "")])
     stub = stub_in(specification)
     wanted = _last_name(stub) if stub else ""
-    candidates, has_body = [], False
+    candidates: list[Candidate] = []
+    has_body = False
     for block in blocks:
         defines_it = re.search(rf"\bdef {re.escape(wanted)}\b", block.code)
         if stub and not (candidates or defines_it) and (module := _completed(stub, block.code)):

@@ -1,0 +1,27 @@
+"""An actor whose whole reply is the text to deliver."""
+
+from reflexion_graph.evaluators.criteria import criteria_in
+from reflexion_graph.prompts import render
+from reflexion_graph.prompts.layout import actor_messages, bullets
+from reflexion_graph.roles import Attempt, Brief
+from reflexion_graph.runtime.driver import BuiltinRole
+from reflexion_graph.runtime.replies import ask
+from reflexion_graph.runtime.results import attempt_from
+
+
+def write_text(*, show_rubric: bool = True) -> BuiltinRole[Brief, Attempt]:
+    """Ask the model for the text alone, with no introduction or closing remark.
+
+    Args:
+        show_rubric: Show the writer the task's `data["rubric"]`. Otherwise it learns the criteria
+            only from feedback.
+    """
+
+    async def act(brief: Brief) -> Attempt:
+        criteria = criteria_in(brief.task) if show_rubric else []
+        shown = render(brief, "write_rubric", criteria=bullets(criteria)) if criteria else ""
+        return attempt_from(
+            await ask(brief.model, actor_messages(brief, render(brief, "write"), shown)), brief
+        )
+
+    return BuiltinRole(act)
