@@ -4,8 +4,8 @@ PIP := install --quiet --constraint requirements.lock
 
 .PHONY: demo test lint dev games bench lock
 
-demo: .venv/.local  # Exit status 1 only means that no attempt passed.
-	$(BIN)/reflexion code examples/demo/spec.md --tests examples/demo/tests.py $(ARGS) || [ $$? -eq 1 ]
+demo: .venv/.local
+	$(BIN)/python examples/demo/run.py $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)

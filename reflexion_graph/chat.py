@@ -1,34 +1,64 @@
 """Any of our graphs, for apps whose state is `messages`."""
 
-from typing import Annotated, Any
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
 
-from langchain_core.messages import AIMessage, AnyMessage
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk, AnyMessage, BaseMessage
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langgraph.graph import END, START, StateGraph, add_messages
 from typing_extensions import TypedDict
 
-from reflexion_graph.runtime.results import as_task
-from reflexion_graph.runtime.wiring import Graph, without_step_limit
+from reflexion_graph import config
+from reflexion_graph.runtime.meter import NO_DRAFTS
+from reflexion_graph.runtime.tasks import as_task
+from reflexion_graph.runtime.wiring import Graph, extended, schema_of, without_step_limit
 from reflexion_graph.state import Status, Update
 
 
 class Messages(TypedDict):
-    messages: Annotated[list[AnyMessage], add_messages]
+    messages: Annotated[list[AnyMessage], add_messages]  # The conversation.
 
 
 class ChatState(Messages):
-    task: Any
-    answer: str | None
-    status: Status
+    task: Any  # The last human message, and what came before it.
+    answer: str | None  # The agent's best answer.
+    status: Status  # How the agent's run ended.
 
 
-def as_chat(agent: Graph) -> Graph:
+def as_chat(
+    agent: Graph, *, stream: Literal["drafts", "accepted"] = "drafts", on_failure: str | None = None
+) -> Graph:
     """Wrap `agent` so that it answers the last human message with exactly one AI message.
 
-    That message's `response_metadata["status"]` says how the run ended. The wrapper uses the
-    agent's checkpointer and store.
+    That message's `response_metadata["status"]` says how the run ended.
+
+    Args:
+        agent: A graph from one of our factories. The wrapper uses its checkpointer and store.
+        stream: `"drafts"` streams each attempt as it is written. `"accepted"` streams the final answer once,
+            and nothing else, which suits a client that appends whatever it is sent.
+        on_failure: The reply in place of an answer that did not pass.
     """
-    builder = StateGraph(ChatState, agent.context_schema, input_schema=Messages, output_schema=Messages)
-    builder.add_node(listen).add_node("agent", agent).add_node(reply)
+    if stream not in ("drafts", "accepted"):
+        raise ValueError(f'stream must be "drafts" or "accepted", not {stream!r}.')
+
+    def reply(state: ChatState) -> Update:
+        text = state["answer"] if state["status"] == "passed" or on_failure is None else on_failure
+        # Some providers refuse a history that holds an empty message.
+        message = AIMessage(text or f"No answer was reached ({state['status']}).")
+        message.response_metadata = {"status": state["status"]}
+        return {"messages": [AcceptedAnswer().invoke([message]) if stream == "accepted" else message]}
+
+    own = schema_of(made.own_keys if (made := config.find(agent)) else ())
+    given = extended(Messages, own)
+    builder = StateGraph(
+        extended(ChatState, own), agent.context_schema, input_schema=given, output_schema=given
+    )
+    builder.add_node("listen", listen)
+    builder.add_node(
+        "agent", agent.with_config(metadata={NO_DRAFTS: True}) if stream == "accepted" else agent
+    )
+    builder.add_node("reply", reply)
     builder.add_edge(START, "listen")
     builder.add_edge("listen", "agent")
     builder.add_edge("agent", "reply")
@@ -43,10 +73,23 @@ def listen(state: ChatState) -> Update:
     human = [position for position, message in enumerate(messages) if message.type == "human"]
     if not human:
         raise ValueError("There is no human message to answer.")
-    return {"task": as_task({"prompt": messages[human[-1]].text, "history": messages[: human[-1]]})}
+    return {"task": as_task({"prompt": messages[human[-1]].content, "history": messages[: human[-1]]})}
 
 
-def reply(state: ChatState) -> Update:
-    # Some providers refuse a history that holds an empty message.
-    text = state["answer"] or f"No answer was reached ({state['status']})."
-    return {"messages": [AIMessage(text, response_metadata={"status": state["status"]})]}
+class AcceptedAnswer(BaseChatModel):
+    """Repeats the message that it is given. Clients of `astream_events` show only what a model streams."""
+
+    cache: Literal[False] = False
+
+    @property
+    def _llm_type(self) -> str:
+        return "accepted-answer"
+
+    def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
+        return ChatResult(generations=[ChatGeneration(message=messages[0].model_copy())])
+
+    def _stream(
+        self, messages: list[BaseMessage], *args: Any, **kwargs: Any
+    ) -> Iterator[ChatGenerationChunk]:
+        fields = messages[0].model_dump(include={"content", "response_metadata"})
+        yield ChatGenerationChunk(message=AIMessageChunk(**fields, chunk_position="last"))

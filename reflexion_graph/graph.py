@@ -1,18 +1,19 @@
 """The Reflexion loop: attempt, evaluate, reflect, try again.
 
 start → actor → evaluator ─┬─ passed, or a limit reached → finish
-          ↑                └─ failed → reflector ─┐
-          └───────────────────────────────────────┘
+          ↑                ├─ reflect, rethink → reflector ─┐
+          │                └─ revise, retry, escalate ──────┤
+          └─────────────────────────────────────────────────┘
 
-`nodes.py` has the five steps, and `state.py` the state and the rules for stopping.
+`nodes.py` has the five steps, and `state.py` the state and the rules that read it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import Runnable
 from langgraph.graph import END, START, StateGraph
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
@@ -21,35 +22,46 @@ from reflexion_graph import nodes
 from reflexion_graph.config import configure
 from reflexion_graph.context import PATIENCE, context_with_defaults
 from reflexion_graph.lessons.settings import Lessons, as_lessons
+from reflexion_graph.models.choice import Model
 from reflexion_graph.prompts import Replacements
 from reflexion_graph.roles import Actor, Evaluator, Reflector
-from reflexion_graph.runtime.typed import Agent
+from reflexion_graph.runtime.adapters import ForeignEvaluator
+from reflexion_graph.runtime.typed import Agent, OwnState
 from reflexion_graph.runtime.wiring import Route, extended, without_step_limit
-from reflexion_graph.state import Input, LoopOutput, State, stop_reason
+from reflexion_graph.state import Input, LoopOutput, State, next_move, stop_reason
 
 
-def route(state: State) -> Literal["over", "reflect"]:
+def route(state: State) -> Literal["over", "reflect", "try again"]:
     """Decide what follows an evaluation."""
-    return "over" if stop_reason(state) else "reflect"
+    if stop_reason(state):
+        return "over"
+    return "reflect" if next_move(state) in ("reflect", "rethink") else "try again"
 
 
 def create_reflexion_agent(
-    model: str | BaseChatModel | None = None,
+    model: Model | None = None,
     *,
-    evaluator: Evaluator,
-    actor: Actor | None = None,
+    evaluator: Evaluator | Runnable[Any, Any] | ForeignEvaluator | None = None,
+    actor: Actor | Runnable[Any, Any] | None = None,
     reflector: Reflector | None = None,
-    reflector_model: str | BaseChatModel | None = None,
+    reflector_model: Model | None = None,
     prompts: Replacements | None = None,
+    response_format: type[Any] | Mapping[str, Any] | None = None,
+    schedule: Sequence[str] = ("reflect",),
+    escalate_to: Model | Sequence[Model] | None = None,
     max_trials: int = 3,
     max_reflections: int = 3,
     patience: int | None = PATIENCE,
+    stop_after_no_gain: int | None = None,
+    pass_score: float = 1,
     summarize: bool = False,
     token_budget: int | None = None,
     time_budget: float | None = None,
+    cost_budget: float | None = None,
+    prices: Mapping[str, Mapping[str, float]] | None = None,
     lessons: Lessons | str | bool = False,
     before_reflector: Callable[..., Any] | None = None,
-    state_schema: type[Any] | None = None,
+    state_schema: type[OwnState] | None = None,
     input_schema: type[Any] = Input,
     context_schema: type[Any] | None = None,
     checkpointer: Checkpointer = None,
@@ -57,8 +69,43 @@ def create_reflexion_agent(
     interrupt_before: list[str] | None = None,
     interrupt_after: list[str] | None = None,
     name: str | None = None,
-) -> Agent:
-    """Build the loop as a compiled graph."""
+) -> Agent[OwnState]:
+    """Build the loop as a compiled graph.
+
+        agent = create_reflexion_agent("local", evaluator=lambda submission: "42" in submission.answer)
+        agent.invoke({"task": "What is six times seven?"})["answer"]
+
+    Args:
+        model: A chat model, or a name such as `"openai:MODEL"` or `"local"`.
+        evaluator: Takes a `Submission`, and returns a bool, a score or an `Evaluation`. It can also be a
+            `Runnable`, or an evaluator of openevals or LangSmith. Optional with `response_format`.
+        actor: Takes a `Brief`, and returns text, a message or an `Attempt`. It can also be a compiled agent,
+            or a `Runnable` over messages. The default is one model call.
+        reflector: Takes a `Review`, and returns text. The default is one model call.
+        reflector_model: The reflector's own model.
+        prompts: Replacements for built-in prompts: texts or paths by name, or a folder of `NAME.md` files.
+        response_format: A Pydantic model, dataclass, TypedDict or JSON schema that each answer must fit.
+        schedule: The moves that lead to trial 2, 3 and so on; the last repeats. `reflect` shows the actor its
+            attempt, the feedback and reflections; `rethink` only reflections; `revise` the attempt and
+            feedback; `retry` nothing; `escalate` nothing, on the next model of `escalate_to`.
+        escalate_to: A stronger model, or several in order.
+        max_trials: The most attempts, up to 1,000.
+        max_reflections: How many of the latest reflections the actor reads. With 0, none is written.
+        patience: The run stalls at this many repeated attempts. `None` never does.
+        stop_after_no_gain: The run stalls after this many trials without a better score.
+        pass_score: A score that comes without a verdict passes from here.
+        summarize: Merge older reflections into one, at one more call, in place of dropping them.
+        token_budget: No model call starts once this many tokens are spent.
+        time_budget: The same in seconds. Paused time is free.
+        cost_budget: The same in dollars. Every model needs a known price.
+        prices: `{"NAME": {"input": 0.5, "output": 1.5}}`, in dollars for a million tokens.
+        lessons: Learn across tasks: `True`, a namespace or `Lessons(...)`. Needs `store`.
+        before_reflector: A LangGraph node of your own, which runs between the evaluator and the reflector.
+        state_schema: Further state keys, which are input and output too. Roles read them as `.state`.
+        input_schema: A narrower type for `task`, for Studio's form.
+        context_schema: Your own subclass of `Context`, or any other context type.
+        checkpointer, store, interrupt_before, interrupt_after, name: As in `StateGraph.compile`.
+    """
     config = configure(
         model,
         evaluator=evaluator,
@@ -66,29 +113,35 @@ def create_reflexion_agent(
         reflector=reflector,
         reflector_model=reflector_model,
         prompts=prompts,
+        response_format=response_format,
         state_schema=state_schema,
+        schedule=schedule,
+        escalate_to=escalate_to,
         max_trials=max_trials,
         max_reflections=max_reflections,
         patience=patience,
+        stop_after_no_gain=stop_after_no_gain,
+        pass_score=pass_score,
         summarize=summarize,
         token_budget=token_budget,
         time_budget=time_budget,
+        cost_budget=cost_budget,
+        prices=prices,
     )
-    state, output = extended(State, state_schema), extended(LoopOutput, state_schema)
+    state, output = config.state(State), config.state(LoopOutput)
     if learning := as_lessons(lessons):
         from reflexion_graph.lessons.nodes import LessonOutput, LessonState, advice, learn, recall
 
         config = replace(config, advice=advice)
         state, output = extended(state, LessonState), extended(output, LessonOutput)
     context = context_schema or context_with_defaults(config.settings, config.prompts)
-    builder = StateGraph(
-        state, context, input_schema=extended(input_schema, state_schema), output_schema=output
-    )
+    given = extended(input_schema, config.state_schema)
+    builder = StateGraph(state, context, input_schema=given, output_schema=output)
 
     builder.add_node("start", config.node(nodes.start))
-    builder.add_node("actor", config.node(nodes.actor))
-    builder.add_node("evaluator", config.node(nodes.evaluator))
-    builder.add_node("reflector", config.node(nodes.reflector))
+    builder.add_node("actor", config.node(nodes.actor, live=True))
+    builder.add_node("evaluator", config.node(nodes.evaluator, live=True))
+    builder.add_node("reflector", config.node(nodes.reflector, live=True))
     builder.add_node("finish", config.node(nodes.finish))
 
     first, reflect, over = "actor", "reflector", "finish"
@@ -104,7 +157,9 @@ def create_reflexion_agent(
     builder.add_edge(START, "start")
     builder.add_edge("start", first)
     builder.add_edge("actor", "evaluator")
-    builder.add_conditional_edges("evaluator", Route(route), {"over": over, "reflect": reflect})
+    builder.add_conditional_edges(
+        "evaluator", Route(route), {"over": over, "reflect": reflect, "try again": "actor"}
+    )
     builder.add_edge("reflector", "actor")
     builder.add_edge("finish", END)
 
@@ -115,4 +170,4 @@ def create_reflexion_agent(
         interrupt_after=interrupt_after,
         name=name or "reflexion",
     )
-    return without_step_limit(graph)
+    return without_step_limit(config.with_subgraph(graph))

@@ -1,75 +1,76 @@
 """The five nodes. Each builds a role's input, calls the role, and returns a state update.
 
-They are coroutines that serve both `invoke` and `ainvoke`. `with run.meter(...)` counts the model calls
-in its block, and leaves the block early when the budget is spent.
+They are coroutines that serve both `invoke` and `ainvoke`. `with run.meter(...)` counts the model calls in
+its block. It leaves the block early when the budget is spent, or when a provider refuses a request after an
+attempt has been paid for; `meter.ending` then says so.
 """
+
+from typing import cast
 
 from reflexion_graph.config import Run
 from reflexion_graph.defaults.reflector import remember
 from reflexion_graph.roles import Brief, Evaluation, Review, Submission
 from reflexion_graph.runtime.driver import call
 from reflexion_graph.runtime.meter import total
-from reflexion_graph.runtime.results import as_attempt, as_evaluation, as_task, as_trial
+from reflexion_graph.runtime.results import as_evaluation, as_trial
+from reflexion_graph.runtime.tasks import as_task
 from reflexion_graph.runtime.tracing import send_feedback
-from reflexion_graph.state import State, Update, best_trial, ends_with_repeat, stop_reason
+from reflexion_graph.state import State, Update, best_trial, shown_to_actor, stop_reason
 
 
 async def start(state: State, run: Run) -> Update:
     """Check the task and the settings before any model call, and clear the thread's previous run."""
-    return {
-        "task": as_task(state.get("task")),
-        "settings": await run.settings(),
-        "answer": None,
-        "details": {},
-        "status": None,
-        "reflections": [],
-        "trials": [],
-        "usage": total(),
-        "attempt": None,
-        "notes": None,
-        "reflected": None,
-        "charged_tokens": 0,
-    }
+    task = dict(as_task(state.get("task")))
+    fresh: Update = {"task": task, "settings": run.settings(), "usage": total(), "details": {}}
+    fresh |= {"trials": [], "reflections": [], "charged_tokens": 0, "charged_cost": 0}
+    fresh |= dict.fromkeys(("answer", "status", "attempt", "notes", "reflected"))
+    fresh |= {key: None for key in ("reason", "structured_response") if state.get(key) is not None}
+    if "content" in task or state.get("content"):
+        fresh["content"] = task.pop("content", {})
+    await run.prepare(cast(State, {**state, **fresh}))
+    return fresh
 
 
 async def actor(state: State, run: Run) -> Update:
-    """Attempt the task. The actor sees its last attempt, the feedback on it and the latest reflections."""
-    trials, window = state["trials"], state["settings"]["max_reflections"]
+    """Attempt the task, seeing as much of the earlier trials as the schedule's move shows."""
+    if len(state["trials"]) >= state["settings"]["max_trials"]:  # A resume has lowered the limit.
+        return {"attempt": None}
+    request = await run.request("actor", state)
     brief = Brief(
-        **await run.request("actor", state),
-        **run.config.advice(state),
-        trial=len(trials) + 1,
-        previous=trials[-1] if trials else None,
-        reflections=state["reflections"][-window:] if window else [],
-        repeated=ends_with_repeat(trials),
+        **request, **shown_to_actor(state), **run.config.advice(state), trial=len(state["trials"]) + 1
     )
-    with run.meter("actor", brief.trial, state) as meter:
+    with run.meter("actor", brief.trial, state, move=brief.move) as meter:
         meter.check()
-        run.emit("trial_started", trial=brief.trial)
-        attempt = as_attempt(await call(run.config.actor, brief), brief)
-        return {**meter.charged(state), "attempt": {**vars(attempt), "usage": meter.usage}}
-    return {**meter.charged(state), "attempt": None}
+        run.emit("trial_started", trial=brief.trial, move=brief.move)
+        attempt = run.pending(await call(run.config.actor, brief), brief, meter, state)
+        return {**meter.charged(state), "attempt": attempt}
+    return {**meter.charged(state), **meter.ending, "attempt": None}
 
 
 async def evaluator(state: State, run: Run) -> Update:
     """Check the attempt, and record it as a trial. An attempt with an `error` fails unchecked."""
     attempt, earlier = state["attempt"], state["trials"]
     if attempt is None:
-        return {"status": "out_of_budget"}
+        return {"status": stop_reason(state) or "out_of_budget"}
     submission = Submission(
         **await run.request("evaluator", state),
         answer=attempt["answer"],
+        output=None if attempt["error"] else run.output(attempt["answer"]),
+        evidence=attempt.get("evidence", ""),
         steps=attempt["steps"],
         details=attempt["details"],
         reference=state["task"].get("reference"),
         trials=earlier,
         notes=state["notes"],
+        pass_score=state["settings"]["pass_score"],
     )
     evaluation = Evaluation(False, 0.0, attempt["error"], "not evaluated") if attempt["error"] else None
     with run.meter("evaluator", len(earlier) + 1, state) as meter:
-        evaluation = evaluation or as_evaluation(await call(run.config.evaluator, submission), len(earlier))
+        evaluation = evaluation or as_evaluation(await call(run.config.evaluator, submission), submission)
     if evaluation is None:
-        return {**meter.charged(state), "attempt": None, "status": "out_of_budget"}
+        if "reason" not in meter.ending:
+            return {**meter.charged(state), **meter.ending, "attempt": None}
+        evaluation = Evaluation(None, basis=meter.ending["reason"])
 
     if evaluation.rescored:
         earlier = [{**each, "score": new} for each, new in zip(earlier, evaluation.rescored, strict=True)]
@@ -79,6 +80,7 @@ async def evaluator(state: State, run: Run) -> Update:
     send_feedback(trial)
     return {
         **meter.charged(state),
+        **({"reason": evaluation.basis} if meter.ending else {}),
         "attempt": None,
         "trials": [*earlier, trial] if evaluation.rescored else [trial],
         "reflected": None,
@@ -93,7 +95,8 @@ async def reflector(state: State, run: Run, number: int | None = None) -> Update
     reflection, reflections = None, state["reflections"]
     with run.meter("reflector", failed["number"], state) as meter:
         reflection, reflections = await remember(run.config.reflector, review, state)
-    run.emit("reflected", trial=failed["number"], reflection=reflection)
+    why_none = {"reason": meter.ending["reason"]} if "reason" in meter.ending else {}
+    run.emit("reflected", trial=failed["number"], reflection=reflection, **why_none)
     trial = {**failed, "reflection": reflection, "usage": {**failed["usage"], "reflector": meter.usage}}
     return {
         **meter.charged(state),
@@ -108,4 +111,9 @@ async def finish(state: State, run: Run) -> Update:
     best = best_trial(state["trials"]) if state["trials"] else None
     status, answer = stop_reason(state), best["answer"] if best else None
     run.emit("finished", status=status, best=best and best["number"], answer=answer, usage=state["usage"])
-    return {"status": status, "answer": answer, "details": best["details"] if best else {}}
+    return {
+        "status": status,
+        "answer": answer,
+        "details": best["details"] if best else {},
+        **run.results_of(best),
+    }

@@ -1,17 +1,18 @@
-"""The loop's state, all plain JSON, and the rules that read it: when to stop, and which trial is best.
+"""The loop's state, all plain JSON, and the rules that read it: when to stop, what the actor sees
+next, and which trial is best.
 
-The loop and the search both go by these rules.
+The loop, the middleware and the search all go by these rules.
 """
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, NotRequired, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypeAlias
 
 from langgraph.channels import DeltaChannel
 from typing_extensions import TypedDict
 
 from reflexion_graph.context import Settings
-from reflexion_graph.roles import Step, Trial, Turn, Usage
+from reflexion_graph.roles import Content, Move, Step, Trial, Turn, Usage
 
 Status: TypeAlias = Literal["passed", "out_of_trials", "out_of_budget", "stalled", "unverified"]
 Update: TypeAlias = dict[str, Any]
@@ -20,8 +21,8 @@ Update: TypeAlias = dict[str, Any]
 class TaskInput(TypedDict):
     """A task in full. A plain string stands for `{"prompt": string}`."""
 
-    prompt: str  # What to do.
-    history: NotRequired[list[Turn]]  # The conversation before it.
+    prompt: str  # What to do. LangChain's content blocks are taken too.
+    history: NotRequired[list[Turn]]  # The conversation before it. LangChain's messages are taken too.
     data: NotRequired[dict[str, Any]]  # Values of your own, for any role.
     reference: NotRequired[Any]  # The right answer. Only the evaluator gets it.
 
@@ -39,12 +40,14 @@ class LoopOutput(TypedDict):
     reflections: list[str]  # The latest reflections, oldest first. The actor reads these.
     trials: list[Trial]  # Every attempt, with its evaluation and the reflection on it.
     usage: Usage  # What all the roles have spent so far.
+    reason: NotRequired[str | None]  # Only if a provider's refusal or a too long request ended the run.
 
 
 class Output(LoopOutput):
     """The result of `invoke`."""
 
     lessons: NotRequired[list[dict[str, Any]]]  # With `lessons=`: those that were retrieved.
+    structured_response: NotRequired[Any]  # With `response_format=`: the answer as an object.
     __interrupt__: NotRequired[list[Any]]  # LangGraph's own, while the run waits for a person.
 
 
@@ -55,6 +58,10 @@ class Pending(TypedDict):
     steps: list[Step]  # How it got there.
     details: dict[str, Any]  # Anything else that the actor returned.
     error: str | None  # Why the attempt cannot be evaluated, if so.
+    evidence: NotRequired[str]  # What the actor worked from.
+    state: NotRequired[dict[str, Any]]  # The actor's values for the user's state keys.
+    move: NotRequired[Move | None]  # The move that led to it.
+    model: NotRequired[str | None]  # The name of the actor's model.
     usage: Usage  # What the actor spent.
     parent: NotRequired[int]  # In a search: the trial that this one builds on.
 
@@ -69,15 +76,33 @@ def merge_trials(trials: list[Trial], writes: Sequence[list[Trial]]) -> list[Tri
     return list(by_number.values())
 
 
+def as_list(old: list[str], new: str | list[str]) -> list[str]:
+    """A write replaces the reflections. One string, as a person may type it, is one reflection."""
+    return [new] if isinstance(new, str) else list(new or [])
+
+
+def latest(content: Any, writes: Sequence[Any]) -> Any:
+    return writes[-1]
+
+
 class State(LoopOutput):
     # Stored as changes: a list that was stored whole at each step would grow with the square of the trials.
     trials: Annotated[list[Trial], DeltaChannel(merge_trials)]
-    task: TaskInput  # The input, checked and in its full form.
+    reflections: Annotated[list[str], as_list]
+    task: TaskInput  # The input, checked, as text.
+    content: Annotated[Content, DeltaChannel(latest)]  # Its images and files, which are stored only once.
     settings: Settings  # Kept here because LangGraph does not checkpoint a context.
     attempt: Pending | None  # Passed from the actor to the evaluator.
     notes: Any  # What the evaluator keeps for itself between trials.
     reflected: int | None  # The trial that was just reflected on, until the next evaluation.
     charged_tokens: int  # Counted against the budget: estimated where a provider reports none.
+    charged_cost: float  # The same, in dollars.
+
+
+class Budget(NamedTuple):
+    tokens: float
+    seconds: float
+    dollars: float
 
 
 def stop_reason(state: State) -> Status | None:
@@ -85,7 +110,7 @@ def stop_reason(state: State) -> Status | None:
     trials, settings = state["trials"], state["settings"]
     if status := state["status"] or verdict_status(trials):
         return status
-    if settings["patience"] and ends_with_repeat(trials) and count_repeats(trials) >= settings["patience"]:
+    if is_repeating(state) or has_no_gain(state):
         return "stalled"
     if len(trials) >= settings["max_trials"]:
         return "out_of_trials"
@@ -99,12 +124,57 @@ def verdict_status(trials: Sequence[Trial]) -> Status | None:
     return "passed" if trials[-1]["passed"] else "unverified"
 
 
-def budget_left(state: State) -> tuple[float, float]:
-    """The tokens and the seconds that the run may still spend."""
-    return (
-        (state["settings"]["token_budget"] or math.inf) - state["charged_tokens"],
-        (state["settings"]["time_budget"] or math.inf) - state["usage"]["seconds"],
+def is_repeating(state: State) -> bool:
+    """Whether `patience` attempts have copied earlier ones, with no stronger model still to come."""
+    trials, settings = state["trials"], state["settings"]
+    if not (settings["patience"] and ends_with_repeat(trials)):
+        return False
+    if "escalate" in settings.get("schedule", [])[len(trials) - 1 : settings["max_trials"] - 1]:
+        return False
+    seen, repeats = set(), 0
+    for trial in trials:
+        repeats += identity(trial) in seen and trial.get("move") not in ("retry", "escalate")
+        seen.add(identity(trial))
+    return repeats >= settings["patience"]
+
+
+def has_no_gain(state: State) -> bool:
+    """Whether the last `stop_after_no_gain` trials all failed to beat the best score before them."""
+    if not (count := state["settings"].get("stop_after_no_gain")) or len(state["trials"]) <= count:
+        return False
+    scores = [trial["score"] or 0 for trial in state["trials"]]
+    return max(scores[-count:]) <= max(scores[:-count])
+
+
+def budget_left(state: State) -> Budget:
+    settings = state["settings"]
+    return Budget(
+        (settings["token_budget"] or math.inf) - state["charged_tokens"],
+        (settings["time_budget"] or math.inf) - state["usage"]["seconds"],
+        (settings.get("cost_budget") or math.inf) - state.get("charged_cost", 0),
     )
+
+
+def next_move(state: State) -> Move | None:
+    """The schedule's move to the next trial. Its last entry repeats, and the first trial has none."""
+    schedule, done = state["settings"].get("schedule", ["reflect"]), len(state.get("trials", []))
+    return schedule[min(done, len(schedule)) - 1] if done else None
+
+
+def escalations(state: State) -> int:
+    """How many models the actor has moved up by the next trial."""
+    return [*(trial.get("move") for trial in state.get("trials", [])), next_move(state)].count("escalate")
+
+
+def shown_to_actor(state: State) -> dict[str, Any]:
+    """What the next trial's `Brief` holds of the earlier ones. `retry` and `escalate` show nothing."""
+    move, trials, window = next_move(state), state["trials"], state["settings"]["max_reflections"]
+    reflections = state["reflections"][-window:] if window and move in (None, "reflect", "rethink") else []
+    previous = trials[-1] if move in ("reflect", "revise") else None
+    if move == "rethink" and not (trials[-1]["reflection"] and reflections):  # Then the feedback alone.
+        previous = {**trials[-1], "answer": "", "steps": [], "details": {}}
+    repeated = bool(previous or reflections) and ends_with_repeat(trials)
+    return {"move": move, "previous": previous, "reflections": reflections, "repeated": repeated}
 
 
 def best_trial(trials: Sequence[Trial]) -> Trial:
@@ -121,7 +191,3 @@ def identity(trial: Trial) -> tuple[str, ...]:
 def ends_with_repeat(trials: Sequence[Trial]) -> bool:
     last = identity(trials[-1]) if trials else ("",)
     return any(each["answer"].strip() == last[0] and identity(each) == last for each in trials[:-1])
-
-
-def count_repeats(trials: Sequence[Trial]) -> int:
-    return len(trials) - len(set(map(identity, trials)))

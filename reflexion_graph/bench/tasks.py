@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 from reflexion_graph.bench.tables import PROMPT_FIELDS, Row, field_name, read_rows
 from reflexion_graph.evaluators.judge import read_criteria
 from reflexion_graph.prompts import DEFAULTS
-from reflexion_graph.runtime.results import as_task
+from reflexion_graph.runtime.tasks import as_task
 from reflexion_graph.state import TaskInput
 from reflexion_graph.tasks.code.languages import language_named
 from reflexion_graph.tasks.code.python.source import signatures

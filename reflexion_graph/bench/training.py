@@ -14,6 +14,7 @@ from langchain_core.messages import (
     BaseMessage,
     HumanMessage,
     SystemMessage,
+    convert_to_messages,
     convert_to_openai_messages,
 )
 
@@ -21,7 +22,6 @@ from reflexion_graph.prompts import render
 from reflexion_graph.prompts.layout import (
     actor_messages,
     attempt_text,
-    history,
     numbered,
     paragraphs,
     step_messages,
@@ -201,7 +201,7 @@ def _conversation(brief: Brief, trial: Trial) -> list[BaseMessage]:
     task, steps = _opened(brief, trial)
     return [
         SystemMessage(render(brief, "trajectory")),
-        *history(brief),
+        *convert_to_messages([(turn["role"], turn["content"]) for turn in brief.task["history"]]),
         HumanMessage(task),
         *step_messages(steps)[:-1],
     ]

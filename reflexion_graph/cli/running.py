@@ -26,7 +26,7 @@ from reflexion_graph.cli.options import LOOP_FLAGS, MODEL_FLAGS, picked
 from reflexion_graph.graph import create_reflexion_agent
 from reflexion_graph.lessons.settings import Lessons
 from reflexion_graph.prompts import load_prompts
-from reflexion_graph.runtime.results import as_task
+from reflexion_graph.runtime.tasks import as_task
 from reflexion_graph.runtime.wiring import Graph
 from reflexion_graph.search.graph import create_search_agent
 from reflexion_graph.state import LoopOutput

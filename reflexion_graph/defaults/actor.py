@@ -1,7 +1,6 @@
 """The default actor: one model call, whose reply is the answer."""
 
-from reflexion_graph.prompts.layout import actor_messages
-from reflexion_graph.roles import Attempt, Brief
+from reflexion_graph.roles import Attempt, Brief, Evaluation, Submission
 from reflexion_graph.runtime.driver import BuiltinRole
 from reflexion_graph.runtime.replies import ask
 from reflexion_graph.runtime.results import attempt_from
@@ -9,4 +8,10 @@ from reflexion_graph.runtime.results import attempt_from
 
 @BuiltinRole
 async def answer(brief: Brief) -> Attempt:
-    return attempt_from(await ask(brief.model, actor_messages(brief)), brief)
+    return attempt_from(await ask(brief.model, brief.messages, schema=brief.response_schema), brief)
+
+
+@BuiltinRole
+async def well_formed(submission: Submission) -> Evaluation:
+    """The evaluator where there is only a `response_format`. An answer that reaches it has validated."""
+    return Evaluation(True, basis="the answer has the required format")

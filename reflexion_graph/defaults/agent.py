@@ -1,56 +1,122 @@
-"""Any LangGraph agent whose state is `messages`, as an actor."""
+"""An existing agent, or any `Runnable` over messages, as the actor."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
+from uuid import NAMESPACE_OID, uuid4, uuid5
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
 from langchain_core.runnables import Runnable
+from langgraph.config import get_config
 from langgraph.errors import GraphRecursionError
+from langgraph.pregel import Pregel
+from langgraph.pregel.protocol import PregelProtocol
 from pydantic_core import to_jsonable_python
 
 from reflexion_graph.prompts import render
-from reflexion_graph.prompts.layout import advised_task, experience, history, paragraphs
-from reflexion_graph.roles import Attempt, Brief, Step
+from reflexion_graph.prompts.conversation import joined
+from reflexion_graph.prompts.layout import advice, experience, reply_format, task_body
+from reflexion_graph.roles import Actor, Attempt, Brief, Step
+from reflexion_graph.runtime.adapters import invoked
 from reflexion_graph.runtime.driver import BuiltinRole, either
 from reflexion_graph.runtime.meter import current_meter
 from reflexion_graph.runtime.replies import read_reply
 from reflexion_graph.runtime.results import attempt_from
 
+_NOT_ITS_OWN = ("messages", "structured_response")
 
-def agent_actor(graph: Runnable[Any, Any]) -> BuiltinRole[Brief, Attempt]:
+
+@dataclass(frozen=True, kw_only=True)
+class AgentActor(BuiltinRole[Brief, Attempt]):
+    """Keeps the agent, so that the factory can add its state keys and show it as a subgraph."""
+
+    graph: Runnable[Any, Any]
+
+    @property
+    def state_keys(self) -> list[str]:
+        builder = getattr(self.graph, "builder", None)
+        schemas = [builder.input_schema, builder.output_schema] if builder else []
+        keys = [key for schema in schemas for key in builder.schemas[schema]] if builder else []
+        return [key for key in dict.fromkeys(keys) if key not in _NOT_ITS_OWN]
+
+
+def as_actor(actor: Any) -> Actor:
+    """Also take a compiled agent, or a `Runnable` that maps messages to a reply."""
+    if isinstance(getattr(actor, "bound", actor), PregelProtocol):
+        return agent_actor(actor)
+    if isinstance(actor, Runnable):
+        return BuiltinRole[Brief, Any](lambda brief: invoked(actor, brief.messages), foreign=True)
+    if not callable(actor):
+        raise TypeError(f"The actor must be a callable, a compiled agent or a Runnable, not {actor!r:.100}.")
+    return actor  # type: ignore[no-any-return]
+
+
+def agent_actor(graph: Runnable[Any, Any]) -> AgentActor:
     """Let an existing agent make the attempts. Its tool calls are the trajectory.
 
-    Each trial starts from the original messages plus the feedback and reflections, so it runs the
-    agent's tools again, side effects included.
+    Each trial starts from the original messages and state, plus the feedback and reflections, so it runs
+    the agent's tools again, side effects included. `ReflexionMiddleware` does not.
+
+    Args:
+        graph: An agent whose state has `messages`. Its other state keys become input and output of the loop.
     """
 
     async def act(brief: Brief) -> Attempt:
-        request = HumanMessage(paragraphs(advised_task(brief), experience(brief)))
-        given = {"messages": [*history(brief), request]}
+        given = _messages_for(brief)
         try:
-            result = await either(
-                lambda: graph.invoke(given, context=brief.context),
-                lambda: graph.ainvoke(given, context=brief.context),
-            )
+            states = await _states(graph, {**brief.state, "messages": given}, brief.context)
         except GraphRecursionError:
             return Attempt(error=render(brief, "agent_step_limit"))
 
-        messages = result["messages"]
-        asked = max((at for at, each in enumerate(messages) if each.text == request.text), default=-1)
-        replies = [each for each in messages[asked + 1 :] if isinstance(each, AIMessage)]
-        _count_calls_before_resume(replies)
+        messages, result = _new_messages(states, given), states[-1]
+        _count_calls_before_resume([each for each in messages if isinstance(each, AIMessage)])
         # A tool with `return_direct` has the last word.
-        last = messages[-1] if len(messages) > asked + 1 else AIMessage("")
-        attempt = replace(attempt_from(read_reply(last), brief), steps=_steps(replies, messages))
+        last = result["messages"][-1] if messages else AIMessage("")
+        attempt = attempt_from(read_reply(last), brief)
         if (structured := result.get("structured_response")) is not None:
             value = to_jsonable_python(structured)
-            answer = attempt.answer if last.type == "ai" and attempt.answer else json.dumps(value)
-            return Attempt(answer, attempt.steps, {"structured_response": value})
-        return attempt
+            spoken = last.type == "ai" and not brief.response_schema and attempt.answer
+            attempt = Attempt(spoken or json.dumps(value), details={"structured_response": value})
+        own = {key: value for key, value in result.items() if key not in (*_NOT_ITS_OWN, "__interrupt__")}
+        return replace(attempt, steps=steps_in(messages), state=own)
 
-    return BuiltinRole(act)
+    return AgentActor(act, graph=graph)
+
+
+def _messages_for(brief: Brief) -> list[BaseMessage]:
+    task = brief.task
+    history: list[Any] = task["content"]["history"] if "content" in task else task["history"]
+    request = joined(task_body(brief), advice(brief), reply_format(brief), experience(brief))
+    messages = [*convert_to_messages(history), HumanMessage(request)]
+    # The same ids when this node is resumed, so that the agent's own messages can still be told apart.
+    step = get_config()["metadata"].get("langgraph_checkpoint_ns") if current_meter.get() else uuid4()
+    for position, message in enumerate(messages):
+        message.id = str(uuid5(NAMESPACE_OID, f"{step} {position}"))
+    return messages
+
+
+async def _states(graph: Runnable[Any, Any], given: dict[str, Any], context: Any) -> list[Mapping[str, Any]]:
+    """The state after each step, because a summary can remove earlier tool calls from the last one."""
+    if not isinstance(graph, Pregel):
+        return [await invoked(graph, given, context=context)]
+
+    async def waiting() -> list[Any]:
+        return [state async for state in graph.astream(given, context=context, stream_mode="values")]
+
+    states: list[Any] = await either(
+        lambda: list(graph.stream(given, context=context, stream_mode="values")), waiting
+    )
+    shown = set(graph.output_channels) | {"messages"}
+    return [{key: state[key] for key in state if key in shown} for state in states if "messages" in state]
+
+
+def _new_messages(states: Iterable[Mapping[str, Any]], given: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """What followed the request, each message in its latest form."""
+    seen = {each.id or at: each for state in states for at, each in enumerate(state["messages"])}
+    ours, keys = {each.id for each in given}, list(seen)
+    asked = max((at for at, key in enumerate(keys) if key == given[-1].id), default=-1)
+    return [seen[key] for key in keys[asked + 1 :] if key not in ours]
 
 
 def _count_calls_before_resume(replies: list[AIMessage]) -> None:
@@ -62,14 +128,15 @@ def _count_calls_before_resume(replies: list[AIMessage]) -> None:
             meter.count(reply)
 
 
-def _steps(replies: list[AIMessage], messages: Sequence[BaseMessage]) -> list[Step]:
-    results = {each.tool_call_id: each.text for each in messages if isinstance(each, ToolMessage)}
-    return [
-        Step(
-            thought=read_reply(reply)["text"],
-            action=f"{call['name']}({json.dumps(call['args'], ensure_ascii=False, default=str)})",
-            observation=results.get(call["id"] or "", ""),
-        )
-        for reply in replies
-        for call in reply.tool_calls
-    ]
+def steps_in(messages: Sequence[BaseMessage]) -> list[Step]:
+    """The tool calls among these messages, with their results."""
+    steps: list[Step] = []
+    waiting: dict[str | None, Step] = {}
+    for message in messages:
+        for call in getattr(message, "tool_calls", []):
+            action = f"{call['name']}({json.dumps(call['args'], ensure_ascii=False, default=str)})"
+            steps.append(Step(thought=read_reply(message)["text"], action=action, observation=""))
+            waiting[call["id"]] = steps[-1]
+        if isinstance(message, ToolMessage) and message.tool_call_id in waiting:
+            waiting[message.tool_call_id]["observation"] = message.text
+    return steps

@@ -1,6 +1,5 @@
 """The default reflector, and the window that reflections are kept in."""
 
-from contextlib import suppress
 from functools import partial
 
 from langchain_core.messages import BaseMessage
@@ -11,7 +10,7 @@ from reflexion_graph.prompts import render
 from reflexion_graph.prompts.layout import attempt_text, bullets, reviewer_messages
 from reflexion_graph.roles import Reflector, Review
 from reflexion_graph.runtime.driver import BuiltinRole, call
-from reflexion_graph.runtime.meter import BudgetSpent, saved
+from reflexion_graph.runtime.meter import optional, saved
 from reflexion_graph.runtime.replies import ask, read_reply
 from reflexion_graph.state import State
 
@@ -42,7 +41,7 @@ async def remember(reflector: Reflector, review: Review, state: State) -> tuple[
     if reflection := admit(written, seen):
         memory = [*memory, reflection]
         oldest = len(memory) - size + 1
-        with suppress(BudgetSpent):
+        with optional():
             if summarizing and (summary := admit(await _summarize(review, memory[:oldest]), [])):
                 memory = [summary, *memory[oldest:]]
     return reflection, memory[-size:]

@@ -1,13 +1,19 @@
-"""Lay a request out. What stays the same between trials comes first, so prefix caches hit."""
+"""Lay a request out.
+
+Every role's request starts with the same text: the system prompt, the conversation, the task and its
+material. What differs between roles and trials comes last, so that a provider's cache serves the rest.
+"""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, convert_to_messages
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
-from reflexion_graph.prompts import render
+from reflexion_graph.prompts import DEFAULTS, render
+from reflexion_graph.prompts.conversation import Body, alternating, joined, media, text_of, turns
 from reflexion_graph.text import clip
 
 if TYPE_CHECKING:
@@ -16,6 +22,9 @@ if TYPE_CHECKING:
 ANSWER_LIMIT = 16_000
 TRAJECTORY_LIMIT = 8_000
 OBSERVATION_LIMIT = 1_500
+
+# In the `response_metadata` of the task's message: how many of its last characters other requests lack.
+VARYING = "varying_characters"
 
 
 def paragraphs(*texts: str) -> str:
@@ -45,59 +54,84 @@ def attempt_text(trial: Trial) -> str:
     return paragraphs(trajectory(trial["steps"]), clip(trial["answer"], ANSWER_LIMIT))
 
 
-def advised_task(brief: Brief) -> str:
-    """The task, after any advice from earlier tasks, so that the task has the last word."""
-    advice = paragraphs(
-        render(brief, "lessons", lessons=bullets(brief.lessons)) if brief.lessons else "", brief.example or ""
-    )
-    return paragraphs(advice, render(brief, "task")) if advice else brief.task["prompt"]
+def advice(brief: Brief) -> str:
+    """What earlier tasks taught."""
+    lessons = render(brief, "lessons", lessons=bullets(brief.lessons)) if brief.lessons else ""
+    return paragraphs(lessons, brief.example or "")
 
 
 def experience(brief: Brief) -> str:
-    """What earlier trials taught. Empty in a first trial."""
-    previous, reflections = brief.previous, bullets(brief.reflections)
-    return paragraphs(
-        render(brief, "previous", attempt=attempt_text(previous), feedback=previous["feedback"])
-        if previous
-        else "",
-        render(brief, "reflections", reflections=reflections) if reflections else "",
-        render(brief, "repeated" if brief.repeated else "retry") if previous or reflections else "",
-    )
+    """What earlier trials taught. Empty in a first trial, and after `retry` or `escalate`."""
+    shown = []
+    if previous := brief.previous:
+        prompt = "feedback" if brief.move == "rethink" else "previous"
+        shown.append(render(brief, prompt, attempt=attempt_text(previous), feedback=previous["feedback"]))
+    if brief.reflections:
+        shown.append(render(brief, "reflections", reflections=bullets(brief.reflections)))
+    return paragraphs(*shown, render(brief, "repeated" if brief.repeated else "retry")) if shown else ""
 
 
-def history(request: Request) -> list[BaseMessage]:
-    return convert_to_messages([(turn["role"], turn["content"]) for turn in request.task["history"]])
+def reply_format(brief: Brief) -> str:
+    schema = brief.response_schema
+    return render(brief, "response_format", schema=json.dumps(schema, ensure_ascii=False)) if schema else ""
+
+
+def task_body(request: Request) -> Body:
+    return request.task["content"]["prompt"] if "content" in request.task else request.task["prompt"]
 
 
 def actor_messages(brief: Brief, instructions: str = "", material: str = "") -> list[BaseMessage]:
-    """An actor's request: its `instructions`, the conversation, the task, its `material`, and experience."""
-    return [
-        SystemMessage(paragraphs(render(brief, "actor"), instructions)),
-        *history(brief),
-        HumanMessage(paragraphs(advised_task(brief), material, experience(brief))),
-    ]
+    """An actor's request: the shared start with the task's `material`, its `instructions`, and experience."""
+    own = paragraphs(advice(brief), instructions, reply_format(brief), experience(brief))
+    start = [("system", render(brief, "actor")), *turns(brief), ("user", joined(task_body(brief), material))]
+    return _request(brief, start, own)
 
 
-def reviewer_messages(request: Request, instructions: str, *material: str) -> list[BaseMessage]:
-    """The request of a role that looks at the task without solving it: a judge, a reflector."""
-    turns = "\n".join(f"{turn['role']}: {turn['content']}" for turn in request.task["history"])
-    earlier = render(request, "history", history=clip(turns, ANSWER_LIMIT)) if turns else ""
-    return [
-        SystemMessage(render(request, instructions)),
-        HumanMessage(paragraphs(earlier, render(request, "task"), *material)),
-    ]
+def reviewer_messages(
+    request: Request, instructions: str, *material: str, evidence: str = ""
+) -> list[BaseMessage]:
+    """The request of a role that looks at the task without solving it: a judge, a reflector.
+
+    `instructions` names the role's prompt. `evidence` is the material that the actor was given.
+    """
+    earlier, task = turns(request), task_body(request)
+    if (worded := render(request, "task")) != request.task["prompt"]:
+        task = joined(worded, media(task))
+    # Neither an app's system prompt nor a replaced `actor` prompt may instruct a reviewer.
+    if earlier and (_is_replaced(request, "history") or any(role == "system" for role, _ in earlier)):
+        said = "\n".join(f"{role}: {text_of(body)}" for role, body in earlier)
+        quoted = render(request, "history", history=said)
+        earlier = [("user", joined(quoted, *(media(body) for _, body in earlier)))]
+    system, own = DEFAULTS["actor"], render(request, instructions)
+    if _is_replaced(request, instructions):  # A user's own prompt is written to be a system prompt.
+        system, own = own, ""
+    start = [("system", system), *earlier, ("user", joined(task, evidence))]
+    return _request(request, start, paragraphs(own, *material))
 
 
-def step_messages(steps: Sequence[Step]) -> list[BaseMessage]:
+def _is_replaced(request: Request, name: str) -> bool:
+    return request.prompts.get(name, DEFAULTS[name]) != DEFAULTS[name]
+
+
+def _request(request: Request, start: list[tuple[str, Body]], own: str) -> list[BaseMessage]:
+    messages = alternating(request, [*start, ("user", own)])
+    messages[-1].response_metadata[VARYING] = len(own)
+    return messages
+
+
+def step_messages(steps: Sequence[Step], limit: int = OBSERVATION_LIMIT) -> list[BaseMessage]:
     """Steps as a conversation, in the form in which the model is asked to write them."""
     messages: list[BaseMessage] = []
     for step in steps:
         said = [f"{key.capitalize()}: {text}" for key, text in step.items() if text and key != "observation"]
-        observation = clip(step["observation"], OBSERVATION_LIMIT)
+        observation = clip(step["observation"], limit)
         messages += [AIMessage("\n".join(said) or "Thought:"), HumanMessage(f"Observation: {observation}")]
     return messages
 
 
 def cued(messages: Sequence[BaseMessage], *cues: str) -> list[BaseMessage]:
     """Add reminders to the last message only. Small models lose the form of a reply without them."""
-    return [*messages[:-1], HumanMessage(paragraphs(messages[-1].text, *cues))]
+    last = HumanMessage(joined(messages[-1].content, *cues))
+    if (varying := messages[-1].response_metadata.get(VARYING)) is not None:
+        last.response_metadata[VARYING] = varying + len(last.text) - len(messages[-1].text)
+    return [*messages[:-1], last]

@@ -71,9 +71,15 @@ def cancelled() -> bool:
 
 @dataclass(frozen=True)
 class BuiltinRole(Generic[R, T]):
-    """A built-in actor, evaluator or reflector: a plain callable that nodes can also await."""
+    """A built-in actor, evaluator or reflector: a plain callable that nodes can also await.
+
+    `prepare` checks a new run's task before any model call. A `foreign` role wraps a user's object,
+    whose model calls are not saved one by one.
+    """
 
     work: Callable[[R], Coroutine[Any, Any, T]]
+    prepare: Callable[[R], Coroutine[Any, Any, None]] | None = None
+    foreign: bool = False
 
     def __call__(self, request: R) -> T:
         token = driven.set(False)

@@ -1,11 +1,14 @@
 """Count what a role spends, stop it at the budget, and save its results as they come."""
 
+import logging
 import math
+import operator
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Self, TypeVar
+from dataclasses import replace
+from typing import Any, Self, TypeVar, cast
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
@@ -18,7 +21,9 @@ from langgraph.func import task
 
 from reflexion_graph.roles import Usage
 from reflexion_graph.runtime.driver import driven, either, run_async, run_sync
-from reflexion_graph.state import State, Update
+from reflexion_graph.runtime.prices import Called, Prices, cached_tokens, cost_of, require_price
+from reflexion_graph.runtime.providers import fault_of
+from reflexion_graph.state import Budget, State, Update
 from reflexion_graph.text import without_secrets
 
 T = TypeVar("T")
@@ -26,20 +31,43 @@ T = TypeVar("T")
 current_meter: ContextVar["Meter | None"] = ContextVar("current_meter", default=None)
 
 
-class BudgetSpent(Exception):
-    """The run's budget is used up. Nodes turn this into a normal end."""
+logger = logging.getLogger(__name__)
+
+NO_DRAFTS = "reflexion_no_drafts"  # In a run's metadata: stream no role's tokens.
+
+
+class BudgetSpent(BaseException):
+    """The run's budget is used up. Nodes turn this into a normal end.
+
+    Like a cancellation it is no `Exception`, so that no retry or fallback in a user's agent catches it.
+    """
 
 
 def total(*parts: Usage) -> Usage:
-    """Add usages up. One unknown token count makes the sum unknown."""
-    summed = Usage(calls=0, input_tokens=0, output_tokens=0, seconds=0.0)
+    """Add usages up. One unknown figure makes its sum unknown."""
+    summed: Any = dict.fromkeys(Usage.__annotations__, 0)
     for part in parts:
-        summed["calls"] += part["calls"]
-        summed["seconds"] = round(summed["seconds"] + part["seconds"], 4)
-        for key in ("input_tokens", "output_tokens"):
-            so_far, more = summed[key], part[key]
+        for key, so_far in summed.items():
+            more = part.get(key, None if part["calls"] else 0)  # Older records have no cost.
             summed[key] = None if so_far is None or more is None else so_far + more
-    return summed
+    summed["seconds"] = round(float(summed["seconds"]), 4)
+    return cast(Usage, summed)
+
+
+def ends_the_request(error: BaseException) -> str | None:
+    """What to say about a refusal or an overflow, which no resume would mend. `None` for other errors."""
+    problem = {"refusal": "was refused by the provider", "overflow": "was too long for the model"}
+    return problem.get(fault_of(error)) if isinstance(error, Exception) else None
+
+
+@contextmanager
+def optional() -> Iterator[None]:
+    """Skip the rest of a block whose model call is past the budget, refused or too long."""
+    try:
+        yield
+    except BaseException as error:
+        if not (isinstance(error, BudgetSpent) or ends_the_request(error)):
+            raise
 
 
 def _replies(result: LLMResult) -> list[BaseMessage]:
@@ -49,19 +77,22 @@ def _replies(result: LLMResult) -> list[BaseMessage]:
 
 
 class Meter(BaseCallbackHandler):
-    """Sees every model call that one role makes in one trial, through whichever model."""
+    """Sees every model call that one role makes in one trial, through whichever model.
+
+    As a context manager it ends its block when the budget is spent. Once an attempt is paid for, it also
+    does so for a refusal or an overflow. `ending` then holds the update that says why.
+    """
 
     run_inline = True
     raise_error = True
 
-    def __init__(
-        self, role: str, trial: int, tokens_left: float = math.inf, seconds_left: float = math.inf
-    ) -> None:
-        self.role, self.trial = role, trial
-        self.tokens_left, self.seconds_left = tokens_left, seconds_left
+    def __init__(self, role: str, trial: int, left: Budget, prices: Prices, context: object = None) -> None:
+        self.role, self.trial, self.left, self.prices, self.context = role, trial, left, prices, context
+        self.model: str | None = None  # The name of the last model that was called.
+        self.ending: Update = {}
         self._calls: list[Usage] = []
-        self._charges: list[int] = []
-        self._prompt_sizes: dict[UUID, int] = {}
+        self._charges: list[tuple[int, float]] = []
+        self._under_way: dict[UUID, tuple[int, Called]] = {}
         self._started = time.monotonic()
 
     @property
@@ -70,40 +101,68 @@ class Meter(BaseCallbackHandler):
 
     @property
     def charged_tokens(self) -> int:
-        return sum(self._charges)
+        return sum(tokens for tokens, _ in self._charges)
 
     @property
-    def spent(self) -> bool:
-        return (
-            self.charged_tokens >= self.tokens_left or time.monotonic() - self._started >= self.seconds_left
-        )
+    def charged_cost(self) -> float:
+        return sum(dollars for _, dollars in self._charges)
 
     def check(self) -> None:
-        if self.spent:
+        spent = self.charged_tokens, time.monotonic() - self._started, self.charged_cost
+        if any(map(operator.ge, spent, self.left)):
             raise BudgetSpent("The run's budget is used up.")
 
-    def count(self, reply: BaseMessage | None, prompt_size: int = 0) -> None:
+    def count(self, reply: BaseMessage | None, prompt_size: int = 0, called: Called | None = None) -> None:
         reported = getattr(reply, "usage_metadata", None) or {}
-        read, written = reported.get("input_tokens"), reported.get("output_tokens")
-        if not read and not written:  # Some servers fill in zeros for what they did not count.
-            read = written = None
-        self._calls.append(Usage(calls=1, input_tokens=read, output_tokens=written, seconds=0))
-        estimate = math.ceil((prompt_size + len(reply.text if reply else "")) / 4)
-        self._charges.append((read or 0) + (written or 0) or estimate)
+        metadata = reply.response_metadata if reply else {}
+        called = replace(
+            called or Called(metadata.get("model_provider")),
+            reported=metadata.get("model_name") or metadata.get("model") or "",
+        )
+        self.model = called.name or called.reported or self.model
+        # Some servers fill in zeros for what they did not count. A budget then goes by an estimate.
+        known = bool(reported.get("input_tokens") or reported.get("output_tokens"))
+        counted = (
+            reported
+            if known
+            else {
+                "input_tokens": math.ceil(prompt_size / 4),
+                "output_tokens": math.ceil(len(reply.text if reply else "") / 4),
+            }
+        )
+        cost = cost_of(counted, called, self.prices)
+        self._charges.append((counted["input_tokens"] + counted["output_tokens"], cost or 0))
+        self._calls.append(
+            Usage(
+                calls=1,
+                input_tokens=counted["input_tokens"] if known else None,
+                output_tokens=counted["output_tokens"] if known else None,
+                cached_tokens=cached_tokens(counted) if known else None,
+                cost=cost if known or cost == 0 else None,
+                seconds=0,
+            )
+        )
+        if self.left.dollars < math.inf:
+            require_price(called, self.prices)
 
     def on_chat_model_start(
-        self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **_: Any
+        self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **arguments: Any
     ) -> None:
         self.check()
-        self._prompt_sizes[run_id] = sum(len(message.text) for batch in messages for message in batch)
+        called = Called.from_callback(arguments)
+        if self.left.dollars < math.inf:
+            require_price(called, self.prices)
+        self._under_way[run_id] = sum(len(message.text) for batch in messages for message in batch), called
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        self.count(next(iter(_replies(response)), None), self._prompt_sizes.pop(run_id, 0))
+        self.count(next(iter(_replies(response)), None), *self._under_way.pop(run_id, (0, None)))
 
     def on_llm_error(self, error: BaseException, *, response: LLMResult | None = None, **_: Any) -> None:
         """Providers repeat a wrong key in their errors, and LangGraph checkpoints and traces errors."""
         cause: BaseException | None = error
-        while cause is not None:
+        seen = set()
+        while cause is not None and id(cause) not in seen:
+            seen.add(id(cause))
             cause.args = tuple(
                 without_secrets(each) if isinstance(each, str) else each for each in cause.args
             )
@@ -116,6 +175,7 @@ class Meter(BaseCallbackHandler):
         return {
             "usage": total(state["usage"], self.usage),
             "charged_tokens": state["charged_tokens"] + self.charged_tokens,
+            "charged_cost": state.get("charged_cost", 0) + self.charged_cost,
         }
 
     def __enter__(self) -> Self:
@@ -125,13 +185,19 @@ class Meter(BaseCallbackHandler):
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         self._watching.__exit__(None, None, None)
-        return isinstance(error, BudgetSpent)
+        if isinstance(error, BudgetSpent):
+            self.ending = {"status": "out_of_budget"}
+        elif error and (self.role, self.trial) != ("actor", 1) and (problem := ends_the_request(error)):
+            reason = f"The request of the {self.role} in trial {self.trial} {problem}."
+            self.ending = {"status": "stalled", "reason": reason}
+            logger.info(reason)
+        return bool(self.ending)
 
-    def snapshot(self) -> tuple[Usage, int]:
-        return self.usage, self.charged_tokens
+    def snapshot(self) -> tuple[Usage, int, float, str | None]:
+        return self.usage, self.charged_tokens, self.charged_cost, self.model
 
-    def restore(self, usage: Usage, charged_tokens: int) -> None:
-        self._calls, self._charges = [usage], [charged_tokens]
+    def restore(self, usage: Usage, tokens: int, dollars: float = 0, model: str | None = None) -> None:
+        self._calls, self._charges, self.model = [usage], [(tokens, dollars)], model
         self._started = time.monotonic() - usage["seconds"]
 
     @contextmanager
@@ -144,6 +210,8 @@ class Meter(BaseCallbackHandler):
             # First, so that no tracer sees an error before it is cleared of keys.
             for handlers in (manager.handlers, manager.inheritable_handlers):
                 handlers.insert(0, self)
+                if config.get("metadata", {}).get(NO_DRAFTS):  # `astream_events` goes by no tag.
+                    handlers[:] = [each for each in handlers if not hasattr(each, "tap_output_iter")]
         else:
             config["callbacks"] = [*(callbacks or []), self]
         config["metadata"] = {**config.get("metadata", {}), "role": self.role, "trial": self.trial}

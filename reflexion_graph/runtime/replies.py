@@ -1,7 +1,9 @@
 """Ask a chat model, and read its reply as plain text."""
 
+import json
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from langchain_core.exceptions import IncompleteStreamError, ModelRefusalError
 from langchain_core.language_models import BaseChatModel
@@ -56,10 +58,28 @@ def read_reply(message: BaseMessage) -> Reply:
     return Reply(text=text, problem=None if text else "reply_empty")
 
 
-async def ask(model: BaseChatModel, messages: Sequence[BaseMessage], *, save_as: str | None = None) -> Reply:
-    """Make one model call. Name `save_as` if more work follows it in the same node."""
+def has_structured_output(model: BaseChatModel) -> bool:
+    return bool((getattr(model, "profile", None) or {}).get("structured_output"))
+
+
+async def ask(
+    model: BaseChatModel,
+    messages: Sequence[BaseMessage],
+    *,
+    save_as: str | None = None,
+    schema: dict[str, Any] | None = None,
+) -> Reply:
+    """Make one model call. Name `save_as` if more work follows it in the same node.
+
+    With a JSON `schema`, a model that has structured output uses it, and the reply's text is that JSON.
+    """
     if save_as:
-        return await saved(save_as, lambda: ask(model, messages))
+        return await saved(save_as, lambda: ask(model, messages, schema=schema))
     if meter := current_meter.get():
         meter.check()
-    return read_reply(await either(lambda: model.invoke(messages), lambda: model.ainvoke(messages)))
+    if not (schema and has_structured_output(model)):
+        return read_reply(await either(lambda: model.invoke(messages), lambda: model.ainvoke(messages)))
+    chain = model.with_structured_output({"title": "Response", **schema}, include_raw=True)
+    result: Any = await either(lambda: chain.invoke(messages), lambda: chain.ainvoke(messages))
+    raw, parsed = result["raw"], result["parsed"]
+    return read_reply(raw.model_copy(update={"content": json.dumps(parsed)}) if raw.tool_calls else raw)

@@ -1,90 +1,102 @@
-"""Check what callers and parts hand us, and bring it into the one form that the state holds."""
+"""Check what the roles return, and bring it into the one form that the state holds."""
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from numbers import Real
 from typing import Any, cast
 
-from langchain_core.messages import BaseMessage, convert_to_openai_messages
+from langchain_core.messages import BaseMessage
+from pydantic import BaseModel
+from pydantic_core import to_json
 
 from reflexion_graph.prompts import render
-from reflexion_graph.roles import Attempt, Brief, Evaluation, Step, Submission, Trial, Turn, Usage
+from reflexion_graph.roles import Attempt, Brief, Evaluation, Step, Submission, Trial, Usage
 from reflexion_graph.runtime.meter import total
 from reflexion_graph.runtime.replies import Reply, read_reply
-from reflexion_graph.state import Pending, TaskInput
-from reflexion_graph.text import MAX_CHARACTERS, clip, storable
+from reflexion_graph.state import Pending
+from reflexion_graph.text import clip, storable
 
 FEEDBACK_LIMIT = 6_000
 STORED_OBSERVATION_LIMIT = 8_000
 MAX_JSON = 300_000_000
 
 
+_FEEDBACK_KEYS = ("feedback", "comment", "reason", "reasoning", "explanation")
+
+
 def as_json(value: Any, name: str) -> Any:
     try:
-        text = json.dumps(value, ensure_ascii=False)
+        if len(text := json.dumps(value, ensure_ascii=False)) <= MAX_JSON:
+            return _DECODER.decode(storable(text))
     except (TypeError, ValueError, RecursionError) as error:
         raise ValueError(f"{name} must be plain JSON, so that it can be checkpointed: {error}") from None
-    if len(text) > MAX_JSON:
-        raise ValueError(f"{name} has {len(text):,} characters as JSON, and the limit is {MAX_JSON:,}.")
-    return json.loads(storable(text))
+    raise ValueError(f"{name} has {len(text):,} characters as JSON, and the limit is {MAX_JSON:,}.")
 
 
-def as_task(task: object) -> TaskInput:
-    fields = {"prompt": task} if isinstance(task, str) else task
-    if not isinstance(fields, Mapping):
-        raise ValueError('The input needs a "task": a string, or a dictionary with a "prompt".')
-    if unknown := sorted(set(fields) - set(TaskInput.__annotations__)):
-        raise ValueError(f'The task has the unknown key {unknown[0]!r}. Put values of your own under "data".')
-    prompt, data = fields.get("prompt"), fields.get("data") or {}
-    if not isinstance(prompt, str) or not prompt.strip():
-        raise ValueError("The task is empty: its prompt must be some text.")
-    if len(prompt) > MAX_CHARACTERS:
-        raise ValueError(f"The task has {len(prompt):,} characters, and the limit is {MAX_CHARACTERS:,}.")
-    if not isinstance(data, Mapping):
-        raise ValueError('The task\'s "data" must be a dictionary.')
-    return TaskInput(
-        prompt=storable(prompt),
-        history=_as_turns(fields["history"]) if fields.get("history") else [],
-        data=as_json(dict(data), "The task's data"),
-        reference=as_json(fields.get("reference"), "The task's reference"),
+def _storable_int(digits: str) -> int:
+    if not -(2**63) <= (number := int(digits)) < 2**64:
+        raise ValueError(f"{digits:.30} needs more than 64 bits. Give it as text.")
+    return number
+
+
+_DECODER = json.JSONDecoder(parse_int=_storable_int)
+
+
+def as_evaluation(result: object, submission: Submission | int) -> Evaluation:
+    """Any result that an evaluator may return, checked."""
+    earlier = submission if isinstance(submission, int) else len(submission.trials)
+    verdict = _read_verdict(result, 1 if isinstance(submission, int) else submission.pass_score)
+    passed = None if verdict.passed is None else bool(verdict.passed)
+    given = passed if verdict.score is None else verdict.score
+    rescored = verdict.rescored
+    if rescored is not None and (isinstance(rescored, Mapping) or len(rescored) != earlier):
+        raise ValueError(f"Evaluation.rescored must list a score for each of {earlier} earlier trials.")
+    return Evaluation(
+        passed,
+        None if given is None else _as_score(given),
+        storable(clip(str(verdict.feedback or ""), FEEDBACK_LIMIT)),
+        storable(str(verdict.basis or "")),
+        rescored and [_as_score(score) for score in rescored],
+        None if verdict.notes is None else as_json(verdict.notes, "Evaluation.notes"),
+        bool(verdict.by_model),
     )
 
 
-def _as_turns(history: Any) -> list[Turn]:
-    """The spoken turns. Tool calls and their results are left out: no provider takes half of a pair."""
-    try:
-        messages = convert_to_openai_messages(list(history), text_format="string")
-    except (TypeError, ValueError, NotImplementedError):
-        raise ValueError('The task\'s "history" must be a list of {"role": ..., "content": ...}.') from None
-    turns = [
-        Turn(role=each["role"], content=BaseMessage(each["content"] or "", type="").text) for each in messages
-    ]
-    return [turn for turn in as_json(turns, "The history") if turn["role"] != "tool" and turn["content"]]
-
-
-def as_evaluation(result: object, earlier_trials: int) -> Evaluation:
-    if isinstance(result, Mapping) and "score" in result:
-        score = _as_score(result["score"])
-        result = Evaluation(score == 1, score, result.get("comment") or "", result.get("key") or "")
-    elif not isinstance(result, Evaluation):
-        score = _as_score(result)
-        result = Evaluation(score == 1, score)
-    passed = None if result.passed is None else bool(result.passed)
-    given = passed if result.score is None else result.score
-    rescored = result.rescored
-    if rescored is not None and (isinstance(rescored, Mapping) or len(rescored) != earlier_trials):
-        raise ValueError(
-            f"Evaluation.rescored must list a score for each of {earlier_trials} earlier trials."
+def _read_verdict(result: Any, pass_score: float) -> Evaluation:
+    if isinstance(result, Evaluation):
+        return result
+    if isinstance(result, BaseModel) and not isinstance(result, BaseMessage):  # Such as LangSmith's result.
+        result = dict(result)
+    if isinstance(result, Mapping) and isinstance(result.get("results"), list):
+        result = result["results"]
+    if isinstance(result, list) and result:  # Several metrics: each must pass.
+        each = [_read_verdict(one, pass_score) for one in result]
+        outcomes = [one.passed for one in each]
+        return Evaluation(
+            False if False in outcomes else None if None in outcomes else True,
+            sum(bool(one.passed) if one.score is None else one.score for one in each) / len(each),
+            "\n".join(
+                one.feedback or f"{one.basis}: failed"
+                for one in each
+                if not one.passed and one.basis + one.feedback
+            ),
+            "; ".join(one.basis for one in each if one.basis),
         )
-    return replace(
-        result,
-        passed=passed,
-        score=None if given is None else _as_score(given),
-        feedback=storable(clip(str(result.feedback or ""), FEEDBACK_LIMIT)),
-        basis=storable(str(result.basis or "")),
-        rescored=rescored and [_as_score(score) for score in rescored],
-        notes=as_json(result.notes, "Evaluation.notes"),
+    if not isinstance(result, Mapping) or not result.keys() & {"passed", "score"}:
+        return Evaluation(_as_score(result) >= pass_score, _as_score(result))
+    if result.get("passed") not in (True, False, None):
+        raise TypeError(
+            f'An evaluator\'s "passed" must be True, False or None, not {result["passed"]!r:.100}.'
+        )
+    score = None if result.get("score") is None and "passed" in result else _as_score(result["score"])
+    return Evaluation(
+        result.get("passed", (score or 0) >= pass_score),
+        score,
+        next((str(result[key]) for key in _FEEDBACK_KEYS if result.get(key)), ""),
+        result.get("basis") or result.get("key") or "",
+        result.get("rescored"),
+        result.get("notes"),
+        bool(result.get("by_model")),
     )
 
 
@@ -94,7 +106,7 @@ def _as_score(value: Any) -> float:
     if not isinstance(value, Real):
         raise TypeError(
             "An evaluator must return a bool, a score from 0 to 1, an Evaluation or a dictionary "
-            f'with a "score", not {value!r:.100}.'
+            f'with "passed" or "score", not {value!r:.100}.'
         )
     if not 0 <= float(value) <= 1:
         raise ValueError(f"An evaluator's score must be from 0 to 1, not {value!r}.")
@@ -110,6 +122,8 @@ def as_attempt(result: object, brief: Brief) -> Attempt:
         result = attempt_from(read_reply(result), brief)
     elif isinstance(result, str):
         result = Attempt(result)
+    elif brief.response_schema and not isinstance(result, Attempt | None):  # The object itself.
+        result = Attempt(to_json(result, by_alias=True).decode())
     if not isinstance(result, Attempt) or not isinstance(result.answer, str):
         raise TypeError(
             f"An actor must return text, or an Attempt whose answer is text, not {result!r:.100}."
@@ -123,8 +137,15 @@ def as_attempt(result: object, brief: Brief) -> Attempt:
         for step in result.steps
     ]
     error = storable(clip(result.error, FEEDBACK_LIMIT)) if result.error else None
+    observed = [str(step.get("observation", "")) for step in result.steps]
+    cut = any(len(text) > STORED_OBSERVATION_LIMIT for text in observed)
     return Attempt(
-        storable(str(result.answer)), steps, as_json(result.details or {}, "Attempt.details"), error
+        storable(str(result.answer)).replace("\0", "\ufffd"),  # Postgres cannot store a NUL.
+        steps,
+        as_json(result.details, "Attempt.details") if result.details else {},
+        error,
+        storable(result.evidence or ("\n\n".join(filter(None, observed)) if cut else "")),
+        dict(result.state),
     )
 
 
@@ -132,7 +153,7 @@ def as_trial(attempt: Pending, submission: Submission, evaluation: Evaluation, u
     no_feedback = render(submission, "no_feedback") if evaluation.passed is False else ""
     trial = {
         "number": len(submission.trials) + 1,
-        **attempt,
+        **{key: value for key, value in attempt.items() if key != "evidence"},
         **{key: getattr(evaluation, key) for key in ("passed", "score", "basis", "by_model")},
         "feedback": evaluation.feedback or no_feedback,
         "reflection": None,

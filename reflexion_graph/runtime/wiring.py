@@ -1,8 +1,8 @@
 """Adapters between our nodes and LangGraph: sync and async, schemas, and the step limit."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from functools import partial
-from typing import Any, TypeAlias, cast, get_type_hints
+from typing import Any, NotRequired, TypeAlias, cast, get_type_hints
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import DEFAULT_RECURSION_LIMIT
@@ -22,8 +22,8 @@ STEP_LIMIT = 10 * MAX_TRIALS
 class Node(Runnable[Any, Update]):
     """Runs one coroutine under both `invoke` and `ainvoke`, and adds no level to the trace."""
 
-    def __init__(self, work: Callable[[Any], Coroutine[Any, Any, Update]]) -> None:
-        self.work = work
+    def __init__(self, work: Callable[[Any], Coroutine[Any, Any, Update]], owner: Any) -> None:
+        self.work, self.owner = work, owner
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Update:
         return run_sync(self.work(input))
@@ -49,6 +49,12 @@ def keys_of(schema: type[Any] | None) -> dict[str, Any]:
     return get_type_hints(schema, include_extras=True) if schema else {}
 
 
+def schema_of(keys: Iterable[str]) -> Any:
+    """A state schema with these optional keys."""
+    make: Any = TypedDict
+    return make("Keys", dict.fromkeys(keys, NotRequired[Any]))
+
+
 def extended(schema: type[Any], *others: type[Any] | None) -> Any:
     """`schema`, with the keys of the `others` too."""
     more = {key: kind for other in others for key, kind in keys_of(other).items()}
@@ -56,7 +62,7 @@ def extended(schema: type[Any], *others: type[Any] | None) -> Any:
     return make(schema.__name__, keys_of(schema) | more) if more else schema
 
 
-def without_step_limit(graph: Graph) -> Agent:
+def without_step_limit(graph: Graph) -> Agent[Any]:
     """Free a graph that always ends by itself from LangChain's default of 25 steps.
 
     `with_config` alone is not enough: `batch` and pipes pass that default on as if the caller had
@@ -77,4 +83,4 @@ def without_step_limit(graph: Graph) -> Agent:
         )
         return target
 
-    return cast(Agent, lift(graph.with_config(recursion_limit=STEP_LIMIT)))
+    return cast("Agent[Any]", lift(graph.with_config(recursion_limit=STEP_LIMIT)))

@@ -3,6 +3,7 @@
 select → reflector, for each new failure → actor, for each child in parallel → gather → evaluator → select
 """
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, Literal
 
@@ -37,7 +38,7 @@ def create_search_agent(
     max_trials: int = 12,
     name: str | None = None,
     **arguments: Any,
-) -> Agent:
+) -> Agent[None]:
     """Build a tree search over the loop's roles. Each node of the tree is a trial.
 
     Args:
@@ -59,9 +60,9 @@ def create_search_agent(
             "A search cannot use lessons, summarize or before_reflector. Use the loop for those."
         )
     compiling: dict[str, Any] = {key: arguments.pop(key, None) for key in _FOR_COMPILE}
-    own, context = arguments.get("state_schema"), arguments.pop("context_schema", None)
-    given = extended(arguments.pop("input_schema", Input), own)
+    given, context = arguments.pop("input_schema", Input), arguments.pop("context_schema", None)
     config = configure(model, max_trials=max_trials, **arguments)
+    steps.check_schedule(config.settings)
     search = Search(method, width, beam, exploration, max_depth, never_passing(value or model_value))
 
     def reflect_or_expand(state: SearchState) -> str | list[Send]:
@@ -70,17 +71,17 @@ def create_search_agent(
         return _branches(state, config.own_keys)
 
     builder = StateGraph(
-        extended(SearchState, own),
+        config.state(SearchState),
         context or context_with_defaults(config.settings, config.prompts),
-        input_schema=given,
-        output_schema=extended(LoopOutput, own),
+        input_schema=extended(given, config.state_schema),
+        output_schema=config.state(LoopOutput),
     )
     builder.add_node("start", config.node(nodes.start))
-    builder.add_node("select", config.node(partial(steps.select, search)))
-    builder.add_node("reflector", config.node(steps.reflector))
-    builder.add_node("actor", config.node(steps.actor))
+    builder.add_node("select", config.node(partial(steps.select, search), live=True))
+    builder.add_node("reflector", config.node(steps.reflector, live=True))
+    builder.add_node("actor", config.node(steps.actor, live=True))
     builder.add_node("gather", config.node(steps.gather))
-    builder.add_node("evaluator", config.node(partial(steps.evaluator, search)))
+    builder.add_node("evaluator", config.node(partial(steps.evaluator, search), live=True))
     builder.add_node("finish", config.node(nodes.finish))
 
     builder.add_edge(START, "start")
@@ -91,7 +92,7 @@ def create_search_agent(
     builder.add_edge("gather", "evaluator")
     builder.add_conditional_edges("evaluator", Route(evaluate_or_select), ["evaluator", "select", "finish"])
     builder.add_edge("finish", END)
-    return without_step_limit(builder.compile(**compiling, name=name or method))
+    return without_step_limit(config.with_subgraph(builder.compile(**compiling, name=name or method)))
 
 
 def evaluate_or_select(state: SearchState) -> Literal["evaluator", "select", "finish"]:
@@ -101,8 +102,8 @@ def evaluate_or_select(state: SearchState) -> Literal["evaluator", "select", "fi
     return "evaluator" if state["queue"] else "select"
 
 
-def _branches(state: SearchState, own_keys: tuple[str, ...]) -> list[Send]:
-    wanted = ("task", "settings", "usage", "charged_tokens", *own_keys)
+def _branches(state: SearchState, own_keys: Iterable[str]) -> list[Send]:
+    wanted = ("task", "settings", "content", "usage", "charged_tokens", "charged_cost", *own_keys)
     shared = {key: value for key, value in state.items() if key in wanted}
     tree, window = Tree(state["trials"], None), state["settings"]["max_reflections"]
     lineages = {parent: tree.lineage(parent, window) for parent in set(state["parents"])}

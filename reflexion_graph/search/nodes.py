@@ -5,19 +5,27 @@ from typing import Any, cast
 
 from reflexion_graph import nodes
 from reflexion_graph.config import Run
+from reflexion_graph.context import Settings
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief
 from reflexion_graph.runtime.driver import call
 from reflexion_graph.runtime.meter import total
-from reflexion_graph.runtime.results import as_attempt
 from reflexion_graph.search.state import Branch, SearchState
 from reflexion_graph.search.tree import Search, Tree, is_partial
-from reflexion_graph.state import Update
+from reflexion_graph.state import Update, has_no_gain
+
+
+def check_schedule(settings: Settings) -> None:
+    if set(settings["schedule"]) != {"reflect"}:
+        raise ValueError("A search chooses its own moves, so it cannot follow a schedule. Leave that out.")
 
 
 async def select(search: Search, state: SearchState, run: Run) -> Update:
     """Choose the nodes to expand, and the failures to reflect on before that."""
     settings, trials = state["settings"], state["trials"]
+    check_schedule(settings)
+    if has_no_gain(state):
+        return {"status": "stalled"}
     tree = Tree(trials, settings["patience"])
     if search.method == "lats":
         frontier = tree.by_uct(search)
@@ -58,6 +66,7 @@ async def actor(branch: Branch, run: Run) -> Update:
         previous=above if above and not is_partial(above) else None,
         prefix=above["steps"] if above and is_partial(above) else [],
         max_steps=1,
+        move="reflect" if above and not is_partial(above) else None,
         trial=lineage["trials"] + branch["slot"] + 1,
         repeated=lineage["repeated"],
     )
@@ -68,13 +77,22 @@ async def actor(branch: Branch, run: Run) -> Update:
         run.emit("trial_started", trial=brief.trial, parent=parent)
         result: object = await call(run.config.actor, brief)
         results = result or [nothing] if isinstance(result, list) else [result]
-        attempts = [as_attempt(each, brief) for each in results]
+        attempts = [run.pending(each, brief, meter, branch) for each in results]
     pending = [
-        {**vars(each), "parent": parent, "usage": total() if at else meter.usage}
+        {**each, "parent": parent, "usage": total() if at else meter.usage}
         for at, each in enumerate(attempts)
     ]
     child = {"slot": branch["slot"], "attempts": pending, "usage": meter.usage}
-    return {"children": [{**child, "charged": meter.charged_tokens}]}
+    return {
+        "children": [
+            {
+                **child,
+                "charged": meter.charged_tokens,
+                "charged_cost": meter.charged_cost,
+                "ending": meter.ending,
+            }
+        ]
+    }
 
 
 async def gather(state: SearchState, run: Run) -> Update:
@@ -88,6 +106,9 @@ async def gather(state: SearchState, run: Run) -> Update:
         "queue": queue[: state["settings"]["max_trials"] - len(state["trials"])],
         "usage": total(state["usage"], usage),
         "charged_tokens": state["charged_tokens"] + sum(child["charged"] for child in children),
+        "charged_cost": state.get("charged_cost", 0)
+        + sum(child.get("charged_cost", 0) for child in children),
+        **({} if queue else children[0].get("ending", {})),
     }
 
 

@@ -1,6 +1,6 @@
 """What a search adds to the state of the loop."""
 
-from typing import Annotated
+from typing import Annotated, Any, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -13,6 +13,8 @@ class Child(TypedDict):
     attempts: list[Pending]
     usage: Usage
     charged: int
+    charged_cost: NotRequired[float]
+    ending: NotRequired[dict[str, Any]]
 
 
 def collect(children: list[Child], new: list[Child] | None) -> list[Child]:

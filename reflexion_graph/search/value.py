@@ -22,7 +22,7 @@ async def model_value(submission: Submission) -> float:
 
 def never_passing(value: Evaluator) -> BuiltinRole[Submission, Evaluation]:
     async def evaluate(submission: Submission) -> Evaluation:
-        verdict = as_evaluation(await call(value, submission), len(submission.trials))
+        verdict = as_evaluation(await call(value, submission), submission)
         return Evaluation(
             False,
             verdict.score,

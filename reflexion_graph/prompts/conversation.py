@@ -1,0 +1,72 @@
+"""A task's conversation, in the one form that every provider takes."""
+
+from __future__ import annotations
+
+import json
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+
+from reflexion_graph.prompts import render
+
+if TYPE_CHECKING:
+    from reflexion_graph.roles import Request
+
+Body: TypeAlias = str | list[Any]  # A message's content: text, or LangChain's content blocks.
+
+_KINDS = {"system": SystemMessage, "assistant": AIMessage, "user": HumanMessage}
+_ROLES = {"system": "system", "developer": "system", "assistant": "assistant", "ai": "assistant"}
+
+
+def blocks(body: Body) -> list[dict[str, Any]]:
+    parts = [body] if isinstance(body, str) else body
+    return [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts if part]
+
+
+def media(body: Body) -> list[dict[str, Any]]:
+    """The blocks that are not text: images, files and the like."""
+    return [block for block in blocks(body) if block.get("type") != "text"]
+
+
+def text_of(body: Body) -> str:
+    return "\n\n".join(block["text"] for block in blocks(body) if block.get("type") == "text")
+
+
+def joined(*bodies: Body) -> Body:
+    """The bodies as one. It stays plain text if they all are."""
+    texts = [body for body in bodies if body and isinstance(body, str)]
+    if len(texts) == sum(map(bool, bodies)):
+        return "\n\n".join(texts)
+    return [block for body in bodies for block in blocks(body)]
+
+
+def turns(request: Request) -> list[tuple[str, Body]]:
+    """The conversation before the task. Tool calls become text, since the model may not have those tools."""
+    task, said = request.task, []
+    history: list[Any] = task["content"]["history"] if "content" in task else task["history"]
+    for turn in history:
+        calls = [
+            render(
+                request,
+                "tool_call",
+                name=call["name"],
+                arguments=json.dumps(call["args"], ensure_ascii=False),
+            )
+            for call in turn.get("tool_calls", [])
+        ]
+        label = render(request, "tool_result") if turn["role"] == "tool" else ""
+        said.append((_ROLES.get(turn["role"], "user"), joined(label, turn["content"], *calls)))
+    return said
+
+
+def alternating(request: Request, said: list[tuple[str, Body]]) -> list[BaseMessage]:
+    """One system message, then the user and the assistant in turn, as many chat templates demand."""
+    system = [turn for turn in said if turn[0] == "system" and turn[1]]
+    spoken = [turn for turn in said if turn[0] != "system" and turn[1]]
+    if not spoken or spoken[0][0] != "user":
+        spoken.insert(0, ("user", render(request, "conversation_start")))
+    return [
+        _KINDS[role](joined(*(body for _, body in group)))
+        for role, group in groupby([*system, *spoken], lambda turn: turn[0])
+    ]
