@@ -20,24 +20,32 @@ def is_local(name: str) -> bool:
     return name.partition(":")[0] == "local"
 
 
-@lru_cache(maxsize=32)
 def load_model(
-    name: str, base_url: str | None = None, temperature: float | None = None, max_tokens: int | None = None
+    name: str,
+    base_url: str | None = None,
+    temperature: float | None = None,
+    max_tokens: int | None = None,
+    seed: int | None = None,
 ) -> BaseChatModel:
     """The model called `name`: `local`, `local:HF_ID`, a name for `init_chat_model`, or one at `base_url`.
 
-    Retries are left to the provider's client, so that they happen in one place.
+    Only the embedded model gets `seed`. A server would use it for every request, so that each retry of a
+    request got the same reply.
     """
     given = {"temperature": temperature, "max_tokens": max_tokens}
     options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    if is_local(name) and not base_url:
+        from reflexion_graph.models.local import DEFAULT_MODEL, LocalModel
+
+        return LocalModel(model=name.partition(":")[2] or DEFAULT_MODEL, seed=seed, **options)
+    return _hosted(name, base_url, **options)
+
+
+@lru_cache(maxsize=32)
+def _hosted(name: str, base_url: str | None, **options: Any) -> BaseChatModel:
     if base_url:
         name = f"openai:{name.removeprefix('openai:')}"
         options |= {"base_url": base_url, "use_responses_api": False}
-    elif is_local(name):
-        from reflexion_graph.models.local import DEFAULT_MODEL, LocalModel
-
-        return LocalModel(model=name.partition(":")[2] or DEFAULT_MODEL, **options)
-
     if name.startswith(("openai:", "gpt-")):
         options |= {"timeout": _request_seconds(), "stream_usage": True}
         if not os.environ.get("OPENAI_API_KEY"):
