@@ -3,8 +3,9 @@
 import os
 import re
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace, _SubParsersAction
-from collections.abc import Callable
+from argparse import ArgumentError, ArgumentParser, ArgumentTypeError, Namespace, _SubParsersAction
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,6 +15,9 @@ Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 
 MODEL_FLAGS = ("model", "base_url", "reflector_model", "temperature", "max_tokens")
 LOOP_FLAGS = ("max_trials", "max_reflections", "patience", "summarize", "token_budget", "time_budget")
+# The first release stored runs without these.
+OTHER_MODEL_FLAGS = ("seed", "judge_model", "escalate_to")
+LIMIT_FLAGS = ("pass_score", "stop_after_no_gain", "cost_budget")
 
 
 def at_least(least: float, kind: type[int] | type[float] = int) -> Callable[[str], Any]:
@@ -23,6 +27,17 @@ def at_least(least: float, kind: type[int] | type[float] = int) -> Callable[[str
         return value
 
     return number
+
+
+def price(text: str) -> tuple[str, dict[str, float]]:
+    name, _, amounts = text.rpartition("=")
+    with suppress(ValueError, ArgumentTypeError):
+        dollars = [at_least(0, float)(each.strip().removeprefix("$")) for each in amounts.split(",")]
+        if name.strip() and len(dollars) in (2, 3):
+            return name.strip(), dict(zip(("input", "output", "cached"), dollars, strict=False))
+    raise ArgumentTypeError(
+        f"write NAME=INPUT,OUTPUT[,CACHED] in dollars for a million tokens, like m=0.5,1.5, not {text!r}"
+    )
 
 
 def add_output_flags(parser: ArgumentParser) -> None:
@@ -35,7 +50,8 @@ def add_database_flag(parser: ArgumentParser) -> None:
     )
 
 
-def add_model_flags(parser: ArgumentParser) -> None:
+def add_model_flags(parser: ArgumentParser, *, whole_run: bool = False) -> None:
+    """With `whole_run`, also `OTHER_MODEL_FLAGS` and `--price`."""
     add = parser.add_argument_group("model").add_argument
     add(
         "--model",
@@ -45,9 +61,52 @@ def add_model_flags(parser: ArgumentParser) -> None:
     add("--base-url", metavar="URL", help="an OpenAI-compatible server, such as http://localhost:8080/v1")
     add("--reflector-model", metavar="NAME", help="another model for the reflector")
     add(
-        "--temperature", type=at_least(0, float), metavar="T", help="(default: the model's own; 0.7 in bench)"
+        "--temperature",
+        type=at_least(0, float),
+        metavar="T",
+        help="for sampling (default: the model's own; 0.7 in bench)",
     )
     add("--max-tokens", type=at_least(1), metavar="N", help="the most tokens in one reply")
+    if not whole_run:
+        return
+    with suppress(ArgumentError):  # The command may have a --seed of its own, which then serves both ends.
+        add("--seed", type=at_least(0), metavar="N", help="for sampling, where the model takes a seed")
+    add("--judge-model", metavar="NAME", help="another model for a judge")
+    add(
+        "--escalate-to",
+        action="append",
+        metavar="NAME",
+        help="the model that the move `escalate` goes to; repeat it for a ladder of models",
+    )
+    add(
+        "--price",
+        action="append",
+        type=price,
+        metavar="NAME=INPUT,OUTPUT[,CACHED]",
+        help="a model's price, in dollars for a million tokens; may be repeated",
+    )
+
+
+def prices(arguments: Namespace) -> dict[str, dict[str, float]] | None:
+    """The factory's `prices`."""
+    return dict(arguments.price or []) or None
+
+
+def add_limit_flags(add: Callable[..., object]) -> None:
+    """`LIMIT_FLAGS`."""
+    add("--pass-score", type=float, metavar="SCORE", help="a score passes from here, up to 1 (default: 1)")
+    add(
+        "--stop-after-no-gain",
+        type=at_least(1),
+        metavar="N",
+        help="stop after N trials without a better score",
+    )
+    add("--cost-budget", type=float, metavar="DOLLARS", help="start no model call once this much is spent")
+
+
+def given(options: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    """Those of the named options that were set, so that the others keep their defaults."""
+    return {name: options[name] for name in names if options.get(name) is not None}
 
 
 def add_trial_flags(add: Callable[..., object]) -> None:
@@ -57,7 +116,7 @@ def add_trial_flags(add: Callable[..., object]) -> None:
         type=at_least(0),
         default=3,
         metavar="N",
-        help="how many the actor reads (default: 3)",
+        help="how many reflections the actor reads (default: 3)",
     )
     add("--prompts", type=Path, metavar="FOLDER", help="NAME.md files that replace the built-in prompts")
 
@@ -66,15 +125,21 @@ def add_run_flags(parser: ArgumentParser) -> None:
     """The flags of every command that starts a run."""
     add_output_flags(parser)
     add_database_flag(parser)
-    add_model_flags(parser)
+    add_model_flags(parser, whole_run=True)
     add = parser.add_argument_group("loop").add_argument
     add_trial_flags(add)
+    add(
+        "--schedule",
+        metavar="MOVE,MOVE",
+        help="what leads to trial 2, 3 and so on: reflect, rethink, revise, retry or escalate. "
+        "The last move repeats (default: reflect)",
+    )
     add(
         "--patience",
         type=at_least(0),
         default=2,
         metavar="N",
-        help="stop at N repeats; 0: never (default: 2)",
+        help="stop after N repeated attempts, or never with 0 (default: 2)",
     )
     add("--summarize", action="store_true", help="summarise older reflections in place of dropping them")
     add("--token-budget", type=at_least(1), metavar="N", help="start no model call after N tokens")
@@ -84,7 +149,8 @@ def add_run_flags(parser: ArgumentParser) -> None:
         metavar="SECONDS",
         help="start no model call after this time",
     )
-    add("--pause", action="store_true", help="stop after each reflection, with exit status 4")
+    add_limit_flags(add)
+    add("--pause", action="store_true", help="stop before each further trial, with exit status 4")
     add(
         "--lessons",
         nargs="?",
@@ -97,7 +163,7 @@ def add_run_flags(parser: ArgumentParser) -> None:
         type=at_least(0, float),
         default=0.2,
         metavar="SHARE",
-        help="of lessons, to measure them (default: 0.2)",
+        help="fraction of retrieved lessons hidden from the actor, to measure their effect (default: 0.2)",
     )
     add(
         "--search",
@@ -120,7 +186,7 @@ def add_sandbox_flags(parser: ArgumentParser, timeout: float, what: str) -> None
         type=at_least(0.1, float),
         default=timeout,
         metavar="SECONDS",
-        help=f"for {what} (default: {timeout})",
+        help=f"the time limit for {what} (default: {timeout})",
     )
     add(
         "--unconfined",

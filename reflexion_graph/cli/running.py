@@ -21,8 +21,17 @@ from reflexion_graph.cli.display import (
     progress,
     show_tree,
 )
-from reflexion_graph.cli.models import load_models, model_name, warm_up
-from reflexion_graph.cli.options import LOOP_FLAGS, MODEL_FLAGS, picked
+from reflexion_graph.cli.models import judge_model, load_models, model_name, warm_up
+from reflexion_graph.cli.options import (
+    LIMIT_FLAGS,
+    LOOP_FLAGS,
+    MODEL_FLAGS,
+    OTHER_MODEL_FLAGS,
+    given,
+    picked,
+    prices,
+)
+from reflexion_graph.context import as_schedule
 from reflexion_graph.graph import create_reflexion_agent
 from reflexion_graph.lessons.settings import Lessons
 from reflexion_graph.prompts import load_prompts
@@ -41,7 +50,11 @@ async def start(
 ) -> int:
     """Run a command's task. Its module's `parts(options)` gives the actor and the evaluator."""
     options = picked(arguments, *MODEL_FLAGS, *LOOP_FLAGS, "pause", "lessons", "withhold", "search", "width")
-    options |= own_options
+    options |= picked(arguments, *OTHER_MODEL_FLAGS, *LIMIT_FLAGS) | own_options
+    options["prices"] = prices(arguments)
+    options["schedule"] = as_schedule("reflect" if arguments.schedule is None else arguments.schedule)
+    if "escalate" in options["schedule"] and not arguments.escalate_to:
+        raise ValueError("--schedule has the move escalate, so name a stronger model with --escalate-to.")
     options["max_trials"] = arguments.max_trials or (search_trials if arguments.search else 3)
     options["prompts"] = load_prompts(arguments.prompts)
     options["model"] = model_name(arguments.model, arguments.base_url)
@@ -57,7 +70,7 @@ def ready_agent(run: Run, database: Database) -> Graph:
     parts = import_module(f"reflexion_graph.cli.{run['command']}").parts(run["options"])
     models = load_models(run["options"])
     agent = _graph(run, database, **parts, **models)
-    warm_up(models)
+    warm_up(models | {"judge": judge_model(run["options"])})
     return agent
 
 
@@ -69,6 +82,8 @@ async def stored_state(run: Run, database: Database) -> StateSnapshot:
 def _graph(run: Run, database: Database, **parts: Any) -> Graph:
     options = run["options"]
     settings = {name: options[name] for name in LOOP_FLAGS}
+    if "model" in parts:
+        settings |= given(options, *LIMIT_FLAGS, "schedule", "prices")
     settings["patience"] = options["patience"] or None
     if options["lessons"]:
         settings["lessons"] = Lessons(options["lessons"], withhold=options["withhold"])
@@ -92,14 +107,14 @@ def is_finished(state: StateSnapshot) -> bool:
     return bool(state.values.get("status")) and not state.tasks
 
 
-async def drive(agent: Graph, run: Run, given: Any, database: Database, *, as_json: bool) -> int:
+async def drive(agent: Graph, run: Run, first: Any, database: Database, *, as_json: bool) -> int:
     resume = f"reflexion runs resume {run['run_id']}"
     modes: list[StreamMode] = ["custom", "messages"] if progress.is_terminal else ["custom"]
     watcher = Watcher()
     try:
         with watcher.live:
             event: Any
-            async for mode, event in agent.astream(given, thread(run), stream_mode=modes, durability="sync"):
+            async for mode, event in agent.astream(first, thread(run), stream_mode=modes, durability="sync"):
                 if mode == "custom":
                     watcher.event(event)
                 else:
