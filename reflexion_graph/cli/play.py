@@ -15,7 +15,7 @@ def add_parser(commands: Commands) -> None:
         "--actor",
         choices=("react", "plan"),
         default="react",
-        help="a call for each action (the default), or AdaPlanner",
+        help="react: one model call for each action (the default); plan: plan ahead, as AdaPlanner",
     )
     add(
         "--evaluator",
@@ -23,32 +23,48 @@ def add_parser(commands: Commands) -> None:
         default="heuristic",
         help="what explains a lost episode (default: heuristic)",
     )
-    add("--max-actions", type=at_least(1), default=31, metavar="N", help="in one episode (default: 31)")
-    add("--seed", type=at_least(0), default=0, metavar="N", help="which instance of the task (default: 0)")
+    add(
+        "--max-actions",
+        type=at_least(1),
+        default=31,
+        metavar="N",
+        help="the most actions in one episode (default: 31)",
+    )
+    add(
+        "--seed",
+        type=at_least(0),
+        metavar="N",
+        help="which instance of the task (default: 0); also the model's seed",
+    )
     add_run_flags(parser)
     parser.set_defaults(run=run)
 
 
 async def run(arguments: Namespace) -> int:
     from reflexion_graph.cli.running import start
+    from reflexion_graph.prompts import DEFAULTS, load_prompts
     from reflexion_graph.tasks.games.environment import episode_in
 
     options = picked(arguments, "game", "actor", "evaluator", "max_actions", "seed")
     if not arguments.game.startswith(("gym:", "miniwob:")):
         path = Path(arguments.game)
         options["game"] = str((path / "game.tw-pddl" if path.is_dir() else path).absolute())
-    async with episode_in(lambda: _environment(options), 0) as episode:
+    prompts = DEFAULTS | load_prompts(arguments.prompts)
+    async with episode_in(lambda: _environment(options), 0, render=prompts.__getitem__) as episode:
         opening = episode.steps[0]["observation"]
     return await start(arguments, {"prompt": opening}, search_trials=60, **options)
 
 
 def parts(options: dict[str, Any]) -> dict[str, Any]:
     from reflexion_graph import adaplanner, episode_heuristic, episode_judge, play
+    from reflexion_graph.cli.models import judge_model
+    from reflexion_graph.evaluators.judge import with_model
 
     actor = adaplanner if options["actor"] == "plan" else play
+    judge = with_model(episode_judge(), judge_model(options))
     return {
         "actor": actor(lambda: _environment(options), max_actions=options["max_actions"]),
-        "evaluator": episode_judge() if options["evaluator"] == "judge" else episode_heuristic(),
+        "evaluator": judge if options["evaluator"] == "judge" else episode_heuristic(),
     }
 
 
@@ -57,5 +73,5 @@ def _environment(options: dict[str, Any]) -> Any:
 
     kind, _, name = options["game"].partition(":")
     if kind in ("gym", "miniwob"):
-        return (GymEnvironment if kind == "gym" else MiniWoB)(name, seed=options["seed"])
+        return (GymEnvironment if kind == "gym" else MiniWoB)(name, seed=options["seed"] or 0)
     return TextGame(options["game"])

@@ -4,29 +4,43 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
+from langchain_core.runnables import Runnable
+
 from reflexion_graph.roles import Evaluation, Evaluator, Submission
+from reflexion_graph.runtime.adapters import ForeignEvaluator, as_evaluator
 from reflexion_graph.runtime.driver import BuiltinRole, call
 from reflexion_graph.runtime.meter import saved
 from reflexion_graph.runtime.results import as_evaluation
 
 
-def all_of(*evaluators: Evaluator) -> BuiltinRole[Submission, Evaluation]:
+def all_of(
+    *evaluators: Evaluator | ForeignEvaluator | Runnable[Any, Any],
+) -> BuiltinRole[Submission, Evaluation]:
     """Ask each evaluator in turn and stop at the first that fails, so put the cheap ones first.
 
-    An attempt that gets further scores higher. Each evaluator has notes of its own.
+    An attempt that gets further scores higher. Each evaluator has notes of its own, and none can
+    rescore earlier trials.
+
+    Args:
+        *evaluators: Anything that `evaluator=` accepts.
     """
     if not evaluators:
         raise ValueError("all_of() needs at least one evaluator.")
+    members = [as_evaluator(each) for each in evaluators]
+
+    async def prepare(submission: Submission) -> None:
+        for member in members:
+            if isinstance(member, BuiltinRole) and member.prepare:
+                await member.prepare(submission)
 
     async def evaluate(submission: Submission) -> Evaluation:
         notes = list(submission.notes or [None] * len(evaluators))
         verdicts: list[Evaluation] = []
-        for at, evaluator in enumerate(evaluators):
+        for at, evaluator in enumerate(members):
             work = partial(_verdict, evaluator, replace(submission, notes=notes[at]))
-            # A later evaluator may pause the run. Built-in parts save their own calls.
-            verdict = Evaluation(
-                **await (work() if isinstance(evaluator, BuiltinRole) else saved("evaluate", work))
-            )
+            # A later evaluator may pause the run, so save the verdict. Built-in roles save their own calls.
+            saves_itself = isinstance(evaluator, BuiltinRole) and not evaluator.foreign
+            verdict = Evaluation(**await (work() if saves_itself else saved("evaluate", work)))
             notes[at] = notes[at] if verdict.notes is None else verdict.notes
             verdicts.append(verdict)
             if verdict.passed is False:
@@ -41,8 +55,8 @@ def all_of(*evaluators: Evaluator) -> BuiltinRole[Submission, Evaluation]:
             by_model=any(each.by_model for each in (verdicts[-1:] if False in outcomes else verdicts)),
         )
 
-    return BuiltinRole(evaluate)
+    return BuiltinRole(evaluate, prepare)
 
 
 async def _verdict(evaluator: Evaluator, submission: Submission) -> dict[str, Any]:
-    return asdict(as_evaluation(await call(evaluator, submission), len(submission.trials)))
+    return asdict(as_evaluation(await call(evaluator, submission), submission))

@@ -83,9 +83,7 @@ def _from_lines(lines: list[str]) -> list[str]:
             criteria.append(line[bullet.end() :].strip())
         elif is_list and criteria and line[0].isspace():
             criteria[-1] += f" {line.strip()}"
-        elif not is_list:
-            criteria.append(line.strip())
         # Above a list, a line with neither a full stop nor a quantity is its title.
-        elif not text.endswith(":") and (criteria or re.search(r"\.$|\d [a-z]", text)):
+        elif not is_list or (not text.endswith(":") and (criteria or re.search(r"\.$|\d [a-z]", text))):
             criteria.append(line.strip())
     return criteria

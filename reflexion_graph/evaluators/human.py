@@ -14,7 +14,10 @@ _NO = ("", "n", "no", "fail", "false")
 
 
 def human() -> BuiltinRole[Submission, Evaluation]:
-    """Pause for a person. Resume with "yes", with feedback, or with `{"passed": ..., "feedback": ...}`."""
+    """Pause the run until a person has judged the answer. The graph needs a checkpointer.
+
+    Resume with `Command(resume=...)`: "yes", the feedback, or `{"passed": ..., "feedback": ...}`.
+    """
 
     async def evaluate(submission: Submission) -> Evaluation:
         reply = interrupt(

@@ -1,84 +1,177 @@
-"""Read a judge's reply. What is not clear is `None`, never a pass."""
+"""Read a judge's verdicts from the place where it was asked to put them, and from nowhere else.
+
+That place is the start of a line (`1. PASS: reason`), or a field of a reply that is all JSON. Words
+elsewhere never make a verdict. They can only make a pass unclear, and what is unclear is `None`.
+"""
 
 import json
 import re
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-Ruling: TypeAlias = tuple[bool, str]
+from reflexion_graph.text.markdown import parser
 
-_YES = r"pass(?:es|ed)?|yes|true|met|correct|satisfied"
-_NO = r"fail(?:s|ed)?|no|false|unmet|not met|incorrect|not satisfied"
-# A verdict stands alone between punctuation. "No errors" and "does not pass" hold none.
-_LABEL = re.compile(
-    rf"(?:^|[:|(\[.\u2013\u2014-])\s*(?:(?P<no>{_NO})|{_YES})\s*(?=$|[:|)\].,;!(\u2013\u2014]|-\s|because\b)",
-    re.I | re.MULTILINE,
+_NUMBER = re.compile(r"(?:criterion *#?)?(\d{1,3})(?: *[.):|\]-]|(?= )|$)", re.I)
+_VERDICT = re.compile(
+    r"(?<![\w\"'“\u2018~/])(?:(?P<no>fail(?:s|ed)?|not pass(?:ed)?)|pass(?:es|ed)?)"
+    # "Pass rate is low", "PASS or FAIL" and "PASS is not deserved" are no verdicts.
+    r"(?= *+(?:$|[^\w\s\"'”\u2019?/=~-]|-+ |because\b|(?-i:[A-Z][a-z]* )))",
+    re.I,
 )
-_SHOUTED = re.compile(r"^\s*(?:(?P<no>FAIL(?:ED)?)|PASS(?:ED)?)\b", re.MULTILINE)
-_SENTENCE = re.compile(
-    r"(?:^\s*|[.:]\s+)(?:the answer|the response|it|this) (?:(?P<no>fails|does not (?:pass|meet|satisfy)|is "
-    r"(?:incorrect|not correct|wrong))|passes|"
-    r"(?:meets|satisfies) (?:the|all|every|this)\b[a-z ]{0,20}|is correct)"
-    r"(?(no)\b|\s*(?:[.!]|$|because\b))",
-    re.I | re.MULTILINE,
+_LABEL_WORDS = {"verdict", "result", "final", "my", "overall", "judgement", "judgment", "criterion", "status"}
+_OVERALL = re.compile(r"\W*(?:overall|final)\b", re.I)
+_BARE = {"yes": True, "true": True, "no": False, "false": False}
+_RETRACTION = re.compile(
+    r"\b(?:verdict|judge?ment|conclusion|overall|correction|actually|wait|pass(?:ed)? *:)(?: is)?\W{1,8}"
+    r"(?:fail(?:s|ed)?|not? (?:a )?pass|wrong|incorrect|no|false)\b(?! \w)|(?-i:\bNOT PASS)",
+    re.I,
 )
-_NUMBERED = re.compile(
-    r"^[ \t#|>-]*(?:criterion\s*)?(\d{1,3})\s*(?:[.):|-]|\s(?=PASS|FAIL))", re.I | re.MULTILINE
-)
-_UNDECIDED = re.compile(r"pass\s*(?:or|/)\s*fail", re.I)
+_SHOUTED = re.compile(r"(?<!PASS or )(?<!PASS/)\bFAIL(?:S|ED)?\b|❌")
+_QUOTATION = re.compile(r"<(answer[\w-]*)>.*?(?:</\1>|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE)
+_VERDICT_KEYS = ("verdict", "passed", "pass", "met", "result")
+_REASON_KEYS = ("reason", "explanation", "comment", "feedback")
 
 
-def read_verdicts(reply: str, criteria: list[str]) -> list[Ruling] | None:
-    """A `(passed, reason)` for each criterion, from lines, a table, JSON or plain prose."""
-    if (items := _json_items(reply)) is not None:
-        rulings = [_from_json(item) for item in items]
+class Ruling(NamedTuple):
+    """The verdict on one criterion."""
+
+    passed: bool
+    reason: str
+
+
+def verdict_schema(count: int) -> dict[str, Any]:
+    """The JSON schema of a reply on `count` criteria. Each has a required key, so none can be skipped."""
+
+    def object_of(properties: dict[str, Any]) -> dict[str, Any]:
+        required = list(properties)
+        return {
+            "type": "object",
+            "properties": properties,
+            "required": required,
+            "additionalProperties": False,
+        }
+
+    ruling = {"reason": {"type": "string"}, "verdict": {"type": "string", "enum": ["PASS", "FAIL"]}}
+    rulings = object_of({str(number): object_of(ruling) for number in range(1, count + 1)})
+    return {"title": "Verdicts", "description": "The verdict on each criterion, by its number.", **rulings}
+
+
+def read_verdicts(reply: str, criteria: Sequence[str], answer: str = "") -> list[Ruling] | None:
+    """A ruling for each criterion, or `None` unless all of them are clear.
+
+    Args:
+        reply: What the judge wrote.
+        criteria: The criteria, in the order of their numbers.
+        answer: The text that was judged. A pass that the judge only quotes from it does not count.
+    """
+    if reply.lstrip().startswith(("{", "[")) and (rulings := _from_json(reply, len(criteria))):
+        return rulings
+    prose, blocks = _split_off_blocks(reply)
+    lines = _plain_lines(_QUOTATION.sub("", prose))
+    found = list(_from_lines(lines, criteria))
+    if not found and len(blocks) == 1 and reply.rstrip().endswith("```"):  # The verdicts are in a code block.
+        is_quoted = bool(lines) and _letters(blocks[0]) in _letters(answer)
+        return None if is_quoted or "```" in blocks[0] else read_verdicts(blocks[0], criteria, answer)
+
+    # The answer may hold lines that look like verdicts, for the judge to repeat among its own words.
+    planted = {_letters(line) for line in answer.split("\n")}
+    if len(found) < len(lines) or not all(ruling.passed for _, _, ruling in found):
+        found = [each for each in found if not (each[2].passed and _letters(each[0]) in planted)]
+    rulings = _one_for_each([(number, ruling) for _, number, ruling in found], len(criteria))
+    if rulings and all(ruling.passed for ruling in rulings):
+        own_lines = [line for line in _plain_lines(reply) if _letters(line) not in planted]
+        return None if _casts_doubt(own_lines, criteria, answer) else rulings
+    return rulings
+
+
+def _split_off_blocks(reply: str) -> tuple[str, list[str]]:
+    """A reply without its code blocks, in which judges quote the answer, and those blocks."""
+    lines, blocks = re.split(r"\r\n?|\n", reply), []
+    for token in parser().parse(reply) if "```" in reply else []:
+        if token.type == "fence" and token.map:
+            lines[slice(*token.map)] = [""] * len(range(*token.map))
+            blocks.append(token.content)
+    return "\n".join(lines), blocks
+
+
+def _plain_lines(text: str) -> list[str]:
+    return [" ".join(re.sub(r"[*`]|__", "", line).split()) for line in text.split("\n") if line.strip()]
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]+", "", text).casefold()
+
+
+def _casts_doubt(lines: list[str], criteria: Sequence[str], answer: str) -> bool:
+    """Whether a judge who passed every criterion also says the opposite somewhere."""
+    if any(not ruling.passed for _, _, ruling in _from_lines(lines, criteria)):
+        return True
+    may_mention_fail = any("FAIL" in text for text in (answer, *criteria))
+    return any(_RETRACTION.search(line) or (_SHOUTED.search(line) and not may_mention_fail) for line in lines)
+
+
+def _from_lines(lines: list[str], criteria: Sequence[str]) -> Iterator[tuple[str, int | None, Ruling]]:
+    """Each line that starts with a verdict, and the number of the criterion under which it stands."""
+    number = None
+    for line in lines:
+        text = line.lstrip("#|[(•+- ")
+        if numbered := _NUMBER.match(text):
+            number, text = int(numbered[1]), text[numbered.end() :]
+        elif len(criteria) > 1 and _OVERALL.match(text):
+            continue
+        criterion = criteria[number - 1] if number and number <= len(criteria) else criteria[0]
+        if ruling := _ruling(text, criterion):
+            yield line, number, ruling
+
+
+def _ruling(text: str, criterion: str) -> Ruling | None:
+    """The verdict that opens a text. Only a label, or words of the criterion, may stand before it."""
+    if (bare := text.strip(" .!|").lower()) in _BARE:
+        return Ruling(_BARE[bare], "")
+    if criterion and text.lstrip(" |").casefold().startswith(echo := criterion.rstrip(".").casefold()):
+        text = text.lstrip(" |")[len(echo) :]
+    if not (verdict := _VERDICT.search(text)):
+        return None
+    label = text[: verdict.start()]
+    words = set(re.findall(r"\w+", label.casefold()))
+    if words - _LABEL_WORDS - set(re.findall(r"\w+", criterion.casefold())) or re.search(r"\w ?$", label):
+        return None
+    return Ruling(verdict["no"] is None, text[verdict.end() :].lstrip(" :|.,)]\u2013\u2014-").rstrip(" |."))
+
+
+def _one_for_each(found: list[tuple[int | None, Ruling]], count: int) -> list[Ruling] | None:
+    if count == 1:
+        groups = [[ruling for _, ruling in found]]
+    elif all(number is None for number, _ in found):
+        groups = [[ruling] for _, ruling in found]
     else:
-        text = reply.replace("*", "").replace("`", "")
-        _, *pieces = _NUMBERED.split(text)
-        sections: dict[int, str] = {}
-        for number, section in zip(pieces[::2], pieces[1::2], strict=True):
-            sections[int(number)] = f"{sections.get(int(number), '')}\n{section}"
-        if len(criteria) == 1:
-            rulings = [_from_prose(_NUMBERED.sub("", text), criteria[0])]
-        elif sections:
-            rulings = [_from_prose(sections.get(at, ""), each) for at, each in enumerate(criteria, 1)]
-        else:
-            rulings = [ruling for line in text.splitlines() if (ruling := _from_prose(line, ""))]
-    clear = [ruling for ruling in rulings if ruling is not None]
-    return clear if len(clear) == len(rulings) == len(criteria) else None
-
-
-def _from_prose(text: str, criterion: str) -> Ruling | None:
-    text = _UNDECIDED.sub("", text.replace(criterion, "") if criterion else text)
-    text = "\n".join(" ".join(line.split()) for line in text.split("\n") if line.strip())
-    marks = [mark for pattern in (_SHOUTED, _LABEL) for mark in pattern.finditer(text)]
-    found = {mark["no"] is None for mark in marks or _SENTENCE.finditer(text)}
-    if len(found) != 1:
+        groups = [[ruling for at, ruling in found if at == number] for number in range(1, count + 1)]
+    if len(groups) != count or any(len({ruling.passed for ruling in group}) != 1 for group in groups):
         return None
-    reason = f"{text[: marks[0].start()]} {text[marks[0].end() :]}" if marks else text
-    return found.pop(), " ".join(reason.split()).strip(" :|.,()[]\u2013\u2014-")
+    return [group[0] for group in groups]
 
 
-def _json_items(reply: str) -> list[Any] | None:
-    starts = re.search(r'\[\s*\{|\{\s*"', reply)
-    if not starts or _SHOUTED.search(_NUMBERED.sub("", reply[: starts.start()])):
-        return None
+def _from_json(reply: str, count: int) -> list[Ruling] | None:
     try:
-        value, _ = json.JSONDecoder().raw_decode(reply, starts.start())
+        value = json.loads(reply, strict=False)
     except (ValueError, RecursionError):
         return None
-    if isinstance(value, list):
-        return value
-    for key in ("criteria", "verdicts", "results"):
-        if isinstance(value.get(key), list):
-            return list(value[key])
-    return list(value.values()) if all(key.isdigit() for key in value) else [value]
+    if isinstance(value, dict):
+        listed = [
+            value[key] for key in ("criteria", "verdicts", "results") if isinstance(value.get(key), list)
+        ]
+        by_number = [value.get(str(number)) for number in range(1, count + 1)]
+        value = listed[0] if listed else by_number if "1" in value else [value]
+    rulings = [ruling for item in value if (ruling := _from_item(item))]
+    return rulings if len(rulings) == len(value) == count else None
 
 
-def _from_json(item: Any) -> Ruling | None:
-    if not isinstance(item, dict):
-        return _from_prose(str(item), "")
-    item = {key.lower(): value for key, value in item.items()}
-    verdict = next((item[key] for key in ("verdict", "passed", "pass", "met", "result") if key in item), None)
-    reason = next((item[key] for key in ("reason", "explanation", "comment", "feedback") if key in item), "")
-    ruling = _from_prose(str(verdict), "")
-    return (ruling[0], str(reason or "")) if ruling else None
+def _from_item(item: Any) -> Ruling | None:
+    fields = (
+        {key.lower(): value for key, value in item.items()} if isinstance(item, dict) else {"verdict": item}
+    )
+    rulings = [_ruling(str(fields[key]), "") for key in _VERDICT_KEYS if key in fields]
+    if not rulings or not rulings[0] or any(not each or each.passed != rulings[0].passed for each in rulings):
+        return None
+    reason = next((str(fields[key]) for key in _REASON_KEYS if fields.get(key)), rulings[0].reason)
+    return Ruling(rulings[0].passed, " ".join(reason.split()))

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -25,7 +26,12 @@ _starting = threading.Lock()  # miniwob takes the browser's path from the enviro
 
 
 class MiniWoB:
-    """A task such as `click-button`. Needs Chromium or Chrome, and chromedriver, on the PATH."""
+    """A MiniWoB++ web task. It needs Chromium or Chrome, and chromedriver, on the PATH.
+
+    Args:
+        task: The task's name, such as `click-button`.
+        seed: Which instance of the task to play. Every reset gives the same one.
+    """
 
     def __init__(self, task: str, seed: int = 0) -> None:
         require("browser", "MiniWoB++", "miniwob")
@@ -57,17 +63,24 @@ class MiniWoB:
         self._page: Any = made.unwrapped
         self._elements: list[Any] = []
         self.seed, self.won, self.reward = seed, False, 0.0
+        self._render: Callable[[str], str] = DEFAULTS.__getitem__
+
+    def use_prompts(self, render: Callable[[str], str]) -> None:
+        """Word the observations with a run's prompts, which `render` gives by name."""
+        self._render = render
 
     def reset(self) -> str:
         observation, _ = self._page.reset(seed=self.seed, options={"record_screenshots": False})
         self._page.instance.driver.execute_script(_STOP_THE_CLOCK)
         self.won, self.reward = False, 0.0
-        return f"{observation['utterance']}\n{DEFAULTS['browser_actions']}\n{self._described(observation)}"
+        return (
+            f"{observation['utterance']}\n{self._render('browser_actions')}\n{self._described(observation)}"
+        )
 
     def step(self, action: str) -> tuple[str, bool]:
         command = _COMMAND.match(action)
         if not command or int(command[2]) not in [element["ref"] for element in self._elements]:
-            return DEFAULTS["browser_actions"], False
+            return self._render("browser_actions"), False
         if command[1].lower() == "click":
             made = self._page.create_action("CLICK_ELEMENT", ref=int(command[2]))
         else:
@@ -76,7 +89,7 @@ class MiniWoB:
         observation, reward, terminated, truncated, _ = self._page.step(made)
         self.reward, self.won = float(reward), bool(terminated and reward >= 1)
         return (
-            (DEFAULTS["browser_done"], True)
+            (self._render("browser_done"), True)
             if terminated or truncated
             else (self._described(observation), False)
         )

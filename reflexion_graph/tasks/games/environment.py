@@ -1,4 +1,4 @@
-"""The protocol of an environment, and one episode in it."""
+"""What an environment must offer, and one episode played in it."""
 
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -16,28 +16,29 @@ class Environment(Protocol):
     """Text in, text out. The same actions after a reset must give the same states.
 
     An environment may also have `actions` (those that are valid now), `reward` and `close()`.
+    One that words its observations with our prompts has `use_prompts(render)`.
     """
 
     def reset(self) -> str:
         """Start over, and describe the situation and the goal."""
 
     def step(self, action: str) -> tuple[str, bool]:
-        """What happened, and whether the episode is over. A senseless action is answered, not raised."""
+        """What happened, and whether the episode is over. An invalid action gets a reply, not an error."""
 
     @property
     def won(self) -> bool | None:
-        """Whether the goal is reached; `None` if the environment cannot tell. Being over is not winning."""
+        """Whether the goal is reached; `None` if the environment cannot tell. A game can end unwon."""
 
 
 def going_in_circles(steps: Sequence[Step]) -> str | None:
-    """A sign of a lost episode: an action that met the same response more than three times."""
+    """The first action that got the same response more than three times, if any."""
     counts = Counter((step["action"], step["observation"]) for step in steps)
     return next((action for (action, _), count in counts.items() if count > MAX_REPEATS), None)
 
 
 @dataclass
 class Episode:
-    """`steps[0]` has no action, and holds the opening observation."""
+    """One play of an environment. `steps[0]` has no action, and holds the opening observation."""
 
     environment: Environment
     steps: list[Step]
@@ -66,11 +67,19 @@ class Episode:
 
 @asynccontextmanager
 async def episode_in(
-    make: Callable[[], Environment], max_actions: int, prefix: Sequence[Step] = ()
+    make: Callable[[], Environment],
+    max_actions: int,
+    prefix: Sequence[Step] = (),
+    render: Callable[[str], str] | None = None,
 ) -> AsyncIterator[Episode]:
-    """A new environment, reset, and brought to the state after `prefix` by replaying it."""
+    """A new environment, reset, and brought to the state after `prefix` by replaying it.
+
+    `render` gives the text of a prompt by its name, for an environment that uses prompts.
+    """
     environment = await blocking(make)
     try:
+        if render and hasattr(environment, "use_prompts"):
+            environment.use_prompts(render)
         opening = await blocking(environment.reset)
         episode = Episode(
             environment, [Step(thought="", action="", observation=opening.strip())], max_actions

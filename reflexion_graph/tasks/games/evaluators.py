@@ -31,7 +31,10 @@ def episode_heuristic() -> BuiltinRole[Submission, Evaluation]:
 
 
 def episode_judge() -> BuiltinRole[Submission, Evaluation]:
-    """Have the model classify the episode and say why. It cannot overrule an environment that knows."""
+    """Have the model say whether the episode reached its goal, and why.
+
+    It decides only where the environment's `won` is `None`. Otherwise it just explains a loss.
+    """
 
     async def evaluate(submission: Submission) -> Evaluation:
         if (won := submission.details.get("won")) is True:

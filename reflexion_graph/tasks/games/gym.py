@@ -6,9 +6,13 @@ from reflexion_graph.runtime.extras import require
 
 
 class GymEnvironment:
-    """`environment` is a Gymnasium environment or its id. Each reset uses `seed`, so trials meet one task.
+    """A Gymnasium environment whose observations and actions are text.
 
     It is won if `info` says so under `won`, `success` or `is_success`, else if it ends with a reward of 1.
+
+    Args:
+        environment: The environment, or its id for `gymnasium.make`.
+        seed: The seed of every reset, so that all trials play the same task.
     """
 
     def __init__(self, environment: Any, seed: int = 0) -> None:

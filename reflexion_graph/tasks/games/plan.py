@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.config import get_store
@@ -15,7 +16,7 @@ from reflexion_graph.runtime.driver import BuiltinRole, blocking, either
 from reflexion_graph.runtime.meter import current_meter, saved
 from reflexion_graph.runtime.replies import ask
 from reflexion_graph.tasks.games.environment import MAX_ACTIONS, Environment, episode_in
-from reflexion_graph.tasks.games.play import choices
+from reflexion_graph.tasks.games.play import choices, instructions
 from reflexion_graph.text import clip
 from reflexion_graph.text.ranking import Ranking, terms
 
@@ -31,16 +32,22 @@ def adaplanner(
     max_revisions: int = 3,
     namespace: str = "default",
 ) -> BuiltinRole[Brief, Attempt]:
-    """Follow a plan whose steps state what should be seen after them, and revise it from a step that fails.
+    """Plan the whole episode, and plan again from a step whose observation is not the expected one.
 
-    If the graph has a store, a winning plan is kept there under `namespace`, and the one whose
-    situation is most alike is shown as an example.
+    If the graph has a store, winning plans are kept there, and the one for the most similar situation
+    is shown as an example.
+
+    Args:
+        make_environment: Returns a new `Environment`. It is called once for each trial.
+        max_actions: The most actions in one episode.
+        max_revisions: How often the plan may be rewritten in one episode.
+        namespace: The name under which winning plans are stored. Use one for each family of tasks.
     """
     plans = ("reflexion", "plans", namespace)
 
     async def act(brief: Brief) -> Attempt:
         store = get_store() if current_meter.get() else None
-        async with episode_in(make_environment, max_actions) as episode:
+        async with episode_in(make_environment, max_actions, render=partial(render, brief)) as episode:
             situation = clip(episode.steps[0]["observation"], ANSWER_LIMIT)
             example = (
                 await saved("recall_plan", lambda: _example(brief, store, plans, situation)) if store else ""
@@ -48,7 +55,7 @@ def adaplanner(
             material = paragraphs(
                 example, "" if situation in brief.task["prompt"] else situation, choices(brief, episode)
             )
-            messages = actor_messages(brief, render(brief, "plan"), material)
+            messages = actor_messages(brief, instructions(brief, "plan"), material)
             held: list[tuple[str, str]] = []
             for _ in range(max_revisions + 1):
                 reply = await ask(brief.model, messages, save_as="plan")

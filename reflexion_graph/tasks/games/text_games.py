@@ -16,7 +16,11 @@ warnings.filterwarnings("ignore", "Game .* is not fully supported")  # True of e
 
 
 class TextGame:
-    """A `.z8` or `.ulx` game from `tw-make`, or ALFWorld's `game.tw-pddl`."""
+    """A TextWorld or ALFWorld game.
+
+    Args:
+        path: A `.z8` or `.ulx` file from `tw-make`, or ALFWorld's `game.tw-pddl`.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         require("games", "A text game", "textworld", "alfworld")
@@ -46,7 +50,7 @@ class TextGame:
 
             wrappers.append(AlfredDemangler())
         elif self.path.suffix.lower() == ".z8" and self.path.read_bytes()[:1] != b"\x08":
-            raise ValueError("it is no Z-machine file")  # The interpreter would end the whole process.
+            raise ValueError("it is not a Z-machine file")  # The interpreter would end the whole process.
         return textworld.start(
             str(self.path), textworld.EnvInfos(won=True, admissible_commands=True), wrappers=wrappers
         )

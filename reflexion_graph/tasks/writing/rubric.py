@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from langchain_core.language_models import BaseChatModel
 
 from reflexion_graph.evaluators.combine import all_of
-from reflexion_graph.evaluators.criteria import read_criteria
+from reflexion_graph.evaluators.criteria import criteria_in, read_criteria
 from reflexion_graph.evaluators.judge import judge, with_model
 from reflexion_graph.roles import Evaluation, Submission
 from reflexion_graph.runtime.driver import BuiltinRole, blocking
@@ -15,19 +15,32 @@ from reflexion_graph.tasks.writing.rules import checking, read_rule
 def rubric(
     criteria: str | Sequence[str] | None = None, *, model: str | BaseChatModel | None = None
 ) -> BuiltinRole[Submission, Evaluation]:
-    """Check `criteria`, else the task's `data["rubric"]`: by code where it can, then by the judge."""
-    fixed = None if criteria is None else _composed(criteria)
+    """Check a rubric. Code checks criteria such as `At most 100 words`, and if they pass, `judge` the rest.
+
+    Args:
+        criteria: A list of criteria, or a text with one in each line or table row. The default is
+            the task's `data["rubric"]`, and without that, whether the answer does what the task asks.
+        model: The judge's own model, as a name or a chat model. The default is the run's model.
+    """
+    if criteria is not None:
+        return with_model(_evaluator_for(read_criteria(criteria)), model)
+
+    async def from_task(submission: Submission) -> BuiltinRole[Submission, Evaluation]:
+        return await blocking(lambda: _evaluator_for(criteria_in(submission.task)))
+
+    async def prepare(submission: Submission) -> None:
+        await from_task(submission)  # Raises for a bad pattern or schema.
 
     async def evaluate(submission: Submission) -> Evaluation:
-        given = submission.task["data"].get("rubric")
-        evaluator = fixed or await blocking(lambda: _composed(given) if given else judge())
-        return await evaluator.work(submission)
+        return await (await from_task(submission)).work(submission)
 
-    return with_model(BuiltinRole(evaluate), model)
+    return with_model(BuiltinRole(evaluate, prepare), model)
 
 
-def _composed(criteria: str | Sequence[str]) -> BuiltinRole[Submission, Evaluation]:
-    checks = {criterion: read_rule(criterion) for criterion in read_criteria(criteria)}
+def _evaluator_for(criteria: list[str]) -> BuiltinRole[Submission, Evaluation]:
+    if not criteria:
+        return judge()
+    checks = {criterion: read_rule(criterion) for criterion in criteria}
     by_code = [(criterion, check) for criterion, check in checks.items() if check]
     by_model = [criterion for criterion, check in checks.items() if not check]
     return all_of(*([checking(by_code)] if by_code else []), *([judge(by_model)] if by_model else []))

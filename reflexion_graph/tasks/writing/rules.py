@@ -1,4 +1,4 @@
-"""What code can check in a text: its length, its words, a pattern, a JSON schema."""
+"""Checks of a text that need no model: its length, its words, a pattern, a JSON schema."""
 
 import json
 import re
@@ -9,37 +9,35 @@ import regex
 
 from reflexion_graph.roles import Evaluation, Submission
 from reflexion_graph.runtime.driver import BuiltinRole, blocking
+from reflexion_graph.tasks.writing.counting import Limit, read_limit
 
 PATTERN_SECONDS = 2
 
 # A rule's name, and a check that says what is wrong with a text, or nothing.
 Rule: TypeAlias = tuple[str, Callable[[str], str]]
 
-_COUNTS: dict[str, Callable[[str], int]] = {
-    "word": lambda text: sum(bool(re.search(r"\w", word)) for word in text.split()),
-    "character": lambda text: len(text.strip()),
-    "line": lambda text: sum(bool(line.strip()) for line in text.split("\n")),
-}
-_LEAD = r"(?:(?:it|the \w+) )?(?:must |should )?"
-_LENGTH = re.compile(
-    rf"{_LEAD}(?:is |be |has |have |uses? |length: ?)?"
-    r"(?:(?:between )?(?P<low>[\d,]+) ?(?:and|to|-|\u2013) ?|(?P<bound>"
-    r"at most|no more than|no longer than|max(?:imum)?(?: of)?|up to|under|fewer than|less than|"
-    r"at least|min(?:imum)?(?: of)?|more than|over|exactly) )"
-    r"(?P<number>\d[\d,]*) (?P<unit>word|character|line)s?(?: long)?",
+# A rule about one part of the text, such as its title, is left to the judge, who can find that part.
+_PART = (
+    r"(?:sub)?(?:title|head\w+)|subject|intro\w*|opening|ending|conclusion|closing|greeting|body|caption|"
+    r"sentences?|lines?|paragraphs?|sections?|stanzas?|bullets?|names?|slogan|tagline|quote|dialogue"
+)
+# What may stand before a rule: a label such as "Length:", then a subject such as "The story must".
+_LEAD = re.compile(
+    r"(?:(?:length|size|brevity|concise(?:ness)?|(?:word|character|sentence) count|format|keywords?|"
+    rf"vocabulary|wording|content|style) ?[:\u2013\u2014-] ?)?(?:keep (?=the ))?"
+    rf"(?:(?:it|(?:the|your) (?!(?:{_PART})\b)\w+|answer|response|text|length) )?"
+    r"(?:must |should |needs to )?",
     re.I,
 )
 _QUOTED = r"[\"“`]([^\"”`]+)[\"”`]|(?<!\w)'([^']+)'"
 _WORDS = re.compile(
-    rf"{_LEAD}(?:(?P<no>(?:(?:does |do )?not|never|doesn't|don't) (?:include|contain|use|mention)s?"
+    r"(?:(?P<no>(?:(?:does |do )?not|never|doesn't|don't) (?:include|contain|use|mention)s?"
     r"|avoids?|banned(?: words?)?:)"
     r"|(?:include|contain|use|mention)s?|required(?: words?)?:) (?:the (?:word|phrase)s? )?(?P<list>.+)",
     re.I,
 )
-_PATTERN = re.compile(rf"{_LEAD}(?:match(?:es)?(?: the pattern)?:?|pattern:) ?[/`](.+)[/`]", re.I)
-_JSON = re.compile(
-    rf"{_LEAD}(?:(?:is |be )?valid JSON|(?:match(?:es)? the )?JSON schema:? ?(\{{.*\}}))", re.I
-)
+_PATTERN = re.compile(r"(?:match(?:es)?(?: the pattern)?:?|pattern:) ?[/`](.+)[/`]", re.I)
+_JSON = re.compile(r"(?:is |be )?valid JSON|(?:match(?:es)? the )?JSON schema:? ?`?(\{.*\})`?", re.I)
 
 
 def rules(
@@ -52,12 +50,22 @@ def rules(
     pattern: str | None = None,
     json_schema: Mapping[str, Any] | None = None,
 ) -> BuiltinRole[Submission, Evaluation]:
-    """Check the answer by code. Words match whole and in any case; `pattern` may match anywhere."""
+    """Check the answer by code. The score is the share of the rules that it meets.
+
+    Args:
+        min_words: The fewest words. A Chinese or Japanese character counts as one word.
+        max_words: The most words.
+        max_characters: The most characters, without the white space at either end.
+        required: Words or phrases that must all occur. They match whole words, in any case.
+        banned: Words or phrases that must not occur.
+        pattern: A regular expression that must match somewhere.
+        json_schema: A JSON schema that the answer, with or without a code fence, must fit.
+    """
     checks = {
-        f"At least {min_words} words": min_words is not None and _length("word", min_words, None),
-        f"At most {max_words} words": max_words is not None and _length("word", 0, max_words),
+        f"At least {min_words} words": min_words is not None and Limit("word", min_words).problem,
+        f"At most {max_words} words": max_words is not None and Limit("word", 0, max_words).problem,
         f"At most {max_characters} characters": max_characters is not None
-        and _length("character", 0, max_characters),
+        and Limit("character", 0, max_characters).problem,
         "Has the required words": bool(required) and _words(required, wanted=True),
         "Has no banned word": bool(banned) and _words(banned, wanted=False),
         f"Matches /{pattern}/": pattern is not None and _pattern(pattern),
@@ -70,12 +78,14 @@ def rules(
 
 
 def checking(chosen: Sequence[Rule]) -> BuiltinRole[Submission, Evaluation]:
+    """An evaluator that applies these rules, with a line of feedback for each."""
+
     async def evaluate(submission: Submission) -> Evaluation:
         problems = await blocking(lambda: [(name, check(submission.answer)) for name, check in chosen])
         lines = [f"FAIL: {name} ({problem})" if problem else f"PASS: {name}" for name, problem in problems]
         met = sum(not problem for _, problem in problems)
         return Evaluation(
-            met == len(chosen),
+            met / len(chosen) >= submission.pass_score,
             met / len(chosen),
             "\n".join(lines),
             f"{met} of {len(chosen)} rules, checked by code",
@@ -86,14 +96,9 @@ def checking(chosen: Sequence[Rule]) -> BuiltinRole[Submission, Evaluation]:
 
 def read_rule(criterion: str) -> Callable[[str], str] | None:
     """The check for a rubric's line, if the whole line is in a form that code can check."""
-    line = criterion.strip().removesuffix(".")
-    if match := _LENGTH.fullmatch(line):
-        number, bound = int(match["number"].replace(",", "")), (match["bound"] or "").lower()
-        strict = bound in ("under", "fewer than", "less than", "more than", "over")
-        if bound.startswith(("at least", "min", "more", "over")):
-            return _length(match["unit"].lower(), number + strict, None)
-        low = number if bound == "exactly" else int((match["low"] or "").replace(",", "") or 0)
-        return _length(match["unit"].lower(), low, number - strict)
+    line = _LEAD.sub("", _without_emphasis(criterion.strip()).removesuffix("."), count=1)
+    if limit := read_limit(line):
+        return limit.problem
     if match := _WORDS.fullmatch(line):
         quoted = ["".join(groups) for groups in re.findall(_QUOTED, match["list"])]
         # "Mentions 'a' or 'b'" asks for either, which is left to the judge.
@@ -114,12 +119,12 @@ def read_rule(criterion: str) -> Callable[[str], str] | None:
     return None
 
 
-def _length(unit: str, least: int, most: int | None) -> Callable[[str], str]:
-    def check(text: str) -> str:
-        count = _COUNTS[unit](text)
-        return "" if least <= count and (most is None or count <= most) else f"it has {count} {unit}s"
-
-    return check
+def _without_emphasis(line: str) -> str:
+    """Drop Markdown's bold and italics, but not the asterisks in a quoted word, a pattern or a schema."""
+    line = re.sub(r"\A_(?!_)(.*)_\Z", r"\1", line)
+    head, literal = re.split(r"(?=[\"“`/{]|(?<!\w)'|\Z)", line, maxsplit=1)
+    marks = r"(?<!\w)(?:\*{1,3}+|__)(?=\w)|(?<=[\w:.])(?:\*{1,3}+|__)(?![\w*])"
+    return re.sub(marks, "", head) + literal.rstrip("*_.")
 
 
 def _words(words: Sequence[str], *, wanted: bool) -> Callable[[str], str]:

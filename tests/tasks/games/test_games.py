@@ -186,7 +186,17 @@ def test_a_scripted_actor_fills_in_a_form_in_the_browser():
         )
         return f"click {button}" if f'value="{text}"' in request else f"type {field} {text}"
 
-    assert played(reply, play(partial(MiniWoB, "enter-text")))[0]["status"] == "passed"
+    prompts = {"browser_actions": "Click or type.", "browser_done": "All done."}
+    result, requests = played(reply, play(partial(MiniWoB, "enter-text")), prompts=prompts)
+    assert result["status"] == "passed"
+    assert "Click or type." in requests[0]
+    assert result["trials"][0]["steps"][-1]["observation"] == "All done."
+
+
+@pytest.mark.parametrize("actor", [play, adaplanner])
+def test_a_replaced_play_task_reaches_the_player(actor):
+    _, requests = played(["1. sleep"] * 9, actor(corridor), prompts={"play_task": "Hurry up."})
+    assert "Hurry up." in requests[0]
 
 
 def test_play_on_the_command_line(cli, provider, text_game):

@@ -111,3 +111,23 @@ def test_a_person_answers_in_the_terminal_or_later(cli, provider, monkeypatch, t
     assert (paused.status, "--verdict" in paused.err, "Too cold." in provider.requests[1]) == (4, True, True)
     assert cli("runs", "resume", paused.json()["run_id"], "--verdict", "yes").status == 0
     assert (tmp_path / "note.txt").read_text() == "Warm draft\n"
+
+
+@pytest.mark.parametrize(("flags", "is_shown"), [([], True), (["--hide-rubric"], False)])
+def test_the_writer_sees_the_rubric_unless_it_is_hidden(cli, provider, flags, is_shown):
+    provider.replies = ["A note."]
+    assert cli("write", "A note.", "--rubric", "At most 3 words", *flags, *provider.flags).status == 0
+    assert ("At most 3 words" in provider.requests[0]) is is_shown
+    assert "text alone" in provider.requests[0]
+
+
+def test_the_judge_of_a_draft_may_be_another_model(cli, provider):
+    provider.replies = ["A note.", "1. PASS"]
+    assert cli("write", "A note.", "--rubric", "Kind", "--judge-model", "other", *provider.flags).status == 0
+    assert [body["model"] == "other" for body in provider.bodies] == [False, True]
+
+
+def test_a_bad_rubric_in_a_tasks_data_is_refused_before_any_call():
+    agent = create_reflexion_agent(ScriptedModel([]), evaluator=rubric())
+    with pytest.raises(ValueError, match="pattern"):
+        agent.invoke({"task": {"prompt": "x", "data": {"rubric": "Matches /(/"}}})
