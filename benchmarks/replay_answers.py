@@ -1,0 +1,46 @@
+"""Replay real models' graded replies through the real graph, and compare `exact_match` with the labels.
+
+usage: replay_answers.py RECORDING [all|even|odd]
+
+Each reply goes through the default actor, whose answer is the whole reply, and through `chain_of_thought`.
+A recording cannot react to our prompts, so this measures only how answers are found and compared.
+"""
+
+import gzip
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from reflexion_graph import Actor, chain_of_thought, create_reflexion_agent, exact_match
+from reflexion_graph.testing import ScriptedModel
+
+HALVES = {"all": slice(None), "even": slice(0, None, 2), "odd": slice(1, None, 2)}
+
+
+def replay(rows: dict[int, dict[str, Any]], actor: Actor | None) -> dict[str, Any]:
+    """The disagreements, as rows counted from 0."""
+    model = ScriptedModel([row["reply"] for row in rows.values()])
+    agent = create_reflexion_agent(model, actor=actor, evaluator=exact_match(), max_trials=1)
+    passed = {
+        at: agent.invoke({"task": {"prompt": "Recorded.", "reference": row["reference"]}})["status"] == "passed"
+        for at, row in rows.items()
+    }
+    disputed = [at for at, row in rows.items() if passed[at] != row["right"]]
+    return {
+        "disagreement": round(len(disputed) / len(rows), 4),
+        "passed_but_labelled_wrong": [at for at in disputed if passed[at]],
+        "failed_but_labelled_right": [at for at in disputed if not passed[at]],
+    }
+
+
+def main(recording: Path, half: str = "all") -> dict[str, Any]:
+    with gzip.open(recording) as lines:
+        rows = dict(list(enumerate(map(json.loads, lines)))[HALVES[half]])
+    return {"replies": len(rows), "default actor": replay(rows, None), "chain_of_thought": replay(rows, chain_of_thought())}
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2 or sys.argv[2:] not in ([], *([name] for name in HALVES)):
+        sys.exit(__doc__)
+    print(json.dumps(main(Path(sys.argv[1]), *sys.argv[2:])))

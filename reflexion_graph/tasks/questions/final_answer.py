@@ -1,0 +1,162 @@
+"""Find the final answer in a reply. Nothing here knows the reference.
+
+Where a reply offers several answers, all of them are kept, so that no comparison can pass.
+"""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+
+NEARBY = 200  # Characters. A second answer or a doubt further away is taken for part of the reasoning.
+
+_WORD = r"answer|antwort|réponse|respuesta|resposta|risposta|ответ|(?:最终)?答案|答え"
+_ADJECTIVE = r"(?:(?:my|the|final|correct|right|best|short|exact)[ \t]+){0,3}"
+_MARKER = re.compile(
+    # "Answer:" or "### Final answer" at the start of a line, and GSM8K's "#### 42"
+    rf"(?P<line>^[ \t#*_>-]{{0,12}}+{_ADJECTIVE}(?:{_WORD})[*_ \t]{{0,4}}+(?:[:\uff1a]|$)|^####(?= [-$\d.,]+$))"
+    rf"|(?P<label>(?<![a-z])(?:{_WORD})[*_\" ]{{0,3}}+[:\uff1a]|<answer>|\bFinish\[)"
+    r"|(?P<phrase>\b(?:the|my|our|final|correct|best) (?:answer(?: to (?:the|this|your) \w++)?"
+    r"|(?<=correct )(?:option|choice)|(?<=best )(?:option|choice)) (?:is|would be|must be|should be)\b:?"
+    r"|答案[是为][:\uff1a]?)"
+    r"|(?P<box>\\(?:boxed|fbox) ?\{)",
+    re.I | re.MULTILINE,
+)
+_RIVAL = re.compile(r"\b(?:or|if|otherwise|alternatively|unless|also|either)\b", re.I)
+_CORRECTION = re.compile(r"\b(?:wait|actually|correction|mistake|wrong|sorry|oops|recheck)\b", re.I)
+_DOUBT = re.compile(
+    r"(?:^|[(,.;\n])[\s(*$]{0,6}+or\b|^[\s*$]{0,6}+(?:and\b|/)"
+    r"|\b(?:alternatively|maybe|perhaps|possibly|wait|correction|actually,"
+    r"|(?:(?:it|answer) (?:could|might|may)|(?:could|might|may|can) also) be|also (?:correct|right|possible))",
+    re.I,
+)
+# A full stop after one or two letters, as in "J. R. Smith" and "St. Louis", ends no sentence.
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DJMS][rst]\.)(?<!^\d\.) ++(?=[A-Z(*])|\n|(?<=。)")
+_EXPLANATION = re.compile(r"[,;]? \(?(?:because|since(?! \d)|given that)\b|, (?:as|which|where|not|so)\b")
+_CLOSING = re.compile(r"\W*(?:let me know|i hope|hope th|feel free|would you like|if you (?:have|need|'d))", re.I)
+_OPENING = re.compile(r"\W*(?:sure|ok|okay|certainly|of course|hmm|solution|step|let|great|\d+\. \w)", re.I)
+_CONCLUDING = re.compile(r"\W*(?:so|therefore|thus|hence|finally)\b", re.I)
+_BARE = re.compile(r"\S+(?: \S+)?|(?:[A-Z]\S* ?){1,6}|\**\(?[A-Z][).]\** .*|\**(?:Yes|No|True|False)\**,.*")
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A place where a reply says what its answer is. `form` is the name of a group of `_MARKER`."""
+
+    form: str
+    start: int
+    end: int
+    text: str
+
+
+def final_answer(reply: str) -> str:
+    """The answer that a reply marks as final, else its last sentence, or its first if that stands alone."""
+    reply = _without_label_markup(reply)
+    stated = _last_statement(reply)
+    return stated.text if stated else _unmarked_answer(reply)
+
+
+def split_reply(reply: str, *, in_full: bool = False) -> tuple[str, str]:
+    """The reasoning and the answer. A reply that marks no answer is all answer.
+
+    With `in_full`, the answer is everything after the last line that starts with `Answer:`.
+    """
+    if in_full:
+        labels = [marker for marker in _MARKER.finditer(reply) if marker["line"]]
+        start, end = labels[-1].span() if labels else (0, 0)
+        return reply[:start].strip(), re.sub(r"\A\*\*\s", "", reply[end:]).strip() or reply.strip()
+    reply = _without_label_markup(reply)
+    stated = _last_statement(reply)
+    if stated is None:
+        return "", reply.strip()
+    return reply[: stated.start if stated.form in ("line", "label") else stated.end].strip(), stated.text
+
+
+def without_explanation(answer: str) -> str:
+    """`42` from `42, because ...` or `42. That is ...`, unless what follows casts doubt on it."""
+    first, *rest = _sentences(answer) or [""]
+    claim = _EXPLANATION.split(first, maxsplit=1)[0]
+    if (rest and _BARE.fullmatch(rest[0])) or _DOUBT.search(answer.strip()[len(claim) :]):
+        return answer
+    return claim
+
+
+def _without_label_markup(reply: str) -> str:
+    return re.sub(r"\\text(?:bf)?\{((?:Final )?Answer:) ?\}", r"\1 ", reply.replace("\r\n", "\n"), flags=re.I)
+
+
+def _last_statement(reply: str) -> Statement | None:
+    """The last stated answer, with any that are offered beside it and any doubt that follows it."""
+    markers = list(_MARKER.finditer(reply))[-20:]
+    limits = [*(marker.start() for marker in markers[1:]), len(reply)]
+    stated = [each for pair in zip(markers, limits, strict=False) if (each := _statement(reply, *pair))]
+    if not stated:
+        return None
+    last, start, offered = stated[-1], stated[-1].start, [stated[-1].text]
+    for earlier, later in reversed(list(pairwise(stated))):
+        if not _are_rivals(reply, earlier, later):
+            break
+        start, offered = earlier.start, [earlier.text, *offered]
+    text = ", ".join(dict.fromkeys(offered))
+    after = reply[last.end : last.end + NEARBY]
+    if (doubt := _DOUBT.search(after)) and not (doubt[0].strip("$* ") == "and" and len(after) > 20):
+        text += after[: doubt.end()] + after[doubt.end() :].partition("\n")[0]
+    return Statement(last.form, start, last.end, text.strip())
+
+
+def _statement(reply: str, marker: re.Match[str], limit: int) -> Statement | None:
+    """What one marker introduces. It ends before the next marker, which starts at `limit`."""
+    start, form, rest = marker.end(), marker.lastgroup or "", reply[marker.end() : limit]
+    if form == "box" or marker[0].endswith("["):
+        text = _until_closed(rest, *("{}" if form == "box" else "[]"))
+        end = start + len(text) + 1
+    elif quoted := '"' in marker[0] and re.match(r'\s*(?:"((?:[^"\\]|\\.)*+)"|([^,}\n]++))', rest):
+        text, end = (quoted[1] or quoted[2] or "").replace("\\\\", "\\"), start + quoted.end()
+    else:
+        body = re.sub(r"\A(?:[*_]{2}(?=\s))?[\s:]*+(?:```\w*\n)?", "", rest)
+        text = re.split(r"\n[ \t]*\n|</answer>|```", body, maxsplit=1)[0]
+        end = limit - len(body) + len(text)
+    text = text.strip()
+    if text.count("**") % 2 or re.fullmatch(r"\*\*[^*]*\*\*\.?", text):
+        text = text.replace("**", "")
+    if not text.strip(" \n$*\\[(") or (form == "phrase" and _sentences(text)[0].endswith("?")):
+        return None
+    return Statement(form, marker.start(), end, text)
+
+
+def _until_closed(text: str, opener: str, closer: str) -> str:
+    """Empty if the bracket is never closed, as in a reply that was cut off."""
+    depth = 1
+    for at, character in enumerate(text):
+        depth += (character == opener) - (character == closer)
+        if depth == 0:
+            return text[:at]
+    return ""
+
+
+def _are_rivals(reply: str, earlier: Statement, later: Statement) -> bool:
+    """Whether `later` is offered beside `earlier`, rather than repeating or correcting it."""
+    between = reply[earlier.start : later.start]
+    if len(between) > NEARBY or _CORRECTION.search(between):
+        return False
+    gap = " ".join([*_sentences(earlier.text)[1:], reply[earlier.end : later.start]])
+    if _RIVAL.search(gap) or re.search(r"\b(?:or|otherwise|alternatively)\W*$", between, re.I):
+        return True
+    return earlier.form == later.form and not re.search(r"\w\w", gap.replace("and", ""))
+
+
+def _sentences(text: str) -> list[str]:
+    return [part.strip() for part in _SENTENCE_END.split(text) if part.strip(" \t$*`-") not in ("", r"\[", r"\]")]
+
+
+def _unmarked_answer(reply: str) -> str:
+    sentences = [each for each in _sentences(reply) if not _CLOSING.match(each)]
+    while len(sentences) > 1 and (_OPENING.match(sentences[0]) or sentences[0].endswith(":")):
+        del sentences[0]
+    if len(sentences) < 2:
+        return sentences[0] if sentences else reply.strip()
+    first, last = sentences[0], sentences[-1]
+    if _BARE.fullmatch(first) and not first.startswith("#") and not _CONCLUDING.match(last):
+        return "\n".join(sentences)  # The answer comes first, and `without_explanation` finds its end.
+    if _DOUBT.search(last) or (_BARE.fullmatch(last) and _BARE.fullmatch(sentences[-2])):
+        return "\n".join(sentences[-2:])
+    return last

@@ -1,0 +1,56 @@
+"""One of a few options: a letter, yes or no, true or false."""
+
+import re
+
+from reflexion_graph.tasks.questions.matching.outcome import Outcome
+
+_OPPOSITES = {"yes": "no", "no": "yes", "true": "false", "false": "true"}
+_NAMED = r"(?:[Oo]ption|[Cc]hoice|[Ll]etter) "
+# "(B)", "B) Paris", "B. Paris" and "B is right", but not "A dog", "I think" or "C++".
+_LEADING = re.compile(
+    rf"(?:{_NAMED})?(?:[(\[]([A-Za-z])[)\]]|([A-Za-z])(?=$|[).:,\n](?!\w)|[,/][A-Z]\b| [-(/&]| (?:is|or|and)\b)|([B-HJ]) (?=[A-Z\d]))"
+)
+_ANYWHERE = re.compile(rf"\(([A-Z])\)|{_NAMED}([A-Z])\b|\b(?:is|be|choose|pick|with):? ([A-Z])(?=$|[).,](?!\w)| or\b)|\bor ([A-Z])\b")
+_ANOTHER = re.compile(
+    r"\A\W*(?:(?:and|or) \W*)?[A-Z](?:$|[^\w' -]| (?:or|and)\b)|(?:\n|[,;] | and )\(?[A-Z]\) "
+    r"|\b(?:or|maybe|perhaps|possibly|also be|it's|it is) (?:option )?\(?[A-Z]\b(?!')|\b[A-Z]\)? (?:is|could|may) also"
+)
+
+
+def read_choice(reference: str) -> str | None:
+    """The option that a reference such as `B`, `(b)` or `Yes` names, in lower case."""
+    match = re.fullmatch(r"\(?([a-z]|yes|no|true|false)\)?\.?", reference.lower())
+    return match[1] if match else None
+
+
+def compare_choice(answer: str, reference: str) -> Outcome:
+    answer = answer.strip("\"'*_ ")
+    if reference in _OPPOSITES:
+        return _compare_yes_or_no(answer.lower(), reference)
+    if leading := _LEADING.match(answer):
+        rest = answer[leading.end() :]
+        if re.match(r"\)? is (?:not|wrong|incorrect)", rest):
+            return Outcome.NO_CHOICE
+        # An option's own text may name others: "(C) A and B".
+        own_text = re.match(r"\)? (?:Both )?[A-Z] and [A-Z]\b", rest) and ")" in answer[:3]
+        if _ANOTHER.search(rest) and not own_text:
+            return Outcome.SEVERAL
+        letters = {"".join(leading.groups("")).lower()}
+    elif re.search(r"\b(?:not|neither|except|incorrect|wrong|eliminate|rule out)\b|n't", answer):
+        return Outcome.NO_CHOICE
+    else:
+        letters = {"".join(groups).lower() for groups in _ANYWHERE.findall(answer)}
+    if len(letters) != 1:
+        return Outcome.SEVERAL if letters else Outcome.NO_CHOICE
+    return Outcome.RIGHT if reference in letters else Outcome.WRONG
+
+
+def _compare_yes_or_no(answer: str, reference: str) -> Outcome:
+    # "No one knows" and "there is no doubt" say neither.
+    said = set(re.findall(r"\b(yes|no|true|false)(?=$|[^\w -]| -| (?:or|and)\b)", answer))
+    if {reference, _OPPOSITES[reference]} <= said:
+        return Outcome.SEVERAL
+    if reference not in said or re.search(rf"(?:not|n't) {reference}\b", answer):
+        return Outcome.WRONG
+    stated = re.match(rf"{reference}(?:$|[^\w ?]| -)", answer) or re.search(rf"\bis {reference}\.?$", answer)
+    return Outcome.RIGHT if stated else Outcome.WORDY

@@ -1,0 +1,50 @@
+"""Compare a reply's final answer with a reference, as the kind of thing that the reference is."""
+
+import re
+
+from reflexion_graph.tasks.questions.final_answer import final_answer, without_explanation
+from reflexion_graph.tasks.questions.matching.choices import compare_choice, read_choice
+from reflexion_graph.tasks.questions.matching.dates import compare_date, read_date
+from reflexion_graph.tasks.questions.matching.formulas import compare_formula, is_formula
+from reflexion_graph.tasks.questions.matching.numbers import compare_number, read_quantity
+from reflexion_graph.tasks.questions.matching.outcome import Outcome
+from reflexion_graph.tasks.questions.matching.words import compare_text, plain
+
+LONGEST_VALUE = 1_000  # Characters. A longer reference is a text.
+
+
+def kind_of(reference: str) -> str:
+    """One of `choice`, `date`, `number`, `formula` and `text`."""
+    value = plain(reference)
+    if len(value) > LONGEST_VALUE:
+        return "text"
+    readers = {"choice": read_choice, "date": read_date, "number": read_quantity, "formula": is_formula}
+    return next((kind for kind, read in readers.items() if read(value)), "text")
+
+
+def compare(reply: str, reference: str) -> Outcome:
+    """Raises `Undecidable`, or `ModuleNotFoundError` for a formula without the extra, rather than guess."""
+    if reply.strip() == reference.strip():
+        return Outcome.RIGHT
+    answer = final_answer(reply)
+    claim, kind = without_explanation(answer), kind_of(reference)
+    if kind == "text":
+        # The reference may itself have several sentences, or words such as "because" and "the answer is".
+        right = any(compare_text(each, reference) is Outcome.RIGHT for each in {reply, answer, claim})
+        return Outcome.RIGHT if right else compare_text(answer, reference)
+    if len(claim) > LONGEST_VALUE:
+        return Outcome.TOO_COMPLEX
+
+    ours, theirs = plain(claim), plain(reference)
+    if ours.removesuffix(".") == theirs:
+        return Outcome.RIGHT
+    if choice := read_choice(theirs):
+        return compare_choice(ours, choice)
+    if date := read_date(theirs):
+        return compare_date(ours, date)
+    if quantity := read_quantity(theirs):
+        bold = re.findall(r"\*\*([^*]*\d[^*]*+)\*\*", claim)
+        if len(bold) == 1 and not re.search(r"\b(?:or|not|than|least|most|maybe|also)\b|n't|\n", claim):
+            ours = plain(bold[0])
+        return compare_number(ours, quantity) or compare_formula(ours, str(quantity.value))
+    return compare_formula(ours, theirs)

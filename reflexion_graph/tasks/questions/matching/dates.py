@@ -1,0 +1,51 @@
+"""Dates, compared by the year, month and day that they name."""
+
+import re
+from datetime import datetime
+from typing import TypeAlias
+
+from reflexion_graph.tasks.questions.matching.outcome import Outcome, Undecidable
+
+# Year, month and day, with 0 for one that is not given. `03/05/2024` has two readings.
+Readings: TypeAlias = tuple[tuple[int, ...], ...]
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_DATE = re.compile(
+    rf"(?<![a-z\d])(?:\d{{4}}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.]\d{{4}}"
+    rf"|(?:{_DAY}(?: of |[ -]){_MONTH}|{_MONTH} (?:the )?{_DAY})(?:,?[ -]\d{{4}})?|{_MONTH},? (?:of )?\d{{4}})(?![a-z\d])",
+    re.I,
+)
+
+
+def read_date(text: str) -> Readings | None:
+    """The date that is all of `text`."""
+    if not _DATE.fullmatch(text := text.removesuffix(".")):
+        return None
+    from dateutil.parser import parse
+
+    text = re.sub("[年月]", "-", text).replace("日", "").replace(" the ", " ")
+    readings = []
+    for day_first in (False,) if text[:4].isdigit() else (False, True):
+        try:  # A part that the text leaves out is one that follows the default.
+            one, other = (parse(text, dayfirst=day_first, default=datetime(2000 + 4 * n, 1 + 2 * n, 1 + n)) for n in (0, 1))
+        except (ValueError, OverflowError):
+            return None
+        readings.append(tuple(a * (a == b) for a, b in zip(one.timetuple()[:3], other.timetuple()[:3], strict=True)))
+    return tuple(dict.fromkeys(readings))
+
+
+def compare_date(answer: str, reference: Readings) -> Outcome:
+    dates = {date for text in _DATE.findall(answer) if (date := read_date(text))}
+    rest = _DATE.sub("", answer)
+    if len(dates) > 1 or re.search(r"\bor\b|\d(?:-| to | and )$", rest.rstrip(".")):
+        return Outcome.SEVERAL
+    if not dates or re.search(r"\b(?:not|before|after|until)\b|n't", rest):
+        return Outcome.WRONG
+    if (date := dates.pop()) == reference:
+        return Outcome.WORDY if re.search(r"\d", rest) else Outcome.RIGHT
+    if len(reference) > 1 and len(date) == 1 and date[0] in reference:
+        raise Undecidable("the reference's day and month could be either way round: write it as YYYY-MM-DD")
+    if len(date) > 1 and set(date) & set(reference):
+        return Outcome.UNCLEAR_DATE
+    return Outcome.WRONG
