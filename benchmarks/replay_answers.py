@@ -23,7 +23,8 @@ def replay(rows: dict[int, dict[str, Any]], actor: Actor | None) -> dict[str, An
     model = ScriptedModel([row["reply"] for row in rows.values()])
     agent = create_reflexion_agent(model, actor=actor, evaluator=exact_match(), max_trials=1)
     passed = {
-        at: agent.invoke({"task": {"prompt": "Recorded.", "reference": row["reference"]}})["status"] == "passed"
+        at: agent.invoke({"task": {"prompt": "Recorded.", "reference": row["reference"]}})["status"]
+        == "passed"
         for at, row in rows.items()
     }
     disputed = [at for at, row in rows.items() if passed[at] != row["right"]]
@@ -37,7 +38,11 @@ def replay(rows: dict[int, dict[str, Any]], actor: Actor | None) -> dict[str, An
 def main(recording: Path, half: str = "all") -> dict[str, Any]:
     with gzip.open(recording) as lines:
         rows = dict(list(enumerate(map(json.loads, lines)))[HALVES[half]])
-    return {"replies": len(rows), "default actor": replay(rows, None), "chain_of_thought": replay(rows, chain_of_thought())}
+    return {
+        "replies": len(rows),
+        "default actor": replay(rows, None),
+        "chain_of_thought": replay(rows, chain_of_thought()),
+    }
 
 
 if __name__ == "__main__":

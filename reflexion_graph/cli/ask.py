@@ -11,7 +11,15 @@ def add_parser(commands: Commands) -> None:
     parser = commands.add_parser("ask", help="answer a question, from your documents if you have some")
     add = parser.add_argument
     add("question", metavar="QUESTION", help="the text itself, or - for standard input")
-    add("--docs", nargs="+", action="extend", type=Path, default=[], metavar="PATH", help="files or folders")
+    add(
+        "--docs",
+        nargs="+",
+        action="extend",
+        type=Path,
+        default=[],
+        metavar="PATH",
+        help="files or folders of Markdown, text, HTML, PDF, Word (.docx) or JSON Lines",
+    )
     add("--expect", metavar="ANSWER", help="the right answer, which only the evaluator sees")
     add("--actor", choices=("cot", "react"), help="chain of thought, or ReAct (the default with --docs)")
     add(
@@ -24,7 +32,7 @@ def add_parser(commands: Commands) -> None:
         type=at_least(1),
         default=6,
         metavar="N",
-        help="of ReAct and of the critic (default: 6)",
+        help="the most steps that ReAct or the critic takes in a trial (default: 6)",
     )
     add_run_flags(parser)
     parser.set_defaults(run=run)
@@ -33,15 +41,17 @@ def add_parser(commands: Commands) -> None:
 async def run(arguments: Namespace) -> int:
     from reflexion_graph.cli.display import note
     from reflexion_graph.cli.running import start
+    from reflexion_graph.tasks.questions.answers import check_reference
 
     actor = arguments.actor or ("react" if arguments.docs else "cot")
     evaluator = arguments.evaluator or ("judge" if arguments.expect is None else "exact")
     if (evaluator in ("exact", "f1")) != bool((arguments.expect or "").strip()):
         raise ValueError(
-            "--expect, with some text, goes with the evaluators exact and f1, and only with them."
+            "The evaluators exact and f1 need an answer in --expect, and judge and critic take none."
         )
     if not arguments.docs and (actor == "react" or evaluator == "critic"):
         raise ValueError("ReAct and the critic search documents. Name some with --docs.")
+    check_reference(arguments.expect)
     if arguments.expect is None:
         note("There is no --expect, so a model will judge the answer, and it can be wrong.")
     question = text_or_file("-") if arguments.question == "-" else arguments.question
@@ -55,7 +65,8 @@ async def run(arguments: Namespace) -> int:
 def parts(options: dict[str, Any]) -> dict[str, Any]:
     from reflexion_graph import chain_of_thought, critic, exact_match, f1, judge, react
     from reflexion_graph.cli.display import note
-    from reflexion_graph.tasks.questions.documents import Library
+    from reflexion_graph.cli.models import judge_model
+    from reflexion_graph.tasks.questions.library import Library
     from reflexion_graph.tasks.questions.reading import read_documents
 
     library = None
@@ -64,9 +75,17 @@ def parts(options: dict[str, Any]) -> dict[str, Any]:
         for line in skipped:
             note(f"Skipped {line}", "yellow")
         library = Library(texts)
-    tools = {"documents": library, "max_steps": options["max_steps"]}
-    evaluators = {"exact": exact_match(), "f1": f1(), "judge": judge(), "critic": critic(**tools)}
-    actor = react(**tools) if options["actor"] == "react" else chain_of_thought(library)
+    tools, model = {"documents": library, "max_steps": options["max_steps"]}, judge_model(options)
+    evaluators = {
+        "exact": exact_match(),
+        "f1": f1(),
+        "judge": judge(model=model),
+        "critic": critic(**tools, model=model),
+    }
+    short = options["evaluator"] in ("exact", "f1")
+    actor = (
+        react(**tools, short=short) if options["actor"] == "react" else chain_of_thought(library, short=short)
+    )
     return {"actor": actor, "evaluator": evaluators[options["evaluator"]]}
 
 

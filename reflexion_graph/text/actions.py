@@ -1,5 +1,6 @@
-"""Read the thought and the first real action in a reply. Whatever follows that action is invented."""
+"""Read the thought and the first real action in a reply. What follows that action, the model made up."""
 
+import json
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -7,10 +8,14 @@ from dataclasses import dataclass
 _MAX_TRIED = 20  # Each action that is never closed is read to the end of the reply.
 _ACTION = re.compile(r"(?:^[ \t#>*-]*+|(?<=[.!?] ))\**Action[ \t]*\d*\**[ \t]*:\**\s*", re.I | re.MULTILINE)
 _INVENTED = re.compile(r"^[ \t*]*Observation[ \t]*\d*\**:", re.I | re.MULTILINE)
-_CALL = re.compile(r"`*([\w.-]+) ?([\[(])")
-_WITH_INPUT = re.compile(r"`*([\w.-]+)`*\s*\n\W*Action Input:[ \t]*(.*)", re.I)
+_NEXT_LABEL = re.compile(r"^[ \t*]*+(?:Thought|Action)[ \t]*+\d*+\**+:", re.I | re.MULTILINE)
+_CALL = re.compile(r"`*+([\w.-]++)\**+ ?([\[(])")
+_WITH_INPUT = re.compile(
+    r"[`*\"\[]*+(Final Answer|[\w.-]++)(?:\(\))?\W*+Action ?\d*+[ _]?Input ?\d*+\**+ ?:(?:\*\*(?=\s))?[ \t\r]*+(\n?)\s*+",
+    re.I,
+)
+_LAST = ("finish", "final answer")
 _ANSWER = re.compile(r"^[ \t#*]*(?:Final )?Answer\**:\**\s*", re.I | re.MULTILINE)
-_INLINE_ANSWER = re.compile(r"\bAnswer: *|\b[Tt]he answer is:? +")
 _THOUGHT = re.compile(r"\A[\s*]*Thought[ \t]*\d*\**:\**", re.I)
 
 
@@ -28,7 +33,7 @@ class Move:
 
 
 def read_move(reply: str, names: Collection[str]) -> Move:
-    """`Action: Search[x]`, also numbered, unlabelled, as `Search(x)` or with an `Action Input` line."""
+    """`Action: Search[x]`, also numbered, unlabelled, as `Search(x)`, as JSON or with an `Action Input`."""
     text = _before_invention(reply)
     known = {name.lower(): name for name in names}
     labelled = [(label.start(), label.end()) for label in _ACTION.finditer(text)]
@@ -36,15 +41,9 @@ def read_move(reply: str, names: Collection[str]) -> Move:
         (m.start(), m.start()) for m in re.finditer(r"\b([\w.-]{1,64}+) ?\[", text) if m[1].lower() in known
     ]
     for start, at in labelled[:_MAX_TRIED] + bare[:_MAX_TRIED]:
-        if call := _CALL.match(text, at):
-            name, argument = call[1], _enclosed(text[call.end() :], call[2])
-        elif call := _WITH_INPUT.match(text, at):
-            name, argument = call[1], call[2]
-        else:
-            continue
-        if argument is not None:
-            argument = re.sub(r'\A"([^"]*)"\Z', r"\1", argument.strip())
-            return Move(_thought(text[:start]), known.get(name.lower(), name), argument)
+        if call := _read_call(text[at:]):
+            name = "Finish" if call[0].lower() == "final answer" else known.get(call[0].lower(), call[0])
+            return Move(_thought(text[:start]), name, re.sub(r'\A"([^"]*)"\Z', r"\1", call[1].strip()))
     if answer := _ANSWER.search(text):
         return Move(_thought(text[: answer.start()]), "Finish", text[answer.end() :].strip())
     return Move(_thought(text))
@@ -61,13 +60,44 @@ def read_command(reply: str) -> tuple[str, str]:
     return _thought(thought), re.sub(r'\A"([^"]*)"\Z', r"\1", lines[0]) if lines else ""
 
 
-def read_conclusion(reply: str) -> tuple[str, str]:
-    """The reasoning, and what follows the last `Answer:` or is in `Finish[...]`; else the whole reply."""
-    if labels := list(_ANSWER.finditer(reply)) or list(_INLINE_ANSWER.finditer(reply)):
-        start, end = labels[-1].span()
-        return _thought(reply[:start]), reply[end:].partition("\n\n")[0].strip(" \n*")
-    move = read_move(reply, ["Finish"])
-    return (move.thought, move.argument) if move.name == "Finish" else ("", reply.strip())
+def _read_call(text: str) -> tuple[str, str] | None:
+    """The name and the argument of the action with which `text` starts."""
+    if call := _WITH_INPUT.match(text):
+        return call[1], _read_input(
+            text[call.end() :], several_lines=bool(call[2]) or call[1].lower() in _LAST
+        )
+    if call := _CALL.match(text):
+        argument = _enclosed(text[call.end() :], call[2])
+        return None if argument is None else (call[1], argument)
+    given, _ = _leading_json(re.sub(r"\A```\w*+\s*+", "", text))
+    if isinstance(given, dict) and {"action", "action_input"} <= set(given):
+        value = given["action_input"]
+        return str(given["action"]), value if isinstance(value, str) else json.dumps(
+            value, ensure_ascii=False
+        )
+    return None
+
+
+def _read_input(text: str, *, several_lines: bool) -> str:
+    """What follows `Action Input:`. It is a code block, a JSON value, or else a line or a paragraph."""
+    if fenced := re.match(r"```(?:\w*+\n)?(.*?)```", text, re.DOTALL):
+        return fenced[1]
+    given, end = _leading_json(bare := text.lstrip("*`"))
+    if isinstance(given, dict | list) and not re.match(r" ?\w", bare[end:]):
+        return bare[:end]
+    if bare.startswith("{") and (inside := _enclosed(bare[1:], "{")) and "\n" in inside:
+        return f"{{{inside}}}"
+    text = (
+        _NEXT_LABEL.split(text, maxsplit=1)[0].strip() if several_lines else text.partition("\n")[0].strip()
+    )
+    return re.sub(r"\A(\*\*|`)(.*)\1\Z", r"\2", text, flags=re.DOTALL)
+
+
+def _leading_json(text: str) -> tuple[object, int]:
+    try:
+        return json.JSONDecoder().raw_decode(text)
+    except (ValueError, RecursionError):
+        return None, 0
 
 
 def _before_invention(reply: str) -> str:
@@ -79,10 +109,13 @@ def _thought(text: str) -> str:
 
 
 def _enclosed(text: str, opener: str) -> str | None:
-    closer, depth = "]" if opener == "[" else ")", 1
+    closer, depth = {"[": "]", "(": ")", "{": "}"}[opener], 1
+    _, end = _leading_json(text)
+    if end and text[end:].lstrip().startswith(closer):  # A bracket in a JSON string closes nothing.
+        return text[:end]
     for at, character in enumerate(text):
         depth += (character == opener) - (character == closer)
         if depth == 0:
-            return text[:at]
+            return text[: at + text.startswith(closer * 2, at)]  # Finish[(3, 4]]
     inside, closed, _ = text.partition("\n")[0].rpartition(closer)
     return inside if closed else None

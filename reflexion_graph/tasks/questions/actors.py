@@ -5,45 +5,54 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from reflexion_graph.prompts import render
+from reflexion_graph.prompts import DEFAULTS, render
 from reflexion_graph.prompts.layout import actor_messages
 from reflexion_graph.roles import Attempt, Brief, Step
 from reflexion_graph.runtime.driver import BuiltinRole, blocking
 from reflexion_graph.runtime.replies import ask
 from reflexion_graph.runtime.results import attempt_from
-from reflexion_graph.tasks.questions.documents import Documents, Library, library_in, library_of
+from reflexion_graph.tasks.questions.documents import Documents, library_of, retrieve, source_for
+from reflexion_graph.tasks.questions.final_answer import split_reply
+from reflexion_graph.tasks.questions.library import Library, Passage, listed, sources_of
 from reflexion_graph.tasks.questions.tools import Toolbox
-from reflexion_graph.text.actions import read_conclusion
-
-CONTEXT_PASSAGES = 16
 
 
-def chain_of_thought(documents: Documents | None = None) -> BuiltinRole[Brief, Attempt]:
-    """Reason, then answer, in one call. The context is `documents`, else the task's `data["documents"]`."""
-    fixed = library_of(documents)
+def chain_of_thought(
+    documents: Documents | None = None, *, short: bool = True
+) -> BuiltinRole[Brief, Attempt]:
+    """An actor that reasons and then answers, in one call.
+
+    `details["sources"]` names the documents that the answer came from.
+
+    Args:
+        documents: Paths of files or folders, LangChain `Document`s, texts by name, or a retriever, which is
+            asked the task's prompt. The default is the task's `data["documents"]`, if any.
+        short: Ask for the shortest answer, which suits `exact_match`. `False` asks for a full one.
+    """
+    given = library_of(documents)
 
     async def act(brief: Brief) -> Attempt:
-        library = fixed or await blocking(lambda: library_in(brief))
-        passages = _context(library, brief.task["prompt"]) if library else []
-        listed = "\n\n".join(f"[{name}] {passage}" for name, passage in passages)
-        context = render(brief, "context", passages=listed) if passages else ""
-        reply = await ask(brief.model, actor_messages(brief, render(brief, "chain_of_thought"), context))
+        source, question = await source_for(brief, given), brief.task["prompt"]
+        passages, context = [], ""
+        if source is not None:
+            if isinstance(source, Library):
+                passages = await blocking(lambda: source.context(question))
+            else:
+                passages = await retrieve(source, question)
+            context = render(brief, "context", passages=listed(passages) or render(brief, "no_passages"))
+        instructions = _instructions(brief, "chain_of_thought", short, has_documents=source is not None)
+        reply = await ask(brief.model, actor_messages(brief, instructions, context))
         if reply["problem"]:
             return attempt_from(reply, brief)
-        thought, answer = read_conclusion(reply["text"])
-        quoting = [name for name, passage in passages if answer.strip(".").casefold() in passage.casefold()]
-        details = {"sources": list(dict.fromkeys(quoting or [name for name, _ in passages]))}
-        return Attempt(answer, [Step(thought=thought, action="", observation="")] if thought else [], details)
+        thought, answer = split_reply(reply["text"], in_full=not short)
+        steps = (
+            [Step(thought=thought.removeprefix("Thought:").strip(), action="", observation="")]
+            if thought
+            else []
+        )
+        return Attempt(answer, steps, await _details(brief, answer, passages), evidence=context)
 
     return BuiltinRole(act)
-
-
-def _context(library: Library, question: str) -> list[tuple[str, str]]:
-    return (
-        library.passages
-        if len(library.passages) <= CONTEXT_PASSAGES
-        else library.search(question, CONTEXT_PASSAGES)
-    )
 
 
 def react(
@@ -51,19 +60,51 @@ def react(
     *,
     documents: Documents | None = None,
     max_steps: int = 6,
+    short: bool = True,
 ) -> BuiltinRole[Brief, Attempt]:
-    """Answer by using LangChain `tools`, and `Search` and `Lookup` over documents, in plain text.
+    """An actor that answers by using tools in plain text (ReAct), so the model needs no tool calling.
 
-    The documents are `documents`, else the task's `data["documents"]`. Those that were read are
-    in `details["sources"]`.
+    `details["sources"]` names the documents that the answer came from.
+
+    Args:
+        tools: LangChain tools, or functions with a docstring.
+        documents: What the actions `Search` and `Lookup` read: paths of files or folders, LangChain
+            `Document`s, texts by name, or a retriever. The default is the task's `data["documents"]`, if any.
+        max_steps: The most model calls in a trial. A trial that has no answer by then fails.
+        short: Ask for the shortest answer, which suits `exact_match`. `False` asks for a full one.
     """
     toolbox = Toolbox.of(tools, documents, max_steps)
 
     async def act(brief: Brief) -> Attempt:
+        has_documents = toolbox.source is not None or bool(brief.task["data"].get("documents"))
         inquiry = await toolbox.inquire(
-            brief, lambda actions: actor_messages(brief, render(brief, "react", actions=actions))
+            brief,
+            lambda actions: actor_messages(
+                brief, _instructions(brief, "react", short, has_documents, actions)
+            ),
         )
+        answer = inquiry.answer or ""
         error = render(brief, inquiry.problem) if inquiry.answer is None else None
-        return Attempt(inquiry.answer or "", inquiry.steps, {"sources": inquiry.sources}, error)
+        details = await _details(brief, answer, inquiry.read)
+        results = (
+            render(brief, "tool_results", results="\n\n".join(inquiry.results)) if inquiry.results else ""
+        )
+        return Attempt(answer, inquiry.steps, details, error, evidence=results)
 
     return BuiltinRole(act)
+
+
+def _instructions(brief: Brief, name: str, short: bool, has_documents: bool, actions: str = "") -> str:
+    """A user's replacement of the prompt `name` holds for both lengths of answer."""
+    if short or brief.prompts.get(name, DEFAULTS[name]) != DEFAULTS[name]:
+        return render(brief, name, actions=actions)
+    honesty = (
+        render(brief, "documents_only", sentence=render(brief, "not_in_documents")) if has_documents else ""
+    )
+    return f"{render(brief, f'{name}_in_full', actions=actions)}\n{honesty}".strip()
+
+
+async def _details(brief: Brief, answer: str, read: list[Passage]) -> dict[str, Any]:
+    if not read or render(brief, "not_in_documents").casefold().rstrip(".") == answer.casefold().strip('". '):
+        return {"sources": []}
+    return {"sources": await blocking(lambda: sources_of(answer, brief.task["prompt"], read))}

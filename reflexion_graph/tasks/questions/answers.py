@@ -94,4 +94,4 @@ def _against_reference(
     async def prepare(request: Request) -> None:
         await blocking(lambda: check_reference(getattr(request, "reference", None)))
 
-    return BuiltinRole(evaluate)
+    return BuiltinRole(evaluate, prepare)

@@ -1,109 +1,94 @@
-"""Documents to answer questions from: a shared index, and one reader's place in it."""
+"""What `documents=` accepts, brought into one of two forms: a `Library` or a retriever."""
 
 import logging
 import os
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from collections.abc import Iterable, Mapping
+from textwrap import shorten
+from typing import Any, TypeAlias
 
-from reflexion_graph.prompts import render
+from langchain_core.documents import Document
+from langchain_core.runnables import Runnable
+
 from reflexion_graph.roles import Request
+from reflexion_graph.runtime.driver import blocking, either
+from reflexion_graph.runtime.meter import saved
+from reflexion_graph.tasks.questions.library import Library, Passage
 from reflexion_graph.tasks.questions.reading import read_documents
-from reflexion_graph.text.ranking import Ranking
+from reflexion_graph.text import storable
 
 logger = logging.getLogger("reflexion_graph")
 
-PASSAGE_SIZE = 900
+Retriever: TypeAlias = Runnable[str, Any]
+Source: TypeAlias = Library | Retriever
+_Item: TypeAlias = str | os.PathLike[str] | Document
+Documents: TypeAlias = Source | Mapping[str, str] | Iterable[_Item] | _Item
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=。)|\n\s*\n|\n(?=\s*[-*#|])")
-
-
-class Library:
-    def __init__(self, texts: Mapping[str, str]) -> None:
-        self.texts = texts
-        self.passages = [(name, passage) for name, text in texts.items() for passage in _passages(text)]
-        self.ranking = Ranking(f"{name} {passage}" for name, passage in self.passages)
-        self.openings = {name.casefold(): at for at, (name, _) in reversed(list(enumerate(self.passages)))}
-
-    def search(self, query: str, count: int) -> list[tuple[str, str]]:
-        """The best passages. A document that is asked for by name opens at its start."""
-        named = [self.openings[name]] if (name := query.strip().casefold()) in self.openings else []
-        return [self.passages[at] for at in dict.fromkeys([*named, *self.ranking.best(query, count)])][:count]
+_NAME_KEYS = ("source", "title", "name", "url", "file_path", "filename", "id")
 
 
-Documents: TypeAlias = Library | Mapping[str, str] | Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
-
-
-def library_of(documents: Documents | None) -> Library | None:
-    """From a factory's argument: texts by name, or paths."""
-    if documents is None or isinstance(documents, Library):
+def library_of(documents: Documents | None) -> Source | None:
+    """From a factory's argument: a retriever, texts by name, or paths and `Document`s."""
+    if documents is None or isinstance(documents, Library | Runnable):
         return documents
     if isinstance(documents, Mapping):
-        return Library(documents)
-    texts, skipped = read_documents([documents] if isinstance(documents, str | os.PathLike) else documents)
+        return _checked(documents, "documents")
+    if isinstance(documents, str | os.PathLike | Document):
+        documents = [documents]
+    items = list(documents) if isinstance(documents, Iterable) else [documents]
+    if others := [each for each in items if not isinstance(each, str | os.PathLike | Document)]:
+        raise ValueError(
+            f"documents must be paths, Documents, texts by name or a retriever, not {type(others[0]).__name__}. "
+            "For a vector store, pass store.as_retriever()."
+        )
+    paths = [each for each in items if not isinstance(each, Document)]
+    texts, skipped = read_documents(paths) if paths or not items else ({}, [])
     for line in skipped:
         logger.warning("Skipped %s", line)
-    return Library(texts)
+    return Library(
+        by_name([*texts.items(), *(_passage(each) for each in items if isinstance(each, Document))])
+    )
 
 
-def library_in(request: Request) -> Library | None:
-    """From the task's `data["documents"]`, which holds texts and is never read as paths."""
-    given = request.task["data"].get("documents")
-    if isinstance(given, str | list):
-        given = {
-            f"Document {at}": text for at, text in enumerate([given] if isinstance(given, str) else given, 1)
+async def source_for(request: Request, given: Source | None) -> Source | None:
+    """`given`, else the task's `data["documents"]`, which holds texts and is never read as paths."""
+    texts = request.task["data"].get("documents")
+    if given is not None or not texts:
+        return given
+    if isinstance(texts, str | list):
+        texts = {
+            f"Document {at}": text for at, text in enumerate([texts] if isinstance(texts, str) else texts, 1)
         }
-    if given and not (isinstance(given, dict) and all(isinstance(text, str) for text in given.values())):
-        raise ValueError('The task\'s data["documents"] must be a list of texts, or texts by name.')
-    return Library(given) if given else None
+    return await blocking(lambda: _checked(texts, 'The task\'s data["documents"]'))
 
 
-@dataclass
-class Reader:
-    """ReAct's `Search` and `Lookup`, for one attempt. The same actions always lead to the same place."""
+async def retrieve(retriever: Retriever, query: str) -> list[Passage]:
+    """Ask a retriever. The result is checkpointed, so a resumed run does not ask again."""
 
-    library: Library
-    request: Request
-    sources: list[str] = field(default_factory=list)
-    _open: str | None = None
-    _looked_up: dict[str, int] = field(default_factory=dict)
+    async def work() -> list[Passage]:
+        found = await either(lambda: retriever.invoke(query), lambda: retriever.ainvoke(query))
+        if not isinstance(found, list | tuple) or not all(isinstance(each, Document) for each in found):
+            raise TypeError(f"A retriever must return a list of Documents, not {found!r:.100}.")
+        return [_passage(each) for each in found]
 
-    def search(self, query: str) -> str:
-        if not (found := self.library.search(query, 10)):
-            return render(self.request, "search_empty")
-        self._open, passage = found[0]
-        self._looked_up = {}
-        self.sources += [self._open] if self._open not in self.sources else []
-        others = "; ".join(list(dict.fromkeys(name for name, _ in found))[1:4])
-        more = render(self.request, "search_others", names=others) if others else ""
-        return f"[{self._open}] {passage}\n{more}".rstrip()
-
-    def lookup(self, word: str) -> str:
-        text = self.library.texts[self._open] if self._open else ""
-        word = word.strip().casefold()
-        matches = [sentence for sentence in _sentences(text) if word in sentence.casefold()]
-        self._looked_up[word] = number = self._looked_up.get(word, 0) + 1
-        if number > len(matches):
-            return render(self.request, "lookup_empty")
-        return f"[{self._open}, {number} of {len(matches)}] {matches[number - 1]}"
+    return [(name, text) for name, text in await saved("retrieve", work)]
 
 
-def _sentences(text: str) -> Iterator[str]:
-    for sentence in _SENTENCE_END.split(text):
-        sentence = " ".join(sentence.split())
-        if len(sentence) > PASSAGE_SIZE:
-            yield from re.findall(rf".{{1,{PASSAGE_SIZE}}}(?: |$)|.{{{PASSAGE_SIZE}}}", sentence)
-        elif sentence:
-            yield sentence
+def by_name(passages: Iterable[Passage]) -> dict[str, str]:
+    """Join the chunks of each document."""
+    chunks: dict[str, list[str]] = {}
+    for name, text in dict.fromkeys(passages):
+        chunks.setdefault(name, []).append(text)
+    return {name: "\n\n".join(texts) for name, texts in chunks.items()}
 
 
-def _passages(text: str) -> Iterator[str]:
-    passage = ""
-    for sentence in _sentences(text):
-        if passage and len(passage) + len(sentence) > PASSAGE_SIZE:
-            yield passage
-            passage = ""
-        passage = f"{passage} {sentence}".lstrip()
-    if passage:
-        yield passage
+def _passage(document: Document) -> Passage:
+    names = [*map(document.metadata.get, _NAME_KEYS), document.id, shorten(document.page_content[:200], 50)]
+    name = next((str(each) for each in names if each not in (None, "")), "Document")
+    page = document.metadata.get("page_label")  # Not "page": some loaders count it from 0, some from 1.
+    return storable(f"{name}, page {page}" if page else name), storable(document.page_content)
+
+
+def _checked(texts: object, name: str) -> Library:
+    if not (isinstance(texts, Mapping) and all(isinstance(text, str) for text in texts.values())):
+        raise ValueError(f"{name} must be a list of texts, or texts by name.")
+    return Library({str(key): text for key, text in texts.items()})

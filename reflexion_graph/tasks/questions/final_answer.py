@@ -32,7 +32,9 @@ _DOUBT = re.compile(
 # A full stop after one or two letters, as in "J. R. Smith" and "St. Louis", ends no sentence.
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DJMS][rst]\.)(?<!^\d\.) ++(?=[A-Z(*])|\n|(?<=。)")
 _EXPLANATION = re.compile(r"[,;]? \(?(?:because|since(?! \d)|given that)\b|, (?:as|which|where|not|so)\b")
-_CLOSING = re.compile(r"\W*(?:let me know|i hope|hope th|feel free|would you like|if you (?:have|need|'d))", re.I)
+_CLOSING = re.compile(
+    r"\W*(?:let me know|i hope|hope th|feel free|would you like|if you (?:have|need|'d))", re.I
+)
 _OPENING = re.compile(r"\W*(?:sure|ok|okay|certainly|of course|hmm|solution|step|let|great|\d+\. \w)", re.I)
 _CONCLUDING = re.compile(r"\W*(?:so|therefore|thus|hence|finally)\b", re.I)
 _BARE = re.compile(r"\S+(?: \S+)?|(?:[A-Z]\S* ?){1,6}|\**\(?[A-Z][).]\** .*|\**(?:Yes|No|True|False)\**,.*")
@@ -51,7 +53,7 @@ class Statement:
 def final_answer(reply: str) -> str:
     """The answer that a reply marks as final, else its last sentence, or its first if that stands alone."""
     reply = _without_label_markup(reply)
-    stated = _last_statement(reply)
+    stated = _last_statement(reply, list(_MARKER.finditer(reply)))
     return stated.text if stated else _unmarked_answer(reply)
 
 
@@ -65,7 +67,8 @@ def split_reply(reply: str, *, in_full: bool = False) -> tuple[str, str]:
         start, end = labels[-1].span() if labels else (0, 0)
         return reply[:start].strip(), re.sub(r"\A\*\*\s", "", reply[end:]).strip() or reply.strip()
     reply = _without_label_markup(reply)
-    stated = _last_statement(reply)
+    # An answer in JSON stays whole, whatever its keys are called.
+    stated = _last_statement(reply, [marker for marker in _MARKER.finditer(reply) if '"' not in marker[0]])
     if stated is None:
         return "", reply.strip()
     return reply[: stated.start if stated.form in ("line", "label") else stated.end].strip(), stated.text
@@ -75,7 +78,8 @@ def without_explanation(answer: str) -> str:
     """`42` from `42, because ...` or `42. That is ...`, unless what follows casts doubt on it."""
     first, *rest = _sentences(answer) or [""]
     claim = _EXPLANATION.split(first, maxsplit=1)[0]
-    if (rest and _BARE.fullmatch(rest[0])) or _DOUBT.search(answer.strip()[len(claim) :]):
+    listing = rest and len(rest[0].split()) <= max(len(claim.split()), 2)  # "Oslo. Bergen."
+    if listing or (rest and _BARE.fullmatch(rest[0])) or _DOUBT.search(answer.strip()[len(claim) :]):
         return answer
     return claim
 
@@ -84,9 +88,9 @@ def _without_label_markup(reply: str) -> str:
     return re.sub(r"\\text(?:bf)?\{((?:Final )?Answer:) ?\}", r"\1 ", reply.replace("\r\n", "\n"), flags=re.I)
 
 
-def _last_statement(reply: str) -> Statement | None:
+def _last_statement(reply: str, markers: list[re.Match[str]]) -> Statement | None:
     """The last stated answer, with any that are offered beside it and any doubt that follows it."""
-    markers = list(_MARKER.finditer(reply))[-20:]
+    markers = markers[-20:]
     limits = [*(marker.start() for marker in markers[1:]), len(reply)]
     stated = [each for pair in zip(markers, limits, strict=False) if (each := _statement(reply, *pair))]
     if not stated:
@@ -112,13 +116,14 @@ def _statement(reply: str, marker: re.Match[str], limit: int) -> Statement | Non
     elif quoted := '"' in marker[0] and re.match(r'\s*(?:"((?:[^"\\]|\\.)*+)"|([^,}\n]++))', rest):
         text, end = (quoted[1] or quoted[2] or "").replace("\\\\", "\\"), start + quoted.end()
     else:
-        body = re.sub(r"\A(?:[*_]{2}(?=\s))?[\s:]*+(?:```\w*\n)?", "", rest)
-        text = re.split(r"\n[ \t]*\n|</answer>|```", body, maxsplit=1)[0]
-        end = limit - len(body) + len(text)
+        body = re.sub(r"\A(?:[*_]{2}(?=\s))?(?:[ \t:]*+\n\s*+- )?[\s:]*+", "", rest)
+        fenced = re.match(r"```\w*+\n(.*?)```", body, re.DOTALL)
+        text = fenced[1] if fenced else re.split(r"\n[ \t]*+\n|</answer>", body, maxsplit=1)[0]
+        end = limit - len(body) + len(fenced[0] if fenced else text)
     text = text.strip()
     if text.count("**") % 2 or re.fullmatch(r"\*\*[^*]*\*\*\.?", text):
         text = text.replace("**", "")
-    if not text.strip(" \n$*\\[(") or (form == "phrase" and _sentences(text)[0].endswith("?")):
+    if not text.strip(" \n$*\\[(") or (form == "phrase" and text.partition("\n")[0].endswith("?")):
         return None
     return Statement(form, marker.start(), end, text)
 
@@ -145,7 +150,9 @@ def _are_rivals(reply: str, earlier: Statement, later: Statement) -> bool:
 
 
 def _sentences(text: str) -> list[str]:
-    return [part.strip() for part in _SENTENCE_END.split(text) if part.strip(" \t$*`-") not in ("", r"\[", r"\]")]
+    return [
+        part.strip() for part in _SENTENCE_END.split(text) if part.strip(" \t$*`-") not in ("", r"\[", r"\]")
+    ]
 
 
 def _unmarked_answer(reply: str) -> str:

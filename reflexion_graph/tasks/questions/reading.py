@@ -1,21 +1,18 @@
-"""The text of users' documents: Markdown, plain text, HTML, PDF and JSON Lines."""
+"""Read the documents in users' files and folders, and say which were skipped."""
 
-import io
 import json
-import logging
 import os
-import re
 from collections.abc import Iterable, Iterator
-from html.parser import HTMLParser
 from pathlib import Path
 
-from reflexion_graph.runtime.extras import require
+from reflexion_graph.tasks.questions.formats import docx_text, html_text, pdf_text
 from reflexion_graph.text import decode, read_bytes, storable
 
 MAX_FILE_BYTES, MAX_CHARACTERS, MAX_DOCUMENTS = 100_000_000, 300_000_000, 200_000
 
 _HTML, _JSON_LINES = (".html", ".htm", ".xhtml"), (".jsonl", ".ndjson")
-_KINDS = (".md", ".markdown", ".mdx", ".txt", ".text", ".rst", ".pdf", *_HTML, *_JSON_LINES)
+_BINARY = {".pdf": pdf_text, ".docx": docx_text}
+_KINDS = (".md", ".markdown", ".mdx", ".txt", ".text", ".rst", *_BINARY, *_HTML, *_JSON_LINES)
 
 
 def read_documents(paths: Iterable[str | os.PathLike[str]]) -> tuple[dict[str, str], list[str]]:
@@ -42,27 +39,30 @@ def read_documents(paths: Iterable[str | os.PathLike[str]]) -> tuple[dict[str, s
 def _files(paths: Iterable[str | os.PathLike[str]], skipped: list[str]) -> Iterator[tuple[str, Path]]:
     seen = set()
     for given in map(Path, paths):
-        if not given.exists():
-            raise ValueError(f"{given}: No such file or directory.")
+        if not os.path.exists(given):  # noqa: PTH110 (`Path.exists` raises if a whole text is given as a path)
+            raise ValueError(f"{str(given):.300}: No such file or directory.")
         for path in sorted(given.rglob("*")) if given.is_dir() else [given]:
             inner = path.relative_to(given).parts
-            if path.is_dir() or path.resolve() in seen or any(part.startswith(".") for part in inner):
+            if any(part.startswith(".") for part in inner) or (real := os.path.realpath(path)) in seen:
                 continue
-            seen.add(path.resolve())
+            if os.path.isdir(path):  # noqa: PTH112 (`Path.is_dir` raises without permission)
+                if path.is_symlink() or not os.access(path, os.R_OK):
+                    skipped.append(
+                        f"{path}: a linked or unreadable folder. Name a linked one itself to read it."
+                    )
+                continue
+            seen.add(real)
             if inner and not (path.suffix.lower() in _KINDS and path.is_file()):
-                skipped.append(f"{path}: not a Markdown, text, HTML, PDF or JSON Lines file.")
+                skipped.append(f"{path}: not a Markdown, text, HTML, PDF, Word (.docx) or JSON Lines file.")
             else:
                 yield storable("/".join([given.resolve().name, *inner])), path
 
 
 def _documents(path: Path, name: str, skipped: list[str]) -> Iterator[tuple[str, str]]:
     content, kind = read_bytes(path, MAX_FILE_BYTES), path.suffix.lower()
-    text = _pdf_text(content) if kind == ".pdf" else decode(content, path)
+    text = _BINARY[kind](content) if kind in _BINARY else decode(content, path)
     if kind in _HTML:
-        parser = _VisibleText()
-        parser.feed(text)
-        parser.close()
-        text = re.sub(r"\s*\n\s*", "\n\n", "".join(parser.pieces))
+        text = html_text(text)
     if not text.strip():
         raise ValueError("holds no text." + " A scanned PDF needs OCR first." * (kind == ".pdf"))
     if kind not in _JSON_LINES:
@@ -88,36 +88,3 @@ def _strings(value: object) -> Iterator[str]:
             yield from _strings(each)
     elif value is not None:
         yield str(value)
-
-
-def _pdf_text(content: bytes) -> str:
-    require("pdf", "Reading a PDF", "pypdf")
-    from pypdf import PdfReader
-
-    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
-    try:
-        return "\n\n".join(page.extract_text() for page in PdfReader(io.BytesIO(content)).pages)
-    except Exception as error:
-        raise ValueError(f"not a readable PDF ({error}).") from None
-
-
-class _VisibleText(HTMLParser):
-    HIDDEN = ("script", "style", "template")
-    INLINE = ("a", "abbr", "b", "code", "em", "i", "mark", "small", "span", "strong", "sub", "sup", "u")
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.pieces: list[str] = []
-        self.hidden = False
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        self.hidden = self.hidden or tag in self.HIDDEN
-        self.pieces.append("" if tag in self.INLINE else " " if tag in ("td", "th") else "\n")
-
-    def handle_endtag(self, tag: str) -> None:
-        self.handle_starttag(tag, [])
-        self.hidden = self.hidden and tag not in self.HIDDEN
-
-    def handle_data(self, data: str) -> None:
-        if not self.hidden:
-            self.pieces.append(re.sub(r"\s+", " ", data))

@@ -12,31 +12,37 @@ from langchain_core.tools import tool as as_tool
 from pydantic import ValidationError
 
 from reflexion_graph.prompts import render
-from reflexion_graph.prompts.layout import OBSERVATION_LIMIT, cued, step_messages
+from reflexion_graph.prompts.layout import cued, step_messages
 from reflexion_graph.roles import Request, Step
-from reflexion_graph.runtime.driver import blocking, either
+from reflexion_graph.runtime.driver import either
 from reflexion_graph.runtime.meter import saved
 from reflexion_graph.runtime.replies import ask
-from reflexion_graph.tasks.questions.documents import Documents, Library, Reader, library_in, library_of
+from reflexion_graph.tasks.questions.documents import Documents, Source, library_of, source_for
+from reflexion_graph.tasks.questions.library import Passage
+from reflexion_graph.tasks.questions.reader import Reader
 from reflexion_graph.text import clip, storable
 from reflexion_graph.text.actions import read_move
+
+RESULT_LIMIT = 8_000  # Characters of one result that the model sees. A longer one loses its middle.
 
 
 @dataclass
 class Inquiry:
-    """`answer` is `None` if the steps ran out, or if `problem` names what was wrong with a reply."""
+    """What one attempt did. `answer` is `None` if it gave none, and `problem` names the prompt that says why."""
 
     steps: list[Step] = field(default_factory=list)
-    sources: list[str] = field(default_factory=list)
-    tools_used: int = 0
+    read: list[Passage] = field(default_factory=list)
+    results: list[str] = field(default_factory=list)  # Each action that worked, with its result.
     answer: str | None = None
     problem: str = "out_of_steps"
 
 
 @dataclass(frozen=True)
 class Toolbox:
+    """The actions that `react` and `critic` offer, and the loop that takes them."""
+
     tools: dict[str, BaseTool]
-    library: Library | None
+    source: Source | None
     max_steps: int
 
     @classmethod
@@ -48,35 +54,46 @@ class Toolbox:
         made = [each if isinstance(each, BaseTool) else as_tool(each) for each in tools]
         return cls({each.name: each for each in made}, library_of(documents), max_steps)
 
-    async def inquire(self, request: Request, opening: Callable[[str], list[BaseMessage]]) -> Inquiry:
-        """`opening` makes the first messages from the list of actions."""
-        library = self.library or await blocking(lambda: library_in(request))
-        reader = Reader(library, request) if library else None
+    async def inquire(
+        self,
+        request: Request,
+        opening: Callable[[str], list[BaseMessage]],
+        objection: Callable[[str, str], str] = lambda answer, reply: "",
+    ) -> Inquiry:
+        """Take steps until `Finish`.
+
+        `opening` makes the first messages from the list of actions. `objection` may send an answer back,
+        once, by returning what is wrong with it.
+        """
+        source = await source_for(request, self.source)
+        reader = None if source is None else Reader(source, request)
         built_in = {"Search": reader.search, "Lookup": reader.lookup} if reader else {}
         names = list(dict.fromkeys([*built_in, *self.tools, "Finish"]))
-        described = [render(request, "react_documents")] * bool(reader) + [
-            *map(_describe, self.tools.values())
-        ]
-        messages = opening("\n".join(described))
-        inquiry = Inquiry(sources=reader.sources if reader else [])
+        described = [render(request, "react_documents")] if reader else []
+        messages = opening("\n".join([*described, *map(_describe, self.tools.values())]))
+        inquiry = Inquiry(read=reader.read if reader else [])
         for _ in range(self.max_steps):
             cue = render(request, "react_next" if inquiry.steps else "react_first", action=names[0])
-            reply = await ask(
-                request.model, cued([*messages, *step_messages(inquiry.steps)], cue), save_as="think"
-            )
+            conversation = cued([*messages, *step_messages(inquiry.steps, 2 * RESULT_LIMIT)], cue)
+            reply = await ask(request.model, conversation, save_as="think")
             move = read_move(reply["text"], names)
             if reply["problem"] and (not move.name or move.action not in reply["text"]):
                 inquiry.problem = reply["problem"]
                 break
             if move.name == "Finish":
-                inquiry.answer, observation = move.argument, ""
+                observation = objection(move.argument, reply["text"])
+                if not observation:
+                    inquiry.answer = move.argument
+                elif any(step["observation"] == observation for step in inquiry.steps):
+                    break
             elif move.name in self.tools:
                 observation = await saved("use_tool", partial(_use, self.tools[move.name], move.argument))
             elif move.name in built_in:
-                observation = await blocking(partial(built_in[move.name], move.argument))
+                observation = clip(await built_in[move.name](_only_value(move.argument)), RESULT_LIMIT)
             else:
                 observation = render(request, "unknown_action", actions=", ".join(f"{n}[...]" for n in names))
-            inquiry.tools_used += move.name in (*self.tools, *built_in)
+            if move.name in (*self.tools, *built_in) and not observation.startswith("Error: "):
+                inquiry.results.append(f"{move.action}\n{observation}")
             inquiry.steps.append(Step(thought=move.thought, action=move.action, observation=observation))
             if inquiry.answer is not None:
                 break
@@ -89,12 +106,22 @@ def _describe(tool: BaseTool) -> str:
     return f"{tool.name}[{form}]: {' '.join(tool.description.split())}"
 
 
-async def _use(tool: BaseTool, argument: str) -> str:
-    """Bad arguments and a `ToolException` are the model's to read. Any other error is a fault."""
+def _as_json(argument: str) -> Any:
     try:
-        given = json.loads(argument)
-    except ValueError:
-        given = None
+        return json.loads(argument)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _only_value(argument: str) -> str:
+    """`x` from `{"query": "x"}`, which models write out of habit."""
+    given = _as_json(argument)
+    return str(*given.values()) if isinstance(given, dict) and len(given) == 1 else argument
+
+
+async def _use(tool: BaseTool, argument: str) -> str:
+    """Bad arguments and a `ToolException` are for the model to read. Any other error is a fault."""
+    given = _as_json(argument)
     if not (isinstance(given, dict) and set(given) <= set(tool.args)):
         value = given if isinstance(given, list | dict) else argument
         given = {
@@ -105,4 +132,4 @@ async def _use(tool: BaseTool, argument: str) -> str:
         result = await either(lambda: tool.invoke(given), lambda: tool.ainvoke(given))
     except (ToolException, ValidationError) as error:
         result = f"Error: {error}"
-    return storable(clip(str(result), OBSERVATION_LIMIT))
+    return storable(clip(str(result), RESULT_LIMIT))

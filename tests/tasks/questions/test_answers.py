@@ -18,11 +18,23 @@ from reflexion_graph.testing import ScriptedModel
 CASES = {
     "125": (["125.0", "+125", "１２５"], ["12.5", "1,25", "1 25", "1250", "125k", "125x", "A125"]),  # noqa: RUF001
     "-7": (["\u22127", "-$7", "$-7$", "negative 7", "x = -7"], ["7", "3-7", "--7"]),
-    "7": (["seven", "Answer:\n- 7", "It is 7 - a prime."], ["-7", "COVID-7", "7 and a half", "seven hundred", "7 million", "0.7", ".7"]),
-    "12": (["24/2", "1 dozen", "12 cm^2", "12 m/s", "12°"], ["1/2", "1.2", "1:2", "12:30", "12-13", "12^2", r"12\pi", r"\sqrt{12}"]),
-    "46": (["$46.00", r"\$46", "46 dollars", r"$\$46$", "The total for 3 shirts is $46.", "USD 46"], ["$4.6", "$46 or $47"]),
+    "7": (
+        ["seven", "Answer:\n- 7", "It is 7 - a prime."],
+        ["-7", "COVID-7", "7 and a half", "seven hundred", "7 million", "0.7", ".7"],
+    ),
+    "12": (
+        ["24/2", "1 dozen", "12 cm^2", "12 m/s", "12°"],
+        ["1/2", "1.2", "1:2", "12:30", "12-13", "12^2", r"12\pi", r"\sqrt{12}"],
+    ),
+    "46": (
+        ["$46.00", r"\$46", "46 dollars", r"$\$46$", "The total for 3 shirts is $46.", "USD 46"],
+        ["$4.6", "$46 or $47"],
+    ),
     "3.50": (["3.5", "7/2", "3 1/2", "3½", r"3\frac{1}{2}"], ["350", "3.05", "31/2"]),
-    "12400": ([r"$\boxed{12{,}400}$", "12,400", r"12\,400", "1.24e4", r"1.24 \times 10^4", "12.4 thousand"], ["12.400", "12, 400"]),
+    "12400": (
+        [r"$\boxed{12{,}400}$", "12,400", r"12\,400", "1.24e4", r"1.24 \times 10^4", "12.4 thousand"],
+        ["12.400", "12, 400"],
+    ),
     "64": (
         [
             "So the answer is 64, all told.",
@@ -84,24 +96,69 @@ CASES = {
     "40_9": (["40_{9}", "40"], ["40_8"]),
     "02134": (["Answer: 02134"], ["2134"]),
     "3 Idiots": (["3 idiots."], ["3"]),
-    "A": (["(A)", "a", "A.", "Option A", r"$\boxed{\text{A}}$", "A is correct."], ["the", "A dog", "A+", "A or B", "A, B", "A/B", "A and C", "AB", "Not (A)", "A is wrong"]),
-    "B": (
-        ["B) Paris", "B. Paris", "B: Paris", "[B]", "The correct option is B.", "**B**\n\nA is in Italy, after all.", "(B), because (A) is in Italy", "Paris (B)", "I would choose B."],
-        ["(A) Rome or (B) Paris", "(B) Paris or (A) Rome", "Answer:\nB) Paris\nC) Lyon", "B) Paris, C) Lyon", "Paris", "A) B. B. King", "The answer is B. Actually, it is C."],
+    "A": (
+        ["(A)", "a", "A.", "Option A", r"$\boxed{\text{A}}$", "A is correct."],
+        ["the", "A dog", "A+", "A or B", "A, B", "A/B", "A and C", "AB", "Not (A)", "A is wrong"],
     ),
-    "(C)": (["**(C) The bus.**", "C", "(C) A and B", "That matches option (C)."], ["C++", "C#", "(D) Vitamin C"]),
-    "yes": (["Yes.", "Yes, both are American.", "Yes, there is no difference.", "So the answer is **yes**."], ["No", "Yes and no", "yes/no", "Yesterday"]),
+    "B": (
+        [
+            "B) Paris",
+            "B. Paris",
+            "B: Paris",
+            "[B]",
+            "The correct option is B.",
+            "**B**\n\nA is in Italy, after all.",
+            "(B), because (A) is in Italy",
+            "Paris (B)",
+            "I would choose B.",
+        ],
+        [
+            "(A) Rome or (B) Paris",
+            "(B) Paris or (A) Rome",
+            "Answer:\nB) Paris\nC) Lyon",
+            "B) Paris, C) Lyon",
+            "Paris",
+            "A) B. B. King",
+            "The answer is B. Actually, it is C.",
+        ],
+    ),
+    "(C)": (
+        ["**(C) The bus.**", "C", "(C) A and B", "That matches option (C)."],
+        ["C++", "C#", "(D) Vitamin C"],
+    ),
+    "yes": (
+        ["Yes.", "Yes, both are American.", "Yes, there is no difference.", "So the answer is **yes**."],
+        ["No", "Yes and no", "yes/no", "Yesterday"],
+    ),
     "no": (["No, he lies."], ["No one knows.", "There is no way to tell."]),
     "False": (["The statement is false."], ["It is not false.", "True or False"]),
     "2024-03-05": (
-        ["March 5, 2024", "5th of March 2024", "It opened on Tuesday, 5 Mar. 2024.", "2024/3/5", "2024年3月5日"],
-        ["May 3, 2024", "March 2024", "March 5", "03/05/2024", "March 5, 2024 or March 6, 2024", "4 or 5 March 2024", "before March 5, 2024", "20240-3-05"],
+        [
+            "March 5, 2024",
+            "5th of March 2024",
+            "It opened on Tuesday, 5 Mar. 2024.",
+            "2024/3/5",
+            "2024年3月5日",
+        ],
+        [
+            "May 3, 2024",
+            "March 2024",
+            "March 5",
+            "03/05/2024",
+            "March 5, 2024 or March 6, 2024",
+            "4 or 5 March 2024",
+            "before March 5, 2024",
+            "20240-3-05",
+        ],
     ),
     "06/19/2018": (["19 June 2018", "6/19/2018"], ["06/19/2019"]),
     "22 November": (["November 22nd"], ["22", "22 November 1963"]),
     r"\frac 59": ([r"Answer: \(\frac{5}{9}\)", "5/9", r"\dfrac{10}{18}"], ["0.56", "59", r"-\frac{5}{9}"]),
     "x > 3": (["3 < x", "$x>3$"], ["x < 3", "x >= 3", "3"]),
-    r"2\sqrt{3}": (["2√3", "2*sqrt(3)", r"The side is $\sqrt{12}$.", r"\boxed{2\sqrt3 \text{ cm}}"], ["3.46", r"3\sqrt{2}", r"2\sqrt{3} or 3", r"2\sqrt{3}h"]),
+    r"2\sqrt{3}": (
+        ["2√3", "2*sqrt(3)", r"The side is $\sqrt{12}$.", r"\boxed{2\sqrt3 \text{ cm}}"],
+        ["3.46", r"3\sqrt{2}", r"2\sqrt{3} or 3", r"2\sqrt{3}h"],
+    ),
     "x^2 - 1": (["(x-1)(x+1)", "x² - 1", "x**2 - 1"], ["x^2 + 1", "x^{21}"]),
     "(3,4]": ([r"$\left( 3, 4 \right]$"], ["(3,4)", "34"]),
     "1,-2": (["-2, 1", r"$\boxed{1}$ and $\boxed{-2}$"], ["1", "1, 2"]),
@@ -114,17 +171,37 @@ CASES = {
     "काम": (["काम।"], ["कम"]),
     "] >": (["So the answer is ] >."], [">", ") >"]),
     "Solheim": (
-        ["The  Solheim!", "“Solheim”", "The builder was **Solheim**.", "Answer: Solheim. The harbour's history says so.", "Solheim\n\nHe built it in the year 1871.", r"\boxed{\text{Solheim}}"],
-        ["Ingrid Solheim", "Solheim or Berg", "Solheim, Berg", "Solheim\nBerg", "Berg\nSolheim", "It was not **Solheim**.", "Answer: Solheim. Or maybe it was Berg."],
+        [
+            "The  Solheim!",
+            "“Solheim”",
+            "The builder was **Solheim**.",
+            "Answer: Solheim. The harbour's history says so.",
+            "Solheim\n\nHe built it in the year 1871.",
+            r"\boxed{\text{Solheim}}",
+        ],
+        [
+            "Ingrid Solheim",
+            "Solheim or Berg",
+            "Solheim, Berg",
+            "Solheim\nBerg",
+            "Berg\nSolheim",
+            "It was not **Solheim**.",
+            "Answer: Solheim. Or maybe it was Berg.",
+        ],
     ),
     "J. R. R. Tolkien": (["Answer: J. R. R. Tolkien."], ["J."]),
     "the Cold War (1947\u201391)": (["Cold War, 1947-91"], ["Cold War"]),
-    "It stops. Then it starts because it must.": (["it stops; then it starts because it must"], ["It stops."]),
+    "It stops. Then it starts because it must.": (
+        ["it stops; then it starts because it must"],
+        ["It stops."],
+    ),
 }
 
 
 def trial(reference, reply, evaluator=None, **options):
-    agent = create_reflexion_agent(ScriptedModel([reply]), evaluator=evaluator or exact_match(), max_trials=1, **options)
+    agent = create_reflexion_agent(
+        ScriptedModel([reply]), evaluator=evaluator or exact_match(), max_trials=1, **options
+    )
     return agent.invoke({"task": {"prompt": "?", "reference": reference}})["trials"][0]
 
 
@@ -143,7 +220,10 @@ def test_a_wrong_answer_and_two_answers_fail(reference):
     assert [reply for reply in CASES[reference][1] if both_ways(reply, reference) != {False}] == []
 
 
-@pytest.mark.parametrize("reference", ["C++", "B-52", "R2-D2", "N/A", "1947-91", "1.2.3", r"C:\Users", "AT&T", "Romeo + Juliet", "1990s"])
+@pytest.mark.parametrize(
+    "reference",
+    ["C++", "B-52", "R2-D2", "N/A", "1947-91", "1.2.3", r"C:\Users", "AT&T", "Romeo + Juliet", "1990s"],
+)
 def test_a_name_with_symbols_is_a_text_and_needs_no_extra(reference):
     assert kind_of(reference) == "text"
 
@@ -153,7 +233,14 @@ def test_chain_of_thought_takes_the_boxed_value_as_its_answer():
     assert trial("16", reply, actor=chain_of_thought())["answer"] == "16"
 
 
-FRAMES = ["{}", "Answer: {}", "So the answer is {}.", "Add 3 and 4.\n\n$\\boxed{{{}}}$", "**{}**", "She has {} apples."]
+FRAMES = [
+    "{}",
+    "Answer: {}",
+    "So the answer is {}.",
+    "Add 3 and 4.\n\n$\\boxed{{{}}}$",
+    "**{}**",
+    "She has {} apples.",
+]
 
 
 def test_changing_a_digit_a_sign_or_a_decimal_point_never_passes():
@@ -170,30 +257,60 @@ def test_changing_a_digit_a_sign_or_a_decimal_point_never_passes():
 
         reference = written(sign, digits, point)
         assert same_answer(frame.format(written(sign, digits, point)), reference)
-        for changed in ((other_sign, digits, point), (sign, other_digits, point), (sign, digits, other_point)):
+        for changed in (
+            (other_sign, digits, point),
+            (sign, other_digits, point),
+            (sign, digits, other_point),
+        ):
             assert not same_answer(frame.format(written(*changed)), reference)
 
 
 def test_two_answers_never_pass_in_either_order():
     chance = random.Random(1)
     for _ in range(300):
-        pair = chance.choice([("17", "23"), ("B", "D"), ("(A)", "(C)"), ("Oslo", "Bergen"), ("yes", "no"), ("1 May 2020", "2 May 2020")])
-        reply = chance.choice(FRAMES).format(chance.choice([" or ", ", ", " and ", ", or maybe ", "\n"]).join(pair))
+        pair = chance.choice(
+            [
+                ("17", "23"),
+                ("B", "D"),
+                ("(A)", "(C)"),
+                ("Oslo", "Bergen"),
+                ("yes", "no"),
+                ("1 May 2020", "2 May 2020"),
+            ]
+        )
+        reply = chance.choice(FRAMES).format(
+            chance.choice([" or ", ", ", " and ", ", or maybe ", "\n"]).join(pair)
+        )
         assert not same_answer(reply, chance.choice(pair)), reply
 
 
 def test_no_reply_makes_the_comparison_raise():
     chance = random.Random(2)
-    pieces = [*"1.,/-$(){}[]*:\n 0eA", "Answer:", "the answer is ", "\\boxed{", " or ", "May ", "2024", '"answer":', "9" * 5000]
+    pieces = [
+        *"1.,/-$(){}[]*:\n 0eA",
+        "Answer:",
+        "the answer is ",
+        "\\boxed{",
+        " or ",
+        "May ",
+        "2024",
+        '"answer":',
+        "9" * 5000,
+    ]
     for _ in range(500):
         reply = "".join(chance.choices(pieces, k=8))
-        assert all(same_answer(reply, reference) in (0, 1) for reference in ("A", "Oslo", "2024-05-01", "yes"))
+        assert all(
+            same_answer(reply, reference) in (0, 1) for reference in ("A", "Oslo", "2024-05-01", "yes")
+        )
         assert kind_of(reply) in ("choice", "date", "number", "formula", "text")
 
 
 @pytest.mark.parametrize(
     ("reference", "wrong", "wordy"),
-    [("Paris", "Lyon", "The capital of France is of course Paris."), ("28", "27", "He runs 28 miles in 2 weeks.")],
+    [
+        ("Paris", "Lyon", "The capital of France is of course Paris."),
+        ("28", "27", "He runs 28 miles in 2 weeks."),
+    ],
 )
 def test_feedback_tells_a_wrong_value_from_a_wordy_one_and_holds_no_reference(reference, wrong, wordy):
     assert trial(reference, wrong)["feedback"] == "The answer is wrong."
@@ -231,7 +348,9 @@ def test_a_reference_that_could_be_two_dates_leaves_the_answer_unverified():
 
 
 def test_formulas_are_compared_in_threads_and_under_ainvoke():
-    agent = create_reflexion_agent(actor=lambda brief: brief.task["prompt"], evaluator=exact_match(), max_trials=1)
+    agent = create_reflexion_agent(
+        actor=lambda brief: brief.task["prompt"], evaluator=exact_match(), max_trials=1
+    )
     tasks = [{"task": {"prompt": f"x + {n + n % 2}", "reference": f"{n} + x"}} for n in range(8)]
     with ThreadPoolExecutor(4) as pool:
         results = [*pool.map(agent.invoke, tasks[:4]), *asyncio.run(agent.abatch(tasks[4:]))]
@@ -253,7 +372,9 @@ def without_math(monkeypatch):
 def test_without_the_extra_a_formula_as_reference_is_refused_before_any_call(without_math):
     model = ScriptedModel(["x"])
     with pytest.raises(ModuleNotFoundError, match="extra 'math'"):
-        create_reflexion_agent(model, evaluator=exact_match()).invoke({"task": {"prompt": "?", "reference": "x^2"}})
+        create_reflexion_agent(model, evaluator=exact_match()).invoke(
+            {"task": {"prompt": "?", "reference": "x^2"}}
+        )
     assert model.requests == []
 
 

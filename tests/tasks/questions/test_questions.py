@@ -8,8 +8,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from benchmarks import replay_questions
 from reflexion_graph import chain_of_thought, create_reflexion_agent, critic, exact_match, f1, react
+from reflexion_graph.tasks.questions.final_answer import split_reply
 from reflexion_graph.testing import ScriptedModel
-from reflexion_graph.text.actions import read_command, read_conclusion, read_move
+from reflexion_graph.text.actions import read_command, read_move
 
 DOCUMENTS = {
     "Harbour": "The harbour opened in 1871. Solheim built it. Solheim was paid late.",
@@ -56,7 +57,11 @@ def test_any_text_survives_as_an_argument_and_none_makes_a_parser_raise():
         noise = "".join(chance.choices(pieces, k=12))
         assert all(
             part in noise
-            for part in (read_move(noise, []).argument, read_command(noise)[1], read_conclusion(noise)[1])
+            for part in (
+                read_move(noise, []).argument,
+                read_command(noise)[1],
+                split_reply(noise, in_full=True)[1],
+            )
         )
 
 

@@ -10,7 +10,9 @@ _NAMED = r"(?:[Oo]ption|[Cc]hoice|[Ll]etter) "
 _LEADING = re.compile(
     rf"(?:{_NAMED})?(?:[(\[]([A-Za-z])[)\]]|([A-Za-z])(?=$|[).:,\n](?!\w)|[,/][A-Z]\b| [-(/&]| (?:is|or|and)\b)|([B-HJ]) (?=[A-Z\d]))"
 )
-_ANYWHERE = re.compile(rf"\(([A-Z])\)|{_NAMED}([A-Z])\b|\b(?:is|be|choose|pick|with):? ([A-Z])(?=$|[).,](?!\w)| or\b)|\bor ([A-Z])\b")
+_ANYWHERE = re.compile(
+    rf"\(([A-Z])\)|{_NAMED}([A-Z])\b|\b(?:is|be|choose|pick|with):? ([A-Z])(?=$|[).,](?!\w)| or\b)|\bor ([A-Z])\b"
+)
 _ANOTHER = re.compile(
     r"\A\W*(?:(?:and|or) \W*)?[A-Z](?:$|[^\w' -]| (?:or|and)\b)|(?:\n|[,;] | and )\(?[A-Z]\) "
     r"|\b(?:or|maybe|perhaps|possibly|also be|it's|it is) (?:option )?\(?[A-Z]\b(?!')|\b[A-Z]\)? (?:is|could|may) also"
@@ -36,7 +38,7 @@ def compare_choice(answer: str, reference: str) -> Outcome:
         if _ANOTHER.search(rest) and not own_text:
             return Outcome.SEVERAL
         letters = {"".join(leading.groups("")).lower()}
-    elif re.search(r"\b(?:not|neither|except|incorrect|wrong|eliminate|rule out)\b|n't", answer):
+    elif re.search(r"\b(?:not|neither|except|incorrect|wrong|eliminate|rule out)\b|n't", answer, re.I):
         return Outcome.NO_CHOICE
     else:
         letters = {"".join(groups).lower() for groups in _ANYWHERE.findall(answer)}

@@ -28,10 +28,15 @@ def read_date(text: str) -> Readings | None:
     readings = []
     for day_first in (False,) if text[:4].isdigit() else (False, True):
         try:  # A part that the text leaves out is one that follows the default.
-            one, other = (parse(text, dayfirst=day_first, default=datetime(2000 + 4 * n, 1 + 2 * n, 1 + n)) for n in (0, 1))
+            one, other = (
+                parse(text, dayfirst=day_first, default=datetime(2000 + 4 * n, 1 + 2 * n, 1 + n))
+                for n in (0, 1)
+            )
         except (ValueError, OverflowError):
             return None
-        readings.append(tuple(a * (a == b) for a, b in zip(one.timetuple()[:3], other.timetuple()[:3], strict=True)))
+        readings.append(
+            tuple(a * (a == b) for a, b in zip(one.timetuple()[:3], other.timetuple()[:3], strict=True))
+        )
     return tuple(dict.fromkeys(readings))
 
 

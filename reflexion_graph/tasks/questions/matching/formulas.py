@@ -44,7 +44,11 @@ def compare_formula(answer: str, reference: str) -> Outcome:
     if re.search(r"\b(?:not|maybe|perhaps)\b|n't", answer):
         return Outcome.WRONG
     formula = re.split(r"\b(?:is|are|be|equals|get):? ", answer)[-1] if " or " not in answer else answer
-    formula = re.sub(r"(?<=[\w})])(?: (?!and\b|or\b|sqrt|sin|cos|tan|log|pi)[a-z]{2,}(?:\^[23])?)++$", "", formula.removesuffix("."))
+    formula = re.sub(
+        r"(?<=[\w})])(?: (?!and\b|or\b|sqrt|sin|cos|tan|log|pi)[a-z]{2,}(?:\^[23])?)++$",
+        "",
+        formula.removesuffix("."),
+    )
     if max(len(formula), len(reference)) > MAX_CHARACTERS:
         return Outcome.TOO_COMPLEX
     outcome = _verify(_as_latex(formula), _as_latex(reference))
@@ -52,9 +56,13 @@ def compare_formula(answer: str, reference: str) -> Outcome:
 
 
 def _as_latex(text: str) -> str:
-    text = re.sub(r"(?:√|(?<!\\)sqrt) ?(?:\(([^()]*+)\)|(\d++|\w))", lambda m: rf"\sqrt{{{m[1] or m[2]}}}", text)
+    text = re.sub(
+        r"(?:√|(?<!\\)sqrt) ?(?:\(([^()]*+)\)|(\d++|\w))", lambda m: rf"\sqrt{{{m[1] or m[2]}}}", text
+    )
     text = re.sub(r"(?<![\\a-z])(?:pi|sin|cos|tan|log|ln|exp)\b", r"\\\g<0>", text)
-    return text.replace("°", "").replace("∞", r"\infty").replace("\n", ", ").replace("%", r"\%").replace("$", "")
+    return (
+        text.replace("°", "").replace("∞", r"\infty").replace("\n", ", ").replace("%", r"\%").replace("$", "")
+    )
 
 
 @lru_cache(maxsize=1024)

@@ -15,19 +15,50 @@ _NUMBER = re.compile(
     re.ASCII,
 )
 _SIMPLE_FRACTION = re.compile(r"(\d?) ?\\[dt]?frac ?(?:\{(-?\d++)\}|(\d)) ?(?:\{(\d++)\}|(\d))")
-_SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_SCALES = {
+    "dozen": 12,
+    "hundred": 100,
+    "thousand": 10**3,
+    "million": 10**6,
+    "billion": 10**9,
+    "trillion": 10**12,
+}
 _NAMES = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
-_UNIT = re.compile(r" ?[%°][CF]?|_\{?\d+\}?|(?:st|nd|rd|th|[kcm]m|[km]g|ml|mph|lbs?|ft)\b|(?: [a-zµ/]++(?:\^\{?[23]\}?)?){0,3}+")
+_UNIT = re.compile(
+    r" ?[%°][CF]?|_\{?\d+\}?|(?:st|nd|rd|th|[kcm]m|[km]g|ml|mph|lbs?|ft)\b|(?: [a-zµ/]++(?:\^\{?[23]\}?)?){0,3}+"
+)
 _SYNONYMS = {
     **{"$": "dollar", "€": "euro", "£": "pound", "lb": "pound", "%": "percent", "°": "degree", "2": "square"},
-    **{"km": "kilometer", "m": "meter", "cm": "centimeter", "mm": "millimeter", "in": "inche", "inch": "inche"},
-    **{"kg": "kilogram", "g": "gram", "h": "hour", "hr": "hour", "min": "minute", "sec": "second", "s": "second"},
+    **{
+        "km": "kilometer",
+        "m": "meter",
+        "cm": "centimeter",
+        "mm": "millimeter",
+        "in": "inche",
+        "inch": "inche",
+    },
+    **{
+        "kg": "kilogram",
+        "g": "gram",
+        "h": "hour",
+        "hr": "hour",
+        "min": "minute",
+        "sec": "second",
+        "s": "second",
+    },
     **{"ft": "foot", "feet": "foot", "3": "cubic", "sq": "square"},
 }
 # What makes the number next to it mean something else: "not 5", "5 and a half", "5k", "COVID-19", "5-ish".
-_BEFORE = re.compile(r"(?:\b(?:not|n't|never|than|least|most|over|under|up to|before|after|half of|root of|twice) |[<>≤≥≠] ?|[a-z]-)$|n't $", re.I)
-_AFTER = re.compile(r"[A-Za-z+]|[万亿千百]| (?:and a |or )?(?:half|halves|thirds?|quarters?|squared|cubed|factorial|more$|less$|[kMB]\b|hundred|thousand|[mb]illion)|(?: \w+)? is (?:not|wrong|incorrect)")
-_FORMULA = re.compile(r"\\[a-zA-Z]|[√π]|[\d)}] ?[\^*+\xd7÷] ?[-\d({]|\d - \d|\b(?:sqrt|pi|log|ln)\b|\b[a-z] ?[-+*/^] ?\d|\d ?[-+*/] ?[a-z]\b")
+_BEFORE = re.compile(
+    r"(?:\b(?:not|n't|never|than|least|most|over|under|up to|before|after|half of|root of|twice) |[<>≤≥≠] ?|[a-z]-)$|(?:not|n't) (?:be |equal )?$",
+    re.I,
+)
+_AFTER = re.compile(
+    r"[A-Za-z+]|[万亿千百]| (?:and a |or )?(?:half|halves|thirds?|quarters?|squared|cubed|factorial|more$|less$|[kMB]\b|hundred|thousand|[mb]illion)|(?: \w+)? is (?:not|wrong|incorrect)"
+)
+_FORMULA = re.compile(
+    r"\\[a-zA-Z]|[√π]|[\d)}] ?[\^*+\xd7÷] ?[-\d({]|\d - \d|\b(?:sqrt|pi|log|ln)\b|\b[a-z] ?[-+*/^] ?\d|\d ?[-+*/] ?[a-z]\b(?! [a-z])"
+)
 
 
 @dataclass(frozen=True)
@@ -51,7 +82,9 @@ def compare_number(answer: str, reference: Quantity) -> Outcome | None:
     doubtful = re.search(r"\b(?:or|either|maybe|perhaps|possibly|also|alternatively|but|if)\b|\n", text, re.I)
     claim = text if doubtful else _claim(text)
     found = list(_NUMBER.finditer(claim))
-    if not doubtful and _FORMULA.search(_NUMBER.sub("1", re.sub(r"(?<=\d) ?(?:[a-z]{2,9}|m)[/^]\S+", "", claim))):
+    if not doubtful and _FORMULA.search(
+        _NUMBER.sub("1", re.sub(r"(?<=\d) ?(?:[a-z]{2,9}|m)[/^]\S+", "", claim))
+    ):
         return None
     right = [_is_unqualified(match) and _same(_quantity(match), reference) for match in found]
     if right and all(right):
@@ -68,7 +101,11 @@ def _claim(sentence: str) -> str:
         sentence = re.split(r"(?<![<>!])=|≈|\\approx", sentence)[-1].strip()
     *_, tail = re.split(r"\b(?:is|are|was|were|be|equals|costs?|total of)\b", sentence)
     is_result = re.match(r":? (?:about |approximately |exactly )?-?[$€£]?[.\d\\]", tail)
-    return tail.strip(": ") if is_result and not re.search(r"(?:not|n't) be\b| and \w+ is", sentence) else sentence
+    return (
+        tail.strip(": ")
+        if is_result and not re.search(r"(?:not|n't) be\b| and \w+ is", sentence)
+        else sentence
+    )
 
 
 def _with_digits(text: str) -> str:
@@ -85,16 +122,21 @@ def _quantity(match: re.Match[str]) -> Quantity:
         value = int(match["whole"] or 0) + Fraction(int(match["above"]), int(match["below"]))
     negative = bool(match["late_sign"]) != ((match["sign"] or "+").strip() != "+")
     unit = _UNIT.match(match.string, match.end())
-    words = re.findall(r"_\d+|[a-zA-Zµ]+|[^\s^/]", re.sub("[{}]", "", match["currency"] or unit[0] if unit else ""))
+    words = re.findall(
+        r"_\d+|[a-zA-Zµ]+|[^\s^/]", re.sub("[{}]", "", match["currency"] or unit[0] if unit else "")
+    )
     names = [word.lower().replace("metre", "meter") for word in words if word != "per"]
     singular = [name.removesuffix("s") if len(name) > 2 else name for name in names]
-    return Quantity((-value if negative else value) * _SCALES.get(match["scale"], 1), frozenset(_SYNONYMS.get(name, name) for name in singular))
+    return Quantity(
+        (-value if negative else value) * _SCALES.get(match["scale"], 1),
+        frozenset(_SYNONYMS.get(name, name) for name in singular),
+    )
 
 
 def _is_unqualified(match: re.Match[str]) -> bool:
     text, unit = match.string, _UNIT.match(match.string, match.end())
     end = unit.end() if unit and not unit[0].startswith(" ") else match.end()
-    return not (_BEFORE.search(text[max(match.start() - 12, 0) : match.start()]) or _AFTER.match(text, end))
+    return not (_BEFORE.search(text[max(match.start() - 16, 0) : match.start()]) or _AFTER.match(text, end))
 
 
 def _same(ours: Quantity, theirs: Quantity) -> bool:

@@ -13,7 +13,9 @@ _PUNCTUATION = re.compile(
     r"(?P<kept>(?<=\d)[.:/-](?=\d)|(?<=\d),(?!\d{3}\b)(?=\d)|(?<![\w.])[.-](?=\d)|(?<=\b[a-z])#|(?<=\bab)-(?!\w)"
     r"|(?<=\b[a-z])-(?![\w-]))|(?P<symbol>[+<>=≤≥≠])|[^\w\s]|_"
 )
-_BOLD_CLAIM = re.compile(r"[^*]* (?:is|are|was|were):? \*\*([^*]++)\*\*\.?|\*\*([^*]++)\*\* (?:is|was) [^*]*+")
+_BOLD_CLAIM = re.compile(
+    r"[^*]* (?:is|are|was|were):? \*\*([^*]++)\*\*\.?|\*\*([^*]++)\*\* (?:is|was) [^*]*+"
+)
 _IDEOGRAPH = re.compile("[\u3040-\u9fff]")
 _DASHES = dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2014\u2212"), "-")
 
@@ -37,7 +39,11 @@ def normalised(text: str) -> list[str]:
     kept = _PUNCTUATION.sub(_if_meaningful, plain(text).casefold())
     words = [word for word in _IDEOGRAPH.sub(r" \g<0> ", kept).split() if word not in ("a", "an", "the")]
     # An answer such as "A" or "] >" has nothing else to go by.
-    return words if any(map(str.isalnum, "".join(words))) else list("".join(text.casefold().split()).strip(".`$"))
+    return (
+        words
+        if any(map(str.isalnum, "".join(words)))
+        else list("".join(text.casefold().split()).strip(".`$"))
+    )
 
 
 def _if_meaningful(match: re.Match[str]) -> str:

@@ -1,0 +1,88 @@
+"""Documents, split into passages and indexed for search."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, TypeAlias
+
+from reflexion_graph.text.ranking import Ranking, terms
+
+if TYPE_CHECKING:
+    from langchain_text_splitters import TextSplitter
+
+PASSAGE_SIZE = 900
+CONTEXT_PASSAGES = 16
+
+Passage: TypeAlias = tuple[str, str]  # The document's name, and some of its text.
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=。)|\n[ \t]*\n|\n(?=[ \t]*[-*#|])")
+
+
+class Library:
+    """Texts by name, searched by BM25."""
+
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self.texts = texts
+        self.passages = [(name, passage) for name, text in texts.items() for passage in _split(text)]
+        self.openings = {name.casefold(): at for at, (name, _) in reversed(list(enumerate(self.passages)))}
+        if len(self.passages) > CONTEXT_PASSAGES:
+            _ = self.ranking  # Index now, outside any run's time budget. A few passages may never be ranked.
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        return Ranking(f"{name} {passage}" for name, passage in self.passages)
+
+    def search(self, query: str, count: int) -> list[Passage]:
+        """The best passages. A document that is asked for by name opens at its start."""
+        named = [self.openings[name]] if (name := query.strip().casefold()) in self.openings else []
+        return [self.passages[at] for at in dict.fromkeys([*named, *self.ranking.best(query, count)])][:count]
+
+    def context(self, question: str) -> list[Passage]:
+        """All the passages if there are few, else the best for the question."""
+        few = len(self.passages) <= CONTEXT_PASSAGES
+        return self.passages if few else self.search(question, CONTEXT_PASSAGES)
+
+
+def sentences(text: str) -> list[str]:
+    return [piece for sentence in _SENTENCE_END.split(text) for piece in _split(" ".join(sentence.split()))]
+
+
+def listed(passages: Iterable[Passage]) -> str:
+    return "\n\n".join(f"[{name}] {text}" for name, text in passages)
+
+
+def sources_of(answer: str, question: str, read: list[Passage]) -> list[str]:
+    """The documents that an answer came from, as far as its words show. If they show nothing, all read."""
+    names = list(dict.fromkeys(name for name, _ in read))
+    if len(names) < 2:
+        return names
+    known, vocabularies = set(terms(question)), [(name, set(terms(text))) for name, text in read]
+    found = set()
+    for sentence in sentences(answer):
+        # Take the passage that explains the most of the sentence's new words, then do so for the rest.
+        words = set(terms(sentence)) - known - {"yes"}
+        needed = max(len(words) / 4, min(len(words), 2))
+        while words:
+            name, vocabulary = max(
+                vocabularies, key=lambda each: (len(words & each[1]), len(known & each[1]))
+            )
+            if len(words & vocabulary) < needed:
+                break
+            found.add(name)
+            words -= vocabulary
+    return [name for name in names if name in found] or names
+
+
+def _split(text: str) -> list[str]:
+    pieces = [text.strip()] if len(text) <= PASSAGE_SIZE else _splitter().split_text(text)
+    return [piece for piece in pieces if piece.strip()]
+
+
+@cache
+def _splitter() -> "TextSplitter":
+    from langchain_text_splitters import RecursiveCharacterTextSplitter
+
+    breaks = [r"\n\n", r"[.!?]\s|。", r"\n", " ", f".{{{PASSAGE_SIZE - 1}}}"]
+    return RecursiveCharacterTextSplitter(
+        breaks, is_separator_regex=True, keep_separator="end", chunk_size=PASSAGE_SIZE, chunk_overlap=0
+    )
