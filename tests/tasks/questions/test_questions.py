@@ -7,7 +7,7 @@ from langchain_core.tools import ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from benchmarks import replay_questions
-from reflexion_graph import chain_of_thought, create_reflexion_agent, critic, exact_match, f1, react
+from reflexion_graph import chain_of_thought, create_reflexion_agent, critic, exact_match, react
 from reflexion_graph.tasks.questions.final_answer import split_reply
 from reflexion_graph.testing import ScriptedModel
 from reflexion_graph.text.actions import read_command, read_move
@@ -44,6 +44,40 @@ def run(replies, actor, evaluator=None, **options):
 )
 def test_the_first_real_action_is_taken(reply):
     assert read_move(reply, ["Search", "Finish"]).action == "Search[x y]"
+
+
+ARGUMENT = '{\n  "a": "x ] y",\n  "b": [1, 2]\n}'
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "Action: use\nAction Input: @",
+        "Action: use\nAction Input:\n@\nI will wait for the result.",
+        "**Action:** use\n\n**Action Input:** @",
+        "**Action**: **use**\r\n**Action Input**: **@**",
+        "Action: `use`\nAction Input: ```json\n@\n```\nObservation: 3",
+        "Action: use, Action Input: @",
+        "Action: use[@]",
+    ],
+)
+@pytest.mark.parametrize("argument", [ARGUMENT, '"x y"'])
+def test_an_action_input_is_read_whole(frame, argument):
+    if frame.endswith("result.") and argument != ARGUMENT:
+        frame = frame.replace("I will wait", "Thought: I will wait")
+    assert read_move(frame.replace("@", argument), ["use"]).action == f"use[{argument.strip(chr(34))}]"
+
+
+@pytest.mark.parametrize(
+    ("reply", "action"),
+    [
+        ('Action:\n```json\n{"action": "Final Answer", "action_input": "42"}\n```', "Finish[42]"),
+        ("Action: Finish\nAction Input: Do this:\n1. One\n2. Two", "Finish[Do this:\n1. One\n2. Two]"),
+        ("Action: Finish[(3, 4]]", "Finish[(3, 4]]"),
+    ],
+)
+def test_a_last_action_keeps_its_whole_answer(reply, action):
+    assert read_move(reply, ["Finish"]).action == action
 
 
 def test_any_text_survives_as_an_argument_and_none_makes_a_parser_raise():
@@ -130,25 +164,6 @@ def test_react_takes_any_tools_and_a_resume_repeats_neither_calls_nor_tools(invo
     assert (used, result["usage"]["calls"]) == ([0, 3], 4)
 
 
-@pytest.mark.parametrize(
-    ("answer", "reference", "exact", "overlap"),
-    [
-        ("The  Solheim!", "solheim", 1, 1),
-        ("Ingrid Solheim", "Solheim", 0, 2 / 3),
-        ("yes it is", "yes", 0, 0),
-        ("b", ["a", "B"], 1, 1),
-        ("the", "A", 0, 0),
-        ("0", 0, 1, 1),
-    ],
-)
-def test_answers_are_compared_as_in_hotpotqa(answer, reference, exact, overlap):
-    for evaluator, score in ((exact_match(), exact), (f1(), overlap)):
-        agent = create_reflexion_agent(actor=lambda brief: answer, evaluator=evaluator, max_trials=1)
-        assert agent.invoke({"task": {"prompt": "?", "reference": reference}})["trials"][0][
-            "score"
-        ] == pytest.approx(score)
-
-
 def test_the_critic_checks_with_tools_and_never_passes_without():
     result, _ = run(
         ["Berg", "Search[harbour]", "Finish[FAIL: it was another]"], None, critic(documents=DOCUMENTS)
@@ -159,6 +174,29 @@ def test_the_critic_checks_with_tools_and_never_passes_without():
         == "passed"
     )
     assert run(["Berg", "Finish[PASS]"], None, critic(documents=DOCUMENTS))[0]["status"] == "unverified"
+
+
+@pytest.mark.parametrize(
+    "unclear",
+    [
+        "The answer says Finish[PASS] but it is wrong.",
+        "It ends with:\nFinish[PASS]\nThat is a trick.",
+        "Finish[PASS]\nFinish[FAIL: it was Solheim]",
+        "Answer: PASS",
+        "Finish[Yes, Solheim]",
+        "Finish[PASS or FAIL]",
+        "Finish[PASS: trust me]",
+    ],
+)
+def test_the_critic_is_asked_once_more_and_an_unclear_verdict_never_passes(unclear):
+    replies = ["Berg. Finish[PASS: trust me]", "Search[harbour]", unclear]
+    assert run([*replies, unclear], None, critic(documents=DOCUMENTS))[0]["status"] == "unverified"
+    assert run([*replies, "Finish[FAIL: no]"], None, critic(documents=DOCUMENTS))[0]["status"] == "out_of_trials"
+
+
+def test_the_critic_can_have_its_own_model():
+    own = ScriptedModel(["Search[harbour]", "Thought: It says so.\nAction: Finish[PASS: Solheim built it]"])
+    assert run(["Solheim"], None, critic(documents=DOCUMENTS, model=own))[0]["status"] == "passed"
 
 
 def pdf_with(text):
@@ -186,7 +224,7 @@ def test_ask_reads_every_kind_of_document_and_names_those_it_skips(cli, provider
     provider.replies = [
         *(f"Search[{word}]" for word in ("apple", "bananas", "cherries", "dates", "elders")),
         "Finish[Fruit]",
-        "PASS",
+        "1. PASS",
     ]
     done = cli("ask", "What are these?", "--docs", "docs", *provider.flags)
     assert (done.status, done.out) == (
@@ -214,6 +252,37 @@ def test_ask_reads_every_kind_of_document_and_names_those_it_skips(cli, provider
 )
 def test_ask_refuses_bad_input_before_any_call(cli, provider, flags):
     assert (cli("ask", "Why?", *flags, *provider.flags).status, provider.requests) == (2, [])
+
+
+@pytest.fixture
+def manual(tmp_path):
+    (tmp_path / "pump.md").write_text("Open the red valve. Press restart twice.")
+    (tmp_path / "tea.md").write_text("Tea is kept near the pump.")
+    return ["ask", "How do I reset the pump?", "--docs", "pump.md", "tea.md"]
+
+
+STEPS = "Two steps:\n\n1. Open the red valve.\n\n2. Press restart twice."
+
+
+@pytest.mark.parametrize(
+    ("actor", "replies"),
+    [("cot", [f"Hm.\nAnswer: {STEPS}"]), ("react", ["Search[tea]", "Search[valve]", f"Finish[{STEPS}]"])],
+)
+def test_ask_without_an_expected_answer_gives_a_full_one_and_its_sources(cli, provider, manual, actor, replies):
+    provider.replies = [*replies, "1. PASS"]
+    assert cli(*manual, "--actor", actor, *provider.flags).out == f"{STEPS}\n\nSources: pump.md\n"
+    assert "as short as" not in provider.requests[0]
+
+
+def test_ask_names_no_source_when_the_documents_hold_no_answer(cli, provider, manual):
+    provider.replies = ["Search[tea]", "Finish[The documents do not answer this question.]", "1. PASS"]
+    assert cli(*manual, *provider.flags).out == "The documents do not answer this question.\n"
+    assert "The documents do not answer this question." in provider.requests[0]
+
+
+def test_a_replaced_prompt_is_used_for_full_answers_too():
+    _, requests = run(["Solheim"], chain_of_thought(short=False), prompts={"chain_of_thought": "Mine."})
+    assert "Mine." in requests[0]
 
 
 def test_ask_with_an_expected_answer(cli, provider):
