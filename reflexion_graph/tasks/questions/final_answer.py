@@ -31,11 +31,17 @@ _DOUBT = re.compile(
 )
 # A full stop after one or two letters, as in "J. R. Smith" and "St. Louis", ends no sentence.
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DJMS][rst]\.)(?<!^\d\.) ++(?=[A-Z(*])|\n|(?<=。)")
-_EXPLANATION = re.compile(r"[,;]? \(?(?:because|since(?! \d)|given that)\b|, (?:as|which|where|not|so)\b")
+_EXPLANATION = re.compile(
+    r"[,;]? \(?(?:because|since(?! \d)|given that)\b|, (?:as|where|not|so|which(?!.{0,30}(?:option|choice)))\b"
+)
 _CLOSING = re.compile(
     r"\W*(?:let me know|i hope|hope th|feel free|would you like|if you (?:have|need|'d))", re.I
 )
-_OPENING = re.compile(r"\W*(?:sure|ok|okay|certainly|of course|hmm|solution|step|let|great|\d+\. \w)", re.I)
+_OPENING = re.compile(
+    r"\W*+(?:(?:sure|ok|okay|certainly|of course|hmm+|solution|great question)\W*+$|step \d|let(?:'s| us| me)\b"
+    r"|to (?:find|solve|determine|answer)\b|first,|we need\b)",
+    re.I,
+)
 _CONCLUDING = re.compile(r"\W*(?:so|therefore|thus|hence|finally)\b", re.I)
 _BARE = re.compile(r"\S+(?: \S+)?|(?:[A-Z]\S* ?){1,6}|\**\(?[A-Z][).]\** .*|\**(?:Yes|No|True|False)\**,.*")
 
@@ -45,6 +51,7 @@ class Statement:
     """A place where a reply says what its answer is. `form` is the name of a group of `_MARKER`."""
 
     form: str
+    marker: str
     start: int
     end: int
     text: str
@@ -104,7 +111,7 @@ def _last_statement(reply: str, markers: list[re.Match[str]]) -> Statement | Non
     after = reply[last.end : last.end + NEARBY]
     if (doubt := _DOUBT.search(after)) and not (doubt[0].strip("$* ") == "and" and len(after) > 20):
         text += after[: doubt.end()] + after[doubt.end() :].partition("\n")[0]
-    return Statement(last.form, start, last.end, text.strip())
+    return Statement(last.form, last.marker, start, last.end, text.strip())
 
 
 def _statement(reply: str, marker: re.Match[str], limit: int) -> Statement | None:
@@ -125,7 +132,11 @@ def _statement(reply: str, marker: re.Match[str], limit: int) -> Statement | Non
         text = text.replace("**", "")
     if not text.strip(" \n$*\\[(") or (form == "phrase" and text.partition("\n")[0].endswith("?")):
         return None
-    return Statement(form, marker.start(), end, text)
+    if (text.endswith(":") or _OPENING.match(text)) and reply[
+        end:limit
+    ].strip():  # The reasoning starts here.
+        return None
+    return Statement(form, re.sub(r"\W", "", marker[0].lower()), marker.start(), end, text)
 
 
 def _until_closed(text: str, opener: str, closer: str) -> str:
@@ -146,7 +157,7 @@ def _are_rivals(reply: str, earlier: Statement, later: Statement) -> bool:
     gap = " ".join([*_sentences(earlier.text)[1:], reply[earlier.end : later.start]])
     if _RIVAL.search(gap) or re.search(r"\b(?:or|otherwise|alternatively)\W*$", between, re.I):
         return True
-    return earlier.form == later.form and not re.search(r"\w\w", gap.replace("and", ""))
+    return earlier.marker == later.marker and not re.search(r"\w\w", gap.replace("and", ""))
 
 
 def _sentences(text: str) -> list[str]:
@@ -162,8 +173,9 @@ def _unmarked_answer(reply: str) -> str:
     if len(sentences) < 2:
         return sentences[0] if sentences else reply.strip()
     first, last = sentences[0], sentences[-1]
-    if _BARE.fullmatch(first) and not first.startswith("#") and not _CONCLUDING.match(last):
+    concludes = _CONCLUDING.match(last) or re.search(r"\b(?:is|are):$", sentences[-2])
+    is_heading = first.startswith("#") or (first.startswith("1.") and "\n2." in reply)
+    if _BARE.fullmatch(first) and not is_heading and not concludes:
         return "\n".join(sentences)  # The answer comes first, and `without_explanation` finds its end.
-    if _DOUBT.search(last) or (_BARE.fullmatch(last) and _BARE.fullmatch(sentences[-2])):
-        return "\n".join(sentences[-2:])
-    return last
+    listing = all(len(each.split()) <= 3 and not re.search("=|:$", each) for each in sentences[-2:])
+    return "\n".join(sentences[-2:]) if listing or _DOUBT.search(last) else last

@@ -59,6 +59,8 @@ CASES = {
             "\\boxed{64}\n\nAnswer: 64",
             "It is $\\boxed{64}$ and that uses all 8 rows of the board.",
             "Answer: $2^6$",
+            "Answer: Let's count the rows.\n\nThere are 8 of 8. So there are 64.",
+            "### Final Answer\nThe 8 rows hold all of the 64 squares.\n\nAnswer: 64",
         ],
         [
             "64 or 65",
@@ -163,6 +165,7 @@ CASES = {
     "(3,4]": ([r"$\left( 3, 4 \right]$"], ["(3,4)", "34"]),
     "1,-2": (["-2, 1", r"$\boxed{1}$ and $\boxed{-2}$"], ["1", "1, 2"]),
     "10^{-20}": (["1/10^{20}"], [r"2 \cdot 10^{-20}"]),
+    "Great Britain": (["Great Britain\n\nThat is where the firm began."], ["Britain"]),
     "C++": (["c++."], ["C#", "C"]),
     "O-": (["o-"], ["O+", "O"]),
     "12:30": (["12:30."], ["1230", "1:230"]),
@@ -278,9 +281,9 @@ def test_two_answers_never_pass_in_either_order():
                 ("1 May 2020", "2 May 2020"),
             ]
         )
-        reply = chance.choice(FRAMES).format(
-            chance.choice([" or ", ", ", " and ", ", or maybe ", "\n"]).join(pair)
-        )
+        frame = chance.choice(FRAMES)
+        between = chance.choice([" or ", ", ", " and ", ", or maybe ", *["\n"] * frame.endswith("{}")])
+        reply = frame.format(between.join(pair))
         assert not same_answer(reply, chance.choice(pair)), reply
 
 

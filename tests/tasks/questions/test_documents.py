@@ -45,7 +45,9 @@ def vector_store():
 
 
 @each_actor
-@pytest.mark.parametrize("documents", [lambda: CHUNKS, lambda: iter(CHUNKS), lambda: vector_store().as_retriever()])
+@pytest.mark.parametrize(
+    "documents", [lambda: CHUNKS, lambda: iter(CHUNKS), lambda: vector_store().as_retriever()]
+)
 def test_sources_are_named_from_the_metadata_of_documents(make, replies, documents):
     agent = create_reflexion_agent(ScriptedModel(replies), actor=make(documents()), evaluator=exact_match())
     assert agent.invoke(QUESTION)["details"] == {"sources": ["history.pdf, page 3"]}
@@ -55,7 +57,9 @@ def test_sources_are_named_from_the_metadata_of_documents(make, replies, documen
 def test_a_resume_does_not_retrieve_again(make, replies, invoke, request):
     retriever, thread = Counting(), {"configurable": {"thread_id": "1"}}
     model = ScriptedModel([*replies[:-1], OSError("down"), replies[-1]])
-    agent = create_reflexion_agent(model, actor=make(retriever), evaluator=exact_match(), checkpointer=InMemorySaver())
+    agent = create_reflexion_agent(
+        model, actor=make(retriever), evaluator=exact_match(), checkpointer=InMemorySaver()
+    )
     with pytest.raises(OSError, match="down"):
         invoke(agent, QUESTION, thread)
     assert invoke(agent, None, thread)["status"] == "passed"
@@ -81,13 +85,20 @@ def test_the_judges_request_starts_with_the_actors_passages():
 
 def test_lookup_reads_what_a_retriever_returned_last():
     model = ScriptedModel(["Search[x]", "Lookup[built]", "Finish[Solheim]"])
-    result = create_reflexion_agent(model, actor=react(documents=Counting()), evaluator=exact_match()).invoke(QUESTION)
+    result = create_reflexion_agent(model, actor=react(documents=Counting()), evaluator=exact_match()).invoke(
+        QUESTION
+    )
     assert result["trials"][0]["steps"][1]["observation"] == "[history.pdf, page 3, 1 of 1] Solheim built it."
 
 
 @pytest.mark.parametrize(
     ("documents", "message"),
-    [(vector_store, "as_retriever"), (lambda: {"a": 1}, "texts by name"), (lambda: ["word " * 100], "No such file"), (list, "No document")],
+    [
+        (vector_store, "as_retriever"),
+        (lambda: {"a": 1}, "texts by name"),
+        (lambda: ["word " * 100], "No such file"),
+        (list, "No document"),
+    ],
 )
 def test_what_cannot_be_documents_is_refused_at_once(documents, message):
     with pytest.raises(ValueError, match=message):
@@ -103,11 +114,17 @@ def test_what_cannot_be_documents_is_refused_at_once(documents, message):
     ],
 )
 def test_sources_are_the_documents_whose_words_the_answer_uses(answer, sources):
-    read = [("pump", "Open the red valve and restart."), ("safety", "Always wear gloves and goggles."), ("tea", "Open the tin of tea near the pump.")]
+    read = [
+        ("pump", "Open the red valve and restart."),
+        ("safety", "Always wear gloves and goggles."),
+        ("tea", "Open the tin of tea near the pump."),
+    ]
     assert sources_of(answer, "How do I fix the pump?", read) == sources
 
 
-@pytest.mark.parametrize("text", ["A sentence of some words. " * 200, "三年" * 2000, "line\n" * 1000, "a" * 901], ids=len)
+@pytest.mark.parametrize(
+    "text", ["A sentence of some words. " * 200, "三年" * 2000, "line\n" * 1000, "a" * 901], ids=len
+)
 def test_splitting_keeps_every_character_in_passages_of_bounded_size(text):
     passages = [passage for _, passage in Library({"a": text}).passages]
     assert max(map(len, passages)) <= PASSAGE_SIZE
@@ -124,7 +141,10 @@ def word_file(**parts):
     namespace = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, text in parts.items():
-            archive.writestr(f"word/{name}.xml", f'<w:document xmlns:w="{namespace}"><w:p><w:r><w:t>{text}</w:t></w:r></w:p></w:document>')
+            archive.writestr(
+                f"word/{name}.xml",
+                f'<w:document xmlns:w="{namespace}"><w:p><w:r><w:t>{text}</w:t></w:r></w:p></w:document>',
+            )
     return content.getvalue()
 
 
@@ -140,4 +160,8 @@ def test_each_file_or_folder_that_is_not_read_is_named(tmp_path, monkeypatch):
     (tmp_path / "broken.docx").write_bytes(b"PK")
     (tmp_path / "link").symlink_to(tmp_path)
     skipped = read_documents([tmp_path])[1]
-    assert [line.removeprefix(f"{tmp_path}/").partition(":")[0] for line in skipped] == ["big.docx", "broken.docx", "link"]
+    assert [line.removeprefix(f"{tmp_path}/").partition(":")[0] for line in skipped] == [
+        "big.docx",
+        "broken.docx",
+        "link",
+    ]

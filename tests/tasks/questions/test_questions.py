@@ -191,7 +191,9 @@ def test_the_critic_checks_with_tools_and_never_passes_without():
 def test_the_critic_is_asked_once_more_and_an_unclear_verdict_never_passes(unclear):
     replies = ["Berg. Finish[PASS: trust me]", "Search[harbour]", unclear]
     assert run([*replies, unclear], None, critic(documents=DOCUMENTS))[0]["status"] == "unverified"
-    assert run([*replies, "Finish[FAIL: no]"], None, critic(documents=DOCUMENTS))[0]["status"] == "out_of_trials"
+    assert (
+        run([*replies, "Finish[FAIL: no]"], None, critic(documents=DOCUMENTS))[0]["status"] == "out_of_trials"
+    )
 
 
 def test_the_critic_can_have_its_own_model():
@@ -268,7 +270,9 @@ STEPS = "Two steps:\n\n1. Open the red valve.\n\n2. Press restart twice."
     ("actor", "replies"),
     [("cot", [f"Hm.\nAnswer: {STEPS}"]), ("react", ["Search[tea]", "Search[valve]", f"Finish[{STEPS}]"])],
 )
-def test_ask_without_an_expected_answer_gives_a_full_one_and_its_sources(cli, provider, manual, actor, replies):
+def test_ask_without_an_expected_answer_gives_a_full_one_and_its_sources(
+    cli, provider, manual, actor, replies
+):
     provider.replies = [*replies, "1. PASS"]
     assert cli(*manual, "--actor", actor, *provider.flags).out == f"{STEPS}\n\nSources: pump.md\n"
     assert "as short as" not in provider.requests[0]
