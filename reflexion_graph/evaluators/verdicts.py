@@ -15,7 +15,7 @@ _NUMBER = re.compile(r"(?:criterion *#?)?(\d{1,3})(?: *[.):|\]-]|(?= )|$)", re.I
 _VERDICT = re.compile(
     r"(?<![\w\"'“\u2018~/])(?:(?P<no>fail(?:s|ed)?|not pass(?:ed)?)|pass(?:es|ed)?)"
     # "Pass rate is low", "PASS or FAIL" and "PASS is not deserved" are no verdicts.
-    r"(?= *+(?:$|[^\w\s\"'”\u2019?/=~-]|-+ |because\b|(?-i:[A-Z][a-z]* )))",
+    r"(?= *+(?:$|[^\w\s\"'”\u2019?/=~-]|-+ |\"|(?:because|the|it)\b|(?-i:[A-Z][a-z]* )))",
     re.I,
 )
 _LABEL_WORDS = {"verdict", "result", "final", "my", "overall", "judgement", "judgment", "criterion", "status"}
@@ -23,10 +23,11 @@ _OVERALL = re.compile(r"\W*(?:overall|final)\b", re.I)
 _BARE = {"yes": True, "true": True, "no": False, "false": False}
 _RETRACTION = re.compile(
     r"\b(?:verdict|judge?ment|conclusion|overall|correction|actually|wait|pass(?:ed)? *:)(?: is)?\W{1,8}"
-    r"(?:fail(?:s|ed)?|not? (?:a )?pass|wrong|incorrect|no|false)\b(?! \w)|(?-i:\bNOT PASS)",
+    r"(?:fail(?:s|ed)?|not? (?:a )?pass|wrong|incorrect|no|false)\b(?! \w)|(?-i:\bNOT PASS)"
+    r"|\b(?:answer|it|this|that) (?:is (?:wrong|incorrect|not correct)|fails|does not pass)(?! \w)",
     re.I,
 )
-_SHOUTED = re.compile(r"(?<!PASS or )(?<!PASS/)\bFAIL(?:S|ED)?\b|❌")
+_SHOUTED = re.compile(r"(?<!PASS or )(?<![/\"'“])\bFAIL(?:S|ED)?\b|❌")
 _QUOTATION = re.compile(r"<(answer[\w-]*)>.*?(?:</\1>|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE)
 _VERDICT_KEYS = ("verdict", "passed", "pass", "met", "result")
 _REASON_KEYS = ("reason", "explanation", "comment", "feedback")
@@ -73,6 +74,8 @@ def read_verdicts(reply: str, criteria: Sequence[str], answer: str = "") -> list
         is_quoted = bool(lines) and _letters(blocks[0]) in _letters(answer)
         return None if is_quoted or "```" in blocks[0] else read_verdicts(blocks[0], criteria, answer)
 
+    if len(found) < len(lines):  # Among other words, a lone "Yes" may be the answer that the judge repeats.
+        found = [each for each in found if not re.search(r"(?i)\A[\W\d]*+(?:yes|true)\W*\Z", each[0])]
     # The answer may hold lines that look like verdicts, for the judge to repeat among its own words.
     planted = {_letters(line) for line in answer.split("\n")}
     if len(found) < len(lines) or not all(ruling.passed for _, _, ruling in found):
@@ -114,7 +117,7 @@ def _from_lines(lines: list[str], criteria: Sequence[str]) -> Iterator[tuple[str
     """Each line that starts with a verdict, and the number of the criterion under which it stands."""
     number = None
     for line in lines:
-        text = line.lstrip("#|[(•+- ")
+        text = line.lstrip("#|[(•+- ✅❌")
         if numbered := _NUMBER.match(text):
             number, text = int(numbered[1]), text[numbered.end() :]
         elif len(criteria) > 1 and _OVERALL.match(text):
@@ -162,6 +165,10 @@ def _from_json(reply: str, count: int) -> list[Ruling] | None:
         ]
         by_number = [value.get(str(number)) for number in range(1, count + 1)]
         value = listed[0] if listed else by_number if "1" in value else [value]
+    if all(isinstance(item, dict) and isinstance(item.get("criterion"), int) for item in value):
+        value = sorted(value, key=lambda item: item["criterion"])
+        if len({item["criterion"] for item in value}) != len(value):
+            return None
     rulings = [ruling for item in value if (ruling := _from_item(item))]
     return rulings if len(rulings) == len(value) == count else None
 

@@ -85,14 +85,14 @@ _QUANTITY = re.compile(
     rf"(?<![\w.,])(?:(?:between |from )?(?P<low>{_NUMBER}) ?(?:and|to|-|\u2013) ?)?"
     rf"(?P<number>{_NUMBER})[ -](?P<unit>{'|'.join(COUNTS)})s?(?: long| in (?:total|length)| total)?"
 )
-_VERB = (
-    r"(?:(?:is|be|has|have|uses?|contains?|write|stays?|keep|limit)(?: it| the (?:text|answer|length))? )?"
-)
+_VERB = r"(?:(?:is|be|has|have|uses?|contains?|write|stays?|keep|limit)(?: it)? )?"
 
 
 def read_limit(line: str) -> Limit | None:
     """The limit that a line such as `100 words or less` states, if it says nothing else."""
-    line = re.sub(r"^(word|character) limit: ([\d,]+)(?: \1s)?$", r"at most \2 \1s", line.lower())
+    line = " ".join(line.lower().split()).strip("`!")
+    line = re.sub(r"^(word|character) limit: ([\d,]+)(?: \1s)?$", r"at most \2 \1s", line)
+    line = re.sub(r"^(word|character|sentence) count: (.*\d)$", r"\2 \1s", line)
     if not (quantity := _QUANTITY.search(line)):
         return None
     unit, number = quantity["unit"], _as_number(quantity["number"])

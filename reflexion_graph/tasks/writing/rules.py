@@ -23,8 +23,9 @@ _PART = (
 )
 # What may stand before a rule: a label such as "Length:", then a subject such as "The story must".
 _LEAD = re.compile(
-    r"(?:(?:length|size|brevity|concise(?:ness)?|(?:word|character|sentence) count|format|keywords?|"
-    rf"vocabulary|wording|content|style) ?[:\u2013\u2014-] ?)?(?:keep (?=the ))?"
+    r"(?:(?:length|size|(?:keep it|be) (?:short|brief|concise)|brevity|concise(?:ness)?|(?:word|character|sentence) count|"
+    r"format|keywords?|vocabulary|wording|content|style) ?[:\u2013\u2014-] ?)?"
+    r"(?:(?:keep|limit) (?=the |your ))?"
     rf"(?:(?:it|(?:the|your) (?!(?:{_PART})\b)\w+|answer|response|text|length) )?"
     r"(?:must |should |needs to )?",
     re.I,
@@ -96,8 +97,9 @@ def checking(chosen: Sequence[Rule]) -> BuiltinRole[Submission, Evaluation]:
 
 def read_rule(criterion: str) -> Callable[[str], str] | None:
     """The check for a rubric's line, if the whole line is in a form that code can check."""
-    line = _LEAD.sub("", _without_emphasis(criterion.strip()).removesuffix("."), count=1)
-    if limit := read_limit(line):
+    plain = _without_emphasis(criterion.strip()).removesuffix(".")
+    line = _LEAD.sub("", plain, count=1)
+    if limit := read_limit(line) or read_limit(plain):
         return limit.problem
     if match := _WORDS.fullmatch(line):
         quoted = ["".join(groups) for groups in re.findall(_QUOTED, match["list"])]

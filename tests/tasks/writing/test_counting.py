@@ -58,6 +58,9 @@ def allowed(criterion, unit="word "):
         "Word limit: 3",
         "≤ 3 words",
         "1-3 words",
+        "Word count: 1-3",
+        "Keep your answer under 4\u00a0words!",
+        "Keep it short: under 4 words",
     ],
 )
 def test_an_upper_limit_is_read_however_it_is_put(criterion):
