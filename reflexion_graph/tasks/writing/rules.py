@@ -23,7 +23,8 @@ _PART = (
 )
 # What may stand before a rule: a label such as "Length:", then a subject such as "The story must".
 _LEAD = re.compile(
-    r"(?:(?:length|size|(?:keep it|be) (?:short|brief|concise)|brevity|concise(?:ness)?|(?:word|character|sentence) count|"
+    r"(?:(?:length|size|(?:keep it|be) (?:short|brief|concise)|brevity|concise(?:ness)?|"
+    r"(?:word|character|sentence) count|"
     r"format|keywords?|vocabulary|wording|content|style) ?[:\u2013\u2014-] ?)?"
     r"(?:(?:keep|limit) (?=the |your ))?"
     rf"(?:(?:it|(?:the|your) (?!(?:{_PART})\b)\w+|answer|response|text|length) )?"

@@ -2,9 +2,10 @@
 
 from reflexion_graph.tasks.code.language import Language
 from reflexion_graph.tasks.code.python.examples import examples
+from reflexion_graph.tasks.code.python.extraction import extract
 from reflexion_graph.tasks.code.python.runner import check, run
 from reflexion_graph.tasks.code.python.self_tests import usable_tests
-from reflexion_graph.tasks.code.python.source import extract, signatures
+from reflexion_graph.tasks.code.python.source import signatures
 
 PYTHON = Language(
     name="python",
