@@ -12,14 +12,8 @@ MAX_WORDS = 6
 
 
 def actor(brief: Brief) -> BaseMessage:
-    """Attempt the task, with what earlier trials taught."""
-    request = [brief.task["prompt"]]
-    if brief.previous:
-        request.append(f"Your last attempt: {brief.previous['answer']}\n{brief.previous['feedback']}")
-    request += [f"Remember: {reflection}" for reflection in brief.reflections]
-    if brief.repeated:
-        request.append("You are repeating yourself. Try something different.")
-    return brief.model.invoke([("system", brief.prompts["actor"]), ("human", "\n\n".join(request))])
+    """Attempt the task. `brief.messages` has the prompt, the task and what earlier trials taught."""
+    return brief.model.invoke(brief.messages)
 
 
 def evaluator(submission: Submission) -> Evaluation:

@@ -25,6 +25,7 @@ from reflexion_graph import (
 )
 from reflexion_graph.bench.served import bench_graph
 from reflexion_graph.runtime.driver import BuiltinRole
+from reflexion_graph.tasks.writing.actor import write_text
 
 MODEL = os.environ.get("REFLEXION_MODEL") or "local"
 UNCONFINED = os.environ.get("REFLEXION_UNCONFINED") == "1"
@@ -99,14 +100,19 @@ def _code_evaluator() -> Any:
     return refuse
 
 
-general = create_reflexion_agent(MODEL, evaluator=rubric(), input_schema=RubricInput, name="general")
+general = create_reflexion_agent(
+    MODEL, actor=write_text(), evaluator=rubric(), input_schema=RubricInput, name="general"
+)
 code = create_reflexion_agent(
     MODEL, actor=write_code(), evaluator=_code_evaluator(), input_schema=CodeInput, name="code"
 )
 chat = as_chat(create_reflexion_agent(MODEL, evaluator=judge()))
+chat_accepted = as_chat(create_reflexion_agent(MODEL, evaluator=judge()), stream="accepted")
 question = create_reflexion_agent(
     MODEL, actor=_search_or_think, evaluator=_match_or_judge, input_schema=QuestionInput, name="question"
 )
 reviewed = create_reflexion_agent(MODEL, evaluator=human(), name="reviewed")
-search = create_search_agent(MODEL, evaluator=rubric(), input_schema=RubricInput, name="search")
+search = create_search_agent(
+    MODEL, actor=write_text(), evaluator=rubric(), input_schema=RubricInput, name="search"
+)
 bench = bench_graph(MODEL, unconfined=UNCONFINED)

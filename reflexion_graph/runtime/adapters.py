@@ -50,7 +50,8 @@ def as_evaluator(evaluator: Any) -> Evaluator:
         return evaluator  # type: ignore[no-any-return]
     if "outputs" not in parameters:
         return evaluator  # type: ignore[no-any-return]
-    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    # The judges of openevals take further fields of their prompt, such as `context`. Its metrics do not.
+    takes_any = "inputs" in parameters and any(each.kind is each.VAR_KEYWORD for each in parameters.values())
 
     async def evaluate(submission: Submission) -> Any:
         arguments = _arguments(submission, parameters)
