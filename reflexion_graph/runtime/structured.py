@@ -24,6 +24,7 @@ class ResponseFormat:
     """A Pydantic model, a dataclass, a TypedDict or a JSON schema."""
 
     def __init__(self, given: Any) -> None:
+        self.given = given
         self._adapter: TypeAdapter[Any] | None = None
         if isinstance(given, Mapping):
             from jsonschema import SchemaError, validators
