@@ -11,7 +11,8 @@ _INVENTED = re.compile(r"^[ \t*]*Observation[ \t]*\d*\**:", re.I | re.MULTILINE)
 _NEXT_LABEL = re.compile(r"^[ \t*]*+(?:Thought|Action)[ \t]*+\d*+\**+:", re.I | re.MULTILINE)
 _CALL = re.compile(r"`*+([\w.-]++)\**+ ?([\[(])")
 _WITH_INPUT = re.compile(
-    r"[`*\"\[]*+(Final Answer|[\w.-]++)(?:\(\))?\W*+Action ?\d*+[ _]?Input ?\d*+\**+ ?:(?:\*\*(?=\s))?[ \t\r]*+(\n?)\s*+",
+    r"[`*\"\[]*+(Final Answer|[\w.-]++)(?:\(\))?\W*+"
+    r"Action ?\d*+[ _]?Input ?\d*+\**+ ?:(?:\*\*(?=\s))?[ \t\r]*+(\n?)\s*+",
     re.I,
 )
 _LAST = ("finish", "final answer")

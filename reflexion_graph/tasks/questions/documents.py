@@ -37,8 +37,8 @@ def library_of(documents: Documents | None) -> Source | None:
     items = list(documents) if isinstance(documents, Iterable) else [documents]
     if others := [each for each in items if not isinstance(each, str | os.PathLike | Document)]:
         raise ValueError(
-            f"documents must be paths, Documents, texts by name or a retriever, not {type(others[0]).__name__}. "
-            "For a vector store, pass store.as_retriever()."
+            f"documents cannot be of type {type(others[0]).__name__}. Give paths, Documents, texts by name "
+            "or a retriever. For a vector store, pass store.as_retriever()."
         )
     paths = [each for each in items if not isinstance(each, Document)]
     texts, skipped = read_documents(paths) if paths or not items else ({}, [])

@@ -10,40 +10,52 @@ from itertools import pairwise
 NEARBY = 200  # Characters. A second answer or a doubt further away is taken for part of the reasoning.
 
 _WORD = r"answer|antwort|réponse|respuesta|resposta|risposta|ответ|(?:最终)?答案|答え"
-_ADJECTIVE = r"(?:(?:my|the|final|correct|right|best|short|exact)[ \t]+){0,3}"
 _MARKER = re.compile(
-    # "Answer:" or "### Final answer" at the start of a line, and GSM8K's "#### 42"
-    rf"(?P<line>^[ \t#*_>-]{{0,12}}+{_ADJECTIVE}(?:{_WORD})[*_ \t]{{0,4}}+(?:[:\uff1a]|$)|^####(?= [-$\d.,]+$))"
+    # At the start of a line: "Answer:", "### Final answer", and GSM8K's "#### 42".
+    r"(?P<line>^[ \t#*_>-]{0,12}+(?:(?:my|the|final|correct|right|best|short|exact) ){0,3}"
+    rf"(?:{_WORD})[*_ \t]{{0,4}}+(?:[:\uff1a]|$)|^####(?= [-$\d.,]+$))"
+    # Anywhere: "answer:", JSON's "answer":, a tag, and ReAct's last action.
     rf"|(?P<label>(?<![a-z])(?:{_WORD})[*_\" ]{{0,3}}+[:\uff1a]|<answer>|\bFinish\[)"
-    r"|(?P<phrase>\b(?:the|my|our|final|correct|best) (?:answer(?: to (?:the|this|your) \w++)?"
-    r"|(?<=correct )(?:option|choice)|(?<=best )(?:option|choice)) (?:is|would be|must be|should be)\b:?"
-    r"|答案[是为][:\uff1a]?)"
+    # "The answer is", "the best option would be".
+    r"|(?P<phrase>\b(?:(?:the|my|our|final|correct|best) answer(?: to (?:the|this|your) \w++)?"
+    r"|(?:correct|best) (?:option|choice)) (?:is|would be|must be|should be)\b:?|答案[是为][:\uff1a]?)"
     r"|(?P<box>\\(?:boxed|fbox) ?\{)",
     re.I | re.MULTILINE,
 )
+
+# Between two stated answers, these words make the second an alternative, or a correction.
 _RIVAL = re.compile(r"\b(?:or|if|otherwise|alternatively|unless|also|either)\b", re.I)
 _CORRECTION = re.compile(r"\b(?:wait|actually|correction|mistake|wrong|sorry|oops|recheck)\b", re.I)
+
+# After an answer, these start a doubt about it, an explanation of it, or a farewell.
 _DOUBT = re.compile(
     r"(?:^|[(,.;\n])[\s(*$]{0,6}+or\b|^[\s*$]{0,6}+(?:and\b|/)"
-    r"|\b(?:alternatively|maybe|perhaps|possibly|wait|correction|actually,"
-    r"|(?:(?:it|answer) (?:could|might|may)|(?:could|might|may|can) also) be|also (?:correct|right|possible))",
+    r"|\b(?:alternatively|maybe|perhaps|possibly|wait|correction|actually,|also (?:correct|right|possible)"
+    r"|(?:(?:it|answer) (?:could|might|may)|(?:could|might|may|can) also) be)",
     re.I,
 )
-# A full stop after one or two letters, as in "J. R. Smith" and "St. Louis", ends no sentence.
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DJMS][rst]\.)(?<!^\d\.) ++(?=[A-Z(*])|\n|(?<=。)")
 _EXPLANATION = re.compile(
-    r"[,;]? \(?(?:because|since(?! \d)|given that)\b|, (?:as|where|not|so|which(?!.{0,30}(?:option|choice)))\b"
+    r"[,;]? \(?(?:because|since(?! \d)|given that)\b"
+    r"|, (?:as|where|not|so|which(?!.{0,30}(?:option|choice)))\b"
 )
 _CLOSING = re.compile(
-    r"\W*(?:let me know|i hope|hope th|feel free|would you like|if you (?:have|need|'d))", re.I
+    r"\W*(?:let me know|i hope|hope th|feel free|would you like|if you (?:have|need))", re.I
 )
+
+# Sentences that open the reasoning, and that conclude it.
 _OPENING = re.compile(
-    r"\W*+(?:(?:sure|ok|okay|certainly|of course|hmm+|solution|great question)\W*+$|step \d|let(?:'s| us| me)\b"
-    r"|to (?:find|solve|determine|answer)\b|first,|we need\b)",
+    r"\W*+(?:(?:sure|ok|okay|certainly|of course|hmm+|solution|great question)\W*+$"
+    r"|step \d|let(?:'s| us| me)\b|to (?:find|solve|determine|answer)\b|first,|we need\b)",
     re.I,
 )
 _CONCLUDING = re.compile(r"\W*(?:so|therefore|thus|hence|finally)\b", re.I)
-_BARE = re.compile(r"\S+(?: \S+)?|(?:[A-Z]\S* ?){1,6}|\**\(?[A-Z][).]\** .*|\**(?:Yes|No|True|False)\**,.*")
+
+# A sentence that is nothing but an answer: two words, a name, "B) ...", "Yes, ...".
+_BARE = re.compile(
+    r"\S++(?: \S++)?|(?:[A-Z]\S*+ ?){1,6}|\**+(?:\(?[A-Z][).]\** |(?:Yes|No|True|False)\**,).*"
+)
+# No sentence ends in "J. R. Smith" or "St. Louis".
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DJMS][rst]\.) ++(?=[A-Z(*])|\n|(?<=。)")
 
 
 @dataclass(frozen=True)
@@ -51,7 +63,6 @@ class Statement:
     """A place where a reply says what its answer is. `form` is the name of a group of `_MARKER`."""
 
     form: str
-    marker: str
     start: int
     end: int
     text: str
@@ -111,7 +122,7 @@ def _last_statement(reply: str, markers: list[re.Match[str]]) -> Statement | Non
     after = reply[last.end : last.end + NEARBY]
     if (doubt := _DOUBT.search(after)) and not (doubt[0].strip("$* ") == "and" and len(after) > 20):
         text += after[: doubt.end()] + after[doubt.end() :].partition("\n")[0]
-    return Statement(last.form, last.marker, start, last.end, text.strip())
+    return Statement(last.form, start, last.end, text.strip())
 
 
 def _statement(reply: str, marker: re.Match[str], limit: int) -> Statement | None:
@@ -136,7 +147,7 @@ def _statement(reply: str, marker: re.Match[str], limit: int) -> Statement | Non
         end:limit
     ].strip():  # The reasoning starts here.
         return None
-    return Statement(form, re.sub(r"\W", "", marker[0].lower()), marker.start(), end, text)
+    return Statement(form, marker.start(), end, text)
 
 
 def _until_closed(text: str, opener: str, closer: str) -> str:
@@ -157,7 +168,9 @@ def _are_rivals(reply: str, earlier: Statement, later: Statement) -> bool:
     gap = " ".join([*_sentences(earlier.text)[1:], reply[earlier.end : later.start]])
     if _RIVAL.search(gap) or re.search(r"\b(?:or|otherwise|alternatively)\W*$", between, re.I):
         return True
-    return earlier.marker == later.marker and not re.search(r"\w\w", gap.replace("and", ""))
+    # "Answer: 5" and "Answer: 6" are two answers. A sentence and then its short form are one.
+    alike = earlier.form == later.form and len(earlier.text.split()) <= len(later.text.split()) + 1
+    return alike and not re.search(r"\w\w", gap.replace("and", ""))
 
 
 def _sentences(text: str) -> list[str]:

@@ -9,20 +9,24 @@ from reflexion_graph.runtime.extras import require
 
 MAX_UNPACKED_BYTES = 100_000_000
 
-_INLINE = ("a", "abbr", "b", "code", "em", "i", "mark", "small", "span", "strong", "sub", "sup", "u")
-_BREAKS = {None: "", "td": " ", "th": " "} | dict.fromkeys(_INLINE, "")
+_BLOCKS = (
+    "address,article,aside,blockquote,br,button,caption,dd,details,div,dt,figcaption,footer,h1,h2,h3,h4,h5,h6,"
+    "header,hr,li,main,nav,option,p,pre,section,summary,table,title,tr"
+)
 
 
 def html_text(html: str) -> str:
-    """What a browser shows, with a blank line between blocks. `get_text` would run blocks together."""
-    from bs4 import BeautifulSoup, NavigableString
+    """What a browser shows, with a blank line between blocks."""
+    from selectolax.lexbor import LexborHTMLParser
 
-    pieces = []
-    for node in BeautifulSoup(f"<body>{html}", "html.parser").descendants:
-        pieces += [_BREAKS.get(getattr(each, "name", None), "\n") for each in (node.previous_sibling, node)]
-        if type(node) is NavigableString:  # Scripts, styles and comments are subclasses.
-            pieces.append(re.sub(r"\s+", " ", node))
-    return "\n\n".join(filter(None, (" ".join(line.split()) for line in "".join(pieces).split("\n"))))
+    page = LexborHTMLParser(" ".join(html.split()))
+    page.strip_tags(["script", "style", "template"])
+    for selector, separator in ((_BLOCKS, "\n"), ("td,th", " ")):
+        for node in page.css(selector):
+            node.insert_before(separator)
+            node.insert_after(separator)
+    lines = page.root.text().split("\n") if page.root else []
+    return "\n\n".join(" ".join(line.split()) for line in lines if line.strip())
 
 
 def pdf_text(content: bytes) -> str:

@@ -40,7 +40,7 @@ def _files(paths: Iterable[str | os.PathLike[str]], skipped: list[str]) -> Itera
     seen = set()
     for given in map(Path, paths):
         if not os.path.exists(given):  # noqa: PTH110 (`Path.exists` raises if a whole text is given as a path)
-            raise ValueError(f"{str(given):.300}: No such file or directory.")
+            raise ValueError(f"{given!s:.300}: No such file or directory.")
         for path in sorted(given.rglob("*")) if given.is_dir() else [given]:
             inner = path.relative_to(given).parts
             if any(part.startswith(".") for part in inner) or (real := os.path.realpath(path)) in seen:

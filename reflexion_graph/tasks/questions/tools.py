@@ -28,7 +28,7 @@ RESULT_LIMIT = 8_000  # Characters of one result that the model sees. A longer o
 
 @dataclass
 class Inquiry:
-    """What one attempt did. `answer` is `None` if it gave none, and `problem` names the prompt that says why."""
+    """What one attempt did. If `answer` is `None`, `problem` names the prompt that says why."""
 
     steps: list[Step] = field(default_factory=list)
     read: list[Passage] = field(default_factory=list)

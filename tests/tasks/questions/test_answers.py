@@ -166,6 +166,17 @@ CASES = {
     "1,-2": (["-2, 1", r"$\boxed{1}$ and $\boxed{-2}$"], ["1", "1, 2"]),
     "10^{-20}": (["1/10^{20}"], [r"2 \cdot 10^{-20}"]),
     "Great Britain": (["Great Britain\n\nThat is where the firm began."], ["Britain"]),
+    "D": (
+        [
+            "(D) I and II only",
+            "D) O(n)",
+            "(D) Both (A) and (B)",
+            "4. **Correct answer**: It is the last one.\n\nAnswer: D",
+        ],
+        ["D C", "(D) (C)", "D) Oslo and C) Bergen", "D. Oslo\nC. Bergen", "D, but it could be C."],
+    ),
+    "2": (["Total for 3 shirts: 2", "2 m"], ["±2", "f(2)", "2 x", "x^{2}", "twenty-two"]),
+    r"2x + 3 \text{ meters}": (["3 + 2x"], ["2x + 3 xy", "2x + 3 is wrong"]),
     "C++": (["c++."], ["C#", "C"]),
     "O-": (["o-"], ["O+", "O"]),
     "12:30": (["12:30."], ["1230", "1:230"]),
@@ -313,6 +324,7 @@ def test_no_reply_makes_the_comparison_raise():
     [
         ("Paris", "Lyon", "The capital of France is of course Paris."),
         ("28", "27", "He runs 28 miles in 2 weeks."),
+        ("six", "five", "The band has six members."),
     ],
 )
 def test_feedback_tells_a_wrong_value_from_a_wordy_one_and_holds_no_reference(reference, wrong, wordy):

@@ -6,16 +6,23 @@ from reflexion_graph.tasks.questions.matching.outcome import Outcome
 
 _OPPOSITES = {"yes": "no", "no": "yes", "true": "false", "false": "true"}
 _NAMED = r"(?:[Oo]ption|[Cc]hoice|[Ll]etter) "
-# "(B)", "B) Paris", "B. Paris" and "B is right", but not "A dog", "I think" or "C++".
+# At the start: "(B)", "B) Paris", "B is right" and "B Paris", but not "A dog", "I think" or "C++".
 _LEADING = re.compile(
-    rf"(?:{_NAMED})?(?:[(\[]([A-Za-z])[)\]]|([A-Za-z])(?=$|[).:,\n](?!\w)|[,/][A-Z]\b| [-(/&]| (?:is|or|and)\b)|([B-HJ]) (?=[A-Z\d]))"
+    rf"(?:{_NAMED})?(?:[(\[]([A-Za-z])[)\]]"
+    r"|([A-Za-z])(?=$|[).:,\n](?!\w)|[,/][A-Z]\b| [-(/&]| (?:is|or|and)\b)"
+    r"|([B-HJ]) (?=[A-Z]\w|\d))"
 )
+# In a sentence: "(B)", "option B", "it is B", "or B".
 _ANYWHERE = re.compile(
-    rf"\(([A-Z])\)|{_NAMED}([A-Z])\b|\b(?:is|be|choose|pick|with):? ([A-Z])(?=$|[).,](?!\w)| or\b)|\bor ([A-Z])\b"
+    rf"\(([A-Z])\)|{_NAMED}([A-Z])\b"
+    r"|\b(?:is|be|choose|pick|with):? ([A-Z])(?=$|[).,](?!\w)| or\b)|\bor ([A-Z])\b"
 )
+# After a leading letter. An option's own text may hold capitals, as in "(D) I and II".
 _ANOTHER = re.compile(
-    r"\A\W*(?:(?:and|or) \W*)?[A-Z](?:$|[^\w' -]| (?:or|and)\b)|(?:\n|[,;] | and )\(?[A-Z]\) "
-    r"|\b(?:or|maybe|perhaps|possibly|also be|it's|it is) (?:option )?\(?[A-Z]\b(?!')|\b[A-Z]\)? (?:is|could|may) also"
+    r"\A\)?\.? ?(?:[,/&\n]|and\b)[ ,]*+(?:and )?\(?[A-Z](?:$|[^\w' -]| (?:or|and)\b)"  # ", C"
+    r"|(?:\A\)? |\n|[,;] |\A(?! Both).* and )\(?[A-Z]\)|\n[A-Z]\. "  # "(C) Lyon"
+    r"|\b(?:[Oo]r|[Mm]aybe|[Pp]erhaps|possibly|be|it's|it is) (?:option )?\(?[A-Z](?:$|[^\w' -])"
+    r"|\bor [A-Z]\b|\b[A-Z]\)? (?:is|could|may) also"
 )
 
 
@@ -33,9 +40,7 @@ def compare_choice(answer: str, reference: str) -> Outcome:
         rest = answer[leading.end() :]
         if re.match(r"\)? is (?:not|wrong|incorrect)", rest):
             return Outcome.NO_CHOICE
-        # An option's own text may name others: "(C) A and B".
-        own_text = re.match(r"\)? (?:Both )?[A-Z] and [A-Z]\b", rest) and ")" in answer[:3]
-        if _ANOTHER.search(rest) and not own_text:
+        if _ANOTHER.search(rest):
             return Outcome.SEVERAL
         letters = {"".join(leading.groups("")).lower()}
     elif re.search(r"\b(?:not|neither|except|incorrect|wrong|eliminate|rule out)\b|n't", answer, re.I):

@@ -12,8 +12,9 @@ Readings: TypeAlias = tuple[tuple[int, ...], ...]
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _DATE = re.compile(
-    rf"(?<![a-z\d])(?:\d{{4}}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.]\d{{4}}"
-    rf"|(?:{_DAY}(?: of |[ -]){_MONTH}|{_MONTH} (?:the )?{_DAY})(?:,?[ -]\d{{4}})?|{_MONTH},? (?:of )?\d{{4}})(?![a-z\d])",
+    r"(?<![a-z\d])(?:\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.]\d{4}"
+    rf"|(?:{_DAY}(?: of |[ -]){_MONTH}|{_MONTH} (?:the )?{_DAY})(?:,?[ -]\d{{4}})?"
+    rf"|{_MONTH},? (?:of )?\d{{4}})(?![a-z\d])",
     re.I,
 )
 

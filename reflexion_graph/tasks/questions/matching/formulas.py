@@ -23,14 +23,19 @@ MAX_CHARACTERS, CPU_SECONDS = 1_000, 5
 _FUNCTIONS = r"(?<![\\a-z])(?:sqrt|pi|sin|cos|tan|log|ln|exp)\b"
 _WORD = re.compile(rf"\\(?:begin|end)\{{\w+\}}|\\[a-zA-Z]+|{_FUNCTIONS}|([^\W\d_]{{3,}}|[A-Z]{{2}})")
 _MATHS = re.compile(
-    r"\\[a-zA-Z]{2}|[√π∞]|[\w)}] ?(?:[\^+*=<>≤≥]=?| - ) ?[-\w({\\]|\b[a-z][-/]\d|\d[a-z]?[-/][a-z]\b|\d[a-z][-/]\d|sqrt\("
-    r"|^[(\[{][-\d./ ]++,[-\w./, ]++[)\]}]$|^-?[\d./]++(?:, ?-?[\d./]++)++$"
+    r"\\[a-zA-Z]{2}|[√π∞]|sqrt\(|[\w)}] ?(?:[\^+*=<>≤≥]=?| - ) ?[-\w({\\]"
+    r"|\b[a-z][-/]\d|\d[a-z]?[-/][a-z]\b|\d[a-z][-/]\d"  # x-1, 1/x
+    r"|^[(\[{][-\d./ ]++,[-\w./, ]++[)\]}]$|^-?[\d./]++(?:, ?-?[\d./]++)++$"  # (1, 2] and 1, -2
+)
+_UNIT = re.compile(
+    rf"(?<=[\w}})])(?: (?!and\b|{_FUNCTIONS})(?:[a-z]{{3,}}|[ckm]m|kg|ft|sq)(?:\^[23])?)++\.?$"
 )
 _lock = threading.Lock()
 
 
 def is_formula(text: str) -> bool:
     """Whether a text has mathematical notation and no words. `C++`, `B-52` and `24/7` are not formulas."""
+    text = _UNIT.sub("", text)
     return bool(_MATHS.search(text)) and not any(_WORD.findall(text)) and not re.match(r"[A-Z]:\\", text)
 
 
@@ -41,14 +46,10 @@ def require_math() -> None:
 def compare_formula(answer: str, reference: str) -> Outcome:
     """Blocks for a few seconds at the first call, which starts the process."""
     require_math()
-    if re.search(r"\b(?:not|maybe|perhaps)\b|n't", answer):
+    if re.search(r"\b(?:not|maybe|perhaps|wrong)\b|n't", answer):
         return Outcome.WRONG
     formula = re.split(r"\b(?:is|are|be|equals|get):? ", answer)[-1] if " or " not in answer else answer
-    formula = re.sub(
-        r"(?<=[\w})])(?: (?!and\b|or\b|sqrt|sin|cos|tan|log|pi)[a-z]{2,}(?:\^[23])?)++$",
-        "",
-        formula.removesuffix("."),
-    )
+    formula, reference = (_UNIT.sub("", each).removesuffix(".") for each in (formula, reference))
     if max(len(formula), len(reference)) > MAX_CHARACTERS:
         return Outcome.TOO_COMPLEX
     outcome = _verify(_as_latex(formula), _as_latex(reference))
@@ -94,7 +95,7 @@ def _worker(parent: int) -> "subprocess.Popen[str]":
         text=True,
         start_new_session=True,  # It ends when its input does, not at the terminal's Ctrl-C.
     )
-    atexit.register(lambda: parent == os.getpid() and _stop(worker))
+    atexit.register(lambda: _stop(worker) if parent == os.getpid() else None)
     if not (worker.stdout and worker.stdout.readline()):
         _stop(worker)
         raise RuntimeError("math-verify could not be started. Its error is on standard error.")

@@ -5,60 +5,43 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from reflexion_graph.tasks.questions.matching.outcome import Outcome
+from reflexion_graph.tasks.questions.matching.units import UNIT, unit_names
 
 _NUMBER = re.compile(
-    r"(?<![\w.^])(?<![\^_]\{)(?P<sign>[-+] ?|minus |negative )?(?P<currency>[$€£¥₹] ?)?(?P<late_sign>-)?"
-    r"(?:(?:(?P<whole>\d++) )?(?P<above>\d++) ?/ ?(?P<below>0*+[1-9]\d*+)(?![.,]\d)"
+    r"(?<![\w.^])(?<![\^_]\{)"  # Not part of a word, an exponent or an index.
+    r"(?P<sign>[-+] ?|minus |negative )?(?P<currency>[$€£¥₹] ?)?(?P<late_sign>-)?"
+    r"(?:(?:(?P<whole>\d++) )?(?P<above>\d++) ?/ ?(?P<below>0*+[1-9]\d*+)(?![.,]\d)"  # 1 4/5
     r"|(?P<decimal>(?:[1-9]\d{0,2}(?P<group>[, ])\d{3}(?:(?P=group)\d{3})*+(?!\d)|\d++)(?:\.\d++)?|\.\d++)"
-    r"(?:(?:[eE]| ?(?:[x*\xd7]|\\times|\\cdot) ?10\^\{?)(?P<exponent>[-+]?\d{1,3})(?!\d)\}?)?)"
-    r"(?: (?P<scale>hundred|thousand|million|billion|trillion|dozen)\b)?",
+    r"(?:(?:[eE]| ?(?:[x*\xd7]|\\times|\\cdot) ?10\^\{?)(?P<exponent>[-+]?\d{1,3})(?!\d)\}?)?)"  # 1,234.5e6
+    r"(?: (?P<scale>hundred|thousand|million|billion|dozen)\b)?",
     re.ASCII,
 )
-_SIMPLE_FRACTION = re.compile(r"(\d?) ?\\[dt]?frac ?(?:\{(-?\d++)\}|(\d)) ?(?:\{(\d++)\}|(\d))")
-_SCALES = {
-    "dozen": 12,
-    "hundred": 100,
-    "thousand": 10**3,
-    "million": 10**6,
-    "billion": 10**9,
-    "trillion": 10**12,
-}
-_NAMES = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
-_UNIT = re.compile(
-    r" ?[%°][CF]?|_\{?\d+\}?|(?:st|nd|rd|th|[kcm]m|[km]g|ml|mph|lbs?|ft)\b|(?: [a-zµ/]++(?:\^\{?[23]\}?)?){0,3}+"
+_LATEX_FRACTION = re.compile(r"(\d?) ?\\[dt]?frac ?(?:\{(-?\d++)\}|(\d)) ?(?:\{(\d++)\}|(\d))")
+_SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
+_NAMES = (
+    *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven"),
+    *("twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen", "twenty"),
 )
-_SYNONYMS = {
-    **{"$": "dollar", "€": "euro", "£": "pound", "lb": "pound", "%": "percent", "°": "degree", "2": "square"},
-    **{
-        "km": "kilometer",
-        "m": "meter",
-        "cm": "centimeter",
-        "mm": "millimeter",
-        "in": "inche",
-        "inch": "inche",
-    },
-    **{
-        "kg": "kilogram",
-        "g": "gram",
-        "h": "hour",
-        "hr": "hour",
-        "min": "minute",
-        "sec": "second",
-        "s": "second",
-    },
-    **{"ft": "foot", "feet": "foot", "3": "cubic", "sq": "square"},
-}
-# What makes the number next to it mean something else: "not 5", "5 and a half", "5k", "COVID-19", "5-ish".
+
+# What makes the number next to it mean something else.
 _BEFORE = re.compile(
-    r"(?:\b(?:not|n't|never|than|least|most|over|under|up to|before|after|half of|root of|twice) |[<>≤≥≠] ?|[a-z]-)$|(?:not|n't) (?:be |equal )?$",
+    r"(?:(?:\bnot|n't|\bnever) (?:be |equal )?"  # not 5
+    r"|\b(?:than|least|most|over|under|up to|before|after|half of|root of|twice) "  # more than 5
+    r"|[<>≤≥≠±] ?|[a-z][-(])\Z",  # >5, COVID-19, f(5)
     re.I,
 )
 _AFTER = re.compile(
-    r"[A-Za-z+]|[万亿千百]| (?:and a |or )?(?:half|halves|thirds?|quarters?|squared|cubed|factorial|more$|less$|[kMB]\b|hundred|thousand|[mb]illion)|(?: \w+)? is (?:not|wrong|incorrect)"
+    r"[A-Za-z+万亿千百]| [MBb-fijknp-rt-z]\b"  # 5k, 5+, 5 x
+    r"| (?:and a )?(?:half|halves|third|quarter|squared|cubed|factorial|thousand|[a-z]+illion)"
+    r"| or (?:more|less)"
+    r"|(?: \w+)? is (?:not|wrong|incorrect)"
 )
 _FORMULA = re.compile(
-    r"\\[a-zA-Z]|[√π]|[\d)}] ?[\^*+\xd7÷] ?[-\d({]|\d - \d|\b(?:sqrt|pi|log|ln)\b|\b[a-z] ?[-+*/^] ?\d|\d ?[-+*/] ?[a-z]\b(?! [a-z])"
+    r"\\[a-zA-Z]|[√π]|\b(?:sqrt|pi|log|ln|sin|cos|tan)\b"
+    r"|[\d)}] ?[\^*+\xd7÷] ?[-\d({]|\d - \d"  # 2^6
+    r"|\b[a-z] ?[-+*/^] ?\d|\d ?[-+*/] ?[a-z]\b(?! [a-z])"  # x + 1
 )
+_HEDGE = re.compile(r"\b(?:or|either|maybe|perhaps|possibly|also|alternatively|but|if)\b|\n", re.I)
 
 
 @dataclass(frozen=True)
@@ -71,15 +54,15 @@ def read_quantity(text: str) -> Quantity | None:
     """The number that is all of `text` but for a unit. `02134` is a code, and `3 Idiots` a title."""
     text = _with_digits(text).removesuffix(".")
     match = _NUMBER.match(text)
-    if not match or re.match(r"0\d", text) or not _UNIT.fullmatch(text, match.end()):
-        return None
-    return None if _AFTER.match(text, match.end()) and text[match.end()] == " " else _quantity(match)
+    if match and UNIT.fullmatch(text, match.end()) and _is_unqualified(match) and not re.match(r"0\d", text):
+        return _quantity(match)
+    return None
 
 
 def compare_number(answer: str, reference: Quantity) -> Outcome | None:
     """`None` if the answer is a formula, such as `2^{10}`, which only math-verify can work out."""
     text = _with_digits(answer)
-    doubtful = re.search(r"\b(?:or|either|maybe|perhaps|possibly|also|alternatively|but|if)\b|\n", text, re.I)
+    doubtful = _HEDGE.search(text)
     claim = text if doubtful else _claim(text)
     found = list(_NUMBER.finditer(claim))
     if not doubtful and _FORMULA.search(
@@ -91,7 +74,8 @@ def compare_number(answer: str, reference: Quantity) -> Outcome | None:
         return Outcome.RIGHT
     if len(found) > 1 and (doubtful or not re.search(r"[^\W\d]", claim.replace("and", ""))):
         return Outcome.SEVERAL
-    return Outcome.WORDY if any(right) else Outcome.WRONG
+    spelt = [_NAMES.index(word) for word in re.findall(r"\w+", claim.lower()) if word in _NAMES]
+    return Outcome.WORDY if any(right) or reference.value in spelt else Outcome.WRONG
 
 
 def _claim(sentence: str) -> str:
@@ -99,8 +83,8 @@ def _claim(sentence: str) -> str:
     sentence = re.sub(r"(?<=\S) \((?![-$\d., ]*+\))[^()]*+\)\.?$", "", sentence)  # "64 (8 times 8)"
     if not re.search(r"= ?[-$\d., ]++(?:and )?\w ?=", sentence):  # "x = 1, x = 2" are two answers.
         sentence = re.split(r"(?<![<>!])=|≈|\\approx", sentence)[-1].strip()
-    *_, tail = re.split(r"\b(?:is|are|was|were|be|equals|costs?|total of)\b", sentence)
-    is_result = re.match(r":? (?:about |approximately |exactly )?-?[$€£]?[.\d\\]", tail)
+    *_, tail = re.split(r"\b(?:is|are|was|were|be|equals|costs?|total of)\b|: ", sentence)
+    is_result = re.match(r":? ?(?:about |approximately |exactly )?-?[$€£]?[.\d\\]", tail)
     return (
         tail.strip(": ")
         if is_result and not re.search(r"(?:not|n't) be\b| and \w+ is", sentence)
@@ -111,7 +95,7 @@ def _claim(sentence: str) -> str:
 def _with_digits(text: str) -> str:
     if (name := text.lower().removesuffix(".")) in _NAMES:
         return str(_NAMES.index(name))
-    text = _SIMPLE_FRACTION.sub(lambda m: f"{m[1]} {m[2] or m[3]}/{m[4] or m[5]}", text)
+    text = _LATEX_FRACTION.sub(lambda m: f"{m[1]} {m[2] or m[3]}/{m[4] or m[5]}", text)
     return text.replace("  ", " ").strip()
 
 
@@ -121,20 +105,13 @@ def _quantity(match: re.Match[str]) -> Quantity:
     else:
         value = int(match["whole"] or 0) + Fraction(int(match["above"]), int(match["below"]))
     negative = bool(match["late_sign"]) != ((match["sign"] or "+").strip() != "+")
-    unit = _UNIT.match(match.string, match.end())
-    words = re.findall(
-        r"_\d+|[a-zA-Zµ]+|[^\s^/]", re.sub("[{}]", "", match["currency"] or unit[0] if unit else "")
-    )
-    names = [word.lower().replace("metre", "meter") for word in words if word != "per"]
-    singular = [name.removesuffix("s") if len(name) > 2 else name for name in names]
-    return Quantity(
-        (-value if negative else value) * _SCALES.get(match["scale"], 1),
-        frozenset(_SYNONYMS.get(name, name) for name in singular),
-    )
+    unit = UNIT.match(match.string, match.end())
+    written = match["currency"] or (unit[0] if unit else "")
+    return Quantity((-value if negative else value) * _SCALES.get(match["scale"], 1), unit_names(written))
 
 
 def _is_unqualified(match: re.Match[str]) -> bool:
-    text, unit = match.string, _UNIT.match(match.string, match.end())
+    text, unit = match.string, UNIT.match(match.string, match.end())
     end = unit.end() if unit and not unit[0].startswith(" ") else match.end()
     return not (_BEFORE.search(text[max(match.start() - 16, 0) : match.start()]) or _AFTER.match(text, end))
 
