@@ -94,7 +94,7 @@ def test_a_request_is_served_while_another_is_still_streaming():
 def test_cancelled_requests_give_up_their_slots():
     async def main():
         async def endless(started):
-            async for _ in small(max_tokens=8000).astream(COUNT, ignore_eos=True):
+            async for _ in small(max_tokens=3000).astream(COUNT, ignore_eos=True):
                 started.set()
 
         events = [asyncio.Event() for _ in range(4)]
@@ -106,6 +106,15 @@ def test_cancelled_requests_give_up_their_slots():
         return await asyncio.wait_for(small(max_tokens=2).ainvoke("Hello"), 20)
 
     assert asyncio.run(main()).text
+
+
+def test_requests_that_would_overfill_the_shared_memory_wait_their_turn(tmp_path, monkeypatch):
+    (tmp_path / "short.gguf").symlink_to(small().load().weights)
+    monkeypatch.setenv("REFLEXION_LOCAL_CONTEXT", "256")
+    model = small(model=str(tmp_path / "short.gguf"), max_tokens=8)
+    replies = model.batch([word * 150 for word in (" cat", " dog", " hen")], ignore_eos=True)
+    model.load().close()
+    assert [reply.usage_metadata["output_tokens"] for reply in replies] == [8, 8, 8]
 
 
 def test_structured_output_fits_its_schema():

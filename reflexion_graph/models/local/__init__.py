@@ -18,10 +18,9 @@ from langchain_core.runnables import Runnable, RunnableLambda, RunnableMap, Runn
 from langchain_core.utils.function_calling import convert_to_json_schema, convert_to_openai_tool
 from pydantic import BaseModel, PrivateAttr
 
-from reflexion_graph.models.local.chat_format import ChunkReader, text_messages, with_schema
+from reflexion_graph.models.local.chat_format import read_chunk, text_messages, with_schema
 from reflexion_graph.models.local.llamacpp import LlamaCpp, context_tokens
 from reflexion_graph.models.local.mistral import MistralRs
-from reflexion_graph.models.local.mistral import readable_folder as readable_folder
 from reflexion_graph.models.local.weights import find_weights
 from reflexion_graph.runtime.extras import require
 
@@ -97,7 +96,21 @@ class LocalModel(BaseChatModel):
             if not offered:
                 raise ValueError(f"tool_choice names {choice!r}, which is not one of the tools.")
         choice = choice if choice in ("auto", "none") else "required"
-        return self.bind(**({"tools": offered, "tool_choice": choice} if offered else {}), **kwargs)
+        if not offered:
+            return self.bind(**kwargs)
+        wanted = kwargs.pop("response_format", None)
+        calling = self.bind(tools=offered, tool_choice=choice, **kwargs)
+        if not wanted:
+            return calling
+
+        # A reply can be held to tool calls or to a schema, not to both. So the last one is asked for again.
+        def conclude(turn: dict[str, Any]) -> Any:
+            if turn["reply"].tool_calls:
+                return turn["reply"]
+            messages = [*self._convert_input(turn["request"]).to_messages(), turn["reply"], ("user", "")]
+            return (lambda _: messages) | calling.bind(tool_choice="none", response_format=wanted)
+
+        return RunnableMap(request=RunnablePassthrough(), reply=calling) | conclude
 
     def with_structured_output(
         self, schema: dict[str, Any] | type, *, include_raw: bool = False, **kwargs: Any
@@ -158,16 +171,16 @@ class LocalModel(BaseChatModel):
     def _stream(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> Iterator[ChatGenerationChunk]:
-        request, read = self._request(messages, stop, **kwargs), ChunkReader(self.model)
+        request = self._request(messages, stop, **kwargs)
         for chunk in self._runtime_for(request).stream(request):
-            yield ChatGenerationChunk(message=read(chunk))
+            yield read_chunk(chunk, self.model)
 
     async def _astream(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> AsyncIterator[ChatGenerationChunk]:
-        request, read = self._request(messages, stop, **kwargs), ChunkReader(self.model)
+        request = self._request(messages, stop, **kwargs)
         async for chunk in (await asyncio.to_thread(self._runtime_for, request)).astream(request):
-            yield ChatGenerationChunk(message=read(chunk))
+            yield read_chunk(chunk, self.model)
 
     def _generate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any

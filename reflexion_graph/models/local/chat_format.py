@@ -6,11 +6,10 @@ from typing import Any
 
 from langchain_core.messages import AIMessageChunk, BaseMessage, convert_to_openai_messages
 from langchain_core.messages.tool import tool_call_chunk
+from langchain_core.outputs import ChatGenerationChunk
 
 from reflexion_graph.text import storable
 
-# A reply can be held to a schema or to tool calls, not to both. So beside tools, the schema is one more.
-ANSWER_TOOL = "give_final_answer"
 # Another provider's reply in the history may hold these. Its calls are also in `tool_calls`.
 _NOT_FOR_READING = ("reasoning", "thinking", "redacted_thinking", "tool_use", "tool_call", "function_call")
 
@@ -36,53 +35,37 @@ def text_messages(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
 def with_schema(request: dict[str, Any], response_format: dict[str, Any]) -> dict[str, Any]:
     """Hold the reply to a JSON schema, and show the model the schema, which a runtime only enforces."""
     schema = response_format.get("json_schema", {}).get("schema") or {"type": "object"}
-    if request.get("tools"):
-        about = "Give the final answer, once you have all that you need for it."
-        tool = {
-            "type": "function",
-            "function": {"name": ANSWER_TOOL, "description": about, "parameters": schema},
-        }
-        tools = [*request["tools"], tool]
-        return request | {"tools": tools, "tool_choice": "required", "parallel_tool_calls": False}
     *earlier, last = request["messages"]
     if (shown := json.dumps(schema, ensure_ascii=False)) not in last["content"]:
-        last = last | {"content": f"{last['content']}\n\nReply with JSON that fits this schema: {shown}"}
+        last = last | {
+            "content": f"{last['content']}\n\nReply with JSON that fits this schema: {shown}".lstrip()
+        }
     wanted = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
     return request | {"messages": [*earlier, last], "response_format": wanted}
 
 
-class ChunkReader:
-    """Turns the chunks of one reply into LangChain's."""
-
-    def __init__(self, model: str) -> None:
-        self._model = model
-        self._is_answer = False
-
-    def __call__(self, chunk: dict[str, Any]) -> AIMessageChunk:
-        choice = chunk["choices"][0] if chunk.get("choices") else {}
-        delta = choice.get("delta", {})
-        content, calls = delta.get("content") or "", []
-        for call in delta.get("tool_calls") or []:
-            name, arguments = call["function"].get("name"), call["function"].get("arguments", "")
-            self._is_answer = name == ANSWER_TOOL if name else self._is_answer
-            if self._is_answer:
-                content += arguments
-            else:
-                calls.append(
-                    tool_call_chunk(name=name, args=arguments, id=call.get("id"), index=call["index"])
-                )
-        message = AIMessageChunk(content=content, tool_call_chunks=calls)
-        if reason := choice.get("finish_reason"):
-            reason = "stop" if self._is_answer and reason == "tool_calls" else reason
-            message.response_metadata = {"finish_reason": reason, "model_name": self._model}
-        if usage := chunk.get("usage"):
-            read, written = usage["prompt_tokens"], usage["completion_tokens"]
-            message.usage_metadata = {
-                "input_tokens": read,
-                "output_tokens": written,
-                "total_tokens": read + written,
-                "input_token_details": {
-                    "cache_read": usage.get("prompt_tokens_details", {}).get("cached_tokens", 0)
-                },
-            }
-        return message
+def read_chunk(chunk: dict[str, Any], model: str) -> ChatGenerationChunk:
+    choice = chunk["choices"][0] if chunk.get("choices") else {}
+    delta = choice.get("delta", {})
+    calls = [
+        tool_call_chunk(
+            name=call["function"].get("name"),
+            args=call["function"].get("arguments"),
+            id=call.get("id"),
+            index=call["index"],
+        )
+        for call in delta.get("tool_calls") or []
+    ]
+    message = AIMessageChunk(content=delta.get("content") or "", tool_call_chunks=calls)
+    if reason := choice.get("finish_reason"):
+        message.response_metadata = {"finish_reason": reason, "model_name": model}
+    if usage := chunk.get("usage"):
+        read, written = usage["prompt_tokens"], usage["completion_tokens"]
+        cached = usage.get("prompt_tokens_details", {}).get("cached_tokens", 0)
+        message.usage_metadata = {
+            "input_tokens": read,
+            "output_tokens": written,
+            "total_tokens": read + written,
+            "input_token_details": {"cache_read": cached},
+        }
+    return ChatGenerationChunk(message=message)

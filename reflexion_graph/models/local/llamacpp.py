@@ -4,6 +4,7 @@ llama.cpp takes over Ctrl-C and aborts on some faults, so it does not belong in 
 It listens on a Unix socket in a private folder, and requires a random key that is passed through a pipe.
 """
 
+import asyncio
 import atexit
 import json
 import os
@@ -11,7 +12,8 @@ import secrets
 import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -21,7 +23,10 @@ import psutil
 from langchain_core.exceptions import ContextOverflowError
 
 SLOTS = 4  # Requests served at once. Further ones wait.
-CONTEXT_TOKENS = 8192  # For each slot.
+CONTEXT_TOKENS = 8192
+# The slots share memory for two requests of the full length. Memory for four would take us over 4 GB.
+FULL_REQUESTS = 2
+POLL_SECONDS = 0.05
 
 
 def context_tokens() -> int:
@@ -56,12 +61,15 @@ class LlamaCpp:
 
     def __init__(self, weights: Path) -> None:
         self.weights, self._key = weights, secrets.token_urlsafe(32)
+        self._context = context_tokens()
+        self._line: dict[object, int] = {}  # The tokens of each running or waiting request, oldest first.
         settings = {
             "weights": str(weights),
             "template": _template(weights),
             "key": self._key,
             "slots": SLOTS,
-            "context": context_tokens(),
+            "context": self._context,
+            "memory": self._context * FULL_REQUESTS,
             "threads": _threads(),
         }
         with tempfile.TemporaryFile() as log:
@@ -70,6 +78,7 @@ class LlamaCpp:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
+                env={"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", **os.environ},  # Huge pages load faster.
                 start_new_session=True,  # Ctrl-C cancels a request and leaves the model loaded.
             )
             atexit.register(self.close)
@@ -97,17 +106,16 @@ class LlamaCpp:
             self.process.communicate(timeout=2)
 
     def stream(self, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        with (
-            self._stopped_as_error(),
-            self._client(httpx.Client, httpx.HTTPTransport) as client,
-            client.stream("POST", "/v1/chat/completions", json=request) as response,
-        ):
-            for line in response.iter_lines():
-                if chunk := _read(line):
-                    yield chunk
+        with self._in_line(request) as has_room, self._client(httpx.Client, httpx.HTTPTransport) as client:
+            while not has_room():
+                time.sleep(POLL_SECONDS)
+            with client.stream("POST", "/v1/chat/completions", json=request) as response:
+                yield from filter(None, map(_read, response.iter_lines()))
 
     async def astream(self, request: dict[str, Any]) -> AsyncIterator[dict[str, Any]]:
-        with self._stopped_as_error():
+        with self._in_line(request) as has_room:
+            while not has_room():
+                await asyncio.sleep(POLL_SECONDS)
             async with (
                 self._client(httpx.AsyncClient, httpx.AsyncHTTPTransport) as client,
                 client.stream("POST", "/v1/chat/completions", json=request) as response,
@@ -127,14 +135,26 @@ class LlamaCpp:
         )
 
     @contextmanager
-    def _stopped_as_error(self) -> Iterator[None]:
+    def _in_line(self, request: dict[str, Any]) -> Iterator[Callable[[], bool]]:
+        """Queue a request. If the shared memory ran out, llama.cpp would fail every running request."""
+        ticket = object()
+
+        def has_room() -> bool:
+            line = self._line.copy()
+            return sum(list(line.values())[: list(line).index(ticket) + 1]) <= self._context * FULL_REQUESTS
+
+        # A token is at least a byte, and the chat template adds a few hundred at most.
+        most_tokens = len(json.dumps(request)) + 256 + request["max_tokens"]
+        self._line[ticket] = min(most_tokens, self._context)
         try:
-            yield
+            yield has_room
         except httpx.TransportError as error:
             raise RuntimeError(
                 "The embedded model's process stopped, perhaps for lack of memory. "
                 "The next request starts it again."
             ) from error
+        finally:
+            del self._line[ticket]
 
 
 def _read(line: str) -> dict[str, Any] | None:

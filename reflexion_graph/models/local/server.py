@@ -25,20 +25,18 @@ def serve(settings: dict[str, Any], host: str) -> Any:
     params.hostnames, params.port, params.api_keys = [host], 0, [settings["key"]]
     params.ui = params.endpoint_slots = params.warmup = False
     params.verbosity = 1  # Errors only.
-    params.n_parallel, params.n_ctx = settings["slots"], settings["slots"] * settings["context"]
+    params.n_parallel, params.n_ctx, params.kv_unified = settings["slots"], settings["memory"], True
+    params.kv_unified_per_slot = settings["context"]
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings["threads"]
     params.n_batch = params.n_ubatch = 256  # A cancelled request stops only between batches.
     # Each slot keeps its last prompt. A further cache would grow the process by gigabytes.
-    params.cache_ram_mib = 0
+    params.cache_ram_mib, params.cache_idle_slots = 0, False
     # llama.cpp rearranges the weights for the CPU, so a mapped file would be a second copy in memory.
     params.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
-    for cache in (xllamacpp.ggml_type.GGML_TYPE_Q8_0, xllamacpp.ggml_type.GGML_TYPE_F16):
-        params.cache_type_k = params.cache_type_v = cache
-        try:
-            return xllamacpp.Server(params)
-        except RuntimeError:  # The 8-bit cache is half the size, but does not fit every model's shape.
-            continue
-    raise SystemExit(1)
+    try:
+        return xllamacpp.Server(params)
+    except RuntimeError:  # llama.cpp has logged the cause.
+        raise SystemExit(1) from None
 
 
 def main() -> None:
