@@ -1,6 +1,7 @@
-"""The extraction example on the embedded model: python -m benchmarks.extraction RESULTS.jsonl [COUNT]
+"""The extraction example on the embedded model: python -m benchmarks.extraction RESULTS.jsonl [URL]
 
-The 20 invoices are made from templates. Each run adds up to COUNT results to the file, so it resumes.
+The 20 invoices are made from templates. The same command resumes. URL is a llama.cpp server
+with the embedded model's weights, which is quicker if it was compiled for your CPU.
 """
 
 import json
@@ -38,10 +39,12 @@ def invoices() -> list[tuple[str, Invoice]]:
     return made
 
 
-def main(path: Path, count: int) -> None:
+def main(path: Path, url: str | None) -> None:
+    model = load_model("local", url, temperature=0.7, max_tokens=200)
+    model.profile = {**(model.profile or {}), "structured_output": True}
     path.touch()
-    for number, (text, truth) in list(enumerate(invoices()))[len(path.read_text().splitlines()) :][:count]:
-        result = build(load_model("local", max_tokens=200, seed=number)).invoke(task(text))
+    for text, truth in invoices()[len(path.read_text().splitlines()) :]:
+        result = build(model).invoke(task(text))
         row = {
             "valid at the first trial": result["trials"][0]["passed"],
             "valid at the last": result["status"] == "passed",
@@ -55,4 +58,4 @@ def main(path: Path, count: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 20)
+    main(Path(sys.argv[1]), next(iter(sys.argv[2:]), None))

@@ -216,30 +216,37 @@ def test_a_senseless_setting_is_refused_at_the_factory_and_in_a_context(setting)
 
 
 @pytest.mark.parametrize(
-    "task",
+    ("task", "cause"),
     [
-        "",
-        " \n",
-        None,
-        {},
-        {"question": "x"},
-        {"prompt": "x", "data": {"a": object()}},
-        {"prompt": "x", "history": [1]},
-        "x" * 1_000_001,
+        ("", "is empty"),
+        (" \n", "is empty"),
+        (None, 'needs a "task"'),
+        ({}, "is empty"),
+        ({"question": "x"}, "unknown key 'question'"),
+        ({"prompt": 7}, "must be text"),
+        ({"prompt": "x", "data": {"a": object()}}, "plain JSON"),
+        ({"prompt": "x", "history": [1]}, '"history" must be a list'),
+        ("x" * 1_000_001, "limit is 1,000,000"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
-def test_a_bad_task_is_refused_before_any_model_call(task):
+def test_a_bad_task_is_refused_before_any_model_call(task, cause):
     model = ScriptedModel([])
-    with pytest.raises(ValueError, match="task"):
+    with pytest.raises(ValueError, match=cause):
         create_reflexion_agent(model, evaluator=is_42).invoke({"task": task})
     assert not model.requests
 
 
-@pytest.mark.parametrize("verdict", [None, "yes", 7, -0.1, float("nan"), {"comment": "x"}])
-def test_a_verdict_that_is_none_is_a_fault(verdict):
-    with pytest.raises((TypeError, ValueError), match="evaluator"):
+@pytest.mark.parametrize("verdict", [None, "yes", {"comment": "x"}])
+def test_a_result_that_is_no_verdict_is_a_fault(verdict):
+    with pytest.raises(TypeError, match="An evaluator must return"):
         counting(evaluator=lambda s: verdict).invoke(TASK)
+
+
+@pytest.mark.parametrize("score", [7, -0.1, float("nan")])
+def test_a_score_out_of_range_is_a_fault(score):
+    with pytest.raises(ValueError, match="must be from 0 to 1"):
+        counting(evaluator=lambda s: score).invoke(TASK)
 
 
 def test_a_part_that_needs_a_model_says_so():

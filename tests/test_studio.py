@@ -110,6 +110,48 @@ def test_a_run_is_interrupted_edited_resumed_and_forked(client, provider):
     assert "Say fresh." in provider.requests[3]
 
 
+def test_the_tutorials_script_runs(served, provider, capsys):
+    provider.replies = [LONG, "I used too many words.", "Rosa bakes best"]
+    script = (ROOT / "docs/tutorial.md").read_text().partition("```py\n")[2].partition("```")[0]
+    exec(script.replace("http://127.0.0.1:2024", served[2]), {})
+    assert "Begin the slogan with the word Rosa." in provider.requests[2]
+    assert capsys.readouterr().out == "Rosa bakes best\n"
+
+
+def test_a_fork_takes_the_edited_prompt(client, provider):
+    provider.replies = [LONG, "I used too many words.", SHORT]
+    thread = client.threads.create()["thread_id"]
+    client.runs.wait(thread, "my_agent", input=SLOGAN, interrupt_after=["reflector"])
+    paused = client.threads.get_state(thread)["checkpoint"]
+    client.runs.wait(thread, "my_agent", checkpoint=paused, context={"actor_prompt": "Be funny."})
+    assert provider.requests[2].startswith("Be funny.")
+
+
+@pytest.mark.parametrize("subgraphs", [False, True])
+def test_a_chat_client_is_sent_exactly_the_accepted_answer(client, provider, subgraphs):
+    provider.replies = ["Go away.", "1. FAIL: rude", "I was rude to them.", "Hello there.", "1. PASS"]
+    given = {"messages": [{"role": "user", "content": "Hi"}]}
+    parts = client.runs.stream(
+        None, "chat_accepted", input=given, stream_mode="messages-tuple", stream_subgraphs=subgraphs
+    )
+    assert (
+        "".join(part.data[0]["content"] for part in parts if part.event.startswith("messages"))
+        == "Hello there."
+    )
+
+
+def test_a_client_escalates_only_to_a_listed_model(client, provider):
+    provider.replies = [LONG, SHORT]
+    context = {"schedule": ["escalate"], "escalate_to": ["openai:listed"]}
+    assert (
+        client.runs.wait(None, "my_agent", input=SLOGAN, context=context)["trials"][1]["model"]
+        == "openai:listed"
+    )
+    with pytest.raises(Exception, match="not listed"):
+        client.runs.wait(None, "my_agent", input=SLOGAN, context=context | {"escalate_to": ["openai:dear"]})
+    assert len(provider.requests) == 2
+
+
 def test_the_general_graph_streams_against_a_rubric(client, provider):
     provider.replies = ["Roses", "1. FAIL: no rhyme", "It has to rhyme.", "Roses, noses", "1. PASS"]
     given = {"task": {"prompt": "A poem.", "data": {"rubric": "It rhymes."}}}
