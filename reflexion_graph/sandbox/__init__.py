@@ -1,7 +1,11 @@
-"""Run code that a model wrote. `docs/security.md` says what this protects against."""
+"""Run code that a model wrote. `docs/security.md` says what this protects against.
 
-from reflexion_graph.sandbox.confinement import Policy, SandboxError, require_confinement
-from reflexion_graph.sandbox.process import Outcome, run
-from reflexion_graph.sandbox.warm import run_python
+This process starts a small one, `supervisor/`, which forks each program and has the kernel confine it.
+"""
 
-__all__ = ["Outcome", "Policy", "SandboxError", "require_confinement", "run", "run_python"]
+from reflexion_graph.sandbox.folders import scratch_folder
+from reflexion_graph.sandbox.policy import Outcome, Policy, SandboxError
+from reflexion_graph.sandbox.probe import require_confinement
+from reflexion_graph.sandbox.running import run, run_python
+
+__all__ = ["Outcome", "Policy", "SandboxError", "require_confinement", "run", "run_python", "scratch_folder"]

@@ -1,0 +1,41 @@
+"""Run a command or a Python program under a policy."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from reflexion_graph.sandbox.folders import scratch_folder
+from reflexion_graph.sandbox.policy import Outcome, Policy
+from reflexion_graph.sandbox.probe import require_confinement
+from reflexion_graph.sandbox.slots import slot
+from reflexion_graph.sandbox.workers import borrowed_worker
+
+
+def run(command: Sequence[str], folder: Path, policy: Policy) -> Outcome:
+    """Run a command in the sandbox, and leave none of its processes behind.
+
+    Args:
+        command: The program and its arguments. No shell reads them.
+        folder: Its working folder, which it may change.
+        policy: Its limits, and what else it may do.
+
+    Raises:
+        SandboxError: This system cannot confine it, or it cannot be started.
+    """
+    if not policy.unconfined:
+        require_confinement()
+    with slot(), borrowed_worker() as worker:
+        return worker.run(command, folder, policy)
+
+
+def run_python(program: Path, files: Mapping[str, bytes], policy: Policy) -> Outcome:
+    """Run a Python file in a fork of a waiting interpreter, which costs far less than a new one.
+
+    Args:
+        program: The file. Only the standard library is on its path.
+        files: What its new working folder holds, by relative path.
+        policy: Its limits, and what else it may do.
+    """
+    if not policy.unconfined:
+        require_confinement()
+    with slot(), scratch_folder(files) as folder, borrowed_worker(program, policy.environment) as worker:
+        return worker.run((), folder, policy)

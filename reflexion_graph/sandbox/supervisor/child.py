@@ -1,0 +1,81 @@
+"""What a fork of the supervisor does: confine itself, then become the job's program."""
+
+import os
+import resource
+import signal
+import socket
+import sys
+from contextlib import suppress
+from types import CodeType
+from typing import NoReturn
+
+from . import Job, call, landlock, seatbelt, seccomp
+
+_PR_SET_PDEATHSIG = 1
+
+
+def become(job: Job, program: CodeType | None, output: list[int], parent: socket.socket) -> NoReturn:
+    """`parent` is sent the seccomp listener, or the reason why the job cannot start, and is then closed."""
+    status = 1
+    try:
+        try:
+            _detach(job, output)
+            if job["confined"]:
+                _confine(job, parent)
+            if job["command"]:
+                for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
+                    signal.signal(number, signal.SIG_DFL)
+                os.execvpe(job["command"][0], job["command"], job["environment"])
+        except Exception as error:
+            parent.sendall(ascii(str(error))[1:-1][:500].encode())
+        else:
+            os.closerange(3, 256)  # The supervisor's own. It never has many.
+            status = _run(job, program)
+    finally:
+        os._exit(status)
+
+
+def filter_for(job: Job) -> bytes:
+    return seccomp.program_for(job["landlock"], job["loopback"], job["file_metadata"], job["memory"] is not None)
+
+
+def _detach(job: Job, output: list[int]) -> None:
+    os.setsid()
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for number, source in enumerate((os.open(os.devnull, os.O_RDONLY), *output)):
+        os.dup2(source, number)
+        os.close(source)
+    os.chdir(job["folder"])
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if sys.platform == "linux":
+        call("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+
+
+def _confine(job: Job, parent: socket.socket) -> None:
+    if sys.platform == "darwin":
+        seatbelt.restrict(job)
+        return
+    if job["memory"] is not None:
+        with suppress(ValueError):  # Already lower.
+            resource.setrlimit(resource.RLIMIT_DATA, (job["memory"], job["memory"]))
+    seccomp.drop_privileges()
+    landlock.restrict(job)
+    try:
+        listener = seccomp.install_with_listener(filter_for(job))
+    except OSError as error:
+        raise OSError(f"a seccomp filter with a listener was refused ({error.strerror})") from None
+    socket.send_fds(parent, [b"\0"], [listener])
+    os.close(listener)
+
+
+def _run(job: Job, program: CodeType | None) -> int:
+    os.environ.update(job["environment"])
+    try:
+        exec(program or "", {"__name__": "__main__"})
+    except BaseException as error:
+        if isinstance(error, SystemExit) and not isinstance(error.code, str):
+            return error.code or 0
+        sys.excepthook(type(error), error, error.__traceback__)
+        return 1
+    return 0

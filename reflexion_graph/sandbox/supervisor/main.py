@@ -1,0 +1,88 @@
+"""The supervisor's loop. It is not confined itself, and no job can signal, trace or read it.
+
+It never sees a program's code or tests, so no fork inherits anything of an earlier one.
+"""
+
+import gc
+import marshal
+import os
+import select
+import signal
+import socket
+import sys
+import threading
+from contextlib import suppress
+from types import CodeType
+
+from . import Job, child, multiprocess, processes
+from .referee import Referee
+
+
+def serve(program_file: str) -> None:
+    """Run each job that arrives on standard input, a socket, and report there how it ended."""
+    program = _load(program_file) if program_file else None
+    control, host = socket.socket(fileno=os.dup(0)), os.getppid()
+    ended, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    adopts_orphans = processes.adopt_orphans()
+    gc.freeze()
+    with suppress(ConnectionError, EOFError), control.makefile("rb") as jobs:
+        while output := socket.recv_fds(control, 1, 2)[1]:
+            job: Job = marshal.load(jobs)
+            pid, listeners, problem = _start(job, program, output)
+            try:
+                exit_code = _wait(pid, Referee(job), listeners, control, ended, host)
+            finally:
+                clean = processes.end_all(pid)
+            for listener in listeners:
+                os.close(listener)
+            reusable = clean and adopts_orphans and threading.active_count() == 1
+            control.sendall(marshal.dumps((exit_code, problem, reusable, sum(os.times()[2:4]))))
+
+
+def _load(program_file: str) -> CodeType:
+    multiprocess.prepare()
+    sys.path.pop()  # Leave the program no trace of this package, whose name it may use itself.
+    for name in [name for name in sys.modules if name.partition(".")[0] == __package__]:
+        del sys.modules[name]
+    with open(program_file, "rb") as source:
+        return compile(source.read(), "program.py", "exec")
+
+
+def _start(job: Job, program: CodeType | None, output: list[int]) -> tuple[int, list[int], str]:
+    """The job's first process, its seccomp listener if it has one, and any reason why it did not start."""
+    if job["confined"] and sys.platform == "linux":
+        child.filter_for(job)  # Cached here, once for all forks.
+    ours, theirs = socket.socketpair()
+    if not (pid := os.fork()):
+        child.become(job, program, output, theirs)
+    for descriptor in (theirs.detach(), *output):
+        os.close(descriptor)
+    with ours:
+        said, listeners, *_ = socket.recv_fds(ours, 1, 1)
+        said += b"".join(iter(lambda: ours.recv(1024), b""))
+    return pid, listeners, said.lstrip(b"\0").decode()
+
+
+def _wait(pid: int, referee: Referee, listeners: list[int], control: socket.socket, ended: int, host: int) -> int:
+    """Serve the job until its first process ends, or until the host hangs up or dies."""
+    poll, exit_codes = select.poll(), dict[int, int]()
+    for source in (*listeners, control.fileno(), ended):
+        poll.register(source, select.POLLIN)
+    while pid not in exit_codes:
+        for source, events in poll.poll(500):
+            if source == control.fileno():
+                raise EOFError
+            if source == ended:
+                os.read(ended, 4096)
+                processes.reap(exit_codes)
+            elif events & select.POLLIN:
+                referee.hear(source)
+            else:  # The job's last process is on its way out.
+                poll.unregister(source)
+        if os.getppid() != host:
+            raise EOFError
+    return exit_codes[pid]

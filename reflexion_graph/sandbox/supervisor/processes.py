@@ -1,0 +1,56 @@
+"""Find and end the processes below the supervisor."""
+
+import os
+import signal
+import sys
+import time
+from collections import defaultdict
+from contextlib import suppress
+
+from . import call
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def adopt_orphans() -> bool:
+    """Keep every descendant below this process, however it detaches itself. Only Linux can."""
+    try:
+        return sys.platform == "linux" and call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+    except OSError:
+        return False
+
+
+def descendants() -> dict[int, int]:
+    """The process group of each, by its ID."""
+    children = defaultdict(list)
+    for name in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else ()):
+        with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb", buffering=0) as file:
+            _, parent, group = file.read(512).rpartition(b")")[2].split()[:3]
+            children[int(parent)].append((int(name), int(group)))
+    found = children.pop(os.getpid(), [])
+    for pid, _ in found:
+        found += children.pop(pid, [])
+    return dict(found)
+
+
+def reap(exit_codes: dict[int, int]) -> bool:
+    """Collect the children that have ended. Returns whether any is left."""
+    try:
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            exit_codes[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+    except ChildProcessError:
+        return False
+    return True
+
+
+def end_all(group: int) -> bool:
+    """Returns whether none is left."""
+    with suppress(OSError):
+        os.killpg(group, signal.SIGKILL)
+    deadline = time.monotonic() + 10
+    while (left := reap({})) and time.monotonic() < deadline:
+        for pid in descendants():
+            with suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.002)
+    return not left
