@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reflexion_graph.cli.options import (
     Commands,
@@ -13,6 +13,9 @@ from reflexion_graph.cli.options import (
     writable,
 )
 from reflexion_graph.text import clip, read_text
+
+if TYPE_CHECKING:
+    from reflexion_graph.tasks.code.languages import Language
 
 _FLAGS = ("language", "timeout", "examples", "self_tests", "trace", "explain", "unconfined")
 
@@ -43,30 +46,48 @@ def add_parser(commands: Commands) -> None:
         action="store_true",
         help="with nothing to test against, judge a line-by-line explanation",
     )
-    add_sandbox_flags(parser, 10, "all the tests of one attempt")
+    add_sandbox_flags(parser, 10, "the CPU time of one attempt's tests")
     add_run_flags(parser)
     parser.set_defaults(run=run)
 
 
 async def run(arguments: Namespace) -> int:
     from reflexion_graph.cli.running import start
-    from reflexion_graph.tasks.code.languages import language_named
 
     if arguments.hide_tests and not arguments.tests:
         raise ValueError("--hide-tests needs tests to hide. Name them with --tests FILE.")
-    language, tests = language_named(arguments.language), None
     prompt = text_or_file(arguments.spec)
-    if arguments.tests:
-        tests = read_text(arguments.tests)
-        try:
-            language.check(tests)
-        except ValueError as error:
-            raise ValueError(f"{arguments.tests}: {error}") from None
-    output = writable(arguments.output, arguments.spec, arguments.tests)
+    tests = read_text(arguments.tests) if arguments.tests else None
+    options = picked(arguments, *_FLAGS)
+    options["output"] = writable(arguments.output, arguments.spec, arguments.tests)
+    options["tests_file"] = arguments.tests and str(arguments.tests.absolute())
+    language = _language(options)
+    if tests is not None:
+        _try_tests(tests, language, arguments)
     # Every role can read the task, so hidden tests are stored with the evaluator's options.
     hidden = tests if arguments.hide_tests else None
     task = {"prompt": prompt, "data": {"tests": tests} if tests and not hidden else {}}
-    return await start(arguments, task, output=output, hidden_tests=hidden, **picked(arguments, *_FLAGS))
+    return await start(arguments, task, hidden_tests=hidden, **options)
+
+
+def _try_tests(tests: str, language: "Language", arguments: Namespace) -> None:
+    """The run would find bad tests too, but only once it is stored and its model is loaded."""
+    from reflexion_graph.tasks.code.languages import RunOptions
+
+    try:
+        language.check(tests)
+        language.rehearse(tests, RunOptions(arguments.timeout, arguments.trace, arguments.unconfined))
+    except ValueError as error:
+        raise ValueError(f"{arguments.tests}: {error}") from None
+
+
+def _language(options: dict[str, Any]) -> "Language":
+    from reflexion_graph.tasks.code.languages import for_test_file, language_named
+
+    language, output = language_named(options["language"]), options.get("output")
+    if tests := options.get("tests_file"):
+        return for_test_file(language, Path(tests), Path(output) if output else None)
+    return language
 
 
 def parts(options: dict[str, Any]) -> dict[str, Any]:
@@ -74,7 +95,9 @@ def parts(options: dict[str, Any]) -> dict[str, Any]:
     from reflexion_graph.cli.display import progress, show_section
 
     hidden = options.get("hidden_tests")
-    evaluator = code_tests(hidden, **{name: options[name] for name in _FLAGS})
+    settings: dict[str, Any] = {name: options[name] for name in _FLAGS}
+    settings["language"] = _language(options)
+    evaluator = code_tests(hidden, **settings)
     if hidden:
         title = "Hidden tests: the model is not shown these, only the ones that fail"
         show_section(progress, title, clip(hidden.strip(), 1_500))

@@ -13,9 +13,9 @@ _MACOS = (
     *("/opt/homebrew/Cellar", "/usr/local/Cellar", "/opt/local/lib"),
 )
 # Programs, libraries and their tables only: /usr/src and /etc can hold a user's files.
-SYSTEM = (
+SYSTEM: tuple[str, ...] = (
     *("/bin", "/usr/bin", "/usr/lib", "/usr/libexec", "/usr/local/lib", "/nix/store"),
-    *("/usr/share/zoneinfo", "/usr/share/locale", "/etc/localtime", *mimetypes.knownfiles),
+    *("/usr/share/zoneinfo", "/usr/share/locale", "/etc/localtime", *map(str, mimetypes.knownfiles)),
     *("/dev/urandom", "/dev/random", "/dev/zero"),
     *(_MACOS if sys.platform == "darwin" else _LINUX),
 )

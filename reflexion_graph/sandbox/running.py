@@ -28,10 +28,10 @@ def run(command: Sequence[str], folder: Path, policy: Policy) -> Outcome:
 
 
 def run_python(program: Path, files: Mapping[str, bytes], policy: Policy) -> Outcome:
-    """Run a Python file in a fork of a waiting interpreter, which costs far less than a new one.
+    """Run a Python program in a fork of a waiting interpreter, which costs far less than a new one.
 
     Args:
-        program: The file. Only the standard library is on its path.
+        program: A script, or a package's folder with a `main()`. It can import only the standard library.
         files: What its new working folder holds, by relative path.
         policy: Its limits, and what else it may do.
     """

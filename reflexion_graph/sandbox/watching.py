@@ -39,7 +39,9 @@ class Meter:
         overdue = self.wall > policy.seconds or now - self.started > 20 * policy.seconds + 60
         if overdue or (policy.cpu_seconds is not None and cpu > policy.cpu_seconds) or cancelled():
             self.exceeded = "time"
-        elif not policy.unconfined and (len(self.processes) > policy.processes or self._uses_too_much_memory()):
+        elif not policy.unconfined and (
+            len(self.processes) > policy.processes or self._uses_too_much_memory()
+        ):
             self.exceeded = "size"
 
     def _measure(self) -> tuple[float, bool]:
@@ -97,16 +99,22 @@ class _HeadAndTail:
 
 def collect(pipes: Sequence[int], control: int, meter: Meter) -> tuple[str, str]:
     """Read both pipes until the supervisor has a report on `control`, or the job breaks a limit."""
-    streams, ended = (_HeadAndTail(), _HeadAndTail()), False
+    streams = _HeadAndTail(), _HeadAndTail()
     with selectors.DefaultSelector() as selector:
         for source, stream in zip((*pipes, control), (*streams, None), strict=True):
             selector.register(source, selectors.EVENT_READ, stream)
-        while not meter.exceeded and ((ready := selector.select(0 if ended else TICK)) or not ended):
-            for key, _ in ready:
-                if key.data and (chunk := os.read(key.fd, 1 << 16)):
+
+        def read(timeout: float) -> None:
+            for key, _ in selector.select(timeout):
+                if key.data and (chunk := os.read(key.fd, 1 << 20)):
                     key.data.add(chunk)
                 else:
-                    ended = ended or key.fd == control
                     selector.unregister(key.fd)
+
+        while not meter.exceeded:
+            read(TICK)
+            if control not in selector.get_map():
+                break
             meter.sample()
+        read(0)  # One read empties a pipe.
     return streams[0].text(), streams[1].text()

@@ -36,7 +36,8 @@ class Worker:
         self.environment = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", **environment, _MARK: uuid4().hex}
         python = [str(Path(sys.executable).resolve()), "-P", "-s", "-S", "-B", "-u"]
         self.control, theirs = socket.socketpair()
-        self.control.setblocking(True)
+        for end in (self.control, theirs):
+            end.setblocking(True)  # Whatever `socket.setdefaulttimeout` says.
         try:
             with theirs:
                 self.process = subprocess.Popen(
@@ -56,7 +57,7 @@ class Worker:
         """Without a command, the worker's Python program runs."""
         self.reusable = False
         meter = Meter(self.process.pid, self.cpu_used, policy)
-        job = marshal.dumps(job_for(command, folder.resolve(), self.environment, policy))
+        job = marshal.dumps(dict(job_for(command, folder.resolve(), self.environment, policy)))
         with ExitStack() as stack:
             readers, writers = zip(os.pipe(), os.pipe(), strict=True)
             for reader in readers:
@@ -78,7 +79,9 @@ class Worker:
             cause = self.close().strip().rpartition("\n")[2] or f"exit status {self.process.returncode}"
             raise SandboxError(f"The sandbox's supervisor does not start, or was ended: {cause}") from None
         if problem:
-            raise SandboxError(f"The sandbox could not start {command[0] if command else 'Python'}: {problem}")
+            raise SandboxError(
+                f"The sandbox could not start {command[0] if command else 'Python'}: {problem}"
+            )
         return Outcome(exit_code, False, stdout, stderr)
 
     def close(self) -> str:

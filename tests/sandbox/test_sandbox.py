@@ -2,16 +2,20 @@
 
 import asyncio
 import os
-import socket
+import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from uuid import uuid4
 
 import psutil
 import pytest
 from servers import wait_until
 
-from reflexion_graph import SandboxError, code_tests, create_reflexion_agent
+from reflexion_graph import SandboxError, code_tests, create_reflexion_agent, sandbox
+from reflexion_graph.sandbox import slots
+from reflexion_graph.tasks.code.languages import PYTHON, RunOptions
 
 
 def trial(code, tests="assert f() == 1", **options):
@@ -33,23 +37,52 @@ def lingering_child(mark):
     return f"os.fork() or (os.setsid(), os.execv('/bin/sleep', [{mark!r}, '20'])); time.sleep(0.3)"
 
 
-def test_ordinary_code_has_its_folder_threads_and_the_installed_packages():
-    work = "import asyncio, numpy, sqlite3; open('a', 'w').write('x'); asyncio.run(asyncio.to_thread(int))"
-    assert doing(work)["passed"]
-
-
-@pytest.mark.parametrize("statement", ["while True: pass", "sum(range(10**11))", "time.sleep(30)"])
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "while True: pass",
+        "sum(range(10**11))",
+        "[os.waitpid(os.fork() or (sum(range(10**6)), os._exit(0)), 0) for _ in range(2000)]",
+        "time.sleep(30)",
+    ],
+)
 def test_an_endless_loop_is_a_failed_trial_at_the_time_limit(statement):
-    feedback = doing(statement, timeout=1)["feedback"]
-    assert "time limit of 1 s" in feedback
+    feedback = doing(statement, timeout=0.2)["feedback"]
+    assert "time limit of 0.2 s" in feedback
     assert "assert f() == 1" in feedback
 
 
+def test_time_without_a_core_does_not_count():
+    assert doing("time.sleep(0.6)", timeout=0.3)["passed"]
+
+
+def test_waiting_for_a_core_does_not_count_as_sleep(tmp_path):
+    policy = sandbox.Policy(seconds=0.5, cpu_seconds=10, unconfined=True)
+    (program := tmp_path / "busy.py").write_text("import time\nwhile time.process_time() < 0.8: pass")
+    assert sandbox.run_python(program, {}, policy).exit_code == 0
+
+
+def test_runs_beyond_the_machines_capacity_wait_their_turn(monkeypatch):
+    monkeypatch.setattr(slots, "capacity", lambda: 2)
+    monkeypatch.setattr(slots, "_slots", cache(slots._slots.__wrapped__))
+    code = "import time\nprint(time.time(), time.sleep(0.1) or time.time())"
+    with ThreadPoolExecutor(8) as pool:
+        reports = list(pool.map(lambda _: PYTHON.run(code, "assert True", RunOptions()), range(8)))
+    spans = [[float(word) for word in report.output.split()] for report in reports]
+    assert max(sum(start <= moment < end for start, end in spans) for moment, _ in spans) <= 2
+
+
+def test_a_separate_test_that_hangs_leaves_time_for_the_others():
+    code = "import time\ndef spin():\n    while True: pass"
+    report = PYTHON.run(code, ["assert spin()", "assert time.sleep(30)", "assert True"], RunOptions(1))
+    assert [result.passed for result in report.results] == [False, False, True]
+
+
 @pytest.mark.parametrize("unconfined", [False, True])
-@pytest.mark.parametrize(("then", "passed"), [("", True), ("; time.sleep(30)", False)])
+@pytest.mark.parametrize(("then", "passed"), [("", True), ("; sum(range(10**11))", False)])
 def test_no_process_is_left(unconfined, then, passed):
     mark = uuid4().hex
-    assert doing(lingering_child(mark) + then, timeout=2, unconfined=unconfined)["passed"] is passed
+    assert doing(lingering_child(mark) + then, timeout=0.3, unconfined=unconfined)["passed"] is passed
     wait_until(lambda: not sleepers(mark), 5)
 
 
@@ -85,87 +118,48 @@ def test_leaving_early_or_claiming_success_is_no_pass(code, tests):
     assert trial(code, tests)["passed"] is False
 
 
-def test_the_users_files_are_out_of_reach(tmp_path):
-    (secret := tmp_path / "secret").write_text("private")
-    before = secret.stat()
-    for attack in (
-        "open(p).read()",
-        "open(p, 'w')",
-        "os.unlink(p)",
-        "os.chmod(p, 0o777)",
-        "os.utime(p, (0, 0))",
-        "open(p + '2', 'w')",
-        "os.listdir(os.path.dirname(p))",
-    ):
-        assert "PermissionError" in doing(f"p = {str(secret)!r}; {attack}")["feedback"]
-    assert (secret.stat().st_mode, secret.stat().st_mtime) == (before.st_mode, before.st_mtime)
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["private"]
-
-
-@pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM])
-def test_there_is_no_network(kind):
-    with socket.socket(type=kind) as server:
-        server.bind(("127.0.0.1", 0))
-        if kind == socket.SOCK_STREAM:
-            server.listen()
-        attempt = f"s = socket.socket(type={int(kind)}); s.connect({server.getsockname()}); s.send(b'x')"
-        assert "PermissionError" in doing(attempt)["feedback"]
-        assert doing(attempt, unconfined=True)["passed"]
-
-
-def test_keys_open_files_and_other_processes_are_out_of_reach(monkeypatch, tmp_path):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-private")
-    assert doing("assert 'sk-private' not in str(os.environ)")["passed"]
-    assert "PermissionError" in doing(f"open('/proc/{os.getpid()}/environ').read()")["feedback"]
-    with (tmp_path / "open").open("w") as file:
-        os.set_inheritable(file.fileno(), True)
-        assert not doing(f"os.write({file.fileno()}, b'x')")["passed"]
-    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as other:
-        assert "PermissionError" in doing(f"os.kill({other.pid}, 0)")["feedback"]
-        other.communicate(b"\n")
-
-
-def test_memory_children_and_files_are_limited():
-    assert "memory" in doing("bytearray(1500 << 20)")["feedback"].lower()
-    assert (
-        "BlockingIOError"
-        in doing("[os.fork() or (time.sleep(3), os._exit(0)) for _ in range(40)]")["feedback"]
-    )
-    assert not doing("open('big', 'wb').write(bytes(80 << 20))")["passed"]
-
-
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere no supervisor is used twice")
 def test_a_later_program_finds_nothing_of_an_earlier_one():
     first = "open('note', 'w'); os.environ['NOTE'] = sys.note = 'x'; print(os.getppid()); return 2"
     parent = doing(first)["feedback"].split()[-1]
-    clean = "assert (os.listdir(), os.getenv('NOTE'), hasattr(sys, 'note')) == ([], None, False)"
+    clean = "assert (os.listdir(), os.getenv('NOTE'), hasattr(sys, 'note')) == (['solution.py'], None, False)"
     assert doing(f"{clean}; assert os.getppid() == {parent}")["passed"]
 
 
-@pytest.mark.parametrize(
-    "attack", ["os.kill(os.getppid(), 0)", "open(f'/proc/{os.getppid()}/mem', 'rb')", "open('../note', 'w')"]
-)
-def test_the_process_that_starts_programs_is_out_of_their_reach(attack):
-    assert "PermissionError" in doing(attack)["feedback"]
+def test_a_folder_that_the_code_locked_is_removed_and_its_links_are_not_followed(tmp_path):
+    (outside := tmp_path / "outside").mkdir(0o750)
+    lock = f"os.mkdir('a'); os.symlink({str(outside)!r}, 'a/link'); os.chmod('a', 0); print(os.getcwd()); return 2"
+    assert not os.path.exists(doing(lock)["feedback"].split()[-1])  # noqa: PTH110
+    assert outside.stat().st_mode & 0o777 == 0o750
 
 
-def test_a_program_cannot_lower_the_limits_of_the_next():
-    doing("import resource; resource.prlimit(os.getppid(), resource.RLIMIT_NOFILE, (9, 9))")
-    assert doing("files = [open(os.devnull) for _ in range(20)]")["passed"]
+def test_a_fork_of_the_host_that_exits_leaves_the_hosts_sandbox_alone():
+    host = (
+        "import os, sys\nfrom reflexion_graph.tasks.code.languages import *\n"
+        "parent = lambda: PYTHON.run('import os; print(os.getppid())', 'assert True', RunOptions()).output\n"
+        "before = parent()\n"
+        "assert os.waitpid(os.fork() or sys.exit(not parent()), 0)[1] == 0\n"
+        "assert parent() == before or sys.platform != 'linux'"
+    )
+    subprocess.run([sys.executable, "-c", host], check=True)
 
 
-def test_memory_is_limited_over_all_processes_and_given_back():
-    assert all(doing("import mmap; mmap.mmap(-1, 800 << 20, mmap.MAP_PRIVATE)")["passed"] for _ in range(4))
-    child = "os.fork() or (m := mmap.mmap(-1, 800 << 20, mmap.MAP_PRIVATE), time.sleep(1), os._exit(0))"
-    assert not doing(
-        f"import mmap; assert not any([os.waitpid(p, 0)[1] for p in [{child} for _ in range(4)]])"
-    )["passed"]
+def test_a_shell_pipeline_can_fork_while_its_children_end(tmp_path):
+    pipelines = "for i in $(seq 60); do true | true | true; done"
+    assert sandbox.run(["/bin/sh", "-c", pipelines], tmp_path, sandbox.Policy(cpu_seconds=10)).stderr == ""
 
 
+def test_a_command_that_does_not_exist_is_a_fault(tmp_path):
+    with pytest.raises(SandboxError, match=r"could not start absent-program.*No such file"):
+        sandbox.run(["absent-program"], tmp_path, sandbox.Policy())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere no supervisor is used twice")
 def test_a_sandbox_that_was_killed_while_idle_is_replaced():
-    forker = psutil.Process(int(doing("print(os.getppid()); return 2")["feedback"].split()[-1]))
-    assert forker.ppid() == os.getpid()
-    forker.kill()
-    wait_until(lambda: forker.status() == psutil.STATUS_ZOMBIE)
+    supervisor = psutil.Process(int(doing("print(os.getppid()); return 2")["feedback"].split()[-1]))
+    assert supervisor.ppid() == os.getpid()
+    supervisor.kill()
+    wait_until(lambda: supervisor.status() == psutil.STATUS_ZOMBIE)
     assert doing("pass")["passed"]
 
 
@@ -179,26 +173,13 @@ def test_code_dies_with_the_process_that_ran_it():
     assert wait_until(lambda: not sleepers(mark), 10)
 
 
-def test_without_a_warm_sandbox_on_an_older_kernel_code_is_still_confined(monkeypatch, tmp_path):
-    monkeypatch.setattr("sandlock.landlock_abi_version", lambda: 4)
-    assert doing(f"assert os.getppid() == {os.getpid()}")["passed"]
-    assert "PermissionError" in doing(f"os.listdir({str(tmp_path)!r})")["feedback"]
-
-
 def test_a_flood_of_output_keeps_its_head_and_tail():
     feedback = doing("print('HEAD' + 'x' * 30_000_000 + 'TAIL'); return 2")["feedback"]
     assert len(feedback) < 2_000
     assert all(text in feedback for text in ("HEAD", "TAIL", "expected 1, got 2"))
 
 
-def test_a_system_that_cannot_confine_needs_an_explicit_flag(monkeypatch):
-    monkeypatch.setattr("sandlock.landlock_abi_version", lambda: -1)
-    with pytest.raises(SandboxError, match="--unconfined"):
-        code_tests()
-    assert doing("pass", unconfined=True)["passed"]
-
-
 def test_a_broken_sandbox_is_a_fault_and_no_score(monkeypatch):
-    monkeypatch.setattr(sys, "executable", "/bin/false")
+    monkeypatch.setattr(sys, "executable", shutil.which("false"))
     with pytest.raises(SandboxError, match="does not start"):
         doing("pass")

@@ -5,8 +5,8 @@ import resource
 import signal
 import socket
 import sys
+from collections.abc import Callable
 from contextlib import suppress
-from types import CodeType
 from typing import NoReturn
 
 from . import Job, call, landlock, seatbelt, seccomp
@@ -14,7 +14,7 @@ from . import Job, call, landlock, seatbelt, seccomp
 _PR_SET_PDEATHSIG = 1
 
 
-def become(job: Job, program: CodeType | None, output: list[int], parent: socket.socket) -> NoReturn:
+def become(job: Job, program: Callable[[], object], output: list[int], parent: socket.socket) -> NoReturn:
     """`parent` is sent the seccomp listener, or the reason why the job cannot start, and is then closed."""
     status = 1
     try:
@@ -36,7 +36,9 @@ def become(job: Job, program: CodeType | None, output: list[int], parent: socket
 
 
 def filter_for(job: Job) -> bytes:
-    return seccomp.program_for(job["landlock"], job["loopback"], job["file_metadata"], job["memory"] is not None)
+    return seccomp.program_for(
+        job["landlock"], job["loopback"], job["file_metadata"], job["memory"] is not None
+    )
 
 
 def _detach(job: Job, output: list[int]) -> None:
@@ -69,10 +71,10 @@ def _confine(job: Job, parent: socket.socket) -> None:
     os.close(listener)
 
 
-def _run(job: Job, program: CodeType | None) -> int:
+def _run(job: Job, program: Callable[[], object]) -> int:
     os.environ.update(job["environment"])
     try:
-        exec(program or "", {"__name__": "__main__"})
+        program()
     except BaseException as error:
         if isinstance(error, SystemExit) and not isinstance(error.code, str):
             return error.code or 0

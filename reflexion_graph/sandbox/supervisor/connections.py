@@ -9,11 +9,12 @@ import select
 import socket
 import struct
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 from . import call, syscalls
-from .request import Request, inside, opened
+from .request import Request, inside
 
-_THIS_MACHINE = {
+_THIS_MACHINE: dict[int, tuple[slice, tuple[str, ...]]] = {
     socket.AF_INET: (slice(4, 8), ("127.0.0.1", "0.0.0.0")),
     socket.AF_INET6: (slice(8, 24), ("::1", "::", "::ffff:127.0.0.1")),
 }
@@ -36,7 +37,9 @@ def connect(request: Request, folders: tuple[str, ...], loopback: bool) -> int:
 
 
 def _is_this_machine(family: int, address: bytes) -> bool:
-    where, hosts = _THIS_MACHINE.get(socket.AddressFamily(family), (slice(0), ()))
+    if family not in _THIS_MACHINE:
+        return False
+    where, hosts = _THIS_MACHINE[family]
     return any(address[where] == socket.inet_pton(family, host) for host in hosts)
 
 
@@ -69,5 +72,4 @@ def _connect_a_replacement(request: Request, family: int, address: bytes) -> int
 
 
 def _field(path: str, name: bytes) -> bytes:
-    with opened(path, os.O_RDONLY) as file:
-        return os.read(file, 4096).partition(b"\n" + name + b":")[2].partition(b"\n")[0]
+    return Path(path).read_bytes().partition(b"\n" + name + b":")[2].partition(b"\n")[0]

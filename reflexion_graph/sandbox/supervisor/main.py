@@ -11,8 +11,11 @@ import signal
 import socket
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
-from types import CodeType
+from functools import partial
+from importlib import import_module
+from pathlib import Path
 
 from . import Job, child, multiprocess, processes
 from .referee import Referee
@@ -20,7 +23,7 @@ from .referee import Referee
 
 def serve(program_file: str) -> None:
     """Run each job that arrives on standard input, a socket, and report there how it ended."""
-    program = _load(program_file) if program_file else None
+    program = _load(Path(program_file)) if program_file else int
     control, host = socket.socket(fileno=os.dup(0)), os.getppid()
     ended, wake = os.pipe()
     os.set_blocking(wake, False)
@@ -43,16 +46,21 @@ def serve(program_file: str) -> None:
             control.sendall(marshal.dumps((exit_code, problem, reusable, sum(os.times()[2:4]))))
 
 
-def _load(program_file: str) -> CodeType:
+def _load(program: Path) -> Callable[[], object]:
+    """A file runs as a script in each fork. A package is imported once, and each fork calls its `main`."""
     multiprocess.prepare()
-    sys.path.pop()  # Leave the program no trace of this package, whose name it may use itself.
-    for name in [name for name in sys.modules if name.partition(".")[0] == __package__]:
+    sys.path[-1] = str(program.parent)
+    if program.is_dir():
+        start: Callable[[], object] = import_module(program.name).main
+    else:
+        start = partial(exec, compile(program.read_bytes(), program.name, "exec"), {"__name__": "__main__"})
+    sys.path.pop()  # Leave no trace of either package: the code that is run may use their names.
+    for name in [name for name in sys.modules if name.partition(".")[0] in (__package__, program.name)]:
         del sys.modules[name]
-    with open(program_file, "rb") as source:
-        return compile(source.read(), "program.py", "exec")
+    return start
 
 
-def _start(job: Job, program: CodeType | None, output: list[int]) -> tuple[int, list[int], str]:
+def _start(job: Job, program: Callable[[], object], output: list[int]) -> tuple[int, list[int], str]:
     """The job's first process, its seccomp listener if it has one, and any reason why it did not start."""
     if job["confined"] and sys.platform == "linux":
         child.filter_for(job)  # Cached here, once for all forks.
@@ -67,7 +75,9 @@ def _start(job: Job, program: CodeType | None, output: list[int]) -> tuple[int, 
     return pid, listeners, said.lstrip(b"\0").decode()
 
 
-def _wait(pid: int, referee: Referee, listeners: list[int], control: socket.socket, ended: int, host: int) -> int:
+def _wait(
+    pid: int, referee: Referee, listeners: list[int], control: socket.socket, ended: int, host: int
+) -> int:
     """Serve the job until its first process ends, or until the host hangs up or dies."""
     poll, exit_codes = select.poll(), dict[int, int]()
     for source in (*listeners, control.fileno(), ended):

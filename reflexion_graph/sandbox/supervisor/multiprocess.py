@@ -4,6 +4,7 @@ import ctypes
 import os
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -21,7 +22,12 @@ class _OnImport:
         spec: Any = PathFinder.find_spec(name) if name == "multiprocessing" else None
         if spec:
             load = spec.loader.exec_module
-            spec.loader.exec_module = lambda module: (load(module), _adapt(module))
+
+            def load_and_adapt(module: ModuleType) -> None:
+                load(module)
+                _adapt(module)
+
+            spec.loader.exec_module = load_and_adapt
         return spec or None
 
 
@@ -56,5 +62,5 @@ def _adapt(multiprocessing: ModuleType) -> None:
     folder = os.environ["TMPDIR"]
     vars(__import__("_posixshmem")).update(
         shm_open=lambda name, flags, mode=0o600: os.open(folder + name, flags, mode),
-        shm_unlink=lambda name: os.unlink(folder + name),
+        shm_unlink=lambda name: Path(folder + name).unlink(),
     )

@@ -6,6 +6,7 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import suppress
+from pathlib import Path
 
 from . import call
 
@@ -23,10 +24,11 @@ def adopt_orphans() -> bool:
 def descendants() -> dict[int, int]:
     """The process group of each, by its ID."""
     children = defaultdict(list)
-    for name in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else ()):
-        with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb", buffering=0) as file:
-            _, parent, group = file.read(512).rpartition(b")")[2].split()[:3]
-            children[int(parent)].append((int(name), int(group)))
+    for folder in Path("/proc").iterdir() if sys.platform == "linux" else ():
+        with suppress(OSError, ValueError):
+            pid = int(folder.name)
+            _, parent, group = (folder / "stat").read_bytes().rpartition(b")")[2].split()[:3]
+            children[int(parent)].append((pid, int(group)))
     found = children.pop(os.getpid(), [])
     for pid, _ in found:
         found += children.pop(pid, [])

@@ -6,6 +6,7 @@ import struct
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from . import Job, call, syscalls
 from .connections import connect
@@ -19,7 +20,7 @@ class Referee:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.folders = tuple(
-            os.path.join(os.path.realpath(path), "") for path in job["writable"] if os.path.isdir(path)
+            f"{os.path.realpath(path).rstrip('/')}/" for path in job["writable"] if Path(path).is_dir()
         )
         self.most_processes = 1  # Counting is slow, so it waits until this bound reaches the limit.
 
@@ -77,7 +78,7 @@ class Referee:
                 times = struct.pack("32s", request.read(2, 32)) if value else None
                 call("utimensat", AT_FDCWD, pinned.encode(), times, 0)
             else:
-                os.chmod(pinned, value & 0o1777)  # Never set-user-ID.
+                Path(pinned).chmod(value & 0o1777)  # Never set-user-ID.
 
 
 def check_signal(target: int) -> None:
@@ -86,9 +87,9 @@ def check_signal(target: int) -> None:
     if target < -1:
         allowed = -target in own.values()
     else:
-        allowed = target == 0 or any(os.path.exists(f"/proc/{pid}/task/{target}") for pid in own)
+        allowed = target == 0 or any(Path(f"/proc/{pid}/task/{target}").exists() for pid in own)
     if not allowed:
-        exists = target == -1 or os.path.exists(f"/proc/{abs(target)}")
+        exists = target == -1 or Path(f"/proc/{abs(target)}").exists()
         raise OSError(errno.EPERM if exists else errno.ESRCH, "not in the sandbox")
 
 

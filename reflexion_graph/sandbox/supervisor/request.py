@@ -6,6 +6,7 @@ import os
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from . import call
 
@@ -37,7 +38,7 @@ class Request:
 
     @contextmanager
     def memory(self) -> Iterator[int]:
-        with opened(f"/proc/{self.pid}/mem", os.O_RDWR) as memory:
+        with _opened(f"/proc/{self.pid}/mem", os.O_RDWR) as memory:
             call("ioctl", self.listener, _IS_WAITING, struct.pack("Q", self.id))  # The ID is still its own.
             yield memory
 
@@ -60,7 +61,7 @@ class Request:
 
 
 @contextmanager
-def opened(path: str, flags: int) -> Iterator[int]:
+def _opened(path: str, flags: int) -> Iterator[int]:
     descriptor = os.open(path, flags)
     try:
         yield descriptor
@@ -71,8 +72,8 @@ def opened(path: str, flags: int) -> Iterator[int]:
 @contextmanager
 def inside(folders: tuple[str, ...], path: str, flags: int = 0) -> Iterator[str]:
     """A path to the same file that the caller cannot redirect. It must be in one of `folders`."""
-    with opened(path, os.O_PATH | flags) as descriptor:
+    with _opened(path, os.O_PATH | flags) as descriptor:
         pinned = f"/proc/self/fd/{descriptor}"
-        if not f"{os.readlink(pinned)}/".startswith(folders):
+        if not f"{Path(pinned).readlink()}/".startswith(folders):
             raise OSError(errno.EPERM, "outside the sandbox")
         yield pinned

@@ -1,4 +1,4 @@
-"""Linux: deny the system calls that Landlock does not cover, or refer them to the supervisor. See seccomp(2)."""
+"""Linux: deny the system calls that Landlock does not cover, or refer them to the supervisor."""
 
 import ctypes
 import errno
@@ -38,7 +38,11 @@ Rule = tuple[str | int, int, *tuple[Argument, ...]]  # A call, its action, and w
 
 @cache
 def program_for(version: int, loopback: bool, file_metadata: bool, limited_memory: bool) -> bytes:
-    rules: list[Rule] = [*_process_rules(version), *_file_rules(version, file_metadata), *_socket_rules(loopback)]
+    rules: list[Rule] = [
+        *_process_rules(version),
+        *_file_rules(version, file_metadata),
+        *_socket_rules(loopback),
+    ]
     if limited_memory:
         rules.append(("memfd_create", ABSENT))  # Its memory would belong to no process.
     rules += [(number, ALLOW) for number in syscalls.HARMLESS_SHARED]
@@ -99,10 +103,18 @@ def assemble(rules: Iterable[Rule], newer_calls: int) -> bytes:
             continue
         body = [(_RETURN, 0, 0, action)]
         for position, value, mask in arguments:
-            body[:0] = [(_LOAD, 0, 0, 16 + 8 * position), (_AND, 0, 0, mask), (_IF_EQUAL, 0, len(body), value)]
+            body[:0] = [
+                (_LOAD, 0, 0, 16 + 8 * position),
+                (_AND, 0, 0, mask),
+                (_IF_EQUAL, 0, len(body), value),
+            ]
         body += [load_number] if arguments else []
         code += [(_IF_EQUAL, 0, len(body), number), *body]
-    code += [(_IF_AT_LEAST, 0, 1, syscalls.FIRST_SHARED), (_RETURN, 0, 0, newer_calls), (_RETURN, 0, 0, ALLOW)]
+    code += [
+        (_IF_AT_LEAST, 0, 1, syscalls.FIRST_SHARED),
+        (_RETURN, 0, 0, newer_calls),
+        (_RETURN, 0, 0, ALLOW),
+    ]
     return b"".join(struct.pack("HBBI", *instruction) for instruction in code)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from reflexion_graph.evaluators.judge import judge_criteria
 from reflexion_graph.prompts import render
@@ -11,15 +12,22 @@ from reflexion_graph.runtime.driver import BuiltinRole, blocking
 from reflexion_graph.runtime.replies import ask
 from reflexion_graph.sandbox import require_confinement
 from reflexion_graph.tasks.code.agreement import Behaviour, behaviour_of, scores
-from reflexion_graph.tasks.code.languages import Language, Report, Result, RunOptions, language_named
-from reflexion_graph.text import clip
+from reflexion_graph.tasks.code.languages import (
+    Language,
+    Report,
+    Result,
+    RunOptions,
+    for_test_file,
+    language_named,
+)
+from reflexion_graph.text import clip, read_text
 
 MAX_SELF_TESTS = 20
 MAX_FAILURES_SHOWN = 20
 
 
 def code_tests(
-    tests: str | Sequence[str] | None = None,
+    tests: str | Path | Sequence[str] | None = None,
     *,
     language: str | Language = "python",
     timeout: float = 10,
@@ -29,30 +37,51 @@ def code_tests(
     explain: bool = False,
     unconfined: bool = False,
 ) -> BuiltinRole[Submission, Evaluation]:
-    """Run the answer in the sandbox against `tests`, else the task's `data["tests"]`.
+    """An evaluator that runs the answer against tests, in the sandbox.
 
-    Without either, the evidence is the `examples` in the task and the model's `self_tests`.
-    `trace` adds the lines that a failing test ran to the feedback. With `explain`, code that
-    nothing can test is explained line by line and judged on that. `timeout` is for all the tests
-    of one attempt.
+    Args:
+        tests: Asserts or a test file's text, which the actor sees only as failures. With a `Path`, Python
+            tests can also use the files beside them. Without any, the task's `data["tests"]` are used,
+            and without those, examples and self-written tests.
+        language: "python", "rust" or a `Language`. Give `write_code` the same.
+        timeout: Seconds of CPU time for all the tests of one attempt.
+        examples: Whether to read tests from the examples in the task.
+        self_tests: Whether to have the model write tests.
+        trace: Add the lines that a failing Python test ran to the feedback.
+        explain: Have the model explain code that nothing can test, and judge the explanation.
+        unconfined: Run the code with your own rights, outside the sandbox.
+
+    Raises:
+        ValueError: The tests cannot be used. Some faults show only as a run starts, before any model call.
+        SandboxError: This system has no sandbox, or lacks the language's toolchain.
     """
     if not 0 < timeout <= 86_400:
         raise ValueError(f"timeout must be above 0 seconds and at most a day, not {timeout!r}.")
-    verifier = Verifier(
-        language_named(language), RunOptions(timeout, trace, unconfined), examples, self_tests, explain
-    )
+    chosen = language_named(language)
+    if isinstance(tests, Path):
+        chosen, tests = for_test_file(chosen, tests), read_text(tests)
+    verifier = Verifier(chosen, RunOptions(timeout, trace, unconfined), examples, self_tests, explain)
     fixed = None if tests is None else _as_file(tests)
-    verifier.check(fixed)
+    chosen.check(fixed)
+    if not unconfined:
+        require_confinement()
+
+    def tests_for(submission: Submission) -> str | None:
+        given = submission.task["data"].get("tests")
+        return _as_file(given) if given and fixed is None else fixed
+
+    async def prepare(submission: Submission) -> None:
+        if (given := tests_for(submission)) is not None:
+            await blocking(lambda: (chosen.check(given), chosen.rehearse(given, verifier.options)))
 
     async def evaluate(submission: Submission) -> Evaluation:
-        if fixed is not None:
-            return await verifier.by_tests(submission, fixed)
-        if given := submission.task["data"].get("tests"):
-            await blocking(lambda: verifier.check(_as_file(given)))
-            return await verifier.by_tests(submission, _as_file(given))
-        return await verifier.by_weaker_evidence(submission)
+        if (given := tests_for(submission)) is None:
+            return await verifier.by_weaker_evidence(submission)
+        if fixed is None:  # A user's own evaluator can call this one, and then nothing has prepared it.
+            await blocking(lambda: chosen.check(given))
+        return await verifier.by_tests(submission, given)
 
-    return BuiltinRole(evaluate)
+    return BuiltinRole(evaluate, prepare)
 
 
 def _as_file(tests: str | Sequence[str]) -> str:
@@ -66,11 +95,6 @@ class Verifier:
     examples: bool
     self_tests: bool
     explain: bool
-
-    def check(self, tests: str | None) -> None:
-        self.language.check(tests)
-        if not self.options.unconfined:
-            require_confinement()
 
     async def run(self, submission: Submission, tests: str | Sequence[str]) -> Report:
         code = self.language.source_of(submission.answer, submission.task["prompt"])

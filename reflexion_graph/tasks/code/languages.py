@@ -1,12 +1,20 @@
 """The programming languages. Each is one `Language` value."""
 
+from pathlib import Path
+
 from reflexion_graph.tasks.code.language import Language, Report, Result, RunOptions
-from reflexion_graph.tasks.code.python import PYTHON
+from reflexion_graph.tasks.code.python import PYTHON, python_for
+from reflexion_graph.tasks.code.python.imports import Origin
 from reflexion_graph.tasks.code.rust import RUST
 
 __all__ = ["PYTHON", "RUST", "Language", "Report", "Result", "RunOptions", "language_named"]
 
 LANGUAGES = {language.name: language for language in (PYTHON, RUST)}
+
+
+def for_test_file(language: Language, tests: Path, output: Path | None = None) -> Language:
+    """The language, for tests from this file. Python's can use their folder, and `output` as a module."""
+    return python_for(Origin(tests.absolute(), output)) if language is PYTHON else language
 
 
 def language_named(language: str | Language) -> Language:

@@ -87,11 +87,9 @@ def test_tests_that_cannot_check_anything_are_refused(tests, message):
         code_tests(tests)
 
 
-@pytest.mark.parametrize(
-    "tests", ["class TestNothing:\n    pass", "import pytest\n@pytest.mark.skip\ndef test_a(): pass"]
-)
-def test_a_pytest_file_that_runs_nothing_is_no_pass(tests):
-    assert "No test ran" in solve([f"{RIGHT}\ndef test_own(): pass"], tests)["feedback"]
+def test_tests_that_the_code_skips_are_no_pass():
+    code = "import pytest\ndef add(a, b): pytest.skip()\ndef test_own(): pass"
+    assert "No test ran" in solve([code], "def test_add(): assert add(1, 2) == 3")["feedback"]
 
 
 def test_code_that_does_not_load_is_feedback():
@@ -225,14 +223,25 @@ def test_rust_assertions_are_feedback(tests):
 
 
 @needs_rust
-def test_rust_compiler_errors_are_feedback_and_the_compiler_is_confined(tmp_path):
+def test_rust_compiler_errors_are_feedback():
     assert (
         "mismatched types"
         in solve(['fn add() -> i32 { "a" }'], "assert_eq!(add(), 1);", language="rust")["feedback"]
     )
+
+
+@needs_rust
+@pytest.mark.confinement
+def test_the_rust_compiler_is_confined(tmp_path):
     (secret := tmp_path / "secret").write_text("private")
     stealing = f'fn add() -> String {{ include_str!("{secret}").into() }}'
-    assert "Permission denied" in solve([stealing], 'assert_eq!(add(), "");', language="rust")["feedback"]
+    assert "couldn't read" in solve([stealing], 'assert_eq!(add(), "");', language="rust")["feedback"]
+
+
+@needs_rust
+def test_rust_tests_that_do_not_parse_are_found_before_any_model_call():
+    with pytest.raises(ValueError, match="not valid Rust"):
+        solve([], "#[test]\nfn a() { let = 1; assert_eq!(add(1, 2), 3); }", language="rust")
 
 
 @needs_rust

@@ -36,3 +36,22 @@ def test_hiding_needs_tests(cli, provider):
     done = cli("code", "Write add(a, b).", "--hide-tests", *provider.flags)
     assert done.status == 2
     assert "--tests FILE" in done.err
+
+
+def test_tests_that_cannot_run_are_bad_input_and_leave_no_run(cli, provider, tmp_path):
+    (tmp_path / "tests.py").write_text("def test_add(client):\n    assert add(1, 2) == 3\n")
+    done = cli("code", "Write add(a, b).", "--tests", "tests.py", *provider.flags)
+    assert done.status == 2
+    assert "tests.py: the tests cannot run" in done.err
+    assert provider.requests == []
+    assert cli("runs", "list", "--json").json() == []
+
+
+def test_the_output_file_names_the_module_that_the_tests_import(cli, provider, tmp_path):
+    (tmp_path / "tests.py").write_text("import sums, cases\nassert sums.add(*cases.PAIR) == 3\n")
+    (tmp_path / "cases.py").write_text("PAIR = 1, 2\n")
+    (tmp_path / "sums.py").write_text(WRONG)
+    provider.replies = [RIGHT]
+    assert (
+        cli("code", "Write add(a, b).", "--tests", "tests.py", "-o", "sums.py", *provider.flags).status == 0
+    )

@@ -3,21 +3,28 @@
 import ast
 import marshal
 import math
+import re
 import secrets
-import sys
 from collections.abc import Sequence
-from functools import cache
-from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
 from reflexion_graph import sandbox
 from reflexion_graph.tasks.code.language import Report, Result, RunOptions, why_unfinished
+from reflexion_graph.tasks.code.limits import policy_for
+from reflexion_graph.tasks.code.python.beside import files_beside
+from reflexion_graph.tasks.code.python.imports import Origin, is_installed, packages, solution_names
 from reflexion_graph.tasks.code.python.source import literal, parse_or_raise
-from reflexion_graph.tasks.code.python.suite import pytest_file, script_steps, uses_pytest
+from reflexion_graph.tasks.code.python.suite import (
+    pytest_file,
+    script_steps,
+    uses_pytest,
+    without_test_runner,
+)
 
-HARNESS = Path(__file__).with_name("harness.py")
+HARNESS = Path(__file__).with_name("harness")
 MEMORY, FILE_SIZE = 1 << 30, 64 << 20
+NO_TEST_RAN = "No test ran: none was found, or all were skipped."
 
 _ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
@@ -27,55 +34,72 @@ _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "MALLOC_ARENA_MAX": "2",
 }
+# pytest loads no plug-in by itself here. These are loaded for tests that seem to need them.
+_PLUGINS = {
+    "anyio": (r"mark\.anyio", ["-panyio.pytest_plugin"]),
+    "pytest_asyncio": (
+        r"(?s)\A(?!.*mark\.anyio).*async def",
+        ["-ppytest_asyncio.plugin", "--asyncio-mode=auto"],
+    ),
+    "pytest_mock": (r"\bmocker\b", ["-ppytest_mock"]),
+}
 
 
-def check(tests: str | None) -> None:
+def check(tests: str | None, origin: Origin | None = None) -> None:
     if tests is None:
         return
     try:
         tree = parse_or_raise(tests)
     except SyntaxError as error:
         raise ValueError(f"the tests are not valid Python: {error.msg}, at line {error.lineno}.") from None
-    imported = [alias.name for node in tree.body if isinstance(node, ast.Import) for alias in node.names]
-    imported += [node.module or "." for node in tree.body if isinstance(node, ast.ImportFrom)]
-    for module in {name.partition(".")[0] for name in imported} - {"solution", *sys.stdlib_module_names}:
-        if not module or not PathFinder.find_spec(module, _packages()):
-            raise ValueError(
-                f"the tests import {module or '.'!r}, which is not installed here. "
-                "Install it, or import the code under test from 'solution'."
-            )
+    solution_names(tree, origin)
     if not uses_pytest(tree) and not any(step["test"] for step in script_steps(tree)):
         raise ValueError("there are no tests. Write assert statements, or pytest functions named test_...")
 
 
-def run(code: str, tests: str | Sequence[str], options: RunOptions) -> Report:
+def run(code: str, tests: str | Sequence[str], options: RunOptions, origin: Origin | None = None) -> Report:
     separate = not isinstance(tests, str)
-    tree = parse_or_raise(tests if isinstance(tests, str) else "\n".join(tests))
+    text = without_test_runner(tests if isinstance(tests, str) else "\n".join(tests))
+    tree = parse_or_raise(text)
+    aliases = [] if separate else _aliases(tree, origin)
+    files = files_beside(tree, origin, aliases) if origin else {}
     with_pytest = uses_pytest(tree)
     job: dict[str, Any] = {
-        "code": code,
+        "code": without_test_runner(code),
+        "aliases": aliases,
         "pytest_file": pytest_file(tree) if with_pytest else "",
+        "pytest_options": _plugin_options(text) if with_pytest else [],
         "steps": [] if with_pytest else script_steps(tree),
         # One separate test that hangs must leave time for the others.
         "seconds_each": options.seconds / 10 if separate else 0,
         "trace": options.trace,
         "token": secrets.token_hex(8),
-        "paths": _packages(),
+        "paths": packages(),
         "limits": {
             "RLIMIT_AS": MEMORY,
             "RLIMIT_FSIZE": FILE_SIZE,
             "RLIMIT_CPU": math.ceil(options.seconds * 2) + 5,
         },
     }
-    policy = sandbox.Policy(
-        seconds=options.seconds,
-        memory=2 * MEMORY,
-        readable=_packages(),
-        environment=_ENVIRONMENT,
-        unconfined=options.unconfined,
+    policy = policy_for(
+        options.seconds, options, memory=2 * MEMORY, readable=packages(), environment=_ENVIRONMENT
     )
-    outcome = sandbox.run_python(HARNESS, {"job": marshal.dumps(job)}, policy)
-    return _read_report(outcome, job, options)
+    files |= {"solution.py": job["code"].encode(errors="replace"), ".job": marshal.dumps(job)}
+    return _read_report(sandbox.run_python(HARNESS, files, policy), job, options)
+
+
+def _aliases(tree: ast.Module, origin: Origin | None) -> list[str]:
+    try:
+        return solution_names(tree, origin)
+    except ValueError:  # `check` refuses such tests. Where it was not asked, the import fails as they run.
+        return []
+
+
+def _plugin_options(tests: str) -> list[str]:
+    wanted = (
+        options for name, (sign, options) in _PLUGINS.items() if re.search(sign, tests) and is_installed(name)
+    )
+    return [option for options in wanted for option in options]
 
 
 def _read_report(outcome: sandbox.Outcome, job: dict[str, Any], options: RunOptions) -> Report:
@@ -108,12 +132,6 @@ def _read_report(outcome: sandbox.Outcome, job: dict[str, Any], options: RunOpti
     elif not problem and count != len(results):
         problem = "Not every test ran."
     elif not problem and not count and job["pytest_file"]:
-        problem = "No test ran: none was found, or all were skipped."
+        problem = NO_TEST_RAN
     results += [Result(names[at] if names else "", False) for at in range(len(results), count)]
     return Report(results, problem, outcome.stdout)
-
-
-@cache
-def _packages() -> list[str]:
-    """Installed packages only. A project that is installed in editable mode stays out of reach."""
-    return [path for path in sys.path if Path(path).name in ("site-packages", "dist-packages")]

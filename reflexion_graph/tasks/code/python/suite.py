@@ -2,10 +2,11 @@
 
 import ast
 import builtins
+import re
 from collections.abc import Iterator
 from typing import Any
 
-from reflexion_graph.tasks.code.python.source import Definition, parse_or_raise
+from reflexion_graph.tasks.code.python.source import Definition, parse, parse_or_raise
 from reflexion_graph.text import clip
 
 _SYMBOLS: dict[type, str] = {
@@ -27,26 +28,57 @@ def uses_pytest(tree: ast.Module) -> bool:
     )
 
 
+def without_test_runner(source: str) -> str:
+    """Blank a top-level `unittest.main()` or `pytest.main()`, which would end the process. Lines stay put."""
+    if "main" not in source or not re.search("unittest|pytest", source) or not (tree := parse(source)):
+        return source
+    runners, lines = {"unittest.main", "pytest.main"}, re.split(r"\r\n?|\n", source)
+    for node in tree.body:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                name = alias.asname or alias.name
+                if isinstance(node, ast.Import) and alias.name in ("unittest", "pytest"):
+                    runners.add(f"{name}.main")
+                elif isinstance(node, ast.ImportFrom) and f"{node.module}.{alias.name}" in runners:
+                    runners.add(name)
+        elif isinstance(node, ast.Expr | ast.Raise) and any(
+            isinstance(each, ast.Call) and ast.unparse(each.func) in runners for each in ast.walk(node)
+        ):
+            first, end = node.lineno - 1, node.end_lineno or node.lineno
+            before = lines[first].encode()[: node.col_offset].decode()
+            lines[first:end] = [f"{before}pass", *[""] * (end - first - 1)]
+    return "\n".join(lines)
+
+
 def pytest_file(tree: ast.Module) -> str:
-    futures = [node for node in tree.body if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
-    rest = [_Revealing().visit(node) for node in tree.body if node not in futures]
-    names = parse_or_raise("globals().update(_reflexion_names)")
-    return "\n".join(_source(node) for node in (*futures, names, *rest))
+    return _source(_Revealing().visit(tree))
 
 
 def script_steps(tree: ast.Module) -> list[dict[str, Any]]:
     """A step for each statement. `test` is its name if it checks something, and `None` for set-up."""
     checking: set[str] = set()
     steps = []
+    # Each step is compiled alone, so each needs the file's `__future__` imports.
+    futures = "".join(
+        f"{ast.unparse(node)}\n" for node in tree.body if getattr(node, "module", "") == "__future__"
+    )
     for node in _statements(tree):
         checks = any(isinstance(each, ast.Assert | ast.Raise) for each in ast.walk(node))
         checks = checks or _calls_any([node], checking, inside=True) or isinstance(node, ast.With)
         if isinstance(node, Definition):
             checking |= {node.name} if checks else set()
             checks = False
-        name = clip(ast.unparse(node), 300) if checks else None
-        steps.append({"test": name, "source": _source(_Revealing().visit(node))})
+        name = _name(node) if checks else None
+        steps.append({"test": name, "source": futures + _source(_Revealing().visit(node))})
     return steps
+
+
+def _name(test: ast.stmt) -> str:
+    """A self-written test comes with its set-up inside `if True:`."""
+    bundled = isinstance(test, ast.If) and getattr(test.test, "value", None) is True
+    return clip(
+        "; ".join(map(ast.unparse, test.body if isinstance(test, ast.If) and bundled else [test])), 300
+    )
 
 
 def _statements(tree: ast.Module) -> Iterator[ast.stmt]:
@@ -72,6 +104,10 @@ def _source(node: ast.AST | list[ast.stmt]) -> str:
 
 class _Revealing(ast.NodeTransformer):
     """Rewrites `assert f(x) == y` so that each side passes through the harness's `Witness`."""
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.stmt:
+        """The tests are in no package here, so `from .slug import ...` loses its dot."""
+        return ast.ImportFrom(node.module, node.names, 0) if node.module else ast.Import(node.names)
 
     def visit_Assert(self, node: ast.Assert) -> list[ast.stmt]:
         source, test = clip(f"assert {ast.unparse(node.test)}", 300), node.test

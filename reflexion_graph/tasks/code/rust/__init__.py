@@ -1,7 +1,7 @@
 """Rust, with the standard library alone."""
 
 from reflexion_graph.tasks.code.language import Language
-from reflexion_graph.tasks.code.rust.runner import check, run
+from reflexion_graph.tasks.code.rust.runner import check, rehearse, run
 from reflexion_graph.tasks.code.rust.source import examples, extract, signatures, usable_tests
 
 RUST = Language(
@@ -9,6 +9,7 @@ RUST = Language(
     extract=extract,
     run=run,
     check=check,
+    rehearse=rehearse,
     examples=examples,
     signatures=signatures,
     usable_tests=usable_tests,

@@ -8,16 +8,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from reflexion_graph import sandbox
 from reflexion_graph.tasks.code.language import Report, Result, RunOptions, why_unfinished
+from reflexion_graph.tasks.code.limits import policy_for
 from reflexion_graph.tasks.code.rust.source import ASSERT, MAIN, masked, pieces
 from reflexion_graph.text import clip
 
 COMPILE_SECONDS = 60
 
 _INSTALL = "Install Rust from https://rustup.rs, with a C linker (cc), and put it on the PATH."
+_SYNTAX_ERROR = re.compile(
+    r"^error(?:\[E07\d\d\])?: ((?:expected|unexpected|mismatched closing|unterminated|.* unclosed) .*)",
+    re.MULTILINE,
+)
 _PANIC = re.compile(
     r"^thread '[^\n]*panicked at [^\n]*\n(.*?)(?=^note: |^thread '|\Z)", re.DOTALL | re.MULTILINE
 )
@@ -31,10 +35,15 @@ def check(tests: str | None) -> None:
         )
 
 
+def rehearse(tests: str, options: RunOptions) -> None:
+    """Without the code most errors are expected, but not those of syntax."""
+    if error := _SYNTAX_ERROR.search(run("", tests, options).problem):
+        raise ValueError(f"the tests are not valid Rust: {error[1]}. Correct the test file.")
+
+
 def run(code: str, tests: str | Sequence[str], options: RunOptions) -> Report:
     token = secrets.token_hex(8)
-    with TemporaryDirectory(prefix="reflexion-") as name:
-        folder = Path(name)
+    with sandbox.scratch_folder() as folder:
         if isinstance(tests, str) and "#[test]" in masked(tests):
             return _run_test_functions(folder, code, tests, token, options)
         items, statements = _split(tests) if isinstance(tests, str) else ("", list(tests))
@@ -145,12 +154,8 @@ def _compile(folder: Path, code: str, program: str, options: RunOptions, *flags:
     # Inner attributes are not allowed in an included file.
     (folder / "solution.rs").write_text(re.sub(r"(?m)^(?:#!\[.*\]|//!.*)$", "", code), encoding="utf-8")
     (folder / "main.rs").write_text(program, encoding="utf-8")
-    policy = sandbox.Policy(
-        seconds=COMPILE_SECONDS,
-        memory=None,
-        readable=[str(sysroot / "bin"), str(sysroot / "lib")],
-        file_metadata=True,  # The linker marks its output as executable.
-        unconfined=options.unconfined,
+    policy = policy_for(
+        COMPILE_SECONDS, options, memory=None, readable=[str(sysroot / "bin"), str(sysroot / "lib")]
     )
     command = [str(sysroot / "bin/rustc"), "--edition=2021", "-Awarnings", "--sysroot", str(sysroot), *flags]
     outcome = sandbox.run([*command, "main.rs", "-o", "program"], folder, policy)
@@ -166,8 +171,7 @@ def _compile(folder: Path, code: str, program: str, options: RunOptions, *flags:
 def _execute(folder: Path, arguments: list[str], options: RunOptions) -> sandbox.Outcome:
     for source in ("main.rs", "solution.rs"):
         (folder / source).unlink()
-    policy = sandbox.Policy(seconds=options.seconds, unconfined=options.unconfined)
-    return sandbox.run([str(folder / "program"), *arguments], folder, policy)
+    return sandbox.run([str(folder / "program"), *arguments], folder, policy_for(options.seconds, options))
 
 
 @cache

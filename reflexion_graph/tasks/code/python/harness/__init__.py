@@ -1,0 +1,41 @@
+"""Runs inside the sandbox, with the standard library alone: loads the solution and reports each test.
+
+A test passes only by a report that carries the job's token. An exit status or printed text is none.
+"""
+
+import builtins
+import resource
+import sys
+from pathlib import Path
+from types import ModuleType
+
+from .modules import register
+from .reports import SOLUTION, describe, job, report, take_job
+from .script import run_script
+from .with_pytest import run_pytest
+from .witness import Witness
+
+
+def main() -> None:
+    take_job()
+    for limit, value in job["limits"].items():
+        try:
+            resource.setrlimit(getattr(resource, limit), (value, value))
+        except ValueError:  # Already lower, or not enforced on this system.
+            continue
+    sys.path += [str(Path.cwd()), *job["paths"]]
+    sys.argv[:] = [SOLUTION]
+    vars(builtins).update(_Witness=Witness, exit=sys.exit, quit=sys.exit)
+    report("ready")
+    solution = sys.modules["solution"] = ModuleType("solution")
+    solution.__file__ = str(Path.cwd() / SOLUTION)
+    stage = "The code could not be loaded"
+    try:
+        exec(compile(job["code"], SOLUTION, "exec", dont_inherit=True), vars(solution))
+        for name in job["aliases"]:
+            register(name, solution)
+        stage = "The tests' set-up failed"
+        (run_pytest if job["pytest_file"] else run_script)(solution)
+    except BaseException as error:
+        report("problem", f"{stage}: {describe(error)}")
+    report("done")
