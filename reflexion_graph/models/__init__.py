@@ -1,19 +1,31 @@
 """Chat models by name."""
 
+import logging
+import math
 import os
-from functools import lru_cache
 from typing import Any
+from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
 
+from reflexion_graph.runtime.prices import Called
+
+logger = logging.getLogger(__name__)
+
 REQUEST_SECONDS = 300
+
+# These refuse a request that has both of the names for the limit on a reply.
+_ONE_LIMIT_HOSTS = (".openai.com", ".azure.com", ".googleapis.com")
 
 
 def _request_seconds() -> float:
     try:
-        return float(os.environ.get("REFLEXION_REQUEST_TIMEOUT") or REQUEST_SECONDS)
+        seconds = float(os.environ.get("REFLEXION_REQUEST_TIMEOUT") or REQUEST_SECONDS)
     except ValueError:
-        raise ValueError("REFLEXION_REQUEST_TIMEOUT must be a number of seconds.") from None
+        seconds = 0
+    if not 0 < seconds < math.inf:
+        raise ValueError("REFLEXION_REQUEST_TIMEOUT must be a number of seconds, above 0.")
+    return seconds
 
 
 def is_local(name: str) -> bool:
@@ -27,10 +39,14 @@ def load_model(
     max_tokens: int | None = None,
     seed: int | None = None,
 ) -> BaseChatModel:
-    """The model called `name`: `local`, `local:HF_ID`, a name for `init_chat_model`, or one at `base_url`.
+    """A new chat model, with a request timeout. Retries are left to its client, so that they do not multiply.
 
-    Only the embedded model gets `seed`. A server would use it for every request, so that each retry of a
-    request got the same reply.
+    Args:
+        name: `local`, `local:HF_ID`, a name for `init_chat_model`, or the name of a model at `base_url`.
+        base_url: The address of an OpenAI-compatible server.
+        temperature: Not sent to a model whose profile says that it takes none.
+        max_tokens: The limit on a reply.
+        seed: For the embedded model alone. A server would give every retry of a request the same reply.
     """
     given = {"temperature": temperature, "max_tokens": max_tokens}
     options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
@@ -38,11 +54,6 @@ def load_model(
         from reflexion_graph.models.local import DEFAULT_MODEL, LocalModel
 
         return LocalModel(model=name.partition(":")[2] or DEFAULT_MODEL, seed=seed, **options)
-    return _hosted(name, base_url, **options)
-
-
-@lru_cache(maxsize=32)
-def _hosted(name: str, base_url: str | None, **options: Any) -> BaseChatModel:
     if base_url:
         name = f"openai:{name.removeprefix('openai:')}"
         options |= {"base_url": base_url, "use_responses_api": False}
@@ -52,7 +63,34 @@ def _hosted(name: str, base_url: str | None, **options: Any) -> BaseChatModel:
             if not (base_url or os.environ.get("OPENAI_BASE_URL")):
                 raise ValueError(f"{name} needs a key. Set OPENAI_API_KEY, or use the model 'local'.")
             options["api_key"] = "none"
+    model = _create(name, options)
+    if (suited := _suited(model, options)) != options:
+        model = _create(name, suited)
+    Called.of(model).listed()  # Loads the price list now, so that no event loop waits for it later.
+    return model
 
+
+def _suited(model: BaseChatModel, given: dict[str, Any]) -> dict[str, Any]:
+    """The options as this model's client and server take them."""
+    options, seconds = dict(given), _request_seconds()
+    fields = {each for key, field in type(model).model_fields.items() for each in (key, field.alias)}
+    if "temperature" in options and (model.profile or {}).get("temperature") is False:
+        logger.warning("The model %s takes no temperature, so none is sent.", Called.of(model).name)
+        del options["temperature"]
+    if "num_predict" in fields:  # Ollama
+        options |= {"num_predict": options.pop("max_tokens", None), "client_kwargs": {"timeout": seconds}}
+    elif "timeout" in fields:
+        options.setdefault("timeout", math.ceil(seconds))  # Bedrock takes whole seconds.
+    # ChatOpenAI sends `max_completion_tokens`, which Ollama's server and some others ignore.
+    address = options.get("base_url") or os.environ.get("OPENAI_BASE_URL")
+    compatible = address and model._llm_type == "openai-chat" and not model.profile
+    host = urlsplit(address or "").hostname or ""
+    if "max_tokens" in options and compatible and not host.endswith(_ONE_LIMIT_HOSTS):
+        options["extra_body"] = {"max_tokens": options["max_tokens"]}
+    return options
+
+
+def _create(name: str, options: dict[str, Any]) -> BaseChatModel:
     from langchain.chat_models import init_chat_model
 
     try:

@@ -1,4 +1,4 @@
-"""What a part is given when the agent has no model."""
+"""What a role is given when the agent has no model."""
 
 from typing import Any, NoReturn
 
@@ -11,4 +11,4 @@ class MissingModel(BaseChatModel):
         return "missing"
 
     def _generate(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise ValueError("This part needs a model. Pass one to the factory, or name one in the Context.")
+        raise ValueError("This role needs a model. Pass one to the factory, or name one in the Context.")

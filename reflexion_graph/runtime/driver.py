@@ -1,4 +1,4 @@
-"""Write a part once, as a coroutine, and run it under both `invoke` and `ainvoke`.
+"""Write a role once, as a coroutine, and run it under both `invoke` and `ainvoke`.
 
 Our coroutines wait only in `either`. Under `run_sync` that takes the blocking branch, so the
 coroutine never suspends and needs no event loop.
@@ -6,20 +6,26 @@ coroutine never suspends and needs no event loop.
 
 import asyncio
 import inspect
+import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+# asyncio's own pool has as few as five threads, and a run's time budget would go on waiting for one.
+MAX_THREADS = 1024
+
+_depth: ContextVar[int] = ContextVar("depth", default=0)
 _blocking: ContextVar[bool] = ContextVar("blocking", default=False)
 _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
 
-# Whether a node awaits the running part itself. A part that a user's callable calls saves nothing.
+# Built-in roles checkpoint their model calls only when a node calls them directly. This says whether it did.
 driven: ContextVar[bool] = ContextVar("driven", default=False)
 
 
@@ -33,7 +39,7 @@ def run_sync(work: Coroutine[Any, Any, T]) -> T:
     finally:
         _blocking.reset(token)
     work.close()
-    raise RuntimeError("A part awaited something outside `either` in a synchronous run.")
+    raise RuntimeError("A role awaited something outside `either` in a synchronous run.")
 
 
 async def run_async(work: Awaitable[T]) -> T:
@@ -55,7 +61,7 @@ async def blocking(function: Callable[[], T]) -> T:
         event = threading.Event()
         token = _cancelled.set(event)
         try:
-            return await asyncio.to_thread(function)
+            return await asyncio.get_running_loop().run_in_executor(_threads(), copy_context().run, function)
         finally:
             event.set()
             _cancelled.reset(token)
@@ -90,7 +96,7 @@ class BuiltinRole(Generic[R, T]):
 
 
 async def call(function: Callable[[R], T | Awaitable[T]], request: R) -> T:
-    """Call a part, a function or a coroutine function, whichever way the graph is running."""
+    """Call a built-in role, a function or a coroutine function, whichever way the graph is running."""
     result: Any
     if isinstance(function, BuiltinRole):
         result = await function.work(request)
@@ -104,6 +110,48 @@ async def call(function: Callable[[R], T | Awaitable[T]], request: R) -> T:
 
 
 def in_own_loop(work: Awaitable[T]) -> T:
-    # A thread of its own, because this one may already run a loop, as in a notebook.
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(copy_context().run, lambda: asyncio.run(run_async(work))).result()
+    """Wait for a coroutine from blocking code, even in a thread that runs a loop, as a notebook's does.
+
+    The loop stays open, because an async client belongs to the loop that first used it. A nested call gets
+    another loop, since its caller may be blocking the first.
+    """
+    outcome: Future[T] = Future()
+    depth, started = _depth.get(), threading.Event()
+
+    async def run() -> None:
+        started.set()
+        _depth.set(depth + 1)
+        try:
+            outcome.set_result(await run_async(work))
+        except BaseException as error:  # A task's `SystemExit` would stop the loop.
+            outcome.set_exception(error)
+
+    with _starting:
+        loop = _loop(depth)
+    running = asyncio.run_coroutine_threadsafe(run(), loop)
+    try:
+        wait([outcome])
+    except BaseException:  # On Ctrl-C, let the work clean up.
+        running.cancel()
+        wait([outcome] if started.is_set() else [])
+        raise
+    return outcome.result()
+
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(MAX_THREADS, "reflexion")
+
+
+@cache
+def _loop(depth: int) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name=f"reflexion-loop-{depth}", daemon=True).start()
+    return loop
+
+
+_starting = threading.Lock()
+
+if hasattr(os, "register_at_fork"):  # A forked child has none of these threads.
+    os.register_at_fork(after_in_child=_threads.cache_clear)
+    os.register_at_fork(after_in_child=_loop.cache_clear)

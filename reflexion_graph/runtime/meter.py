@@ -19,10 +19,11 @@ from langgraph.config import get_config
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.func import task
 
+from reflexion_graph.prompts.caching import only_request
 from reflexion_graph.roles import Usage
 from reflexion_graph.runtime.driver import driven, either, run_async, run_sync
-from reflexion_graph.runtime.prices import Called, Prices, cached_tokens, cost_of, require_price
-from reflexion_graph.runtime.providers import fault_of
+from reflexion_graph.runtime.prices import Called, Prices, cached_tokens, charge_for, cost_of, require_price
+from reflexion_graph.runtime.providers import causes, fault_of, reply_in
 from reflexion_graph.state import Budget, State, Update
 from reflexion_graph.text import without_secrets
 
@@ -86,7 +87,10 @@ class Meter(BaseCallbackHandler):
     run_inline = True
     raise_error = True
 
-    def __init__(self, role: str, trial: int, left: Budget, prices: Prices, context: object = None) -> None:
+    def __init__(
+        self, role: str, trial: int, left: Budget, prices: Prices, context: object = None, once: bool = False
+    ) -> None:
+        self.once = once  # Whether the model gets no request from another role or trial of the run.
         self.role, self.trial, self.left, self.prices, self.context = role, trial, left, prices, context
         self.model: str | None = None  # The name of the last model that was called.
         self.ending: Update = {}
@@ -130,8 +134,12 @@ class Meter(BaseCallbackHandler):
                 "output_tokens": math.ceil(len(reply.text if reply else "") / 4),
             }
         )
-        cost = cost_of(counted, called, self.prices)
-        self._charges.append((counted["input_tokens"] + counted["output_tokens"], cost or 0))
+        cost = cost_of(counted, called, self.prices, metadata)
+        if reported.get("total_cost") == 0:  # LangChain's own cache had the reply.
+            cost = 0.0
+        limited = self.left.dollars < math.inf
+        charge = charge_for(counted, called, self.prices) if cost is None and limited else cost
+        self._charges.append((counted["input_tokens"] + counted["output_tokens"], charge or 0))
         self._calls.append(
             Usage(
                 calls=1,
@@ -142,14 +150,14 @@ class Meter(BaseCallbackHandler):
                 seconds=0,
             )
         )
-        if self.left.dollars < math.inf:
+        if limited and charge is None:
             require_price(called, self.prices)
 
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **arguments: Any
     ) -> None:
         self.check()
-        called = Called.from_callback(arguments)
+        called = Called.from_callback(serialized, arguments)
         if self.left.dollars < math.inf:
             require_price(called, self.prices)
         self._under_way[run_id] = sum(len(message.text) for batch in messages for message in batch), called
@@ -157,16 +165,17 @@ class Meter(BaseCallbackHandler):
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         self.count(next(iter(_replies(response)), None), *self._under_way.pop(run_id, (0, None)))
 
-    def on_llm_error(self, error: BaseException, *, response: LLMResult | None = None, **_: Any) -> None:
-        """Providers repeat a wrong key in their errors, and LangGraph checkpoints and traces errors."""
-        cause: BaseException | None = error
-        seen = set()
-        while cause is not None and id(cause) not in seen:
-            seen.add(id(cause))
+    def on_llm_error(
+        self, error: BaseException, *, run_id: UUID, response: LLMResult | None = None, **_: Any
+    ) -> None:
+        under_way = self._under_way.pop(run_id, (0, None))
+        if billed := reply_in(error):
+            self.count(billed, *under_way)
+        # Providers repeat a wrong key in their errors, and LangGraph checkpoints and traces errors.
+        for cause in causes(error, implicit=True):
             cause.args = tuple(
                 without_secrets(each) if isinstance(each, str) else each for each in cause.args
             )
-            cause = cause.__cause__ or cause.__context__
         for reply in _replies(response) if response else []:
             reply.response_metadata.pop("body", None)
 
@@ -218,10 +227,11 @@ class Meter(BaseCallbackHandler):
         if self.role != "actor":
             config["tags"] = [*config.get("tags", []), TAG_NOSTREAM]
         tokens = var_child_runnable_config.set(config), current_meter.set(self), driven.set(True)
+        once = only_request.set(self.once)
         try:
             yield
         finally:
-            for token in tokens:
+            for token in (*tokens, once):
                 token.var.reset(token)  # type: ignore[arg-type]
 
 

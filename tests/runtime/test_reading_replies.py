@@ -15,6 +15,9 @@ def first_trial(reply):
     [
         "<think>41?\nNo.</think>\n42",
         "41, perhaps.\n</think>\n\n42",
+        "41, perhaps.</think>42",
+        "It's 41. Or not. </think> 42",
+        "41, perhaps.\r\n</think>\r\n42",
         [
             {"type": "reasoning", "reasoning": "41"},
             {"type": "text", "text": "4"},
@@ -59,3 +62,16 @@ def test_megabytes_of_feedback_or_observation_keep_their_head_and_tail():
 
 def test_thinking_that_runs_on_in_circles_is_still_removed():
     assert first_trial("<think>41</think> <think>40</think>\n" * 10_000 + "42")["answer"] == "42"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Cut the reply at `</think>` and keep the rest.",
+        "The tag </think> ends it.",
+        'text.split("</think>")[-1]',
+        "```python\nEND = re.compile(r'</think>\\s*')\n```",
+    ],
+)
+def test_an_answer_that_speaks_of_the_tag_stays_whole(answer):
+    assert first_trial(answer)["answer"] == answer

@@ -1,0 +1,124 @@
+"""Each provider's real LangChain client, with a dummy key, and a stand-in for its server on loopback."""
+
+import json
+import os
+import socket
+
+from servers import Handler, Server
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+MODELS = {
+    "openai": "gpt-4o",
+    "responses": "gpt-4o",
+    "anthropic": "claude-sonnet-4-6",
+    "gemini": "gemini-2.5-flash",
+    "bedrock": "us.anthropic.claude-sonnet-4-6",
+    "ollama": "llama3.2",
+}
+
+
+class KeepAlive(Handler):
+    """Keeps connections open, as providers do. A client then holds on to them between requests."""
+
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def send_header(self, name, value):
+        if name != "Connection":
+            super().send_header(name, value)
+
+
+class StandIn(Server):
+    """A reply is a text, the keyword arguments of `body`, or a function of the handler. The last repeats."""
+
+    def __init__(self, kind):
+        super().__init__()
+        self.RequestHandlerClass = KeepAlive
+        self.kind, self.name, self.replies, self.bodies = kind, MODELS[kind], ["42"], []
+
+    def answer(self, handler, path, content):
+        self.bodies.append(json.loads(content))
+        reply = self.replies[min(len(self.bodies), len(self.replies)) - 1]
+        if callable(reply):
+            return reply(handler)
+        return handler.send(self.body(**({"text": reply} if isinstance(reply, str) else reply)))
+
+    def hang(self, handler):
+        self.hanging = True
+        self.closing.wait(30)
+        self.hanging = False
+
+    def body(self, text="42", finish=None, usage=None, **more):
+        said = {"role": "assistant", "content": text}
+        match self.kind:
+            case "openai":
+                usage = usage or {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 12}
+                choice = {"index": 0, "finish_reason": finish or "stop", "message": said}
+                body = {"id": "1", "object": "chat.completion", "choices": [choice], "usage": usage}
+            case "responses":
+                usage = usage or {"input_tokens": 10, "output_tokens": 2, "total_tokens": 12}
+                block = {"type": "output_text", "text": text, "annotations": []}
+                output = {**said, "type": "message", "id": "msg_1", "content": [more.pop("block", block)]}
+                body = {"id": "resp_1", "object": "response", "output": [output], "usage": usage}
+                body |= {"status": "incomplete" if finish else "completed"}
+                body |= {"incomplete_details": finish and {"reason": finish}}
+            case "anthropic":
+                body = {**said, "id": "1", "type": "message", "content": [{"type": "text", "text": text}]}
+                body |= {"stop_reason": finish or "end_turn"}
+                body |= {"usage": usage or {"input_tokens": 10, "output_tokens": 2}}
+            case "gemini":
+                content = {"role": "model", "parts": [{"text": text}]}
+                body = {"candidates": [{"content": content, "finishReason": finish or "STOP"}]}
+                body |= {"usageMetadata": usage or {"promptTokenCount": 10, "candidatesTokenCount": 2}}
+                body |= {"modelVersion": self.name}
+            case "bedrock":
+                body = {"output": {"message": {**said, "content": [{"text": text}]}}}
+                body |= {"stopReason": finish or "end_turn", "metrics": {"latencyMs": 1}}
+                body |= {"usage": usage or {"inputTokens": 10, "outputTokens": 2, "totalTokens": 12}}
+            case "ollama":
+                body = {"message": said, "done": True, "done_reason": finish or "stop"}
+                body |= {"prompt_eval_count": 10, "eval_count": 2}
+        return {"model": self.name, **body, **more}
+
+    def error(self, status, message="it went wrong", code=None):
+        """A reply with an error in this provider's own form."""
+        body = {
+            "anthropic": {"type": "error", "error": {"type": code or "error", "message": message}},
+            "gemini": {"error": {"code": status, "message": message, "status": code}},
+            "bedrock": {"message": message},
+            "ollama": {"error": message},
+        }.get(self.kind, {"error": {"message": message, "type": code, "code": code}})
+        return lambda handler: handler.send(body, status, {"x-amzn-ErrorType": code or "Unknown"})
+
+    def model(self, **options):
+        """The provider's client, without retries."""
+        shared = {"model": self.name, "base_url": self.address, **options}
+        match self.kind:
+            case "openai" | "responses":
+                from langchain_openai import ChatOpenAI
+
+                responses = self.kind == "responses"
+                return ChatOpenAI(api_key="dummy", max_retries=0, use_responses_api=responses, **shared)
+            case "anthropic":
+                from langchain_anthropic import ChatAnthropic
+
+                return ChatAnthropic(api_key="dummy", max_retries=0, max_tokens=100, **shared)
+            case "gemini":
+                from langchain_google_genai import ChatGoogleGenerativeAI
+
+                return ChatGoogleGenerativeAI(api_key="dummy", max_retries=1, transport="rest", **shared)
+            case "bedrock":
+                from langchain_aws import ChatBedrockConverse
+
+                keys = {"aws_access_key_id": "dummy", "aws_secret_access_key": "dummy"}
+                return ChatBedrockConverse(region_name="us-east-1", max_retries=0, **keys, **shared)
+            case "ollama":
+                from langchain_ollama import ChatOllama
+
+                return ChatOllama(**shared)
+
+
+def drop_connection(handler):
+    handler.connection.shutdown(socket.SHUT_RDWR)
+    handler.close_connection = True

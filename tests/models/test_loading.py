@@ -1,0 +1,104 @@
+"""Models by name, through their real clients."""
+
+import asyncio
+
+import pytest
+from clients import StandIn
+
+from reflexion_graph import create_reflexion_agent, run_benchmark
+from reflexion_graph.models import load_model
+from reflexion_graph.runtime.providers import fault_of
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """Starts a stand-in, and points every provider's environment variables at it."""
+
+    def start(kind):
+        server = StandIn(kind)
+        for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "AZURE_OPENAI_ENDPOINT", "OLLAMA_HOST"):
+            monkeypatch.setenv(name, server.address)
+        for name in ("OPENAI", "ANTHROPIC", "AZURE_OPENAI"):
+            monkeypatch.setenv(f"{name}_API_KEY", "dummy")
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            monkeypatch.setenv(name, "dummy")
+        monkeypatch.setenv("AWS_ENDPOINT_URL", server.address)
+        monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        monkeypatch.setenv("OPENAI_API_VERSION", "2024-10-21")
+        return server
+
+    return start
+
+
+@pytest.mark.parametrize(("name", "sent"), [("claude-opus-4-7", None), ("claude-sonnet-4-6", 0.7)])
+def test_a_temperature_is_sent_only_to_a_model_that_takes_one(serve, name, sent):
+    with serve("anthropic") as server:
+        load_model(f"anthropic:{name}", temperature=0.7, max_tokens=50).invoke("x")
+    assert server.bodies[0].get("temperature") == sent
+
+
+def test_ollama_gets_the_limit_on_a_reply(serve):
+    with serve("ollama") as server:
+        load_model("ollama:llama3.2", max_tokens=50).invoke("x")
+    assert server.bodies[0]["options"]["num_predict"] == 50
+
+
+@pytest.mark.parametrize(("name", "sent"), [("llama3.2", 50), ("gpt-5.1", None)])
+def test_a_compatible_server_also_gets_the_older_name_of_the_limit(serve, name, sent):
+    with serve("openai") as server:
+        load_model(name, server.address, max_tokens=50).invoke("x")
+    assert server.bodies[0]["max_completion_tokens"] == 50
+    assert server.bodies[0].get("max_tokens") == sent
+
+
+def test_a_server_gets_no_seed_since_retries_would_all_be_alike(serve):
+    with serve("openai") as server:
+        load_model("any", server.address, seed=1).invoke("x")
+    assert "seed" not in server.bodies[0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        ("openai", "azure_openai:gpt-4o"),
+        ("anthropic", "anthropic:claude-sonnet-4-6"),
+        ("bedrock", "bedrock_converse:us.anthropic.claude-sonnet-4-6"),
+    ],
+)
+def test_a_stalled_request_times_out_and_is_sent_again(serve, monkeypatch, kind, name):
+    monkeypatch.setenv("REFLEXION_REQUEST_TIMEOUT", "1")
+    with serve(kind) as server:
+        server.replies = [server.hang, "42"]
+        assert load_model(name, max_tokens=50).invoke("x").text == "42"
+        assert server.hanging
+
+
+def test_a_stalled_ollama_is_a_transient_fault(serve, monkeypatch):
+    monkeypatch.setenv("REFLEXION_REQUEST_TIMEOUT", "0.1")
+    with serve("ollama") as server, pytest.raises(Exception, match="timed out") as raised:
+        server.replies = [server.hang]
+        load_model("ollama:llama3.2").invoke("x")
+    assert fault_of(raised.value) == "transient"
+
+
+def test_gemini_gets_the_timeout(monkeypatch):
+    """Its address cannot be set from the environment, so the factory is given the stand-in's."""
+    monkeypatch.setenv("REFLEXION_REQUEST_TIMEOUT", "1")
+    with StandIn("gemini") as server, pytest.raises(Exception, match="timed out"):
+        server.replies = [server.hang]
+        monkeypatch.setattr("langchain.chat_models.init_chat_model", lambda _, **given: server.model(**given))
+        load_model("google_genai:gemini-2.5-flash").invoke("x")
+
+
+def test_a_benchmark_runs_twice_in_one_process(serve, tmp_path):
+    (tasks := tmp_path / "tasks.csv").write_text("question,answer\nSix sevens?,42\n")
+    with serve("openai") as server:
+        for out in ("first", "second"):
+            run_benchmark("openai:gpt-4o", tasks, out=tmp_path / out)
+    assert len(server.bodies) == 2
+
+
+def test_a_model_given_by_name_serves_one_event_loop_after_another(serve):
+    with serve("ollama"):
+        agent = create_reflexion_agent("ollama:llama3.2", evaluator=bool)
+        assert [asyncio.run(agent.ainvoke({"task": "x"}))["answer"] for _ in range(2)] == ["42"] * 2
