@@ -107,7 +107,7 @@ class StandIn(Server):
             case "gemini":
                 from langchain_google_genai import ChatGoogleGenerativeAI
 
-                return ChatGoogleGenerativeAI(api_key="dummy", max_retries=1, transport="rest", **shared)
+                return ChatGoogleGenerativeAI(api_key="dummy", max_retries=1, **shared)
             case "bedrock":
                 from langchain_aws import ChatBedrockConverse
 

@@ -1,5 +1,6 @@
 """Chat models by name."""
 
+import asyncio
 import logging
 import math
 import os
@@ -8,6 +9,7 @@ from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
 
+from reflexion_graph.runtime.driver import blocking
 from reflexion_graph.runtime.prices import Called
 
 logger = logging.getLogger(__name__)
@@ -68,6 +70,25 @@ def load_model(
         model = _create(name, suited)
     Called.of(model).listed()  # Loads the price list now, so that no event loop waits for it later.
     return model
+
+
+class ModelCache:
+    """Loads a named model once for each event loop, since an async client cannot outlive its loop."""
+
+    def __init__(self) -> None:
+        self._models: dict[tuple[str, asyncio.AbstractEventLoop | None], BaseChatModel] = {}
+
+    async def get(self, name: str) -> BaseChatModel:
+        key: tuple[str, asyncio.AbstractEventLoop | None]
+        try:
+            key = name, asyncio.get_running_loop()
+        except RuntimeError:
+            key = name, None
+        if (model := self._models.get(key)) is None:
+            model = await blocking(lambda: load_model(name))
+            known = {**self._models, key: model}
+            self._models = {each: known[each] for each in known if not (each[1] and each[1].is_closed())}
+        return model
 
 
 def _suited(model: BaseChatModel, given: dict[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,13 @@ FINISH_REASONS: dict[Finish, set[str]] = {
         *("content_filter", "refusal"),  # OpenAI, Anthropic
         *("guardrail_intervened", "content_filtered"),  # Bedrock
         *("safety", "recitation", "language", "blocklist", "prohibited_content", "spii"),  # Gemini
-        *("image_safety", "image_prohibited_content", "image_recitation"),  # Gemini
+        *(
+            "image_safety",
+            "image_prohibited_content",
+            "image_recitation",
+            "escalation",
+            "pup_limited_disabled",
+        ),  # Gemini
     },
     "cut_off": {
         *("length", "incomplete", "max_output_tokens", "model_length"),  # OpenAI, Ollama, Mistral
@@ -26,6 +32,7 @@ FINISH_REASONS: dict[Finish, set[str]] = {
         # The model spoilt its own reply, so this is a failed attempt and not a fault.
         *("malformed_model_output", "malformed_tool_use"),  # Bedrock
         *("malformed_function_call", "unexpected_tool_call", "too_many_tool_calls", "other"),  # Gemini
+        *("malformed_response", "missing_thought_signature"),  # Gemini
     },
     "broken": {
         *("failed", "cancelled", "in_progress", "queued"),  # OpenAI's Responses
@@ -89,7 +96,8 @@ def finish_of(message: BaseMessage) -> Finish:
     if isinstance(details := metadata.get("incomplete_details"), Mapping):
         reasons.add(str(details.get("reason")))
     blocks = [block.get("type") for block in message.content if isinstance(block, dict)]
-    blocked_prompt = (metadata.get("prompt_feedback") or {}).get("block_reason")  # Gemini
+    block_reason = (metadata.get("prompt_feedback") or {}).get("block_reason")  # Gemini
+    blocked_prompt = block_reason and block_reason != "BLOCKED_REASON_UNSPECIFIED"
     if "refusal" in blocks or message.additional_kwargs.get("refusal") or blocked_prompt:
         return "refusal"
     # langchain-openai takes a stream that stops early for a whole reply.
@@ -142,7 +150,7 @@ def _meaning(error: BaseException) -> Fault | None:
     names = {kind.__name__ for kind in kinds}
     by_class = next((fault for fault, known in ERROR_CLASSES.items() if names & known), None)
     if not by_class and (status or from_client or _body(error)):  # A user's own error may hold any words.
-        text = str(error).lower()
+        text = f"{error} {getattr(error, 'body', '')}".lower()  # OpenAI's codes are in the body alone.
         for fault, words in ERROR_WORDS.items():
             if any(each in text for each in words) and not (fault == "transient" and status == 400):
                 return fault

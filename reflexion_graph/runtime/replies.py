@@ -112,7 +112,11 @@ async def ask(
     request = with_cache_mark(model, messages)
     native = schema and has_structured_output(model) and _fits_structured_output(schema)
     reply = await _ask_structured(model, request, schema) if schema and native else None
-    return read_reply(reply or await either(lambda: model.invoke(request), lambda: model.ainvoke(request)))
+    reply = reply or await either(lambda: model.invoke(request), lambda: model.ainvoke(request))
+    # Only the last line of Ollama's stream has metadata, and the client does not miss that line.
+    if not reply.response_metadata and getattr(model, "_llm_type", None) == "chat-ollama":
+        raise IncompleteStreamError("Ollama's stream ended before the model had finished.")
+    return read_reply(reply)
 
 
 def _fits_structured_output(schema: dict[str, Any]) -> bool:

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 from clients import StandIn
 
-from reflexion_graph import create_reflexion_agent, run_benchmark
-from reflexion_graph.models import load_model
+from reflexion_graph import run_benchmark
+from reflexion_graph.models import ModelCache, load_model
 from reflexion_graph.runtime.providers import fault_of
 
 
@@ -82,7 +82,6 @@ def test_a_stalled_ollama_is_a_transient_fault(serve, monkeypatch):
 
 
 def test_gemini_gets_the_timeout(monkeypatch):
-    """Its address cannot be set from the environment, so the factory is given the stand-in's."""
     monkeypatch.setenv("REFLEXION_REQUEST_TIMEOUT", "1")
     with StandIn("gemini") as server, pytest.raises(Exception, match="timed out"):
         server.replies = [server.hang]
@@ -94,11 +93,15 @@ def test_a_benchmark_runs_twice_in_one_process(serve, tmp_path):
     (tasks := tmp_path / "tasks.csv").write_text("question,answer\nSix sevens?,42\n")
     with serve("openai") as server:
         for out in ("first", "second"):
-            run_benchmark("openai:gpt-4o", tasks, out=tmp_path / out)
+            run_benchmark(tasks, model="openai:gpt-4o", out=tmp_path / out)
     assert len(server.bodies) == 2
 
 
 def test_a_model_given_by_name_serves_one_event_loop_after_another(serve):
     with serve("ollama"):
-        agent = create_reflexion_agent("ollama:llama3.2", evaluator=bool)
-        assert [asyncio.run(agent.ainvoke({"task": "x"}))["answer"] for _ in range(2)] == ["42"] * 2
+        cache = ModelCache()
+
+        async def answer():
+            return (await (await cache.get("ollama:llama3.2")).ainvoke("x")).text
+
+        assert [asyncio.run(answer()) for _ in range(2)] == ["42"] * 2

@@ -45,7 +45,9 @@ def test_every_role_marks_the_same_start(kind, start):
 
 
 def test_a_mark_changes_no_text():
-    marked, plain = (requests_of(kind, LONG)[2]["messages"][-1]["content"] for kind in ("anthropic", "openai"))
+    marked, plain = (
+        requests_of(kind, LONG)[2]["messages"][-1]["content"] for kind in ("anthropic", "openai")
+    )
     assert "".join(block["text"] for block in marked) == plain
 
 
