@@ -123,10 +123,13 @@ def report(rows: list[dict[str, Any]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="local")
-    parser.add_argument("--base-url", help="an OpenAI-compatible server, which is asked for lines, not JSON")
+    parser.add_argument("--base-url", help="an OpenAI-compatible server")
+    parser.add_argument("--structured", action="store_true", help="that server has structured output")
     parser.add_argument("--out", type=Path, required=True)
     arguments = parser.parse_args()
     model = load_model(arguments.model, arguments.base_url, temperature=0, max_tokens=200)
+    if arguments.structured:
+        model = model.model_copy(update={"profile": {"structured_output": True}})
     with arguments.out.open("a+") as out:
         out.seek(0)
         rows = [json.loads(line) for line in out]

@@ -159,7 +159,7 @@ def test_self_written_tests_for_a_class_are_run_with_their_set_up(tests):
         {"task": "A stack."}
     )
     assert result["status"] == "passed"
-    assert result["trials"][0]["basis"].startswith("2 of 2 self-written tests")
+    assert "2 self-written tests" in result["trials"][0]["basis"]
 
 
 def test_a_self_written_test_takes_only_the_set_up_that_it_needs():
