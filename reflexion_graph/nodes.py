@@ -15,7 +15,7 @@ from reflexion_graph.runtime.meter import total
 from reflexion_graph.runtime.results import as_evaluation, as_trial
 from reflexion_graph.runtime.tasks import as_task
 from reflexion_graph.runtime.tracing import send_feedback
-from reflexion_graph.state import State, Update, best_trial, shown_to_actor, stop_reason
+from reflexion_graph.state import State, Update, best_trial, shown_to_actor, stop_reason, verdict_status
 
 
 async def start(state: State, run: Run) -> Update:
@@ -82,6 +82,7 @@ async def evaluator(state: State, run: Run) -> Update:
         **meter.charged(state),
         **({"reason": evaluation.basis} if meter.ending else {}),
         "attempt": None,
+        "status": verdict_status([trial]),
         "trials": [*earlier, trial] if evaluation.rescored else [trial],
         "reflected": None,
         "notes": state["notes"] if evaluation.notes is None else evaluation.notes,
