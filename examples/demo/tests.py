@@ -1,5 +1,4 @@
-from solution import initials
+from solution import average
 
-assert initials("Ada Lovelace") == "A.L."
-assert initials("grace brewster hopper") == "G.B.H."
-assert initials("") == ""
+assert average([1, 2, 3]) == 2
+assert average([4, None, 8]) == 6

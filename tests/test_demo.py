@@ -1,0 +1,38 @@
+"""The demo's launcher, with scripted replies. `benchmarks/demo_seeds.py` runs it on the real model."""
+
+import json
+import runpy
+
+import pytest
+from conftest import ROOT
+
+from reflexion_graph.sandbox import SandboxError
+
+
+def launch(*flags):
+    return runpy.run_path(str(ROOT / "examples/demo/run.py"))["demo"](list(flags))
+
+
+@pytest.fixture
+def no_sandbox(monkeypatch):
+    def refuse():
+        raise SandboxError("No sandbox can start here.")
+
+    monkeypatch.setattr("reflexion_graph.sandbox.require_confinement", refuse)
+
+
+def test_the_first_request_does_not_hold_the_unsaid_rule(provider, no_sandbox, capfd):
+    provider.replies = ["def average(readings): return sum(readings) / len(readings)"]
+    status = launch("--unconfined", "--max-trials", "1", *provider.flags)
+    assert status == 0
+    assert "None" not in json.dumps(provider.requests[0]["messages"])
+    assert "1 of 2 tests failed" in capfd.readouterr().err
+
+
+def test_without_a_sandbox_the_demo_says_so_and_writes_a_text(provider, no_sandbox, capfd):
+    provider.replies = ["Closed on Monday.", "Give the address next time.", "Closed. Ask help@example.com."]
+    launch("--json", *provider.flags)
+    out, err = capfd.readouterr()
+    assert "runs no code" in err
+    assert [trial["passed"] for trial in json.loads(out)["trials"]] == [False, True]
+    assert "help@" not in json.dumps(provider.requests[0]["messages"])
