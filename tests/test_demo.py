@@ -25,7 +25,7 @@ def test_the_first_request_does_not_hold_the_unsaid_rule(provider, no_sandbox, c
     provider.replies = ["def average(readings): return sum(readings) / len(readings)"]
     status = launch("--unconfined", "--max-trials", "1", *provider.flags)
     assert status == 0
-    assert "None" not in json.dumps(provider.requests[0]["messages"])
+    assert "None" not in provider.requests[0]
     assert "1 of 2 tests failed" in capfd.readouterr().err
 
 
@@ -35,4 +35,4 @@ def test_without_a_sandbox_the_demo_says_so_and_writes_a_text(provider, no_sandb
     out, err = capfd.readouterr()
     assert "runs no code" in err
     assert [trial["passed"] for trial in json.loads(out)["trials"]] == [False, True]
-    assert "help@" not in json.dumps(provider.requests[0]["messages"])
+    assert "help@" not in provider.requests[0]

@@ -19,7 +19,7 @@ from langchain_core.messages import HumanMessage
 from pydantic import BaseModel
 
 from reflexion_graph import create_reflexion_agent
-from reflexion_graph.models.local import LocalModel
+from reflexion_graph.models.local import LocalModel, llamacpp
 from reflexion_graph.models.local.weights import download
 
 pytestmark = pytest.mark.real_model
@@ -136,6 +136,20 @@ def test_structured_output_that_is_cut_off_is_not_parsed():
     }
     result = small().with_structured_output(schema, include_raw=True).invoke(POEM)
     assert result["parsed"] is None
+
+
+def test_tool_calls_work_with_the_default_models_chat_template(tmp_path, monkeypatch):
+    (tmp_path / "tools.gguf").symlink_to(small().load().weights)
+    template = Path(llamacpp.__file__).with_name("smollm3.jinja").read_text()
+    monkeypatch.setattr(llamacpp, "_template", lambda weights: template)
+    model = small(model=str(tmp_path / "tools.gguf"), temperature=0, max_tokens=60)
+    tools = [{"name": "look", "parameters": {"properties": {"at": {"enum": ["sky"]}}, "required": ["at"]}}]
+    call = model.bind_tools(tools, tool_choice="look").invoke("Look.")
+    wanted = {"type": "json_schema", "json_schema": {"schema": {"enum": ["dark"]}}}
+    answer = model.bind_tools(tools, response_format=wanted, max_tokens=8).invoke("Is it dark?")
+    model.load().close()
+    assert [(each["name"], each["args"]) for each in call.tool_calls] == [("look", {"at": "sky"})]
+    assert json.loads(answer.text) == "dark"
 
 
 def test_tools_are_refused_by_a_model_that_would_never_see_them():

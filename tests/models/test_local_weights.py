@@ -116,6 +116,12 @@ def test_a_model_that_the_conversion_would_change_is_left_to_mistralrs(folder, c
     assert find(folder) == folder
 
 
+def test_half_a_download_is_not_converted(folder):
+    (folder / "model.safetensors").rename(folder / "model-00001-of-00002.safetensors")
+    with pytest.raises(ValueError, match="some of the 2 weight files are missing"):
+        find(folder)
+
+
 def test_cut_off_weights_are_named(folder):
     weights = folder / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-10])

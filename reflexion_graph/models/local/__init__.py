@@ -1,7 +1,6 @@
 """The embedded model: an open model that runs on this machine, with no key."""
 
 import asyncio
-import hashlib
 import json
 import threading
 from collections import Counter
@@ -14,13 +13,14 @@ from langchain_core.language_models import BaseChatModel, LanguageModelInput, Mo
 from langchain_core.language_models.chat_models import agenerate_from_stream, generate_from_stream
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
-from langchain_core.runnables import Runnable, RunnableLambda, RunnableMap, RunnablePassthrough, ensure_config
+from langchain_core.runnables import Runnable, RunnableLambda, RunnableMap, RunnablePassthrough
 from langchain_core.utils.function_calling import convert_to_json_schema, convert_to_openai_tool
 from pydantic import BaseModel, PrivateAttr
 
-from reflexion_graph.models.local.chat_format import read_chunk, text_messages, with_schema
+from reflexion_graph.models.local.chat_format import Exchange, text_messages
 from reflexion_graph.models.local.llamacpp import LlamaCpp, context_tokens
 from reflexion_graph.models.local.mistral import MistralRs
+from reflexion_graph.models.local.seeds import request_seed
 from reflexion_graph.models.local.weights import find_weights
 from reflexion_graph.runtime.extras import require
 
@@ -28,7 +28,6 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 
 _runtimes: dict[str, LlamaCpp | MistralRs] = {}
 _loading = threading.Lock()
-_counting = threading.Lock()
 
 
 class LocalModel(BaseChatModel):
@@ -58,6 +57,10 @@ class LocalModel(BaseChatModel):
     @property
     def _llm_type(self) -> str:
         return "local"
+
+    @property
+    def _identifying_params(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("model", "temperature", "max_tokens", "seed")}
 
     def _resolve_model_profile(self) -> ModelProfile:
         profile = ModelProfile(text_inputs=True, text_outputs=True, structured_output=True, temperature=True)
@@ -139,48 +142,34 @@ class LocalModel(BaseChatModel):
             "messages": text_messages(messages),
             "temperature": self.temperature,
             "max_tokens": self.max_tokens,
-            **options,
+            **{name: value for name, value in options.items() if value is not None},
             "stop": stop,
             "stream": True,
             "stream_options": {"include_usage": True},
         }
-        if self.seed is not None and "seed" not in options:
-            request["seed"] = self._seed_for(request["messages"])
-        return with_schema(request, wanted) if (wanted := request.pop("response_format", None)) else request
+        if self.seed is not None and "seed" not in request:
+            request["seed"] = request_seed(self.seed, request["messages"], self._times_sent)
+        return request
 
-    def _seed_for(self, messages: list[dict[str, Any]]) -> int:
-        """A seed for one request, such that a retry of it gets another.
-
-        Counting each request apart makes it independent of the order of concurrent calls. The place in the
-        graph tells a retry from the first attempt even after a resume, when the count has started again.
-        """
-        metadata = ensure_config().get("metadata", {})
-        place = [metadata.get(key) for key in ("langgraph_step", "langgraph_path", "repeat")]
-        texts = [message["content"] for message in messages]
-        request = hashlib.sha256(ascii([self.seed, place, texts]).encode()).digest()
-        with _counting:
-            self._times_sent[request] += 1
-            return (int.from_bytes(request[:4]) + self._times_sent[request]) % 2**31
-
-    def _runtime_for(self, request: dict[str, Any]) -> LlamaCpp | MistralRs:
+    def _runtime(self, options: dict[str, Any]) -> LlamaCpp | MistralRs:
         runtime = self.load()
-        if request.get("tools") and not runtime.has_tools:
+        if options.get("tools") and not runtime.has_tools:
             raise ValueError(f"{self.model} has no tool calls. Use the model 'local', which has.")
         return runtime
 
     def _stream(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> Iterator[ChatGenerationChunk]:
-        request = self._request(messages, stop, **kwargs)
-        for chunk in self._runtime_for(request).stream(request):
-            yield read_chunk(chunk, self.model)
+        exchange = Exchange(self._request(messages, stop, **kwargs), self.model)
+        for chunk in self._runtime(kwargs).stream(exchange.request):
+            yield exchange.read(chunk)
 
     async def _astream(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> AsyncIterator[ChatGenerationChunk]:
-        request = self._request(messages, stop, **kwargs)
-        async for chunk in (await asyncio.to_thread(self._runtime_for, request)).astream(request):
-            yield read_chunk(chunk, self.model)
+        exchange = Exchange(self._request(messages, stop, **kwargs), self.model)
+        async for chunk in (await asyncio.to_thread(self._runtime, kwargs)).astream(exchange.request):
+            yield exchange.read(chunk)
 
     def _generate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any

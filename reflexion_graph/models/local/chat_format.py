@@ -1,7 +1,9 @@
 """Translate between LangChain's messages and OpenAI's chat format, which both runtimes speak."""
 
 import json
+import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from langchain_core.messages import AIMessageChunk, BaseMessage, convert_to_openai_messages
@@ -32,7 +34,7 @@ def text_messages(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
     return list(convert_to_openai_messages(plain))
 
 
-def with_schema(request: dict[str, Any], response_format: dict[str, Any]) -> dict[str, Any]:
+def _with_schema(request: dict[str, Any], response_format: dict[str, Any]) -> dict[str, Any]:
     """Hold the reply to a JSON schema, and show the model the schema, which a runtime only enforces."""
     schema = response_format.get("json_schema", {}).get("schema") or {"type": "object"}
     *earlier, last = request["messages"]
@@ -40,11 +42,52 @@ def with_schema(request: dict[str, Any], response_format: dict[str, Any]) -> dic
         last = last | {
             "content": f"{last['content']}\n\nReply with JSON that fits this schema: {shown}".lstrip()
         }
+    return _held_to(request | {"messages": [*earlier, last]}, schema)
+
+
+def _held_to(request: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
     wanted = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
-    return request | {"messages": [*earlier, last], "response_format": wanted}
+    return request | {"response_format": wanted} | ({"tool_choice": "none"} if "tools" in request else {})
 
 
-def read_chunk(chunk: dict[str, Any], model: str) -> ChatGenerationChunk:
+class Exchange:
+    """One request as it is sent, and the reader of its reply's chunks.
+
+    Told that a tool call is required, llama.cpp still lets a model write text until its tokens run out.
+    So such a reply is held to the JSON of a call, and turned into that call when it ends.
+    """
+
+    def __init__(self, request: dict[str, Any], model: str) -> None:
+        self._model, self._text = model, ""
+        self._must_call = request.get("tool_choice") == "required"
+        if self._must_call:
+            request = _held_to(request, {"anyOf": [_call_schema(t["function"]) for t in request["tools"]]})
+        elif wanted := request.get("response_format"):
+            request = _with_schema(request, wanted)
+        self.request = request
+
+    def read(self, chunk: dict[str, Any]) -> ChatGenerationChunk:
+        if self._must_call and chunk.get("choices"):
+            choice = chunk["choices"][0]
+            self._text += choice["delta"].get("content") or ""
+            choice["delta"] = {"content": self._text} if choice.get("finish_reason") else {}
+            with suppress(json.JSONDecodeError):  # Not ended yet, or cut off.
+                call = json.loads(choice["delta"].get("content", ""))
+                function = {"name": call["name"], "arguments": json.dumps(call["arguments"])}
+                calls = [{"index": 0, "id": uuid.uuid4().hex, "function": function}]
+                choice |= {"delta": {"tool_calls": calls}, "finish_reason": "tool_calls"}
+        return _read_chunk(chunk, self._model)
+
+
+def _call_schema(function: dict[str, Any]) -> dict[str, Any]:
+    fields = {
+        "name": {"const": function["name"]},
+        "arguments": function.get("parameters", {"type": "object"}),
+    }
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
+def _read_chunk(chunk: dict[str, Any], model: str) -> ChatGenerationChunk:
     choice = chunk["choices"][0] if chunk.get("choices") else {}
     delta = choice.get("delta", {})
     calls = [

@@ -85,7 +85,12 @@ class LlamaCpp:
             assert self.process.stdin and self.process.stdout
             self.process.stdin.write(json.dumps(settings).encode() + b"\n")
             self.process.stdin.flush()
-            if not (line := self.process.stdout.readline()):
+            try:
+                line = self.process.stdout.readline()
+            except KeyboardInterrupt:
+                self.process.stdin.close()
+                raise
+            if not line:
                 log.seek(0)
                 cause = " ".join(log.read(400).decode(errors="replace").split())
                 raise ValueError(

@@ -64,8 +64,9 @@ def _native(request: dict[str, Any]) -> Any:
     if "seed" in request:
         warnings.warn("This model runs on mistral.rs, which takes no seed. Replies will vary.", stacklevel=1)
     options: dict[str, Any] = {}
-    if (tools := request.get("tools")) and request.get("tool_choice") != "none":
-        options = {"tool_schemas": [json.dumps(tool) for tool in tools], "tool_choice": ToolChoice.Auto}
+    if tools := request.get("tools"):
+        choice = ToolChoice.NoTools if request.get("tool_choice") == "none" else ToolChoice.Auto
+        options = {"tool_schemas": [json.dumps(tool) for tool in tools], "tool_choice": choice}
     if wanted := request.get("response_format"):
         options |= {"grammar": json.dumps(wanted["json_schema"]["schema"]), "grammar_type": "json_schema"}
     return ChatCompletionRequest(

@@ -30,6 +30,7 @@ def find_weights(model: str, report: Callable[[str], None]) -> Path:
     if can_convert and target.exists():
         return target
     folder = path if path.is_dir() else download(model, report)
+    _check_shards(folder)
     if not can_convert:
         return folder
 
@@ -66,6 +67,14 @@ def download(model: str, report: Callable[[str], None]) -> Path:
             f"Cannot download {model!r} from Hugging Face ({type(error).__name__}). "
             "Check the model's ID, the network and the free disk space."
         ) from error
+
+
+def _check_shards(folder: Path) -> None:
+    """Offline, the hub's client can return a download that was cut off."""
+    for shard in folder.glob("model-*-of-*.safetensors"):
+        count = shard.stem.rpartition("-")[2]
+        if count.isdecimal() and len(list(folder.glob(f"model-*-of-{count}.safetensors"))) < int(count):
+            raise ValueError(f"{folder}: some of the {int(count)} weight files are missing. Download them.")
 
 
 def _checked_gguf(path: Path) -> Path:
