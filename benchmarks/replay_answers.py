@@ -18,6 +18,11 @@ from reflexion_graph.testing import ScriptedModel
 HALVES = {"all": slice(None), "even": slice(0, None, 2), "odd": slice(1, None, 2)}
 
 
+def read(recording: Path) -> list[dict[str, Any]]:
+    with gzip.open(recording) as lines:
+        return [json.loads(line) for line in lines]
+
+
 def replay(rows: dict[int, dict[str, Any]], actor: Actor | None) -> dict[str, Any]:
     """The disagreements, as rows counted from 0."""
     model = ScriptedModel([row["reply"] for row in rows.values()])
@@ -36,8 +41,7 @@ def replay(rows: dict[int, dict[str, Any]], actor: Actor | None) -> dict[str, An
 
 
 def main(recording: Path, half: str = "all") -> dict[str, Any]:
-    with gzip.open(recording) as lines:
-        rows = dict(list(enumerate(map(json.loads, lines)))[HALVES[half]])
+    rows = dict(list(enumerate(read(recording)))[HALVES[half]])
     return {
         "replies": len(rows),
         "default actor": replay(rows, None),

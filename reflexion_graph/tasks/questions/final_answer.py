@@ -13,15 +13,17 @@ _WORD = r"answer|antwort|réponse|respuesta|resposta|risposta|ответ|(?:最�
 _MARKER = re.compile(
     # At the start of a line: "Answer:", "### Final answer", and GSM8K's "#### 42".
     r"(?P<line>^[ \t#*_>-]{0,12}+(?:(?:my|the|final|correct|right|best|short|exact) ){0,3}"
-    rf"(?:{_WORD})[*_ \t]{{0,4}}+(?:[:\uff1a]|$)|^####(?= [-$\d.,]+$))"
+    rf"(?:{_WORD})[*_ \t]{{0,4}}+(?:[:\uff1a]|[-\u2013\u2014] |$)|^####(?= [-$\d.,]+$))"
     # Anywhere: "answer:", JSON's "answer":, a tag, and ReAct's last action.
     rf"|(?P<label>(?<![a-z])(?:{_WORD})[*_\" ]{{0,3}}+[:\uff1a]|<answer>|\bFinish\[)"
     # "The answer is", "the best option would be".
     r"|(?P<phrase>\b(?:(?:the|my|our|final|correct|best) answer(?: to (?:the|this|your) \w++)?"
-    r"|(?:correct|best) (?:option|choice)) (?:is|would be|must be|should be)\b:?|答案[是为][:\uff1a]?)"
+    r"|(?:correct|best) (?:option|choice))(?::| (?:is|would be|must be|should be)\b:?)"
+    r"|答案[是为][:\uff1a]?)"
     r"|(?P<box>\\(?:boxed|fbox) ?\{)",
     re.I | re.MULTILINE,
 )
+_STATEMENT_END = re.compile(r"\n[ \t]*+\n|</answer>|\n\**(?:Confidence|Explanation|Reason\w*|Sources?)\**:")
 
 # Between two stated answers, these words make the second an alternative, or a correction.
 _RIVAL = re.compile(r"\b(?:or|if|otherwise|alternatively|unless|also|either)\b", re.I)
@@ -31,7 +33,8 @@ _CORRECTION = re.compile(r"\b(?:wait|actually|correction|mistake|wrong|sorry|oop
 _DOUBT = re.compile(
     r"(?:^|[(,.;\n])[\s(*$]{0,6}+or\b|^[\s*$]{0,6}+(?:and\b|/)"
     r"|\b(?:alternatively|maybe|perhaps|possibly|wait|correction|actually,|also (?:correct|right|possible)"
-    r"|(?:(?:it|answer) (?:could|might|may)|(?:could|might|may|can) also) be)",
+    r"|(?:(?:it|answer) (?:could|might|may)|(?:could|might|may|can) also) be|not sure"
+    r"|(?:however|but|really)\b[^.\n]{0,60}?(?<!\d)(?:(?<=is )|(?<=be )|(?<=really ))[-$(]?\d)",
     re.I,
 )
 _EXPLANATION = re.compile(
@@ -52,7 +55,7 @@ _CONCLUDING = re.compile(r"\W*(?:so|therefore|thus|hence|finally)\b", re.I)
 
 # A sentence that is nothing but an answer: two words, a name, "B) ...", "Yes, ...".
 _BARE = re.compile(
-    r"\S++(?: \S++)?|(?:[A-Z]\S*+ ?){1,6}|\**+(?:\(?[A-Z][).]\** |(?:Yes|No|True|False)\**,).*"
+    r"\S++(?: \S++)?|(?:[A-Z]\S*+ ?){1,6}|\**+(?:\(?[A-Z][).]\** (?!is)|(?:Yes|No|True|False)\**,).*"
 )
 # No sentence ends in "J. R. Smith" or "St. Louis".
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DJMS][rst]\.) ++(?=[A-Z(*])|\n|(?<=。)")
@@ -131,12 +134,13 @@ def _statement(reply: str, marker: re.Match[str], limit: int) -> Statement | Non
     if form == "box" or marker[0].endswith("["):
         text = _until_closed(rest, *("{}" if form == "box" else "[]"))
         end = start + len(text) + 1
+        text = f"-{text}" if text and reply.endswith("-", 0, marker.start()) else text
     elif quoted := '"' in marker[0] and re.match(r'\s*(?:"((?:[^"\\]|\\.)*+)"|([^,}\n]++))', rest):
         text, end = (quoted[1] or quoted[2] or "").replace("\\\\", "\\"), start + quoted.end()
     else:
         body = re.sub(r"\A(?:[*_]{2}(?=\s))?(?:[ \t:]*+\n\s*+- )?[\s:]*+", "", rest)
         fenced = re.match(r"```\w*+\n(.*?)```", body, re.DOTALL)
-        text = fenced[1] if fenced else re.split(r"\n[ \t]*+\n|</answer>", body, maxsplit=1)[0]
+        text = fenced[1] if fenced else _STATEMENT_END.split(body, maxsplit=1)[0]
         end = limit - len(body) + len(fenced[0] if fenced else text)
     text = text.strip()
     if text.count("**") % 2 or re.fullmatch(r"\*\*[^*]*\*\*\.?", text):
@@ -188,7 +192,13 @@ def _unmarked_answer(reply: str) -> str:
     first, last = sentences[0], sentences[-1]
     concludes = _CONCLUDING.match(last) or re.search(r"\b(?:is|are):$", sentences[-2])
     is_heading = first.startswith("#") or (first.startswith("1.") and "\n2." in reply)
+    if (
+        "**" in first
+        and not first.endswith("**")
+        and re.match(r"\W*(?:here|explanation)", sentences[1], re.I)
+    ):
+        return first
     if _BARE.fullmatch(first) and not is_heading and not concludes:
         return "\n".join(sentences)  # The answer comes first, and `without_explanation` finds its end.
-    listing = all(len(each.split()) <= 3 and not re.search("=|:$", each) for each in sentences[-2:])
+    listing = all(len(each.split()) <= 3 and not re.search("=|:$|wrong", each) for each in sentences[-2:])
     return "\n".join(sentences[-2:]) if listing or _DOUBT.search(last) else last

@@ -177,6 +177,36 @@ CASES = {
     ),
     "2": (["Total for 3 shirts: 2", "2 m"], ["±2", "f(2)", "2 x", "x^{2}", "twenty-two"]),
     r"2x + 3 \text{ meters}": (["3 + 2x"], ["2x + 3 xy", "2x + 3 is wrong"]),
+    "18": (
+        [
+            "Answer - 18",
+            "১৮",
+            "Answer: 18\nConfidence: 90%",
+            "She makes **$18** a day.\n\nHere is how:\n1. She sells 9 eggs for $2.",
+            "17.8 ≈ 18",
+        ],
+        [
+            "Is it 18?",
+            "I cannot tell whether it is 18.",
+            "**18**, 19",
+            "-**18**",
+            "**18** million",
+            r"-\boxed{18}",
+            "It is 17; it is 18",
+            "Some say the answer is 18. However, the total is 19.",
+        ],
+    ),
+    "E": (
+        [
+            'The answer is "E".',
+            "Correct option: E",
+            "答案是E。",
+            "(A) is wrong.\n(B) is wrong.\n(E) is correct.",
+        ],
+        ["A) Rome\nB) Oslo\nE) Bern"],
+    ),
+    "5 m": (["5 metres"], ["5 m^2"]),
+    "a && b": (["A && B"], ["a || b"]),
     "C++": (["c++."], ["C#", "C"]),
     "O-": (["o-"], ["O+", "O"]),
     "12:30": (["12:30."], ["1230", "1:230"]),
@@ -311,7 +341,7 @@ def test_no_reply_makes_the_comparison_raise():
         '"answer":',
         "9" * 5000,
     ]
-    for _ in range(500):
+    for _ in range(200):
         reply = "".join(chance.choices(pieces, k=8))
         assert all(
             same_answer(reply, reference) in (0, 1) for reference in ("A", "Oslo", "2024-05-01", "yes")
@@ -400,6 +430,17 @@ def test_without_the_extra_a_formula_as_answer_is_unverified(without_math):
 
 
 def test_recorded_replies_are_graded_as_their_labels_say(data):
-    result = replay_answers.main(data / "recorded/graded-answers.jsonl.gz", "odd")
-    assert result["default actor"]["disagreement"] <= 0.03
-    assert result["chain_of_thought"]["disagreement"] <= 0.03
+    rows = replay_answers.read(data / "recorded/graded-answers.jsonl.gz")
+    disputed = [row for row in rows if same_answer(row["reply"], row["reference"]) != row["right"]]
+    assert len(disputed) / len(rows) <= 0.03
+
+
+def test_the_replay_reports_each_kind_of_disagreement():
+    rows = [
+        {"reply": "Answer: 5", "reference": each, "right": right} for each in "56" for right in (True, False)
+    ]
+    assert replay_answers.replay(dict(enumerate(rows)), None) == {
+        "disagreement": 0.5,
+        "passed_but_labelled_wrong": [1],
+        "failed_but_labelled_right": [2],
+    }

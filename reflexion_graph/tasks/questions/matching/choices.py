@@ -33,7 +33,7 @@ def read_choice(reference: str) -> str | None:
 
 
 def compare_choice(answer: str, reference: str) -> Outcome:
-    answer = answer.strip("\"'*_ ")
+    answer = answer.strip("\"'“”*_ .。")
     if reference in _OPPOSITES:
         return _compare_yes_or_no(answer.lower(), reference)
     if leading := _LEADING.match(answer):

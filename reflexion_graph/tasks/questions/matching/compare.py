@@ -43,8 +43,15 @@ def compare(reply: str, reference: str) -> Outcome:
     if date := read_date(theirs):
         return compare_date(ours, date)
     if quantity := read_quantity(theirs):
-        bold = re.findall(r"\*\*([^*]*\d[^*]*+)\*\*", claim)
-        if len(bold) == 1 and not re.search(r"\b(?:or|not|than|least|most|maybe|also)\b|n't|\n", claim):
-            ours = plain(bold[0])
+        ours = plain(_emphasised(claim))
         return compare_number(ours, quantity) or compare_formula(ours, str(quantity.value))
     return compare_formula(ours, theirs)
+
+
+def _emphasised(sentence: str) -> str:
+    """`64 squares` from `Its 8 rows have **64** squares`. A sentence that hedges stays whole."""
+    bold = re.search(r"(?:^|[a-z=]:? )\*\*([^*]++)\*\*(?![,/^]? ?(?:and )?\d)((?: [a-z]++){0,3})", sentence)
+    hedges = re.search(r"\b(?:or|not|than|least|most|over|under|maybe|also|whether)\b|n't|[\n?]", sentence)
+    if bold and re.search(r"\d", bold[1]) and sentence.count("**") == 2 and not hedges:
+        return bold[1] + bold[2]
+    return sentence

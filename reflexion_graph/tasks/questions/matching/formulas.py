@@ -48,7 +48,8 @@ def compare_formula(answer: str, reference: str) -> Outcome:
     require_math()
     if re.search(r"\b(?:not|maybe|perhaps|wrong)\b|n't", answer):
         return Outcome.WRONG
-    formula = re.split(r"\b(?:is|are|be|equals|get):? ", answer)[-1] if " or " not in answer else answer
+    parts = re.split(r"\b(?:is|are|be|equals|get):? ", answer)
+    formula = parts[1] if len(parts) == 2 and " or " not in answer else answer
     formula, reference = (_UNIT.sub("", each).removesuffix(".") for each in (formula, reference))
     if max(len(formula), len(reference)) > MAX_CHARACTERS:
         return Outcome.TOO_COMPLEX

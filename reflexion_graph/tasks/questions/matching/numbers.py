@@ -41,6 +41,10 @@ _FORMULA = re.compile(
     r"|[\d)}] ?[\^*+\xd7÷] ?[-\d({]|\d - \d"  # 2^6
     r"|\b[a-z] ?[-+*/^] ?\d|\d ?[-+*/] ?[a-z]\b(?! [a-z])"  # x + 1
 )
+_VERB = re.compile(
+    r"(?:\b(?:is|are|was|were|(?<!not )(?<!n't )be|equals|costs?|total of):?|:) "
+    r"(?=(?:about |approximately |exactly )?-?[$€£]?[.\d\\])"
+)
 _HEDGE = re.compile(r"\b(?:or|either|maybe|perhaps|possibly|also|alternatively|but|if)\b|\n", re.I)
 
 
@@ -62,34 +66,41 @@ def read_quantity(text: str) -> Quantity | None:
 def compare_number(answer: str, reference: Quantity) -> Outcome | None:
     """`None` if the answer is a formula, such as `2^{10}`, which only math-verify can work out."""
     text = _with_digits(answer)
-    doubtful = _HEDGE.search(text)
-    claim = text if doubtful else _claim(text)
-    found = list(_NUMBER.finditer(claim))
-    if not doubtful and _FORMULA.search(
-        _NUMBER.sub("1", re.sub(r"(?<=\d) ?(?:[a-z]{2,9}|m)[/^]\S+", "", claim))
-    ):
-        return None
-    right = [_is_unqualified(match) and _same(_quantity(match), reference) for match in found]
+    if re.search(r"\bwhether\b|\?$", text):
+        return Outcome.WRONG
+    if _HEDGE.search(text):
+        return _compare_all(text, reference, hedged=True)
+    # In "1/3 ≈ 0.33", both sides are the answer.
+    outcomes = [
+        None if _is_formula(claim := _claim(side.strip())) else _compare_all(claim, reference, hedged=False)
+        for side in re.split(r"≈|\\approx", text)[-2:]
+    ]
+    return Outcome.RIGHT if Outcome.RIGHT in outcomes else outcomes[-1]
+
+
+def _compare_all(text: str, reference: Quantity, *, hedged: bool) -> Outcome:
+    """Right only if every number in the text is."""
+    right = [_is_unqualified(each) and _same(_quantity(each), reference) for each in _NUMBER.finditer(text)]
     if right and all(right):
         return Outcome.RIGHT
-    if len(found) > 1 and (doubtful or not re.search(r"[^\W\d]", claim.replace("and", ""))):
+    if len(right) > 1 and (hedged or not re.search(r"[^\W\d]", text.replace("and", ""))):
         return Outcome.SEVERAL
-    spelt = [_NAMES.index(word) for word in re.findall(r"\w+", claim.lower()) if word in _NAMES]
+    spelt = [_NAMES.index(word) for word in re.findall(r"\w+", text.lower()) if word in _NAMES]
     return Outcome.WORDY if any(right) or reference.value in spelt else Outcome.WRONG
+
+
+def _is_formula(text: str) -> bool:
+    without_units = re.sub(r"(?<=\d) ?(?:[a-z]{2,9}|m)[/^]\S+", "", text)
+    return bool(_FORMULA.search(_NUMBER.sub("1", without_units)))
 
 
 def _claim(sentence: str) -> str:
     """The part that states the result: what follows the last "=", or in "3 shirts cost $45" the verb."""
     sentence = re.sub(r"(?<=\S) \((?![-$\d., ]*+\))[^()]*+\)\.?$", "", sentence)  # "64 (8 times 8)"
     if not re.search(r"= ?[-$\d., ]++(?:and )?\w ?=", sentence):  # "x = 1, x = 2" are two answers.
-        sentence = re.split(r"(?<![<>!])=|≈|\\approx", sentence)[-1].strip()
-    *_, tail = re.split(r"\b(?:is|are|was|were|be|equals|costs?|total of)\b|: ", sentence)
-    is_result = re.match(r":? ?(?:about |approximately |exactly )?-?[$€£]?[.\d\\]", tail)
-    return (
-        tail.strip(": ")
-        if is_result and not re.search(r"(?:not|n't) be\b| and \w+ is", sentence)
-        else sentence
-    )
+        sentence = re.split(r"(?<![<>!])=", sentence)[-1].strip()
+    verbs = list(_VERB.finditer(sentence))
+    return sentence[verbs[0].end() :] if len(verbs) == 1 else sentence
 
 
 def _with_digits(text: str) -> str:
@@ -119,6 +130,7 @@ def _is_unqualified(match: re.Match[str]) -> bool:
 def _same(ours: Quantity, theirs: Quantity) -> bool:
     """A unit may be left out, but not changed. `50%` is both 50 and 0.5."""
     if ours.unit and theirs.unit:
-        return ours.value == theirs.value and theirs.unit <= ours.unit
+        same_unit = theirs.unit <= ours.unit and not (ours.unit - theirs.unit) & {"square", "cubic"}
+        return same_unit and ours.value == theirs.value
     shares = [each.value / 100 if "percent" in each.unit else each.value for each in (ours, theirs)]
     return ours.value == theirs.value or shares[0] == shares[1]

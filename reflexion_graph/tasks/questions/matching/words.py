@@ -11,7 +11,7 @@ from reflexion_graph.tasks.questions.matching.outcome import Outcome
 
 _PUNCTUATION = re.compile(
     r"(?P<kept>(?<=\d)[.:/-](?=\d)|(?<=\d),(?!\d{3}\b)(?=\d)|(?<![\w.])[.-](?=\d)|(?<=\b[a-z])#|(?<=\bab)-(?!\w)"
-    r"|(?<=\b[a-z])-(?![\w-]))|(?P<symbol>[+<>=≤≥≠])|[^\w\s]|_"
+    r"|(?<=\b[a-z])-(?![\w-]))|(?P<symbol>[+<>=≤≥≠]|!=|&&|\|\|)|[^\w\s]|_"
 )
 _BOLD_CLAIM = re.compile(
     r"[^*]* (?:is|are|was|were):? \*\*([^*]++)\*\*\.?|\*\*([^*]++)\*\* (?:is|was) [^*]*+"
@@ -25,6 +25,7 @@ def plain(text: str) -> str:
     text = re.sub("[⁻⁰¹²³⁴-⁹]+", r"^{\g<0>}", text)
     text = re.sub("(?<=\\d)(?=[¼-¾⅐-⅞])", " ", text)
     text = unicodedata.normalize("NFKC", text).translate(_DASHES).replace("\u2044", "/")
+    text = re.sub(r"[^\D0-9]", lambda digit: str(int(digit[0])), text)  # Other scripts' digits
     text = re.sub(r"(?<=[\w)])\*\*(?=\w|-\d)", "^", text) if text.isascii() else text  # Python's power
     text = re.sub(r"\\(?:text|textbf|mathrm|mathbf|mbox) ?\{([^{}]*+)\}", r"\1", text)
     text = re.sub(r"(?<!\\)\\(?:[()\[\]!]|left\b|right\b|displaystyle)|\*\*|`", "", text)
