@@ -15,3 +15,16 @@ jobs:
         with:
           python-version: "3.11"
       - run: .ci/run
+  # Written without a Mac at hand: nobody has seen this job run.
+  macos:
+    runs-on: macos-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      # Without CI set, tests that need a browser, Postgres or the games are skipped.
+      - run: env -u CI make test
+      - name: Fail if the tests of confinement were skipped
+        run: .venv/bin/python -c "from reflexion_graph.sandbox import require_confinement; require_confinement()"

@@ -3,6 +3,7 @@
 import ast
 import marshal
 import math
+import os
 import re
 import secrets
 from collections.abc import Sequence
@@ -81,8 +82,9 @@ def run(code: str, tests: str | Sequence[str], options: RunOptions, origin: Orig
             "RLIMIT_CPU": math.ceil(options.seconds * 2) + 5,
         },
     }
+    preload = {"REFLEXION_PYTEST_FROM": os.pathsep.join(packages())} if with_pytest else {}
     policy = policy_for(
-        options.seconds, options, memory=2 * MEMORY, readable=packages(), environment=_ENVIRONMENT
+        options.seconds, options, memory=2 * MEMORY, readable=packages(), environment=_ENVIRONMENT | preload
     )
     files |= {"solution.py": job["code"].encode(errors="replace"), ".job": marshal.dumps(job)}
     return _read_report(sandbox.run_python(HARNESS, files, policy), job, options)

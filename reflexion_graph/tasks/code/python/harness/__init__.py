@@ -4,8 +4,11 @@ A test passes only by a report that carries the job's token. An exit status or p
 """
 
 import builtins
+import os
 import resource
 import sys
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
@@ -14,6 +17,14 @@ from .reports import SOLUTION, describe, job, report, take_job
 from .script import run_script
 from .with_pytest import run_pytest
 from .witness import Witness
+
+# Importing pytest takes longer than most tests, so a supervisor for them does it once, before it forks.
+if folders := os.environ.get("REFLEXION_PYTEST_FROM"):
+    before = sys.path[:]
+    sys.path[:] = [*before[:-1], *folders.split(os.pathsep)]
+    with suppress(ImportError):
+        import_module("pytest")
+    sys.path[:] = before
 
 
 def main() -> None:
