@@ -65,6 +65,7 @@ def references(data: Path) -> None:
         tasks, failed = read_tasks(data / "code" / name), 0
         for task, (_, row) in zip(tasks, read_rows(data / "code" / name), strict=True):
             code = row.get("code") or row["prompt"] + row["canonical_solution"]
+            PYTHON.rehearse(task.hidden_tests or "", PATIENT)  # It must not refuse tests that can pass.
             if not (report := PYTHON.run(code, task.hidden_tests or "", PATIENT)).passed:
                 failed += 1
                 print(task.id, report.problem, *(each.message[:200] for each in report.results))

@@ -119,7 +119,12 @@ def job_for(command: Sequence[str], folder: Path, environment: Mapping[str, str]
 
 def _interpreter() -> list[str]:
     framework = [sys.base_prefix] if sysconfig.get_config_var("PYTHONFRAMEWORK") else []
-    return [sys.executable, str(Path(sys.base_prefix, "lib")), str(Path(os.__file__).parent), *framework]
+    libraries = [
+        Path(os.__file__).parent,
+        Path(sys.base_prefix, "lib"),
+        Path(sys.base_prefix, "share/zoneinfo"),
+    ]
+    return [sys.executable, *map(str, libraries), *framework]
 
 
 def _kill_marked(mark: str) -> None:

@@ -40,7 +40,7 @@ _PLUGINS = {
     "anyio": (r"mark\.anyio", ["-panyio.pytest_plugin"]),
     "pytest_asyncio": (
         r"(?s)\A(?!.*mark\.anyio).*async def",
-        ["-ppytest_asyncio.plugin", "--asyncio-mode=auto"],
+        ["-ppytest_asyncio.plugin", "--asyncio-mode=auto", "-oasyncio_default_fixture_loop_scope=function"],
     ),
     "pytest_mock": (r"\bmocker\b", ["-ppytest_mock"]),
 }
