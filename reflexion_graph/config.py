@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import HumanMessage
 from langgraph.channels import LastValue
 from langgraph.graph import StateGraph
 from langgraph.runtime import Runtime, get_runtime
@@ -14,16 +15,17 @@ from reflexion_graph.context import DEFAULT_SETTINGS, Settings, apply_context, c
 from reflexion_graph.defaults.actor import answer, well_formed
 from reflexion_graph.defaults.agent import AgentActor, as_actor
 from reflexion_graph.defaults.reflector import model_reflector
-from reflexion_graph.models.choice import Model, Models, check_inputs
+from reflexion_graph.models.choice import Model, Models
 from reflexion_graph.prompts import DEFAULTS, Replacements, load_prompts, render
 from reflexion_graph.roles import Actor, Brief, Evaluator, Reflector, Submission, Task, Trial
 from reflexion_graph.runtime.adapters import as_evaluator
 from reflexion_graph.runtime.driver import BuiltinRole
 from reflexion_graph.runtime.meter import Meter, current_meter
 from reflexion_graph.runtime.prices import Called, require_price
+from reflexion_graph.runtime.replies import check_inputs
 from reflexion_graph.runtime.results import as_attempt
 from reflexion_graph.runtime.structured import InvalidOutput, ResponseFormat
-from reflexion_graph.runtime.tasks import refuse_addresses
+from reflexion_graph.runtime.tasks import media_in, refuse_addresses
 from reflexion_graph.runtime.tracing import label_run
 from reflexion_graph.runtime.wiring import Graph, Node, extended, keys_of, schema_of
 from reflexion_graph.state import Pending, State, Update, budget_left, escalations
@@ -143,7 +145,7 @@ class Run:
                 self.config.actor is answer if role == "actor" else self.config.reflector is model_reflector
             )
             if content and default:
-                check_inputs(model, content)
+                check_inputs(model, [HumanMessage(list(media_in(content)))])
 
     async def prepare(self, state: State) -> None:
         """Find all that is wrong with a new run before its first model call."""
@@ -207,8 +209,10 @@ class Run:
     def meter(self, role: str, trial: int, state: State, **labels: object) -> Meter:
         """A meter that holds what is left of the run's budgets. It also labels the node's trace."""
         label_run(role=role, trial=trial, **labels)
+        settings = state["settings"]
+        once = trial >= settings["max_trials"] and (trial == 1 or labels.get("move") == "escalate")
         return Meter(
-            role, trial, budget_left(state), state["settings"].get("prices") or {}, self.runtime.context
+            role, trial, budget_left(state), settings.get("prices") or {}, self.runtime.context, once
         )
 
     def emit(self, event: str, /, **fields: object) -> None:

@@ -13,6 +13,7 @@ from langchain_core.messages import BaseMessage
 # Pydantic, which describes the graph to Studio, refuses typing.TypedDict before Python 3.12.
 from typing_extensions import TypedDict
 
+from reflexion_graph.prompts.caching import with_cache_mark
 from reflexion_graph.prompts.layout import actor_messages
 
 Move: TypeAlias = Literal["reflect", "rethink", "revise", "retry", "escalate"]
@@ -132,7 +133,7 @@ class Brief(Request):
     @property
     def messages(self) -> list[BaseMessage]:
         """The request that the default actor would send: `brief.model.invoke(brief.messages)`."""
-        return actor_messages(self)
+        return with_cache_mark(self.model, actor_messages(self))
 
 
 @dataclass(frozen=True, kw_only=True)

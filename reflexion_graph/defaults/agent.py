@@ -16,7 +16,7 @@ from pydantic_core import to_jsonable_python
 
 from reflexion_graph.prompts import render
 from reflexion_graph.prompts.conversation import joined
-from reflexion_graph.prompts.layout import advice, experience, reply_format, task_body
+from reflexion_graph.prompts.layout import actor_messages, advice, experience, reply_format, task_body
 from reflexion_graph.roles import Actor, Attempt, Brief, Step
 from reflexion_graph.runtime.adapters import invoked
 from reflexion_graph.runtime.driver import BuiltinRole, either
@@ -46,7 +46,7 @@ def as_actor(actor: Any) -> Actor:
     if isinstance(getattr(actor, "bound", actor), PregelProtocol):
         return agent_actor(actor)
     if isinstance(actor, Runnable):
-        return BuiltinRole[Brief, Any](lambda brief: invoked(actor, brief.messages), foreign=True)
+        return BuiltinRole[Brief, Any](lambda brief: invoked(actor, actor_messages(brief)), foreign=True)
     if not callable(actor):
         raise TypeError(f"The actor must be a callable, a compiled agent or a Runnable, not {actor!r:.100}.")
     return actor  # type: ignore[no-any-return]

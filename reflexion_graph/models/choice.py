@@ -7,11 +7,8 @@ from typing import TypeAlias
 from langchain_core.language_models import BaseChatModel
 
 from reflexion_graph.context import Settings
-from reflexion_graph.models import is_local, load_model
+from reflexion_graph.models import ModelCache, is_local
 from reflexion_graph.models.missing import MissingModel
-from reflexion_graph.roles import Content
-from reflexion_graph.runtime.driver import blocking
-from reflexion_graph.runtime.tasks import media_in
 
 Model: TypeAlias = str | BaseChatModel
 
@@ -23,7 +20,7 @@ class Models:
     model: Model | None
     reflector_model: Model | None
     escalate_to: list[Model]
-    _loaded: dict[str, BaseChatModel] = field(default_factory=dict)
+    _loaded: ModelCache = field(default_factory=ModelCache)
 
     def stronger(self, settings: Settings) -> list[Model]:
         """The models that the run may escalate to."""
@@ -46,9 +43,7 @@ class Models:
         if not isinstance(model, str):
             return model
         self._permit(model, served)  # At each use, because a server's client can also write to the state.
-        if model not in self._loaded:
-            self._loaded[model] = await blocking(lambda: load_model(model))
-        return self._loaded[model]
+        return await self._loaded.get(model)
 
     def _permit(self, name: str, served: bool) -> None:
         if name in (self.model, self.reflector_model, *self.escalate_to):
@@ -58,16 +53,4 @@ class Models:
         if name not in listed and (served or listed or (is_local(name) and name != "local")):
             raise ValueError(
                 f"The model {name!r} is not listed in REFLEXION_MODELS, so a run cannot ask for it."
-            )
-
-
-def check_inputs(model: BaseChatModel, content: Content) -> None:
-    """Raise if the model's profile says that it cannot take one of the task's images or files."""
-    profile = dict(getattr(model, "profile", None) or {})
-    for block in media_in(content):
-        kind = "pdf" if block.get("mime_type") == "application/pdf" else block["type"]
-        if profile.get(f"{kind}_inputs") is False:
-            name = profile.get("name") or type(model).__name__
-            raise ValueError(
-                f"The task has {kind} input, which the model {name} cannot take. Choose another."
             )
