@@ -2,17 +2,25 @@
 
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reflexion_graph.cli.exits import PASSED
-from reflexion_graph.cli.options import Commands, add_run_flags, add_sandbox_flags, picked
+from reflexion_graph.cli.options import Commands, add_run_flags, add_sandbox_flags, at_least, picked
 from reflexion_graph.text import clip
+
+if TYPE_CHECKING:
+    from reflexion_graph.tasks.fix.check import Check
 
 
 def add_parser(commands: Commands) -> None:
     parser = commands.add_parser("fix", help="edit files until your own check passes")
     add = parser.add_argument
-    add("paths", nargs="+", metavar="PATH", help="the files or folders that may change")
+    add(
+        "paths",
+        nargs="*",
+        metavar="PATH",
+        help="the files or folders that may change (default: all but tests and configuration)",
+    )
     add(
         "--check", required=True, metavar="COMMAND", help="a shell command that exits with 0 when all is well"
     )
@@ -21,6 +29,12 @@ def add_parser(commands: Commands) -> None:
         "--apply",
         action="store_true",
         help="change your files if the check passes (default: only print the diff)",
+    )
+    add(
+        "--source-limit",
+        type=at_least(1_000),
+        metavar="N",
+        help="characters of tests and source in the first request (default: 20000)",
     )
     add_sandbox_flags(parser, 300, "one run of the check")
     add_run_flags(parser)
@@ -33,17 +47,23 @@ async def run(arguments: Namespace) -> int:
     from reflexion_graph.prompts import DEFAULTS, fill, load_prompts
     from reflexion_graph.runtime.driver import blocking
     from reflexion_graph.runtime.meter import total
-    from reflexion_graph.tasks.fix.evaluator import OUTPUT_LIMIT, prepare_check
-    from reflexion_graph.tasks.fix.files import fingerprint
+    from reflexion_graph.tasks.fix.evaluator import run_before_edits
+    from reflexion_graph.tasks.fix.files import fingerprint, project_files
 
     prompts = DEFAULTS | load_prompts(arguments.prompts)
-    check = prepare_check(
-        arguments.check, arguments.paths, Path.cwd(), arguments.timeout, arguments.unconfined
-    )
-    fingerprints = {name: fingerprint(check.root / name) for name in check.editable}
+    options = picked(arguments, "check", "apply", "timeout", "unconfined", "source_limit")
+    options |= {"paths": arguments.paths or None, "folder": str(Path.cwd())}
+    check = _check(options)
+    scope = check.scope
+    editable = [*scope.named, *filter(scope.covers, project_files(scope.root))]
+    if arguments.paths and not editable and any(any((scope.root / each).iterdir()) for each in scope.folders):
+        raise ValueError("There is no file to edit. Tests in a folder are left out unless you name them.")
+    fingerprints = {name: fingerprint(scope.root / name) for name in editable if arguments.paths}
     note("Running the check in a copy of the project")
-    before = await blocking(check.run)
-    if not before.started:
+    before, baseline = await blocking(lambda: run_before_edits(check, trace=True))
+    if before.left_out:
+        note(f"Too large to copy, so the check ran without: {', '.join(before.left_out)}", "yellow")
+    if before.ran_no_tests:
         raise ValueError(
             f"The check cannot start or runs no test: {clip(before.output, 400) or before.problem}"
         )
@@ -53,30 +73,37 @@ async def run(arguments: Namespace) -> int:
             empty: dict[str, Any] = {"answer": "", "details": {}, "reflections": [], "trials": []}
             print_json({"run_id": None, "status": "passed", **empty, "usage": total()})
         return PASSED
-    show_section(progress, before.problem, clip(before.output, 2_000))
-    output = clip(before.output, OUTPUT_LIMIT) or before.problem
+    show_section(progress, before.problem, clip(before.summary, 2_000))
+    output = before.summary if before.exit_code in (1, 2) else f"{before.summary}\n{before.problem}"
     prompt = fill(
-        prompts["fix"], task=arguments.task or prompts["fix_default"], command=check.command, output=output
+        prompts["fix"],
+        task=arguments.task or prompts["fix_default"],
+        command=check.command,
+        output=output.strip() or before.problem,
     )
+    task = {"prompt": prompt, "data": {"fix_suspects": before.suspects}}
     return await start(
-        arguments,
-        {"prompt": prompt},
-        paths=[str(check.root / name) for name in check.editable],
-        root=str(check.root),
-        fingerprints=fingerprints,
-        folder=str(check.folder),
-        **picked(arguments, "check", "apply", "timeout", "unconfined"),
+        arguments, task, **options, root=str(scope.root), fingerprints=fingerprints, baseline=baseline
     )
+
+
+def _check(options: dict[str, Any]) -> "Check":
+    from reflexion_graph.tasks.fix.check import Check
+    from reflexion_graph.tasks.fix.scope import Scope
+
+    tests = options.get("baseline", {}).get("test_files", ())
+    scope = Scope.of(options["paths"], Path(options["folder"]), options["check"], tests)
+    return Check(options["check"], scope, options["timeout"], unconfined=options["unconfined"])
 
 
 def parts(options: dict[str, Any]) -> dict[str, Any]:
-    from reflexion_graph import command_check, edit_files
+    from reflexion_graph.tasks.fix.actor import SOURCE_LIMIT, editor
+    from reflexion_graph.tasks.fix.evaluator import check_evaluator
 
-    paths, folder = options["paths"], options["folder"]
-    limits = {"timeout": options["timeout"], "unconfined": options["unconfined"]}
+    check = _check(options)
     return {
-        "actor": edit_files(paths, folder=folder),
-        "evaluator": command_check(options["check"], paths, folder=folder, **limits),
+        "actor": editor(check.scope, options.get("source_limit") or SOURCE_LIMIT),
+        "evaluator": check_evaluator(check, options.get("baseline")),
     }
 
 
@@ -90,7 +117,8 @@ def conclude(options: dict[str, Any], values: dict[str, Any]) -> None:
     from reflexion_graph.tasks.fix.files import apply_changes
 
     if options["apply"] and values["status"] == "passed":
-        apply_changes(Path(options["root"]), values["details"]["changes"], options["fingerprints"])
+        before = values["details"].get("fingerprints", {}) | options["fingerprints"]
+        apply_changes(Path(options["root"]), values["details"]["changes"], before)
         note(f"Changed {', '.join(values['details']['changes'])}")
     elif options["apply"]:
         note("The check never passed, so no file was changed.")

@@ -1,43 +1,141 @@
 """An actor that edits a project's files. Its answer is a diff."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+
+from langchain_core.messages import AIMessage, HumanMessage
 
 from reflexion_graph.prompts import render
 from reflexion_graph.prompts.layout import actor_messages, paragraphs
-from reflexion_graph.roles import Attempt, Brief
+from reflexion_graph.roles import Attempt, Brief, Step
 from reflexion_graph.runtime.driver import BuiltinRole, blocking
 from reflexion_graph.runtime.replies import ask
 from reflexion_graph.runtime.results import attempt_from
-from reflexion_graph.tasks.fix.edits import EditError, apply_edits, diff, read_edits
-from reflexion_graph.tasks.fix.files import editable_files, project_root, read_files
+from reflexion_graph.tasks.fix.edits import apply_edits, diff
+from reflexion_graph.tasks.fix.files import fingerprint
+from reflexion_graph.tasks.fix.project import Project
+from reflexion_graph.tasks.fix.replies import Edit, EditError, read_edits, read_requests
+from reflexion_graph.tasks.fix.scope import Paths, Scope
+from reflexion_graph.tasks.fix.view import View, listed
+
+SOURCE_LIMIT = 20_000
+MAX_READS = 3  # Replies that ask for more, in one trial.
+MAX_KEPT_READS = 6
 
 
 def edit_files(
-    paths: Iterable[str | os.PathLike[str]], *, folder: str | os.PathLike[str] = "."
+    paths: Paths | None = None, *, folder: str | os.PathLike[str] = ".", source_limit: int = SOURCE_LIMIT
 ) -> BuiltinRole[Brief, Attempt]:
-    """Have the model edit `paths`, which are relative to `folder`. No file is written.
+    """An actor that has the model edit a project. No file is written.
 
-    Each trial edits the files as they are on disk. `details["changes"]` has the new texts.
+    The model sees the tests and the source that the task and the last feedback point to, and can ask for
+    more. Each trial edits the files as they are on disk. The answer is a diff, and `details["changes"]`
+    has the new texts.
+
+    Args:
+        paths: The files and folders that may change, by default the whole project. Tests and the check's
+            configuration may change only if they are named one by one.
+        folder: A folder of the project, which `paths` are relative to.
+        source_limit: About how many characters of tests and source the first request holds.
     """
-    root = project_root(Path(folder))
-    names = editable_files(paths, Path(folder), root)
+    return editor(Scope.of(paths, Path(folder)), source_limit)
+
+
+def editor(scope: Scope, source_limit: int) -> BuiltinRole[Brief, Attempt]:
+    if source_limit < 1_000:
+        raise ValueError(f"source_limit must be at least 1,000 characters, not {source_limit}.")
 
     async def act(brief: Brief) -> Attempt:
-        files = await blocking(lambda: read_files(root, names))
-        shown = [
-            render(brief, "edit_file", path=name, text=text.replace("\r\n", "\n").lstrip("\ufeff").rstrip())
-            for name, text in files.items()
-        ]
-        material = paragraphs(*shown, render(brief, "edit_form", path=names[0]))
-        reply = await ask(brief.model, actor_messages(brief, render(brief, "edit"), material))
-        if reply["problem"]:
-            return attempt_from(reply, brief)
-        try:
-            changed = apply_edits(files, read_edits(reply["text"]))
-        except EditError as error:
-            return Attempt(reply["text"], error=render(brief, error.prompt, **error.fields))
-        return Attempt(diff(files, changed), details={"changes": changed})
+        view = View(await blocking(lambda: Project(scope)), brief)
+        asked = list(brief.previous["details"].get("read", [])) if brief.previous else []
+        material = await blocking(lambda: _material(view, brief, asked, source_limit))
+        messages = actor_messages(brief, render(brief, "edit"), material)
+        steps: list[Step] = []
+        while True:
+            reply = await ask(brief.model, messages, save_as=f"edit_{len(steps)}")
+            wanted = (
+                [] if "<<<<" in reply["text"] or "\n@@" in reply["text"] else read_requests(reply["text"])
+            )
+            asked += wanted
+            if reply["problem"] or not wanted or len(steps) == MAX_READS:
+                break
+            shown = await blocking(partial(_requested, view, wanted, source_limit // 2))
+            steps.append(
+                Step(thought="", action=f"READ {', '.join(wanted)}", observation=shown.partition("\n")[0])
+            )
+            cue = render(brief, "read_last" if len(steps) == MAX_READS else "read_done")
+            messages = [*messages, AIMessage(reply["text"]), HumanMessage(paragraphs(shown, cue))]
+        attempt = (
+            attempt_from(reply, brief)
+            if reply["problem"]
+            else await blocking(lambda: _edited(view, brief, reply["text"]))
+        )
+        read = {"read": list(dict.fromkeys(asked))[-MAX_KEPT_READS:]} if asked else {}
+        return replace(attempt, steps=steps, details=attempt.details | read)
 
     return BuiltinRole(act)
+
+
+def _material(view: View, brief: Brief, asked: Sequence[str], limit: int) -> str:
+    """What every trial sees comes first, for the provider's cache. Then what the last trial brought up."""
+    first = view.add_relevant(brief.task["prompt"], brief.task["data"].get("fix_suspects", ()), limit)
+    others = view.others()
+    example = next((name for name in view.shown if view.project.scope.covers(name)), "path/to/file")
+    return paragraphs(
+        first,
+        render(brief, "edit_files_are", files=others) if others else "",
+        render(brief, "edit_form", path=example),
+        render(brief, "edit_more"),
+        _requested(view, asked, limit // 2),
+        view.add_relevant(brief.previous["feedback"], (), limit // 2) if brief.previous else "",
+    )
+
+
+def _requested(view: View, wanted: Sequence[str], limit: int) -> str:
+    return paragraphs(*(view.add_requested(each, max(limit // len(wanted), 1_000)) for each in wanted))
+
+
+def _edited(view: View, brief: Brief, reply: str) -> Attempt:
+    project = view.project
+    try:
+        edits = [replace(edit, path=_target(view, edit)) for edit in read_edits(reply)]
+        if not edits:
+            raise EditError("edit_missing")
+        names = [*filter(project.scope.covers, view.shown), *(edit.path for edit in edits)]
+        files = {name: text for name in names if (text := project.text(name)) is not None}
+        changed = apply_edits(files, edits, view.ranges())
+    except EditError as error:
+        return Attempt(reply, error=render(brief, error.prompt, **error.fields))
+    originals = {name: fingerprint(files[name]) if name in files else None for name in changed}
+    return Attempt(diff(files, changed), details={"changes": changed, "fingerprints": originals})
+
+
+def _target(view: View, edit: Edit) -> str:
+    """The file that an edit means, or nothing if it may be any that was shown."""
+    project, scope = view.project, view.project.scope
+    if not edit.path:
+        return ""
+    path = edit.path if project.matching(edit.path) or not edit.old.strip() else edit.path.rpartition(" ")[2]
+    found = [path] if path in project.names else project.matching(path)
+    if (
+        not edit.old.strip()
+        and not {path, project.here + path} & project.names.keys()
+        and not (found and edit.line)
+    ):
+        name = os.path.normpath(path.removeprefix(f"{scope.root}/"))
+        # Paths are shown from the top, but the check's output has them from the user's folder.
+        top = name.partition("/")[0]
+        from_here = top != name and not (scope.root / top).exists() and (scope.folder / top).exists()
+        if scope.may_create(name := project.here * from_here + name):
+            return name
+    elif not found and scope.may_create(path):
+        raise EditError("edit_no_file", path=path)
+    allowed = [name for name in found if scope.covers(name) and project.text(name) is not None]
+    if not allowed:
+        raise EditError("edit_forbidden", path=edit.path, allowed=str(scope))
+    if len(meant := [name for name in allowed if name in view.shown] or allowed) > 1:
+        raise EditError("edit_which_file", path=edit.path, files=listed(meant))
+    return meant[0]

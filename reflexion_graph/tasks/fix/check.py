@@ -1,83 +1,115 @@
 """Run the user's own check on a patched copy of the project."""
 
+import json
 import os
 import re
 import shutil
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
 from reflexion_graph import sandbox
-from reflexion_graph.tasks.fix.files import copy_project, git, installed_folders
-from reflexion_graph.text import is_secret, without_secrets
+from reflexion_graph.tasks.fix.environment import install_hooks, installs_outside, shell_command, variables
+from reflexion_graph.tasks.fix.files import git, project_files
+from reflexion_graph.tasks.fix.results import Case, counts, digest, read_reports
+from reflexion_graph.tasks.fix.scope import Scope
+from reflexion_graph.tasks.fix.suspects import Suspect, rank_lines, tests_to_trace
+from reflexion_graph.tasks.fix.workspace import Workspace
+from reflexion_graph.text import clip, without_secrets
+
+OUTPUT_LIMIT, SHORT_OUTPUT = 4_000, 1_500
+TRACE_SECONDS = 10  # Beyond what the check itself took.
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_CANNOT_START = re.compile(r"\A\S*python[\d.]*: (?:No module named|can't open file)|\Aerror: no such command")
+_OUR_REPORT = re.compile(r"^-* ?generated xml file: .*\n", re.M)
 
 
 @dataclass(frozen=True)
 class Checked:
-    """`problem` says why the check did not pass, and is empty if it did."""
+    """One run of a check. `problem` says why it did not pass, and is empty if it did."""
 
     problem: str
     output: str = ""
-    started: bool = True
+    exit_code: int | None = None
+    cases: Sequence[Case] = ()
+    suspects: Sequence[Suspect] = ()
+    left_out: Sequence[str] = ()
+    ran_no_tests: bool = False
+
+    @property
+    def failures(self) -> list[Case]:
+        return [case for case in self.cases if case.outcome == "failed"]
+
+    @property
+    def summary(self) -> str:
+        """The output, cut down to what a model needs."""
+        if len(self.output) <= SHORT_OUTPUT or not self.failures:
+            return clip(self.output, OUTPUT_LIMIT)
+        last_line = self.output.rpartition("\n")[2][:200]
+        return f"{without_secrets(digest(self.failures))}\n{last_line}"
 
 
 @dataclass(frozen=True)
 class Check:
-    """`command` runs in the copy of `folder`, which is `root` or inside it."""
+    """`command` runs in the copy of the scope's folder."""
 
     command: str
-    root: Path
-    folder: Path
-    editable: list[str]
-    seconds: float
-    unconfined: bool
+    scope: Scope
+    seconds: float = 300
+    unconfined: bool = field(default=False, kw_only=True)
 
-    def run(self, patch: str = "") -> Checked:
+    def __post_init__(self) -> None:
+        if not self.command.strip() or not self.seconds > 0:
+            raise ValueError("The check needs a command, and a timeout above 0 seconds.")
+        if not self.unconfined:
+            sandbox.require_confinement()
+        elif installs_outside(self.command, self.scope.root):
+            raise ValueError(
+                "The check would install into an environment outside the project, and so change it. "
+                "Install first, and leave that step out of the check."
+            )
+
+    def run(self, patch: str = "", trace: Callable[[Checked], bool] = lambda _: False) -> Checked:
+        """Run the check with `patch`. If `trace` says so of the result, also find the suspect lines."""
+        root, files = self.scope.root, project_files(self.scope.root)
         with TemporaryDirectory(prefix="reflexion-", ignore_cleanup_errors=True) as name:
             scratch = Path(name).resolve()
-            copy = scratch / "copy" / self.root.name
-            copy_project(self.root, copy, self.editable)
-            if patch and (problem := self._patch(copy, patch)):
+            workspace = Workspace(root, scratch / "copy" / root.name, may_link=not self.unconfined)
+            workspace.fill([*files, *self.scope.named])
+            if patch and (problem := self._patch(workspace.copy, patch, {*files, *self.scope.named})):
                 return Checked(problem)
-            policy = sandbox.Policy(
-                seconds=self.seconds,
-                memory=None,
-                processes=512,
-                readable=["/"],
-                writable=[str(scratch), "/dev/shm", *self._shared_temporary_folder()],
-                environment=self._environment(scratch, copy),
-                loopback=True,
-                file_metadata=True,
-                unconfined=self.unconfined,
-            )
-            folder = copy / self.folder.relative_to(self.root)
-            folder.mkdir(parents=True, exist_ok=True)
-            outcome = sandbox.run(
-                ["/bin/sh", "-c", f"exec 2>&1\n{self._moved(self.command, copy)}"], folder, policy
-            )
-        output = without_secrets(
-            _COLOURS.sub("", outcome.stdout + outcome.stderr).replace(f"{copy}/", "")
-        ).strip()
-        if outcome.timed_out:
-            return Checked(f"The check was stopped at its time limit of {self.seconds:g} s.", output)
-        if outcome.exit_code:
-            started = outcome.exit_code not in (126, 127) and not _CANNOT_START.search(output)
-            return Checked(f"The check failed with exit status {outcome.exit_code}.", output, started)
-        if _ran_no_tests(self.command, output):
-            return Checked("The check ended without running its tests to the end.", output, started=False)
-        return Checked("", output)
+            workspace.add_history()
+            install_hooks(scratch)
+            began = time.monotonic()
+            checked = self._read(self._execute(workspace, scratch, self.seconds), workspace, scratch)
+            plan = tests_to_trace(checked.cases)
+            if not plan["failing"] or not trace(checked):
+                return checked
+            # A second run, so that tracing cannot change the verdict of the first.
+            (scratch / "traces/plan.json").write_text(json.dumps(plan))
+            seconds = min(self.seconds, time.monotonic() - began + TRACE_SECONDS)
+            self._execute(workspace, scratch, seconds, REFLEXION_TRACE=str(scratch / "traces/plan.json"))
+            return replace(checked, suspects=rank_lines(scratch.glob("traces/*.jsonl")))
 
-    def _patch(self, copy: Path, patch: str) -> str:
+    def _patch(self, copy: Path, patch: str, files: set[str]) -> str:
         # As its own repository, the copy is patched alike wherever the temporary folder is.
         git("init", "--quiet", folder=copy)
         content = patch.encode() if patch.endswith("\n") else f"{patch}\n".encode()
-        listed = git("apply", "--numstat", "--summary", "-z", folder=copy, stdin=content)
-        touched = {os.fsdecode(each).split("\t", 2)[-1] for each in listed.stdout.split(b"\0") if each}
-        if forbidden := sorted(touched - set(self.editable)):
-            return f"The diff may only edit {', '.join(self.editable)}, but it has: {', '.join(forbidden)}"
+        listed = git("apply", "--numstat", "--summary", "-z", folder=copy, stdin=content).stdout
+        *changes, summary = os.fsdecode(listed).split("\0")
+        touched = [each.split("\t", 2)[-1] for each in changes]
+        allowed = {
+            name: self.scope.covers(name) if name in files else self.scope.may_create(name)
+            for name in touched
+        }
+        forbidden = [name for name in touched if not allowed[name]]
+        forbidden += [
+            line.strip() for line in summary.splitlines() if not line.startswith(" create mode 100")
+        ]
+        if forbidden:
+            return f"The diff may only edit {self.scope}, but it has: {', '.join(forbidden)}"
         applied = git("-c", "core.autocrlf=false", "apply", "--whitespace=nowarn", folder=copy, stdin=content)
         shutil.rmtree(copy / ".git")
         return (
@@ -86,45 +118,54 @@ class Check:
             else ""
         )
 
-    def _moved(self, text: str, copy: Path) -> str:
-        """Point mentions of the project's folder at the copy, but not those of its environments."""
-        kept = "".join(f"(?!/{re.escape(name)}\\b)" for name in installed_folders(self.root))
-        return re.sub(rf"(?<![\w./-]){re.escape(str(self.root))}(?![\w.-]){kept}", lambda _: str(copy), text)
-
-    def _shared_temporary_folder(self) -> list[str]:
-        return [] if self.root.is_relative_to(Path(gettempdir()).resolve()) else [gettempdir()]
-
-    def _environment(self, scratch: Path, copy: Path) -> dict[str, str]:
-        for name in ("hook", "tmp"):
-            (scratch / name).mkdir()
-        shutil.copy(Path(__file__).with_name("sitecustomize.py"), scratch / "hook")
-        inherited = {
-            name: self._moved(value, copy)
-            for name, value in os.environ.items()
-            if not is_secret(name) and without_secrets(value) == value and name != "CARGO_TARGET_DIR"
-        }
-        paths = [str(scratch / "hook"), inherited.get("PYTHONPATH", "")]
-        if any(copy.glob("src/*/__init__.py")) and not (copy / "src/__init__.py").exists():
-            paths.append(str(copy / "src"))  # Ahead of a release of the project that is installed.
-        return inherited | {
-            "PYTHONPATH": os.pathsep.join(filter(None, paths)),
-            "PYTHONDONTWRITEBYTECODE": "1",
-            "REFLEXION_ROOT": str(self.root),
-            "REFLEXION_COPY": str(copy),
-            "TMPDIR": str(scratch / "tmp"),
-            "XDG_CACHE_HOME": str(scratch / "tmp"),
-        }
-
-
-def _ran_no_tests(command: str, output: str) -> bool:
-    """Code can end a test runner with status 0, so the runners that we know must also show a result."""
-    if re.search(r"[>|]", command):
-        return False
-    if re.search(r"\bpytest\b(?![.-])", command):
-        return not re.search(r"\d+ passed|\[100%\]", output)
-    if re.search(r"\bcargo test\b(?!.*--no-run)", command):
-        results = re.findall(r"test result: ok\. (\d+)", output)
-        return len(results) < len(re.findall(r"^running \d+ test", output, re.M)) or not sum(
-            map(int, results)
+    def _execute(self, workspace: Workspace, scratch: Path, seconds: float, **more: str) -> sandbox.Outcome:
+        shared = [] if workspace.root.is_relative_to(Path(gettempdir()).resolve()) else [gettempdir()]
+        policy = sandbox.Policy(
+            seconds=seconds,
+            memory=None,
+            processes=512,
+            readable=["/"],
+            writable=[str(scratch), "/dev/shm", *shared],
+            environment=variables(self.command, workspace, scratch, self.seconds) | more,
+            loopback=True,
+            file_metadata=True,
+            unconfined=self.unconfined,
         )
-    return "-m unittest" in command and not re.search(r"^Ran [1-9]", output, re.M)
+        folder = workspace.copy / self.scope.folder.relative_to(workspace.root)
+        folder.mkdir(parents=True, exist_ok=True)
+        return sandbox.run(shell_command(self.command, workspace, scratch), folder, policy)
+
+    def _read(self, outcome: sandbox.Outcome, workspace: Workspace, scratch: Path) -> Checked:
+        output = _OUR_REPORT.sub("", _COLOURS.sub("", outcome.stdout + outcome.stderr))
+        output = without_secrets(re.sub(f"(?:file://)?{re.escape(str(workspace.copy))}/", "", output)).strip()
+        # Without our plug-in, there is only the report of the last pytest that ran.
+        reports = sorted(scratch.glob("reports/*.xml")) or list(scratch.glob("last.xml"))
+        cases = read_reports(reports, workspace.copy)
+        passed, failed = counts(cases, output)
+        no_tests = (
+            not passed + failed
+            and outcome.exit_code in (0, 5)
+            and _promises_tests(self.command, output, cases)
+        )
+        if outcome.timed_out:
+            problem = f"The check was stopped at its time limit of {self.seconds:g} s."
+        elif outcome.exit_code:
+            problem = f"The check failed with exit status {outcome.exit_code}."
+        elif no_tests or _cargo_was_cut_short(output):
+            problem = "The check ended without running its tests to the end."
+        else:
+            problem = "Tests failed, although the check's exit status is 0." if cases and failed else ""
+        return Checked(problem, output, outcome.exit_code, cases, (), workspace.left_out, no_tests)
+
+
+def _promises_tests(command: str, output: str, cases: Sequence[Case]) -> bool:
+    """Code can end a test runner with status 0, so the runners that we know must also show a result."""
+    if re.search(r"[>|]|--no-run|--co\b|--collect-only|--version", command) or (
+        "[100%]" in output and not cases
+    ):
+        return False
+    return bool(re.search(r"\bpytest\b(?![.-])|\bcargo test\b|-m unittest", command))
+
+
+def _cargo_was_cut_short(output: str) -> bool:
+    return output.count("test result: ") < len(re.findall(r"^running \d+ tests?$", output, re.M))

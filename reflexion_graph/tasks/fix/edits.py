@@ -1,133 +1,200 @@
-"""Read a model's edits, apply them to texts, and write the result as a diff."""
+"""Apply a model's edits to texts, exactly as meant or not at all, and write the result as a diff."""
 
 import difflib
 import json
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
-_BLOCK = re.compile(
-    r"^[ \t]*<{4,} *SEARCH[^\n]*\n(.*?)"
-    r"(?:\Z|^[ \t]*={4,}[ \t]*\n(.*?)(?:\Z|^[ \t]*>{4,} *(?P<closed>REPLACE)))",
-    re.DOTALL | re.MULTILINE,
-)
-_HUNK = re.compile(
-    r"^\+\+\+ (?:b/)?([^\t\n]+)[^\n]*\n|^@@[^\n]*\n((?:(?!--- )(?:[ +\\-][^\n]*)?\n)+)", re.MULTILINE
-)
+from reflexion_graph.tasks.fix.indentation import reindented
+from reflexion_graph.tasks.fix.replies import Edit, EditError, is_divider
+
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_MARKER = re.compile(r"<{4} *SEARCH|>{4} *REPLACE|^[ \t]*(?:<{7}|>{7})(?![<>])", re.M)
+_PROSE = (".md", ".markdown", ".rst", ".txt", ".adoc")
+_STANDARD_DIVIDER = "=" * 7
 
 
-@dataclass(frozen=True)
-class Edit:
-    """`path` is empty if the model named none."""
+def apply_edits(
+    files: Mapping[str, str], edits: Iterable[Edit], shown: Mapping[str, Sequence[range]] | None = None
+) -> dict[str, str]:
+    """The files that the edits change, with their new text.
 
-    path: str
-    old: str
-    new: str
-
-
-class EditError(Exception):
-    """An edit does not apply. `prompt` names the feedback, which is filled with `fields`."""
-
-    def __init__(self, prompt: str, **fields: str) -> None:
-        self.prompt, self.fields = prompt, fields
-
-
-def read_edits(reply: str) -> list[Edit]:
-    """SEARCH/REPLACE blocks, or else the hunks of a unified diff."""
-    reply = reply.replace("\r\n", "\n")
-    edits, path, end = [], "", 0
-    for block in _BLOCK.finditer(reply):
-        if block["closed"]:
-            path, end = _path_in(reply[end : block.start()]) or path, block.end()
-            edits.append(Edit(path, block[1], block[2]))
-    return edits or list(_hunks(reply + "\n"))
-
-
-def _path_in(text: str) -> str:
-    """The file that the last line before a block names, if any."""
-    lines = ["", *(line for line in text.split("\n") if line.strip() and "```" not in line)]
-    named = re.fullmatch(r"(?:(?:file|path): *)?(\S+|[\w./ -]+\.\w+)", lines[-1].strip(" \t#*`:"), re.I)
-    return named[1].strip("`*") if named and re.search(r"[./]\w|file$", named[1]) else ""
-
-
-def _hunks(reply: str) -> Iterator[Edit]:
-    path = ""
-    for match in _HUNK.finditer(reply):
-        path = match[1] or path
-        if match[2]:
-            lines = [line or " " for line in match[2].rstrip("\n").split("\n")]
-            old, new = (
-                "".join(f"{line[1:]}\n" for line in lines if line[0] in side) for side in (" -", " +")
-            )
-            yield Edit(path, old, new)
-
-
-def apply_edits(files: Mapping[str, str], edits: list[Edit]) -> dict[str, str]:
-    """The files that the edits change, with their new text."""
-    if not edits:
-        raise EditError("edit_missing")
-    texts = dict(files)
-    for edit in edits:
-        path = edit.path.removeprefix("./")
-        names = [path] if path in texts else [name for name in texts if not path or name.endswith(f"/{path}")]
-        if not names:
-            raise EditError("edit_forbidden", path=edit.path, allowed=", ".join(files))
-        found = [(name, span) for name in names for span in _places(texts[name], edit.old)]
+    An edit without a path may be in any of `files`, and one with another path creates that file. Where its
+    lines occur more than once, an edit means those among the lines that the model was `shown`.
+    """
+    documents = defaultdict(_Document, {name: _Document(text) for name, text in files.items()})
+    texts = {}
+    for written in edits:
+        names = [written.path] if written.path else list(files)
+        readings = {name: _divided(written, documents[name], name) for name in names}
+        found = [(name, at) for name, edit in readings.items() for at in documents[name].places(edit)]
+        if len(found) > 1:
+            origins = [(name, at, documents[name].origins[at : at + 1]) for name, at in found]
+            seen = [
+                (n, at)
+                for n, at, was in origins
+                if any(a in r for r in (shown or {}).get(n, ()) for a in was)
+            ]
+            numbered = [(name, at) for name, at, was in origins if was == [written.line]]
+            found = (numbered if written.line is not None else []) or seen or found
         if len(found) != 1:
-            raise EditError(
-                "edit_ambiguous" if found else "edit_not_found", path=" or ".join(names), lines=edit.old
-            )
-        name, (start, end) = found[0]
-        texts[name] = _replaced(texts[name], start, end, edit)
-    if not (changed := {name: text for name, text in texts.items() if text != files[name]}):
+            lines = readings[names[0]].old if names else written.old
+            path = " or ".join(dict.fromkeys(name for name, _ in found) or names)
+            raise EditError("edit_ambiguous" if found else "edit_not_found", path=path, lines=lines)
+        name, at = found[0]
+        documents[name].replace(at, _without_markers(readings[name], name), name)
+        texts[name] = str(documents[name])
+    if not (changed := {name: text for name, text in texts.items() if text != files.get(name)}):
         raise EditError("edit_changes_nothing")
     return changed
 
 
-def _places(text: str, old: str) -> list[tuple[int, int]]:
-    """Where `old` stands: as whole lines, else with other indentation, else inside a line."""
-    if not old.strip():
-        return [(len(text), len(text))]
-    lines = old.removesuffix("\n").split("\n")
-    line_start, line_end = r"(?:^(?!\ufeff)|(?<=\A\ufeff))", r"[ \t]*(?:\r?\n|\Z)"
-    for pattern in (
-        line_start + "".join(re.escape(line.rstrip()) + line_end for line in lines),
-        line_start + "".join(r"[ \t]*" + re.escape(line.strip()) + line_end for line in lines),
-        re.escape(old.strip()),
-    ):
-        if spans := [match.span(1) for match in re.finditer(f"(?=({pattern}))", text, re.MULTILINE)]:
-            return spans
-    return []
+class _Document:
+    """A file's lines, each with its own ending and its number in the original, or -1."""
+
+    def __init__(self, text: str = "") -> None:
+        self.mark = "\ufeff" if text.startswith("\ufeff") else ""
+        whole = _LINE.findall(text.removeprefix("\ufeff"))
+        self.lines = [line.removesuffix("\n").removesuffix("\r") for line in whole]
+        self.endings = [line[len(bare) :] for line, bare in zip(whole, self.lines, strict=True)]
+        self.origins = list(range(len(whole)))
+        self.ends_open = bool(text) and not text.endswith("\n")
+        self.usual_ending = "\r\n" if "\r\n" in text else "\n"
+
+    def __str__(self) -> str:
+        endings = [each or self.usual_ending for each in self.endings]
+        if self.ends_open and endings:
+            endings[-1] = ""
+        return self.mark + "".join(line + end for line, end in zip(self.lines, endings, strict=True))
+
+    def places(self, edit: Edit) -> list[int]:
+        """The lines where `old` begins: as it is, else with other indentation, else inside a line."""
+        old = _trimmed(edit)[0]
+        if not old:
+            if edit.line is None or edit.line > max(self.origins, default=-1):
+                return [len(self.lines)]
+            return [at for at, origin in enumerate(self.origins) if origin == edit.line]
+        for tidy in (str.rstrip, str.strip):
+            if found := _occurrences([*map(tidy, self.lines)], [*map(tidy, old)]):
+                return found
+        inside = _inside(old[0])
+        return (
+            [at for at, line in enumerate(self.lines) for _ in inside.finditer(line)] if len(old) == 1 else []
+        )
+
+    def replace(self, at: int, edit: Edit, name: str) -> None:
+        old, written = _trimmed(edit)
+        end = at + len(old)
+        found = self.lines[at:end]
+        if len(old) == 1 and found[0].strip() != old[0].strip():
+            if len(written) > 1:
+                raise EditError("edit_not_found", path=name, lines=edit.old)
+            new = [_inside(old[0]).sub(lambda _: "".join(written).strip(), found[0])]
+        elif (indented := reindented(written, old, found, self.lines)) is None:
+            raise EditError("edit_indentation", path=name, lines="\n".join(found))
+        else:
+            new = indented
+        # Lines that only stand there as context stay byte for byte, and keep their numbers.
+        while old and new and at < end and new[0].rstrip() == self.lines[at].rstrip() and new[0] == old[0]:
+            old, new, at = old[1:], new[1:], at + 1
+        while (
+            old
+            and new
+            and at < end
+            and new[-1].rstrip() == self.lines[end - 1].rstrip()
+            and new[-1] == old[-1]
+        ):
+            old, new, end = old[:-1], new[:-1], end - 1
+        ending = self.endings[at] if at < len(self.endings) else ""
+        self.lines[at:end], self.endings[at:end], self.origins[at:end] = (
+            new,
+            [ending] * len(new),
+            [-1] * len(new),
+        )
 
 
-def _replaced(text: str, start: int, end: int, edit: Edit) -> str:
-    found, new = text[start:end], edit.new
-    if found == edit.old.strip() and "\n" not in found:
-        new = new.strip()
-    elif found:
-        had, written = _indent(found), _indent(edit.old)
-        new = re.sub(rf"(?m)^{written}(?=[^\n])", lambda _: had, new)
-        new = new if found.endswith("\n") else new.removesuffix("\n")
-    elif text and not text.endswith("\n"):
-        new = f"\n{new}"
-    ending = "\r\n" if "\r\n" in (found if "\n" in found else text) else "\n"
-    return text[:start] + new.replace("\n", ending) + text[end:]
+def _occurrences(lines: list[str], part: list[str]) -> list[int]:
+    """At most a thousand of them, which keeps a repetitive file quick."""
+    text, wanted = "\n".join(["", *lines, ""]), "\n".join(["", *part, ""])
+    found: list[int] = []
+    line = start = 0
+    while len(found) < 1_000 and (at := text.find(wanted, start + bool(found))) >= 0:
+        line, start = line + text.count("\n", start, at), at
+        found.append(line)
+    return found
 
 
-def _indent(text: str) -> str:
-    return match[1] if (match := re.search(r"(?m)^([ \t]*)\S", text)) else ""
+def _inside(old: str) -> re.Pattern[str]:
+    """Part of a line, but not part of a word."""
+    return re.compile(rf"(?:(?<!\w)|(?!\w)){re.escape(old.strip())}(?:(?<!\w)|(?!\w))")
 
 
-def diff(files: Mapping[str, str], changed: Mapping[str, str]) -> str:
-    """A diff that `git apply` takes."""
+def _trimmed(edit: Edit) -> tuple[list[str], list[str]]:
+    """Both sides as lines, without the blank ones that both have at an end."""
+    old, new = (text.split("\n")[:-1] for text in (edit.old, edit.new))
+    for end in (0, -1):
+        while old and new and not old[end].strip() and not new[end].strip():
+            del old[end], new[end]
+    return old if edit.old.strip() else [], new
+
+
+def _divided(edit: Edit, document: _Document, name: str) -> Edit:
+    """Move the divider past each line of equals signs that the file itself has there."""
+    first = edit
+    while edit.divider and edit.old.strip():
+        rest = edit.new.split("\n")
+        at = next((at for at, line in enumerate(rest) if is_divider(line)), None)
+        longer = f"{edit.old}{edit.divider}\n"
+        if at is None or not document.places(Edit(name, longer, "")):
+            break
+        old = longer + "".join(f"{line}\n" for line in rest[:at])
+        edit = replace(edit, old=old, new="\n".join(rest[at + 1 :]), divider=rest[at])
+    lines = [line.strip() for line in f"{first.divider}\n{first.new}".split("\n")]
+    if edit.divider and edit.divider.strip() != _STANDARD_DIVIDER and _STANDARD_DIVIDER in lines:
+        # The standard divider is the likely one, and the lines before it are not in the file.
+        at = lines.index(_STANDARD_DIVIDER)
+        if at:
+            rest = first.new.split("\n")
+            old = "".join(f"{line}\n" for line in [first.divider, *rest[: at - 1]])
+            return replace(first, old=first.old + old, new="\n".join(rest[at:]), divider=_STANDARD_DIVIDER)
+        if document.places(first):
+            return first
+    return edit
+
+
+def _without_markers(edit: Edit, name: str) -> Edit:
+    """A line like the divider may only be a heading's underline, or one that the old lines had."""
+    if len(_MARKER.findall(edit.new)) > len(_MARKER.findall(edit.old)):
+        raise EditError("edit_malformed")
+    if not edit.divider:
+        return edit
+    markers, lines = {_STANDARD_DIVIDER, edit.divider.strip()}, edit.new.rstrip().split("\n")
+    allowed = sum(line.strip() in markers for line in edit.old.split("\n"))
+    for at, line in enumerate(lines):
+        above, is_last = lines[at - 1].strip() if at else "", at == len(lines) - 1
+        if line.strip() not in markers and not (
+            is_last and is_divider(line) and "====" not in edit.old and not name.endswith(_PROSE)
+        ):
+            continue
+        fits = len(above) == len(line.strip()) or (name.endswith(_PROSE) and len(above) < len(line))
+        is_heading = fits and above.replace(" ", "").isalnum() and not is_last
+        if (not is_heading and (allowed := allowed - 1) < 0) or (at and is_divider(above)):
+            raise EditError("edit_malformed")
+    return edit
+
+
+def diff(files: Mapping[str, str | None], changed: Mapping[str, str]) -> str:
+    """A diff that `git apply` takes. A file that is `None` or not in `files` is new."""
     lines = []
     for name, text in changed.items():
-        quote = re.search(r'[\s"\\]', name)
+        quote, before = re.search(r'[\s"\\]', name), files.get(name)
         old, new = (
             json.dumps(each, ensure_ascii=False) if quote else each for each in (f"a/{name}", f"b/{name}")
         )
-        lines.append(f"diff --git {old} {new}\n")
-        for line in difflib.unified_diff(_LINE.findall(files[name]), _LINE.findall(text), old, new):
+        lines.append(f"diff --git {old} {new}\n" + "new file mode 100644\n" * (before is None))
+        old = "/dev/null" if before is None else old
+        for line in difflib.unified_diff(_LINE.findall(before or ""), _LINE.findall(text), old, new):
             lines.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
     return "".join(lines)

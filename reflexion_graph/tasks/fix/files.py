@@ -1,23 +1,17 @@
-"""List, copy and change the files of a project."""
+"""List, read and change the files of a project."""
 
 import hashlib
 import os
-import re
-import shutil
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from reflexion_graph.sandbox import SandboxError
 from reflexion_graph.text import read_bytes, write_atomically
 
-MAX_EDITABLE_BYTES = 400_000
+MAX_FILE_BYTES = 400_000
 MAX_FILES, MAX_BYTES = 100_000, 2 << 30
-
-_TEST_FILE = re.compile(
-    r"(?:^|/)(?:tests?/|__tests__/|test_[^/]*$|conftest\.py$|[^/]*[._](?:test|spec)\.\w+$)"
-)
 
 
 def git(*arguments: str, folder: Path, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
@@ -34,114 +28,69 @@ def git(*arguments: str, folder: Path, stdin: bytes = b"") -> subprocess.Complet
 
 def project_root(folder: Path) -> Path:
     """The top of the git repository that holds `folder`, else `folder` itself."""
+    if not folder.is_dir():
+        raise ValueError(f"{folder}: no such folder.")
     top = git("rev-parse", "--show-toplevel", folder=folder)
     inside = top.returncode == 0 and git("check-ignore", "-q", ".", folder=folder).returncode != 0
     return (Path(os.fsdecode(top.stdout.rstrip(b"\n"))) if inside else folder).resolve()
 
 
 def project_files(root: Path) -> list[str]:
-    """Every file that `.gitignore` lets through, whether or not `root` is a repository."""
+    """The project's own files: not those that `.gitignore` names, nor installed packages."""
     with TemporaryDirectory() as empty:
         elsewhere = []
         if not (root / ".git").exists():
             git("init", "--bare", "--quiet", folder=Path(empty))
             elsewhere = [f"--git-dir={empty}", "--work-tree=."]
-        skipped = [f"--exclude=/{name}" for name in installed_folders(root)]
-        listed = git(
-            *elsewhere,
-            "ls-files",
-            "-zco",
-            "--exclude-standard",
-            "--exclude=__pycache__",
-            *skipped,
-            folder=root,
-        )
+        skipped = ["--exclude-standard", "--exclude=__pycache__", "--exclude=node_modules"]
+        listed = git(*elsewhere, "ls-files", "-zco", *skipped, folder=root)
     if listed.returncode:
         raise ValueError(
             f"{root}: git cannot list its files: {listed.stderr.decode(errors='replace').strip()}"
         )
-    names = []
-    for name in dict.fromkeys(os.fsdecode(each).rstrip("/") for each in listed.stdout.split(b"\0") if each):
-        if (root / name).is_symlink() or (root / name).is_file():
+    found = sorted({os.fsdecode(each).rstrip("/") for each in listed.stdout.split(b"\0") if each})
+    environments = tuple(name.removesuffix("pyvenv.cfg") for name in found if name.endswith("/pyvenv.cfg"))
+    names, size = [], 0
+    for name in found:
+        if name.startswith(environments) or not os.path.lexists(path := root / name):
+            continue
+        if not path.is_dir():
             names.append(name)
-        elif (root / name).is_dir():  # A submodule, or a repository inside this one.
-            names += [f"{name}/{inner}" for inner in project_files(root / name)]
-    if len(names) > MAX_FILES or sum((root / name).lstat().st_size for name in names) > MAX_BYTES:
-        raise ValueError(
-            f"{root}: over {MAX_FILES:,} files or 2 GB to copy. Add what is not needed to .gitignore."
-        )
+            size += path.lstat().st_size
+        elif not path.is_symlink():  # A submodule, or a repository inside this one.
+            names += [f"{name}/{inner}" for inner in project_files(path)]
+        if len(names) > MAX_FILES or size > MAX_BYTES:
+            raise ValueError(
+                f"{root}: over {MAX_FILES:,} files or 2 GB to copy. Add what is not needed to .gitignore."
+            )
     return names
 
 
-def installed_folders(root: Path) -> list[str]:
-    """Virtual environments and the like, which a check needs but a copy can link to."""
-    found = [*(marker.parent for marker in root.glob("*/pyvenv.cfg")), *root.glob("node_modules")]
-    return [folder.name for folder in found]
-
-
-def copy_project(root: Path, copy: Path, also: Iterable[str]) -> None:
-    for name in dict.fromkeys([*project_files(root), *also]):
-        source, target = root / name, copy / name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if source.is_symlink():
-            pointee = source.resolve()
-            target.symlink_to(copy / pointee.relative_to(root) if pointee.is_relative_to(root) else pointee)
-        else:
-            shutil.copy(source, target)
-    for name in installed_folders(root):
-        if not (copy / name).exists():
-            (copy / name).symlink_to(root / name)
-
-
-def editable_files(paths: Iterable[str | os.PathLike[str]], folder: Path, root: Path) -> list[str]:
-    """The named files, relative to `root`. A folder stands for its text files, less those that are tests."""
-    names: list[str] = []
-    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        path = (folder / given).resolve()
-        if not path.exists() or not path.is_relative_to(root):
-            raise ValueError(f"{given}: no such file or folder in the project at {root}.")
-        if path.is_dir():
-            inside = [name for name in project_files(root) if (root / name).is_relative_to(path)]
-            names += [name for name in inside if not _TEST_FILE.search(name) and _is_text(root / name)]
-        else:
-            names.append(path.relative_to(root).as_posix())
-    if not names:
-        raise ValueError("There is no file to edit. Tests in a folder are left out unless you name them.")
-    if sum((root / name).stat().st_size for name in set(names)) > MAX_EDITABLE_BYTES:
-        raise ValueError(
-            f"The named files are over {MAX_EDITABLE_BYTES:,} bytes, too much for a prompt. Name fewer."
-        )
-    return list(read_files(root, names))
-
-
-def read_files(root: Path, names: Iterable[str]) -> dict[str, str]:
-    """Exactly what the files hold, line endings included."""
-    files = {}
-    for name in names:
-        if not _is_text(root / name):
-            raise ValueError(
-                f"{name}: not UTF-8 text of at most {MAX_EDITABLE_BYTES:,} bytes, so it cannot be edited."
-            )
-        files[name] = (root / name).read_bytes().decode()
-    return files
-
-
-def _is_text(path: Path) -> bool:
+def read_source(path: Path) -> str | None:
+    """Exactly what a file holds, line endings included, or `None` if it cannot be edited as text."""
+    if path.is_symlink() or not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
+        return None
     try:
-        return not path.is_symlink() and "\0" not in read_bytes(path, MAX_EDITABLE_BYTES).decode()
+        text = read_bytes(path, MAX_FILE_BYTES).decode()
     except ValueError:
-        return False
+        return None
+    return None if "\0" in text else text
 
 
-def fingerprint(path: Path) -> str | None:
-    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
+def fingerprint(content: Path | str) -> str | None:
+    """The hash of a file or a text, or `None` for a file that does not exist."""
+    if isinstance(content, str):
+        return hashlib.sha256(content.encode()).hexdigest()
+    return hashlib.sha256(content.read_bytes()).hexdigest() if content.is_file() else None
 
 
 def apply_changes(root: Path, changes: Mapping[str, str], before: Mapping[str, str | None]) -> None:
     """Write all the `changes` or none, and none over a file whose fingerprint is not as `before`."""
     for name, text in changes.items():
-        if fingerprint(root / name) not in (before[name], hashlib.sha256(text.encode()).hexdigest()):
+        if fingerprint(root / name) not in (before[name], fingerprint(text)):
             raise RuntimeError(
                 f"{name} has changed since the run began, so no file was written. Use the diff."
             )
+    for name in changes:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
     write_atomically({root / name: text.encode() for name, text in changes.items()})

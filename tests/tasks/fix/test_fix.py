@@ -10,7 +10,8 @@ import pytest
 from sandbox.test_sandbox import sleepers
 
 from reflexion_graph import command_check, create_reflexion_agent
-from reflexion_graph.tasks.fix.edits import Edit, apply_edits, diff
+from reflexion_graph.tasks.fix.edits import apply_edits, diff
+from reflexion_graph.tasks.fix.replies import Edit
 
 SOURCE = "src/calc/__init__.py"
 BUGGY = b"def add(a, b):\r\n    return a - b\r\n"

@@ -20,7 +20,7 @@ def in_copy(path: str) -> str:
     if real != root and root not in real.parents:
         return path
     twin = copy / real.relative_to(root)
-    # A virtual environment is only linked into the copy, and ignored files are not there at all.
+    # Installed packages and large ignored folders are only linked into the copy.
     return str(twin) if twin.exists() and twin.resolve() != real else path
 
 
@@ -33,7 +33,7 @@ class Redirect:
         if spec is None or not spec.has_location or not spec.origin or in_copy(spec.origin) == spec.origin:
             return spec
         folders = spec.submodule_search_locations
-        # The original stays as a fallback, for generated modules that .gitignore kept out of the copy.
+        # The original stays as a fallback, for generated modules that were too large to copy.
         both = None if folders is None else [*map(in_copy, folders), *folders]
         return spec_from_file_location(name, in_copy(spec.origin), submodule_search_locations=both)
 

@@ -1,0 +1,137 @@
+"""Rank the parts of a project by how likely a failure is to concern them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from reflexion_graph.tasks.fix.outline import IDENTIFIER, Part
+from reflexion_graph.tasks.fix.project import Project
+from reflexion_graph.tasks.fix.scope import is_test
+from reflexion_graph.tasks.fix.suspects import Suspect
+
+MAX_PLACES, MAX_FILES, MAX_PARSED_CHARACTERS, SEARCHED_FILES = 200, 60, 1_500_000, 8
+HOPS = 4
+
+# A traced line scores up to 1. These are added to it.
+IN_TRACEBACK, NAMED_BY_TEST, SHARES_WORDS = 0.5, 0.25, 0.2
+# What a part passes on to a definition that it names. Data is made on import, which no trace shows.
+TO_DATA, TO_CODE, TO_UNTRACED_CODE = 0.8, 0.7, 0.25
+
+_PLACE = re.compile(r"(?<![\w./@+-])([\w./@+-]+\.\w{1,6})(?:(?:\", line |[:(])(\d{1,7})|(?:::\w+)*::(\w+))?")
+
+
+def rank(
+    project: Project, clues: str, suspects: Sequence[Suspect] = ()
+) -> tuple[list[Part], dict[Part, float]]:
+    """The failing tests with their helpers, and a score for each part of the source that may matter.
+
+    `clues` is any text about the failure, such as the task and the output of the check.
+    """
+    files, mentioned = _mentions(project, clues)
+    tests = [part for part in mentioned if is_test(part.path) or part.name.startswith("test_")]
+    tests = _with_helpers(project, tests)
+    words = {*IDENTIFIER.findall(clues), *(word for part in tests for word in part.words)}
+    found, rarity = project.search(words, SEARCHED_FILES)
+    traced = [name for name in dict.fromkeys(name for name, _, _ in suspects) if name in project.names]
+    parts = _parts_near(project, [*files, *traced[: MAX_FILES // 2]], found)
+
+    scores: dict[Part, float] = defaultdict(float)
+    for name, line, score in suspects:
+        if name in traced[: MAX_FILES // 2] and (part := project.part_at(name, line)):
+            scores[part] = max(scores[part], score)
+    for part in mentioned:
+        if part not in tests:
+            scores[part] += IN_TRACEBACK if suspects else 1
+    definitions = defaultdict(list)
+    for part in parts:
+        # To name a class is to name its constructor.
+        definitions[part.owner if part.name in ("__init__", "__new__") else part.name].append(part)
+    named = {word for part in tests for word in part.words} or words
+    for word in sorted(named & definitions.keys()):
+        for part in definitions[word]:
+            weight = NAMED_BY_TEST if suspects and part.kind == "function" else TO_DATA
+            scores[part] += weight / _ambiguity(definitions[word])
+    _follow_names(project, scores, definitions, traced=bool(suspects))
+
+    shared = {
+        part: sum(rarity.get(word, 0) for word in words.intersection(IDENTIFIER.findall(part.text)))
+        / (200 + len(part.text)) ** 0.3
+        for part in parts
+    }
+    most = max(shared.values(), default=0)
+    for part in (part for part in parts if shared[part] or part.path in files):
+        scores[part] += SHARES_WORDS * (
+            shared[part] / (most or 1) + 0.5 * (part.path in files and not suspects)
+        )
+    return tests, {part: score for part, score in scores.items() if part not in tests}
+
+
+def _mentions(project: Project, clues: str) -> tuple[list[str], list[Part]]:
+    """The files that a text names, and the parts at its `file:line` and `file::test` places."""
+    files, parts = [], []
+    for path, line, test in list(dict.fromkeys(_PLACE.findall(clues)))[:MAX_PLACES]:
+        for name in project.matching(path)[:1]:
+            files.append(name)
+            if line and (part := project.part_at(name, int(line))):
+                parts.append(part)
+            parts += [part for part in project.parts(name) if test and part.name == test][:1]
+    # A test that is only named, as in "FAIL: test_add", or a test file without any place in it.
+    for name in dict.fromkeys(name for name in files if is_test(name)):
+        if not any(part.path == name for part in parts):
+            parts += [
+                part for part in project.parts(name) if part.name and part.name in clues
+            ] or project.parts(name)[:5]
+    return list(dict.fromkeys(files)), list(dict.fromkeys(parts))
+
+
+def _with_helpers(project: Project, tests: list[Part]) -> list[Part]:
+    """Add the fixtures, tables and functions that the first tests name."""
+    helpers = []
+    for test in tests[:3]:
+        folders = test.path.split("/")[:-1]
+        shared = ["/".join([*folders[:depth], "conftest.py"]) for depth in range(len(folders), -1, -1)]
+        for part in (part for name in [test.path, *shared] for part in project.parts(name)):
+            is_near = not part.owner or part.owner == test.owner
+            if is_near and (part.name in test.words or part.name in ("setUp", "setup_method")):
+                helpers.append(part)
+    return list(dict.fromkeys([*tests[:3], *helpers, *tests[3:]]))
+
+
+def _parts_near(project: Project, files: list[str], found: list[str]) -> list[Part]:
+    """The source in these files and in what they import, breadth first."""
+    queue = list(
+        dict.fromkeys([*files, *(each for name in files for each in project.imported_by(name)), *found])
+    )
+    queue += [name for name in project.scope.named[:MAX_FILES] if name not in queue]
+    parts, left = [], MAX_PARSED_CHARACTERS
+    for at, name in enumerate(queue):
+        if at >= MAX_FILES or (left := left - len(project.text(name) or "")) < 0:
+            break
+        queue += [each for each in project.imported_by(name) if each not in queue]
+        if not is_test(name) or project.scope.covers(name):
+            parts += project.parts(name)
+    return parts
+
+
+def _follow_names(
+    project: Project, scores: dict[Part, float], definitions: Mapping[str, list[Part]], *, traced: bool
+) -> None:
+    changed: Iterable[Part] = list(scores)
+    for _ in range(HOPS):
+        raised = {}
+        for user in changed:
+            for word in sorted({*user.words, user.owner} & definitions.keys() - {""}):
+                near = [part for part in definitions[word] if part.path == user.path] or definitions[word]
+                near = [part for part in near if part.owner == user.owner] or near
+                for part in near[:20]:
+                    on_import = user.kind != "function" or f"@{word}" in user.text
+                    code = TO_UNTRACED_CODE if traced and not on_import else TO_CODE
+                    score = scores[user] * (code if part.kind == "function" else TO_DATA) / _ambiguity(near)
+                    if score > scores[part]:
+                        scores[part] = raised[part] = score
+        changed = raised
+
+
+def _ambiguity(parts: Sequence[Part]) -> float:
+    """A name that many definitions share says little about each."""
+    return float(max(len({(part.path, part.owner or part.name) for part in parts}) / 2, 1) ** 0.5)
