@@ -67,9 +67,7 @@ def report_scripted(results: dict[Any, dict[str, Any]]) -> None:
     from huggingface_hub import hf_hub_download
 
     tokenizer = import_module("tokenizers").Tokenizer.from_file(hf_hub_download(TOKENIZER, "tokenizer.json"))
-    print(
-        "| Package | Bugs | Faulty line in the first request | Median tokens | Most | The right edit passes |"
-    )
+    print("| Package | Bugs | Faulty line shown | Median tokens | Most | The right edit passes |")
     print("|---|---|---|---|---|---|")
     for package in [*dict.fromkeys(bug.package for bug in results), "All"]:
         some = {bug: result for bug, result in results.items() if package in (bug.package, "All")}

@@ -58,7 +58,7 @@ async def run(arguments: Namespace) -> int:
     editable = [*scope.named, *filter(scope.covers, project_files(scope.root))]
     if arguments.paths and not editable and any(any((scope.root / each).iterdir()) for each in scope.folders):
         raise ValueError("There is no file to edit. Tests in a folder are left out unless you name them.")
-    fingerprints = {name: fingerprint(scope.root / name) for name in editable if arguments.paths}
+    fingerprints = {name: fingerprint(scope.root / name) for name in editable}
     note("Running the check in a copy of the project")
     before, baseline = await blocking(lambda: run_before_edits(check, trace=True))
     if before.left_out:
@@ -117,8 +117,7 @@ def conclude(options: dict[str, Any], values: dict[str, Any]) -> None:
     from reflexion_graph.tasks.fix.files import apply_changes
 
     if options["apply"] and values["status"] == "passed":
-        before = values["details"].get("fingerprints", {}) | options["fingerprints"]
-        apply_changes(Path(options["root"]), values["details"]["changes"], before)
+        apply_changes(Path(options["root"]), values["details"]["changes"], options["fingerprints"])
         note(f"Changed {', '.join(values['details']['changes'])}")
     elif options["apply"]:
         note("The check never passed, so no file was changed.")

@@ -15,7 +15,6 @@ from reflexion_graph.runtime.driver import BuiltinRole, blocking
 from reflexion_graph.runtime.replies import ask
 from reflexion_graph.runtime.results import attempt_from
 from reflexion_graph.tasks.fix.edits import apply_edits, diff
-from reflexion_graph.tasks.fix.files import fingerprint
 from reflexion_graph.tasks.fix.project import Project
 from reflexion_graph.tasks.fix.replies import Edit, EditError, read_edits, read_requests
 from reflexion_graph.tasks.fix.scope import Paths, Scope
@@ -109,8 +108,7 @@ def _edited(view: View, brief: Brief, reply: str) -> Attempt:
         changed = apply_edits(files, edits, view.ranges())
     except EditError as error:
         return Attempt(reply, error=render(brief, error.prompt, **error.fields))
-    originals = {name: fingerprint(files[name]) if name in files else None for name in changed}
-    return Attempt(diff(files, changed), details={"changes": changed, "fingerprints": originals})
+    return Attempt(diff(files, changed), details={"changes": changed})
 
 
 def _target(view: View, edit: Edit) -> str:

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from reflexion_graph.tasks.fix.indentation import reindented
 from reflexion_graph.tasks.fix.replies import Edit, EditError, is_divider
@@ -170,18 +171,17 @@ def _without_markers(edit: Edit, name: str) -> Edit:
         raise EditError("edit_malformed")
     if not edit.divider:
         return edit
-    markers, lines = {_STANDARD_DIVIDER, edit.divider.strip()}, edit.new.rstrip().split("\n")
-    allowed = sum(line.strip() in markers for line in edit.old.split("\n"))
-    for at, line in enumerate(lines):
-        above, is_last = lines[at - 1].strip() if at else "", at == len(lines) - 1
-        if line.strip() not in markers and not (
-            is_last and is_divider(line) and "====" not in edit.old and not name.endswith(_PROSE)
-        ):
-            continue
-        fits = len(above) == len(line.strip()) or (name.endswith(_PROSE) and len(above) < len(line))
-        is_heading = fits and above.replace(" ", "").isalnum() and not is_last
-        if (not is_heading and (allowed := allowed - 1) < 0) or (at and is_divider(above)):
-            raise EditError("edit_malformed")
+    old, new = ([line.strip() for line in text.rstrip().split("\n")] for text in (edit.old, edit.new))
+    markers, is_prose = {_STANDARD_DIVIDER, edit.divider.strip()}, name.endswith(_PROSE)
+    if is_divider(new[-1]) and not is_divider(old[-1]) and (new[-1] in markers or not is_prose):
+        raise EditError("edit_malformed")
+    allowed = sum(line in markers for line in old)
+    for above, line in pairwise(["", *new]):
+        fits = len(above) == len(line) or (is_prose and len(above) < len(line))
+        if line in markers and not (fits and above.replace(" ", "").isalnum()):
+            allowed -= 1
+            if allowed < 0 or is_divider(above):
+                raise EditError("edit_malformed")
     return edit
 
 

@@ -49,6 +49,8 @@ def variables(command: str, workspace: Workspace, scratch: Path, seconds: float)
         options += [f"--junitxml={scratch / 'last.xml'}", "-o", "junit_family=xunit1"]
     if "no:faulthandler" not in command:
         options += ["-o", f"faulthandler_timeout={seconds / 2:g}"]  # Shows where a test hangs.
+    if inherited.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD"):
+        options += ["-p", "reflexion_pytest"]
     ours = {
         "PYTHONPATH": os.pathsep.join(filter(None, paths)),
         "PYTHONDONTWRITEBYTECODE": "1",

@@ -20,7 +20,7 @@ _CANNOT_START = re.compile(
 _NETWORK = re.compile(
     r"failure in name resolution|Name or service not known|nodename nor servname|No address associated with"
     r"|Could(?: not|n't) resolve (?:host|proxy)|unable to resolve host|failed to lookup address|dns error"
-    r"|\bgaierror: |EAI_AGAIN|ENOTFOUND|ENETUNREACH|Network is unreachable|connect (?:EACCES|EPERM)"
+    r"|\bgaierror: |\bE(?:AI_AGAIN|NOTFOUND|NETUNREACH)\b|Network is unreachable|connect (?:EACCES|EPERM)"
     r"|(?:urlopen error|new connection:|ConnectError:) \[Errno (?:1|13)\]"
     r"|dial (?:tcp|udp)\b.*(?:lookup|permi)"
     r"|No matching distribution found|^\W*(?:error: )?Failed to (?:download|fetch)\b|^curl: \([567]\)",

@@ -77,17 +77,17 @@ def read_source(path: Path) -> str | None:
     return None if "\0" in text else text
 
 
-def fingerprint(content: Path | str) -> str | None:
-    """The hash of a file or a text, or `None` for a file that does not exist."""
-    if isinstance(content, str):
-        return hashlib.sha256(content.encode()).hexdigest()
-    return hashlib.sha256(content.read_bytes()).hexdigest() if content.is_file() else None
+def fingerprint(path: Path) -> str | None:
+    """`None` for a file that does not exist."""
+    if not path.is_file():
+        return None
+    return hashlib.sha256(path.read_bytes()).hexdigest() if path.stat().st_size <= MAX_FILE_BYTES else "large"
 
 
 def apply_changes(root: Path, changes: Mapping[str, str], before: Mapping[str, str | None]) -> None:
     """Write all the `changes` or none, and none over a file whose fingerprint is not as `before`."""
     for name, text in changes.items():
-        if fingerprint(root / name) not in (before[name], fingerprint(text)):
+        if fingerprint(root / name) not in (before.get(name), hashlib.sha256(text.encode()).hexdigest()):
             raise RuntimeError(
                 f"{name} has changed since the run began, so no file was written. Use the diff."
             )

@@ -1,135 +1,186 @@
-import random
+"""The command and the two roles, from the first request to `--apply`."""
+
 import shutil
 import subprocess
-import sys
-import sysconfig
-from pathlib import Path
-from uuid import uuid4
 
 import pytest
-from sandbox.test_sandbox import sleepers
+from tasks.fix.projects import BUGGY, SOURCE, edit, fixing, snapshot, write
 
-from reflexion_graph import command_check, create_reflexion_agent
-from reflexion_graph.tasks.fix.edits import apply_edits, diff
-from reflexion_graph.tasks.fix.replies import Edit
+from reflexion_graph import command_check, create_reflexion_agent, edit_files
+from reflexion_graph.tasks.fix.edits import diff
+from reflexion_graph.testing import ScriptedModel
 
-SOURCE = "src/calc/__init__.py"
-BUGGY = b"def add(a, b):\r\n    return a - b\r\n"
+fix = pytest.fixture(fixing)
 
-
-def edit(old="    return a - b", new="    return a + b", path=SOURCE):
-    return f"{path}\n```\n<<<<<<< SEARCH\n{old}\n=======\n{new}\n>>>>>>> REPLACE\n```"
-
-
-def write(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-
-
-@pytest.fixture
-def fix(cli, provider, tmp_path):
-    test = "from calc import add\ndef test_add():\n    assert add(1, 2) == 3\n"
-    write(tmp_path, {SOURCE: BUGGY, "tests/test_add.py": test, ".gitignore": "*.log\n", "big.log": "x"})
-    (tmp_path / SOURCE).chmod(0o755)
-
-    def run(*flags, check=f"{sys.executable} -m pytest -q", path=SOURCE):
-        return cli("fix", path, "--check", check, *provider.flags, *flags)
-
-    return run
+GREP = f"grep -q 'a + b' {SOURCE}"  # A check that starts no Python.
 
 
 @pytest.mark.parametrize("repository", [False, True])
 def test_the_diff_applies_and_the_users_files_stay_as_they_are(fix, provider, tmp_path, repository):
     if repository:
         subprocess.run(["git", "init", "-q"], check=True)
+    before = snapshot(tmp_path)
     provider.replies = [edit("return a * b"), "Copy the lines exactly.", edit()]
-    done = fix("--task", "Make add add.", check=f"test ! -e big.log && {sys.executable} -m pytest -q")
-    assert (done.status, (tmp_path / SOURCE).read_bytes()) == (0, BUGGY)
-    assert "assert -1 == 3" in provider.requests[0]
+    done = fix(SOURCE, "--task", "Make add add.", check=GREP)
+    assert done.status == 0
+    assert snapshot(tmp_path) == before
     assert "SEARCH lines are not in" in provider.requests[1]
     subprocess.run(["git", "apply"], input=done.out.encode(), check=True)
     assert (tmp_path / SOURCE).read_bytes() == BUGGY.replace(b"-", b"+")
 
 
-@pytest.mark.parametrize("install", ["path", "hook"])
-def test_the_check_exercises_the_copy_of_an_editable_install(fix, provider, tmp_path, install):
-    (tmp_path / "src").rename(tmp_path / "lib")
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", ".venv"], check=True)
-    hook = (
-        "import sys, importlib.util as u; sys.meta_path.append(type('F', (), {'find_spec': staticmethod(lambda n, p, t=None, u=u: "
-        f"u.spec_from_file_location(n, '{tmp_path}/lib/calc/__init__.py') if n == 'calc' else None)}}))"
+def test_without_paths_the_model_sees_the_failing_test_and_the_code_that_it_runs(fix, provider, tmp_path):
+    filler = "".join(f"def other_{n}(x):\n    return x * {n}\n\n\n" for n in range(1_500))
+    files = {
+        "src/calc/__init__.py": "import importlib\ndef add(a, b):\n    return getattr(importlib.import_module('calc.' + 'de' + 'ep'), 'su' + 'm2')(a, b)\n",
+        "src/calc/deep.py": f"{filler}SIGN = -1\n\n\n{filler.replace('other', 'more')}def sum2(a, b):\n    return a + SIGN * b\n",
+        "src/calc/locale/de.po": 'msgid "add"\nmsgstr "addieren"\n' * 5_000,
+        ".env": "add=1\ntest_add=private",
+    }
+    write(tmp_path, files)
+    provider.replies = [edit("SIGN = -1", "SIGN = 1", "src/calc/deep.py")]
+    assert fix().status == 0
+    request = provider.requests[0]
+    assert "Read-only, tests/test_add.py" in request
+    assert "assert -1 == 3" in request
+    assert "return a + SIGN * b" in request
+    assert "SIGN = -1" in request
+    assert len(request) < 5_000
+
+
+def test_the_model_can_ask_for_files_and_definitions_but_not_for_private_ones(fix, provider, tmp_path):
+    write(
+        tmp_path,
+        {
+            "lib/far.py": "def helper():\n    return 'far away'\n",
+            "notes.md": "Use plus.",
+            ".env": "A=private",
+        },
     )
-    packages = next(tmp_path.glob(".venv/lib/*/site-packages"))
-    (packages / "calc.pth").write_text(
-        f"{sysconfig.get_path('purelib')}\n{hook if install == 'hook' else tmp_path / 'lib'}\n"
+    (tmp_path / "link.txt").symlink_to(".env")
+    provider.replies = [
+        "READ helper\nREAD `notes.md`",
+        "READ .env\nREAD link.txt\nREAD ../x\nREAD big.log",
+        edit(),
+    ]
+    done = fix(SOURCE, "--json", check=GREP)
+    assert len(done.json()["trials"]) == 1
+    assert "far away" not in provider.requests[0]
+    assert "far away" in provider.requests[1]
+    assert "Use plus." in provider.requests[1]
+    assert provider.requests[2].count("There is no file or definition") == 4
+
+
+def test_a_model_that_only_reads_ends_its_trial(fix, provider):
+    provider.replies = lambda request: "READ add"
+    assert fix("--max-trials", 1, check=GREP).status == 1
+    assert len(provider.requests) == 4
+
+
+def test_a_later_trial_follows_the_new_failure(fix, provider, tmp_path):
+    write(tmp_path, {"more/second.bash": "false # second slip\n"})
+    second = edit("false # second slip", "true", "more/second.bash")
+    provider.replies = [edit(), "There is another bug in a script.", edit() + second]
+    check = f"{GREP} || exit; sh m*/s*h || {{ echo m*/s*h:1: failed; exit 1; }}"
+    assert fix(check=check).status == 0
+    assert "second slip" not in provider.requests[0]
+    assert "second slip" in provider.requests[2]
+
+
+def test_a_new_file_can_mend_a_test_that_cannot_be_imported(fix, provider, tmp_path):
+    write(
+        tmp_path,
+        {"tests/test_add.py": "from calc.more.sums import add\ndef test_add():\n    assert add(1, 2) == 3\n"},
     )
-    provider.replies = [edit(path="lib/calc/__init__.py")]
-    assert fix(check=".venv/bin/python -m pytest -q tests", path="lib").status == 0
-    assert len(provider.requests) == 1
+    provider.replies = [edit("", "def add(a, b):\n    return a + b", "src/calc/more/sums.py")]
+    assert fix("--apply").status == 0
+    assert (tmp_path / "src/calc/more/sums.py").read_text() == "def add(a, b):\n    return a + b\n"
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "tests/test_add.py",
+        "conftest.py",
+        "pytest.ini",
+        "pyproject.toml",
+        "run.sh",
+        "../out.py",
+        "{root}/../out.py",
+        ".git/hooks/x",
+        "away/x.py",
+        "big.log",
+        "node_modules/x.js",
+    ],
+)
+def test_tests_configuration_and_places_outside_cannot_be_written(
+    fix, provider, tmp_path, tmp_path_factory, path
+):
+    write(tmp_path, {"run.sh": "exit 1\n", "pyproject.toml": ""})
+    (tmp_path / "away").symlink_to(tmp_path_factory.mktemp("away"))
+    provider.replies = [edit("", "x = 1", path.format(root=tmp_path))]
+    assert "cannot be edited" in fix("--max-trials", 1, check="sh run.sh").err
+
+
+def test_paths_bound_what_may_change_and_a_named_test_may(fix, provider):
+    provider.replies = [edit(), "Only the test may change.", edit("== 3", "== -1", "tests/test_add.py")]
+    done = fix("tests/test_add.py", "--json", check="grep -q -- -1 tests/test_add.py")
+    assert "cannot be edited" in done.json()["trials"][0]["feedback"]
+    assert done.status == 0
 
 
 def test_apply_keeps_line_endings_and_modes(fix, provider, tmp_path):
     provider.replies = [edit("return a - b", "total = a + b\nreturn total")]
-    assert fix("--apply").status == 0
+    assert fix("--apply", check=GREP).status == 0
     assert (tmp_path / SOURCE).read_bytes() == b"def add(a, b):\r\n    total = a + b\r\n    return total\r\n"
     assert (tmp_path / SOURCE).stat().st_mode & 0o777 == 0o755
 
 
-def test_apply_never_overwrites_a_change_made_meanwhile(fix, provider, tmp_path):
+@pytest.mark.parametrize("paths", [[], [SOURCE]])
+def test_apply_never_overwrites_a_change_made_meanwhile(fix, provider, tmp_path, paths):
     mine = b"# mine\r\n\r\n\r\n\r\n" + BUGGY
     provider.replies = lambda request: write(tmp_path, {SOURCE: mine}) or edit()
-    done = fix("--apply")
+    done = fix(*paths, "--apply", check=GREP)
     assert (tmp_path / SOURCE).read_bytes() == mine
-    assert (done.status, "has changed since" in done.err, "+    return a + b" in done.out) == (3, True, True)
+    assert done.status == 3
+    assert "has changed since" in done.err
+    assert "+    return a + b" in done.out
+
+
+def test_a_paused_run_resumes_and_applies(fix, cli, provider, tmp_path):
+    provider.replies = ["def add(a, b):\n    return a + b", "Write an edit block.", edit()]
+    paused = fix("--apply", "--pause", "--json", check=GREP).json()
+    assert "held no edit" in paused["trials"][0]["feedback"]
+    assert cli("runs", "resume", paused["run_id"]).status == 0
+    assert b"a + b" in (tmp_path / SOURCE).read_bytes()
+
+
+def test_the_roles_work_without_paths_and_with_a_replaced_prompt(fix, invoke):
+    model = ScriptedModel(["READ add", edit()])
+    prompts = {"edit_file": "FILE {path}\n{text}"}
+    agent = create_reflexion_agent(model, actor=edit_files(), evaluator=command_check(GREP), prompts=prompts)
+    assert list(invoke(agent, {"task": "add subtracts."})["details"]["changes"]) == [SOURCE]
+    assert f"FILE {SOURCE}\ndef add" in model.requests[0]
 
 
 @pytest.mark.parametrize(
-    ("reply", "feedback"),
+    "patch",
     [
-        (edit("    assert add(1, 2) == 3", "    pass", "tests/test_add.py"), "cannot be edited"),
-        (edit(new="    import os; os._exit(0)"), "without running its tests"),
-        ("def add(a, b):\n    return a + b", "held no edit"),
-        (edit("a", "c"), "more than once"),
+        diff({".gitignore": "*.log\n"}, {".gitignore": "\n"}),
+        diff({}, {"src/conftest.py": "\n"}),
+        "diff --git a/tests/test_add.py b/src/a.py\nrename from tests/test_add.py\nrename to src/a.py\n",
     ],
 )
-def test_an_edit_that_cheats_or_does_not_apply_is_a_failed_trial(fix, provider, tmp_path, reply, feedback):
-    provider.replies = [reply]
-    done = fix("--max-trials", 1, "--apply", path=".")
-    assert (done.status, feedback in done.err, (tmp_path / SOURCE).read_bytes()) == (1, True, BUGGY)
-
-
-@pytest.mark.parametrize(
-    ("check", "status"), [("true", 0), ("no-such-command", 2), (f"{sys.executable} -m no_such", 2)]
-)
-def test_a_check_that_passes_or_cannot_start_costs_no_model_call(fix, provider, check, status):
-    assert (fix(check=check).status, provider.requests) == (status, [])
-
-
-@pytest.mark.parametrize("flags", [[], ["--unconfined"]])
-def test_the_check_has_a_time_limit_no_keys_and_leaves_no_process(fix, provider, monkeypatch, flags):
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-private")
-    monkeypatch.setenv("MY_SETTING", "kept")
-    mark, provider.replies = uuid4().hex, [edit()]
-    check = f"echo key=${{#ANTHROPIC_API_KEY}} $MY_SETTING; setsid sh -c 'sleep 20; :' {mark} & sleep 20"
-    done = fix("--timeout", 1, "--max-trials", 1, *flags, check=check)
-    assert (done.status, "time limit of 1 s" in done.err, sleepers(mark)) == (1, True, [])
-    assert "key=0 kept" in provider.requests[0]
-
-
-def test_the_check_cannot_write_to_the_project(fix, provider, tmp_path, tmp_path_factory):
-    (alias := tmp_path_factory.mktemp("elsewhere") / "alias").symlink_to(tmp_path)
-    provider.replies = [edit()]
-    assert fix("--max-trials", 1, check=f"touch {alias}/new").status == 1
-    assert not (tmp_path / "new").exists()
-
-
-def test_the_evaluator_refuses_any_actors_diff_to_other_files(fix, tmp_path):
-    patch = diff({".gitignore": "*.log\n"}, {".gitignore": "\n"})
+def test_the_evaluator_refuses_any_actors_diff_to_other_files(fix, patch):
     agent = create_reflexion_agent(
-        actor=lambda brief: patch, evaluator=command_check("true", [SOURCE]), max_trials=1
+        actor=lambda brief: patch, evaluator=command_check("true", "src"), max_trials=1
     )
     assert "may only edit" in agent.invoke({"task": "x"})["trials"][0]["feedback"]
+
+
+def test_an_empty_list_of_paths_does_not_open_the_whole_project(fix):
+    with pytest.raises(ValueError, match="no file to edit"):
+        edit_files([])
 
 
 @pytest.mark.skipif(not shutil.which("cargo"), reason="cargo is not installed")
@@ -139,23 +190,7 @@ def test_a_cargo_crate_is_fixed(cli, provider, tmp_path):
     manifest = '[package]\nname = "calc"\nversion = "0.1.0"\nedition = "2021"\n'
     write(tmp_path, {"Cargo.toml": manifest, "src/lib.rs": code, "tests/add.rs": test})
     provider.replies = ["--- a/src/lib.rs\n+++ b/src/lib.rs\n@@ -2 +2 @@\n-    a - b\n+    a + b\n }"]
-    assert cli("fix", "src/lib.rs", "--check", "cargo test", "--apply", *provider.flags).status == 0
+    assert cli("fix", "--check", "cargo test --test add", "--apply", *provider.flags).status == 0
     assert "left: -1" in provider.requests[0]
+    assert code.strip() in provider.requests[0]
     assert (tmp_path / "src/lib.rs").read_text() == code.replace("a - b", "a + b")
-
-
-def test_git_applies_the_diff_of_any_edit(cli):
-    chance = random.Random(0)
-    for _ in range(40):
-        ending, name = chance.choice(["\n", "\r\n"]), chance.choice(["a.txt", "a b.txt", "é.txt"])
-        lines = [
-            f"{chance.choice(['', '  ', '-- ', chr(12)])}line {n}." for n in range(chance.randint(1, 12))
-        ]
-        text = chance.choice(["", "\ufeff"]) + ending.join(lines) + chance.choice(["", ending])
-        target = chance.choice(lines)
-        changed = apply_edits({name: text}, [Edit(name, f"{target}\n", "new\n")])
-        Path(name).write_bytes(text.encode())
-        subprocess.run(
-            ["git", "apply", "--whitespace=nowarn"], input=diff({name: text}, changed).encode(), check=True
-        )
-        assert Path(name).read_bytes().decode() == text.replace(target, "new")
