@@ -98,7 +98,9 @@ def run() -> None:
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     arguments, flags = parser.parse_args(sys.argv[1:split]), sys.argv[split + 1 :]
     cache = arguments.cache.resolve()
-    (folder := cache / "results" / (arguments.real or "scripted")).mkdir(parents=True, exist_ok=True)
+    (folder := cache / "results" / (arguments.real or "".join(["scripted", *flags]))).mkdir(
+        parents=True, exist_ok=True
+    )
     os.environ["REFLEXION_HOME"] = str(cache / "home")
     results = {}
     for package in arguments.packages:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory, gettempdir
+from tempfile import gettempdir
 
 from reflexion_graph import sandbox
 from reflexion_graph.tasks.fix.environment import install_hooks, installs_outside, shell_command, variables
@@ -74,8 +74,7 @@ class Check:
     def run(self, patch: str = "", trace: Callable[[Checked], bool] = lambda _: False) -> Checked:
         """Run the check with `patch`. If `trace` says so of the result, also find the suspect lines."""
         root, files = self.scope.root, project_files(self.scope.root)
-        with TemporaryDirectory(prefix="reflexion-", ignore_cleanup_errors=True) as name:
-            scratch = Path(name).resolve()
+        with sandbox.scratch_folder() as scratch:
             workspace = Workspace(root, scratch / "copy" / root.name, may_link=not self.unconfined)
             workspace.fill([*files, *self.scope.named])
             if patch and (problem := self._patch(workspace.copy, patch, {*files, *self.scope.named})):

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from reflexion_graph.tasks.fix.indentation import reindented
 from reflexion_graph.tasks.fix.replies import Edit, EditError, is_divider
@@ -142,27 +142,23 @@ def _trimmed(edit: Edit) -> tuple[list[str], list[str]]:
 
 
 def _divided(edit: Edit, document: _Document, name: str) -> Edit:
-    """Move the divider past each line of equals signs that the file itself has there."""
-    first = edit
-    while edit.divider and edit.old.strip():
-        rest = edit.new.split("\n")
-        at = next((at for at, line in enumerate(rest) if is_divider(line)), None)
-        longer = f"{edit.old}{edit.divider}\n"
-        if at is None or not document.places(Edit(name, longer, "")):
-            break
-        old = longer + "".join(f"{line}\n" for line in rest[:at])
-        edit = replace(edit, old=old, new="\n".join(rest[at + 1 :]), divider=rest[at])
-    lines = [line.strip() for line in f"{first.divider}\n{first.new}".split("\n")]
-    if edit.divider and edit.divider.strip() != _STANDARD_DIVIDER and _STANDARD_DIVIDER in lines:
-        # The standard divider is the likely one, and the lines before it are not in the file.
-        at = lines.index(_STANDARD_DIVIDER)
-        if at:
-            rest = first.new.split("\n")
-            old = "".join(f"{line}\n" for line in [first.divider, *rest[: at - 1]])
-            return replace(first, old=first.old + old, new="\n".join(rest[at:]), divider=_STANDARD_DIVIDER)
-        if document.places(first):
-            return first
-    return edit
+    """Of a block's lines of equals signs, the divider is the last before which all is in the file."""
+    lines = f"{edit.old}{edit.divider}\n{edit.new}".split("\n")
+    dividers = [at for at, line in enumerate(lines) if is_divider(line)]
+    if not edit.divider or not edit.old.strip() or len(dividers) == 1:
+        return edit
+    dividers = [at for at in dividers if lines[at].strip() == _STANDARD_DIVIDER] or dividers
+
+    def is_in_file(count: int) -> bool:
+        return bool(document.places(Edit(name, "\n".join([*lines[:count], ""]), "")))
+
+    found = list(takewhile(is_in_file, dividers)) or dividers[:1]
+    at = found[-1]
+    # If the file goes on with this line too, it may be an underline before a line that was copied wrongly.
+    if len(dividers) > 2 * len(found) - 1 and is_in_file(at + 1):
+        at = dividers[len(found)]
+    old, new = "\n".join([*lines[:at], ""]), "\n".join(lines[at + 1 :])
+    return replace(edit, old=old, new=new, divider=lines[at])
 
 
 def _without_markers(edit: Edit, name: str) -> Edit:

@@ -13,6 +13,7 @@ Kind: TypeAlias = Literal["function", "class", "data", "imports"]
 _Start: TypeAlias = tuple[int, Kind, str, str]  # A part's first line, kind, name and class.
 
 WINDOW = 40  # A definition of more than twice as many lines is split.
+LONG_DECORATOR = 12
 
 IDENTIFIER = re.compile(r"[^\W\d]\w+")
 IMPORT = re.compile(r"\s*(?:pub )?(?:import|from|use|mod|#include|require)\b|.*(?:\brequire\(|\bfrom ['\"])")
@@ -69,6 +70,9 @@ def _python_starts(body: list[ast.stmt], owner: str, lines: Sequence[str]) -> It
         name = ""
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             kind, name = "function", node.name
+            if name.startswith("test") and node.lineno - first > LONG_DECORATOR:
+                yield first, "data", "@", owner  # A table of cases. The failure shows the one that matters.
+                first = node.lineno - 1
         elif isinstance(node, ast.ClassDef):
             kind, name = "class", node.name
         elif isinstance(node, ast.Import | ast.ImportFrom):

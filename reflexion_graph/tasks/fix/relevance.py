@@ -73,7 +73,8 @@ def _mentions(project: Project, clues: str) -> tuple[list[str], list[Part]]:
         for name in project.matching(path)[:1]:
             files.append(name)
             if line and (part := project.part_at(name, int(line))):
-                parts.append(part)
+                following = (each for each in project.parts(name) if each.lines.start >= part.lines.start)
+                parts.append(next(each for each in following if each.name != "@"))
             parts += [part for part in project.parts(name) if test and part.name == test][:1]
     # A test that is only named, as in "FAIL: test_add", or a test file without any place in it.
     for name in dict.fromkeys(name for name in files if is_test(name)):

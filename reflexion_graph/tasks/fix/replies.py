@@ -93,7 +93,7 @@ def _path_in(lines: list[str]) -> str:
         if not is_fence and len(words) <= 3 and re.fullmatch(r"[\w./ -]+\.\w+", bare):
             return bare  # A name with spaces, or a short sentence. The files will tell.
         if len(named := {word for word in words if _PATH_IN_PROSE.fullmatch(word)}) == 1:
-            return named.pop()
+            return str(named.pop())
         if bare and not is_fence:
             break
     return ""

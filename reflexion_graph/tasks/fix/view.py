@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 
 from reflexion_graph.prompts import render
 from reflexion_graph.prompts.layout import paragraphs
@@ -40,7 +41,9 @@ class View:
         least = LEAST_SCORE * max(scores.values(), default=0)
         best = sorted((part for part in scores if scores[part] >= least), key=lambda part: -scores[part])
         left = self._add(best, left)
-        for name in [name for name in self._new if scope.covers(name)]:  # An edit may need one more import.
+        for name in [name for name in self._new if scope.covers(name)][
+            :2
+        ]:  # An edit may need one more import.
             imports = [p for p in project.parts(name) if p.kind == "imports" and len(p.text) < SMALL_IMPORTS]
             left = self._add(imports[:2], left)
         return self._flush()
@@ -113,6 +116,10 @@ class View:
         texts = []
         for name, numbers in self._new.items():
             lines = self.project.lines(name)
+            for above, below in pairwise(_ranges(numbers)):  # A short gap costs less than a new heading.
+                if sum(len(line) + 1 for line in lines[above.stop : below.start]) <= 2 * HEADING:
+                    numbers.update(range(above.stop, below.start))
+            self.shown[name] |= numbers
             prompt = "edit_file" if self.project.scope.covers(name) else "edit_read_only"
             for each in _ranges(numbers):
                 path = name if len(each) == len(lines) else f"{name} (lines {each.start + 1}-{each.stop})"

@@ -81,7 +81,7 @@ def test_a_later_trial_follows_the_new_failure(fix, provider, tmp_path):
     write(tmp_path, {"more/second.bash": "false # second slip\n"})
     second = edit("false # second slip", "true", "more/second.bash")
     provider.replies = [edit(), "There is another bug in a script.", edit() + second]
-    check = f"{GREP} || exit; sh m*/s*h || {{ echo m*/s*h:1: failed; exit 1; }}"
+    check = f"{GREP} || exit; sh m*/s*h || {{ echo $(ls m*/s*h):1: failed; exit 1; }}"
     assert fix(check=check).status == 0
     assert "second slip" not in provider.requests[0]
     assert "second slip" in provider.requests[2]

@@ -242,6 +242,7 @@ def test_the_check_has_a_time_limit_no_keys_and_leaves_no_process(fix, provider,
             assert mark not in process.cmdline()
 
 
+@pytest.mark.confinement
 def test_the_check_cannot_write_to_the_project(fix, provider, tmp_path, tmp_path_factory):
     (alias := tmp_path_factory.mktemp("elsewhere") / "alias").symlink_to(tmp_path)
     write(tmp_path, {"node_modules/x/index.js": "old"})

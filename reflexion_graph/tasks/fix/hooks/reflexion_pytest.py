@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Generator
+from inspect import CO_OPTIMIZED
 from pathlib import Path
 from typing import Any
 
@@ -71,8 +72,13 @@ class Tracer:
             return on_line
 
         def on_call(frame: Any, event: str, argument: Any) -> Any:
-            name = frame.f_code.co_filename
-            return on_line if name.startswith(self.copy) and "site-packages" not in name else None
+            # Only functions: an import would run the first line of every definition in its module.
+            name, is_function = frame.f_code.co_filename, frame.f_code.co_flags & CO_OPTIMIZED
+            return (
+                on_line
+                if is_function and name.startswith(self.copy) and "site-packages" not in name
+                else None
+            )
 
         threading.settrace(on_call)
         sys.settrace(on_call)
