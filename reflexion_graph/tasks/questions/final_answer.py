@@ -134,6 +134,8 @@ def _statement(reply: str, marker: re.Match[str], limit: int) -> Statement | Non
     if form == "box" or marker[0].endswith("["):
         text = _until_closed(rest, *("{}" if form == "box" else "[]"))
         end = start + len(text) + 1
+        if text and (applied := re.match(r"\^\{?-?\d+\}?|!(?= ?[$=\\])", reply[end : end + 20])):
+            text = f"({text}){applied[0]}"  # A power or a factorial of the box.
         text = f"-{text}" if text and reply.endswith("-", 0, marker.start()) else text
     elif quoted := '"' in marker[0] and re.match(r'\s*(?:"((?:[^"\\]|\\.)*+)"|([^,}\n]++))', rest):
         text, end = (quoted[1] or quoted[2] or "").replace("\\\\", "\\"), start + quoted.end()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from reflexion_graph.tasks.questions.matching.outcome import Outcome
-from reflexion_graph.tasks.questions.matching.units import UNIT, unit_names
+from reflexion_graph.tasks.questions.matching.units import MEASURES, UNIT, unit_names
 
 _NUMBER = re.compile(
     r"(?<![\w.^])(?<![\^_]\{)"  # Not part of a word, an exponent or an index.
@@ -97,7 +97,8 @@ def _is_formula(text: str) -> bool:
 def _claim(sentence: str) -> str:
     """The part that states the result: what follows the last "=", or in "3 shirts cost $45" the verb."""
     sentence = re.sub(r"(?<=\S) \((?![-$\d., ]*+\))[^()]*+\)\.?$", "", sentence)  # "64 (8 times 8)"
-    if not re.search(r"= ?[-$\d., ]++(?:and )?\w ?=", sentence):  # "x = 1, x = 2" are two answers.
+    # "x = 1, x = 2" are two answers, and so is "17 = 18".
+    if not re.search(r"= ?[-$\d., ]++(?:and )?\w ?=|\A-?[\d.]++ ?= ?-?[\d.]++\Z", sentence):
         sentence = re.split(r"(?<![<>!])=", sentence)[-1].strip()
     verbs = list(_VERB.finditer(sentence))
     return sentence[verbs[0].end() :] if len(verbs) == 1 else sentence
@@ -130,7 +131,8 @@ def _is_unqualified(match: re.Match[str]) -> bool:
 def _same(ours: Quantity, theirs: Quantity) -> bool:
     """A unit may be left out, but not changed. `50%` is both 50 and 0.5."""
     if ours.unit and theirs.unit:
-        same_unit = theirs.unit <= ours.unit and not (ours.unit - theirs.unit) & {"square", "cubic"}
+        changing = {"square", "cubic", "per"} if theirs.unit <= MEASURES else {"square", "cubic"}
+        same_unit = theirs.unit <= ours.unit and not (ours.unit - theirs.unit) & changing
         return same_unit and ours.value == theirs.value
     shares = [each.value / 100 if "percent" in each.unit else each.value for each in (ours, theirs)]
     return ours.value == theirs.value or shares[0] == shares[1]

@@ -28,11 +28,14 @@ _SPELLINGS = {
     "minute": "min",
     "second": "s sec",
 }
+# "5 km" is not "5 km per hour", while "5 dollars" may well be "5 dollars per day".
+MEASURES = _SPELLINGS.keys() - {"dollar", "euro", "pound", "percent"}
 _NAMES = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 
 
 def unit_names(unit: str) -> frozenset[str]:
     """The same words for `cm^2` as for `square centimetres`."""
-    words = re.findall(r"_\d+|[a-zμ]+|[^\s^/]", re.sub("[{}]", "", unit.lower().replace("metre", "meter")))
-    singular = [word.removesuffix("s") if len(word) > 2 else word for word in words if word != "per"]
+    spelt = unit.lower().replace("metre", "meter").replace("/", " per ")
+    words = re.findall(r"_\d+|[a-zμ]+|[^\s^/]", re.sub("[{}]", "", spelt))
+    singular = [word.removesuffix("s") if len(word) > 2 else word for word in words]
     return frozenset(_NAMES.get(word, word) for word in singular)
