@@ -13,7 +13,11 @@ SHOWN_TESTS_LIMIT = 4_000
 
 
 def write_code(language: str | Language = "python") -> BuiltinRole[Brief, Attempt]:
-    """Have the model write code for the task. It is shown the task's `data["tests"]`, if any."""
+    """An actor that has the model write one source file. It is shown the task's `data["tests"]`, if any.
+
+    Args:
+        language: "python", "rust" or a `Language`. Give `code_tests` the same.
+    """
     chosen = language_named(language)
 
     async def act(brief: Brief) -> Attempt:
@@ -28,7 +32,7 @@ def write_code(language: str | Language = "python") -> BuiltinRole[Brief, Attemp
             return attempt_from(reply, brief)
         code = chosen.extract(reply["text"], brief.task["prompt"])
         return (
-            Attempt(code)
+            Attempt(code, evidence=shown)
             if code.strip()
             else Attempt(reply["text"], error=render(brief, "reply_without_code"))
         )

@@ -57,6 +57,7 @@ def test_ordinary_python_that_stays_in_its_folder_works(code):
         f"from __future__ import annotations\nfrom dataclasses import dataclass\n@dataclass\nclass A:\n    b: Later\n{CHECK}",
         f"from slug import slugify\n{CHECK}",
         f"from slug import *\n{CHECK}",
+        f"from math import *\nfrom slug import slugify\nsolution = eval('1') + pi\n{CHECK}",
         f"from .slug import slugify\n{CHECK}",
         "import app.text.slug\nassert app.text.slug.slugify('A') == 'a'",
     ],
@@ -127,7 +128,7 @@ def test_an_older_file_of_the_modules_name_never_stands_in_for_the_answer(tmp_pa
         (f"open('cases.json')\n{CHECK}", "cases.json"),
         (f"from absent_tool import given\ngiven()\n{CHECK}", "'absent_tool', which is not installed"),
         ("import one, two\nassert one.f() == two.f()", "any of 'one', 'two'"),
-        ("from yaml import safe_load\nassert safe_load('1') == 1", "never the new code"),
+        ("from yaml import safe_load\nassert safe_load('1') == 1", "pass without any code"),
     ],
 )
 def test_tests_that_cannot_run_are_found_before_any_model_call(tests, message):

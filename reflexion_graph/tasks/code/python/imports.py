@@ -4,7 +4,7 @@ import ast
 import builtins
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.machinery import PathFinder
@@ -12,8 +12,7 @@ from pathlib import Path
 
 from reflexion_graph.tasks.code.python.source import Definition
 
-_TEST_TOOLS = ("pytest", "hypothesis", "mock", "numpy", "pandas")
-_BY_NAME = re.compile(r"\bsolution\b|\b(?:globals|eval|exec)\(")
+TEST_TOOLS = ("pytest", "hypothesis", "mock", "numpy", "pandas")
 _MODULE_NAMES = {*vars(builtins), "__file__", "__builtins__", "exit", "quit"}
 
 
@@ -67,6 +66,8 @@ def names_in(tree: ast.Module) -> tuple[set[str], set[str]]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):
             (read if isinstance(node.ctx, ast.Load) else bound).add(node.id)
+        elif isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
+            bound.update(dir(sys.modules.get(node.module or "")))
         elif isinstance(node, ast.alias):
             bound.add(node.asname or top(node.name))
         else:
@@ -77,51 +78,41 @@ def names_in(tree: ast.Module) -> tuple[set[str], set[str]]:
 def solution_names(tree: ast.Module, origin: Origin | None) -> list[str]:
     """The modules that stand for the code under test, as `slug` does in `from slug import slugify`.
 
-    Raises `ValueError` for a module that is missing, and where the tests would not reach the code.
+    Raises `ValueError` for a module that is missing, and where several could be meant.
     """
-    imported = [pair for pair in imports_in(tree.body) if top(pair[0]) != "solution"]
-    modules = sorted({module for module, _ in imported})
-    if not modules:
-        return []
+    modules = foreign_modules(tree)
     beside = {module: file for module in modules if origin and (file := origin.module_file(top(module)))}
     missing = [module for module in modules if module not in beside and not is_installed(module)]
-    others = [module for module in modules if top(module) not in _TEST_TOOLS]
-    if not others and not missing:
-        return []
-
-    read, free = names_in(tree)
-    starred = any(name == "*" and module in (*missing, *beside) for module, name in imported)
-    texts = [_code_only(tree), *(file.read_text(errors="replace") for file in beside.values())]
-    reaches_code = (
-        (free and not starred) or _BY_NAME.search(texts[0]) or any(map(_imports_solution, texts[1:]))
-    )
-    if reaches_code:
-        own = _named_by_files([module for module in others if module in (*missing, *beside)], origin)
-    else:
-        used = [module for module in others if any(m == module and n in ("*", *read) for m, n in imported)]
-        own = _named_by_files(used, origin) or _only(
-            [each for each in used if each in missing] or [each for each in used if each in beside]
-        )
+    local, own = [*missing, *beside], []
+    if local:
+        read, free = names_in(tree)
+        used = [module for module, name in imports_in(tree.body) if name == "*" or name in read]
+        starred = any(name == "*" and module in local for module, name in imports_in(tree.body))
+        own = _named_by_files(local, origin)
+        # Tests that reach the code in no other way must mean it by one of their imports.
+        if not (own or (free and not starred) or _mentions_solution(tree, beside.values())):
+            guesses = (
+                [each for each in group if each in used and top(each) not in TEST_TOOLS]
+                for group in (missing, beside)
+            )
+            own = _only(next(filter(None, guesses), []))
+    elif (named := _named_by_files(modules, origin)) and not _mentions_solution(tree, ()):
+        own = [] if names_in(tree)[1] else named  # An installed package has the same name.
     if absent := [module for module in missing if module not in own]:
         raise ValueError(
             f"the tests import {absent[0]!r}, which is not installed here. "
             "Install it, or import the code under test from 'solution'."
         )
-    if not own and not reaches_code:
-        raise ValueError(
-            f"the tests would check the existing {others[0]!r}, and never the new code. "
-            "Import the code under test from 'solution'."
-        )
     return own
 
 
-def _code_only(tree: ast.Module) -> str:
-    """The source without comments and docstrings, where the word "solution" means nothing."""
-    return re.sub(r'(?s)""".*?"""', "", ast.unparse(tree))
+def foreign_modules(tree: ast.Module) -> list[str]:
+    return sorted({module for module, _ in imports_in(tree.body) if top(module) != "solution"})
 
 
-def _imports_solution(source: str) -> bool:
-    return bool(re.search(r"\b(?:from|import) solution\b", source))
+def _mentions_solution(tree: ast.Module, helpers: Iterable[Path]) -> bool:
+    sources = [ast.unparse(tree), *(file.read_text(errors="replace") for file in helpers)]
+    return any(re.search(r"\b(?:from|import) solution\b|\bsolution\.py\b", source) for source in sources)
 
 
 def _named_by_files(modules: Sequence[str], origin: Origin | None) -> list[str]:
@@ -136,7 +127,7 @@ def _named_by_files(modules: Sequence[str], origin: Origin | None) -> list[str]:
 def _only(modules: list[str]) -> list[str]:
     if len(modules) > 1:
         raise ValueError(
-            f"the code under test could be any of {', '.join(map(repr, modules))}, none of which is "
-            "installed. Import it from 'solution', or name it with -o NAME.py."
+            f"the code under test could be any of {', '.join(map(repr, modules))}. "
+            "Install those that are missing, and import it from 'solution', or name it with -o NAME.py."
         )
     return modules

@@ -4,7 +4,15 @@ import re
 from functools import lru_cache
 
 from reflexion_graph.tasks.code.language import RunOptions
-from reflexion_graph.tasks.code.python.imports import Origin, imports_in, names_in, solution_names
+from reflexion_graph.tasks.code.python.imports import (
+    TEST_TOOLS,
+    Origin,
+    foreign_modules,
+    imports_in,
+    names_in,
+    solution_names,
+    top,
+)
 from reflexion_graph.tasks.code.python.runner import NO_TEST_RAN, check, run
 from reflexion_graph.tasks.code.python.source import parse_or_raise
 
@@ -47,6 +55,12 @@ def _rehearse(tests: str, options: RunOptions, origin: Origin | None) -> None:
     uses_code = free or any(module in own and name in read for module, name in imports_in(tree.body))
     code = _PLACEHOLDER + "".join(f"{name} = _placeholder\n" for name in sorted(free))
     report = run(code, tests, options, origin)
+    others = [each for each in foreign_modules(tree) if each not in own and top(each) not in TEST_TOOLS]
+    if report.passed and others:
+        raise ValueError(
+            f"the tests pass without any code, so they must be checking the existing {others[0]!r}. "
+            "Import the code under test from 'solution'."
+        )
     failures = [(result.test, result.message) for result in report.results if result.message]
     for at, (test, message) in enumerate([*failures, ("", report.problem)]):
         # After a first failure, or in a script, a file may be one that the code would have written.
