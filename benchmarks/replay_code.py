@@ -17,9 +17,7 @@ from reflexion_graph.testing import ScriptedModel
 def replay(run: dict[str, Any], examples: bool) -> dict[str, Any]:
     completions = iter(run["completions"])
     tests = "\n".join(run["self_tests"])
-    model = ScriptedModel(
-        lambda request: tests if request.startswith(DEFAULTS["tester"]) else next(completions)
-    )
+    model = ScriptedModel(lambda request: tests if DEFAULTS["tester"] in request else next(completions))
     agent = create_reflexion_agent(
         model,
         actor=write_code(),
