@@ -5,11 +5,14 @@ import sys
 from contextlib import closing
 from functools import cache
 from pathlib import Path
+from threading import Lock
 
 from reflexion_graph.sandbox.folders import scratch_folder
 from reflexion_graph.sandbox.policy import Policy, SandboxError
 from reflexion_graph.sandbox.supervisor import landlock
 from reflexion_graph.sandbox.workers import Worker
+
+_one_at_a_time = Lock()
 
 _PROGRAM = b"""
 import os, socket
@@ -43,7 +46,8 @@ def require_confinement() -> int:
     """
     version = landlock.version()
     try:
-        _try_sandbox(sys.executable, version)
+        with _one_at_a_time:
+            _try_sandbox(sys.executable, version)
     except SandboxError as error:
         raise SandboxError(
             f"This system cannot confine code that a model wrote: {str(error).rstrip('.')}. To run such "

@@ -2,6 +2,7 @@
 
 import os
 import selectors
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -56,7 +57,7 @@ class Meter:
                     cpu += times.children_user + times.children_system
                     cpu += 0 if process is supervisor else times.user + times.system
                     runnable = runnable or process.status() == psutil.STATUS_RUNNING
-        return cpu, runnable
+        return cpu, runnable and sys.platform == "linux"  # macOS also calls a sleeping process "running".
 
     def _uses_too_much_memory(self) -> bool:
         if (limit := self.policy.memory) is None:

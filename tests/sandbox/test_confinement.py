@@ -163,6 +163,13 @@ def test_other_processes_and_the_supervisor_are_out_of_reach(system):
         assert system(not_denied, attempts) == {}
 
 
+@linux
+def test_a_command_of_root_keeps_only_the_capabilities_for_files(tmp_path):
+    policy = sandbox.Policy(cpu_seconds=10, readable=["/proc"])
+    line = sandbox.run(["grep", "CapPrm", "/proc/self/status"], tmp_path, policy).stdout
+    assert int(line.split()[1], 16) & ~0b1011 == 0
+
+
 def test_code_inherits_no_key_and_no_open_file(monkeypatch, fresh, tmp_path):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-private")
     with (tmp_path / "open").open("w") as file:

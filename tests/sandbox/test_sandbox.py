@@ -42,7 +42,10 @@ def lingering_child(mark):
     [
         "while True: pass",
         "sum(range(10**11))",
-        "[os.waitpid(os.fork() or (sum(range(10**6)), os._exit(0)), 0) for _ in range(2000)]",
+        pytest.param(
+            "[os.waitpid(os.fork() or (sum(range(10**6)), os._exit(0)), 0) for _ in range(2000)]",
+            marks=pytest.mark.skipif(sys.platform != "linux", reason="ended children are not counted"),
+        ),
         "time.sleep(30)",
     ],
 )
@@ -52,11 +55,11 @@ def test_an_endless_loop_is_a_failed_trial_at_the_time_limit(statement):
     assert "assert f() == 1" in feedback
 
 
-def test_time_without_a_core_does_not_count():
+def test_sleep_does_not_count_as_cpu_time():
     assert doing("time.sleep(0.6)", timeout=0.3)["passed"]
 
 
-def test_waiting_for_a_core_does_not_count_as_sleep(tmp_path):
+def test_time_spent_working_does_not_count_against_the_limit_on_sleep(tmp_path):
     policy = sandbox.Policy(seconds=0.5, cpu_seconds=10, unconfined=True)
     (program := tmp_path / "busy.py").write_text("import time\nwhile time.process_time() < 0.8: pass")
     assert sandbox.run_python(program, {}, policy).exit_code == 0

@@ -19,8 +19,7 @@ _NEW_LISTENER, _WAIT_KILLABLE = 1 << 3, 1 << 5
 _CLONE_THREAD, _CLONE_NAMESPACES = 0x10000, 0x7E020000
 _O_TRUNC, _O_ACCMODE, _MSG_FASTOPEN, _SOCKET_TYPE = 0o1000, 3, 0x20000000, 0xF
 _TERMINAL_INPUT = (0x5412, 0x541C)  # TIOCSTI, TIOCLINUX
-# FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR, FS_IOC_SETVERSION, FS_IOC_ENABLE_VERITY
-_SET_ATTRIBUTES = (0x40086602, 0x401C5820, 0x40087602, 0x40806685)
+_TERMINAL_AND_DESCRIPTOR = 0x5400  # The ioctl requests of other kinds include those of chattr.
 _SIGNAL_ON_INPUT = {"fcntl": (8, 15), "ioctl": (0x8901, 0x8902)}  # F_SETOWN(_EX), FIOSETOWN, SIOCSPGRP
 _FILE_CAPABILITIES = 0b1011  # CHOWN, DAC_OVERRIDE and FOWNER: root still reaches what Landlock grants.
 
@@ -69,7 +68,8 @@ def _file_rules(version: int, file_metadata: bool) -> Iterator[Rule]:
     if not file_metadata:
         yield from ((name, ASK) for name in ("chmod", "fchmod", "fchmodat", "utimensat"))
         yield from ((name, DENY) for name in syscalls.OWNERS_AND_ATTRIBUTES)
-        yield from (("ioctl", DENY, Argument(1, request)) for request in _SET_ATTRIBUTES)
+        yield "ioctl", ALLOW, Argument(1, _TERMINAL_AND_DESCRIPTOR, 0xFF00)
+        yield "ioctl", _ERRNO | errno.EOPNOTSUPP
     if version < landlock.TRUNCATE_VERSION:
         yield "truncate", ASK
         for name, position in (("open", 1), ("openat", 2)):
