@@ -10,12 +10,12 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from reflexion_graph.evaluators.criteria import criteria_in, read_criteria
 from reflexion_graph.evaluators.verdicts import read_verdicts, verdict_schema
-from reflexion_graph.models import load_model
+from reflexion_graph.models import ModelCache
 from reflexion_graph.prompts import DEFAULTS, fill, render
 from reflexion_graph.prompts.layout import numbered, reviewer_messages
 from reflexion_graph.roles import Evaluation, Submission
 from reflexion_graph.runtime.driver import BuiltinRole, blocking
-from reflexion_graph.runtime.replies import ask, has_structured_output
+from reflexion_graph.runtime.replies import ask, check_inputs, has_structured_output
 from reflexion_graph.text import clip
 
 MAX_STRUCTURED_CRITERIA = 20  # Providers refuse large schemas.
@@ -56,13 +56,16 @@ def with_model(
     """The evaluator, calling `model` in place of the run's model. With `None` it is unchanged."""
     if model is None:
         return evaluator
+    models = ModelCache()
 
     async def redirected(submission: Submission) -> Submission:
-        chosen = await blocking(lambda: load_model(model)) if isinstance(model, str) else model
+        chosen = await models.get(model) if isinstance(model, str) else model
         return replace(submission, model=chosen)
 
     async def prepare(submission: Submission) -> None:
-        submission = await redirected(submission)  # A wrong name fails before the actor is paid for.
+        # A wrong name, or a model that cannot see the task's image, fails before the actor is paid for.
+        submission = await redirected(submission)
+        check_inputs(submission.model, reviewer_messages(submission, "judge"))
         if evaluator.prepare:
             await evaluator.prepare(submission)
 

@@ -125,6 +125,18 @@ def test_a_wrong_model_or_rubric_is_refused_before_any_call(evaluator, data, mes
         agent.invoke({"task": {"prompt": "x", "data": data}})
 
 
+def test_a_judge_that_cannot_see_the_tasks_image_is_refused_before_any_call():
+    blind = ScriptedModel([], profile={"image_inputs": False})
+    prompt = [
+        {"type": "text", "text": "What?"},
+        {"type": "image", "base64": "aGk=", "mime_type": "image/png"},
+    ]
+    with pytest.raises(ValueError, match="image"):
+        create_reflexion_agent(ScriptedModel([]), evaluator=judge(model=blind)).invoke(
+            {"task": {"prompt": prompt}}
+        )
+
+
 def test_all_of_takes_whatever_the_factory_takes_as_an_evaluator():
     def matches(outputs, reference_outputs):
         return {"key": "match", "score": outputs == reference_outputs}
