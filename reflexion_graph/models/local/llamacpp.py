@@ -79,7 +79,7 @@ class LlamaCpp:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 env={"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", **os.environ},  # Huge pages load faster.
-                start_new_session=True,  # Ctrl-C cancels a request and leaves the model loaded.
+                process_group=0,  # Ctrl-C cancels a request and leaves the model loaded.
             )
             atexit.register(self.close)
             assert self.process.stdin and self.process.stdout
