@@ -10,16 +10,17 @@ from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from langgraph.store.base import BaseStore
+from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import SqliteStore
 
-from reflexion_graph import Lessons
+from reflexion_graph import Lessons, create_reflexion_agent
 from reflexion_graph.lessons.credit import Credit, is_withheld
-from reflexion_graph.lessons.reading import retrieve
-from reflexion_graph.lessons.store import LessonStore, new_lesson
-from reflexion_graph.models.missing import MissingModel
-from reflexion_graph.roles import Request, Task
+from reflexion_graph.lessons.index import Entry, Index
+from reflexion_graph.lessons.lesson import new_lesson
+from reflexion_graph.lessons.store import LessonStore
 from reflexion_graph.runtime.driver import run_sync
-from reflexion_graph.text.ranking import Ranking
+from reflexion_graph.testing import ScriptedModel
 
 RETRIEVALS = 200
 
@@ -64,31 +65,47 @@ def precision(path: Path) -> None:
         others = [
             (text, type_of(other)) for other in games if other is not game for text in dict.fromkeys(other)
         ]
-        best = Ranking(text for text, _ in others).best(re.split(r"(?<=\.) ", game[0])[0], 3)
-        hits.append(sum(others[at][1] == type_of(game) for at in best) / 3)
+        index = Index()
+        index.update({str(at): Entry(text, True) for at, (text, _) in enumerate(others)})
+        best = index.best(re.split(r"(?<=\.) ", game[0])[0], 3, active=True)
+        hits.append(sum(others[int(at)][1] == type_of(game) for at in best) / 3)
         chances.append(statistics.mean(kind == type_of(game) for _, kind in others))
     print(f"Precision at 3: {statistics.mean(hits):.2f}; chance: {statistics.mean(chances):.2f}")
 
 
-def speed() -> None:
+def seconds_per_run(store: BaseStore, lessons: int, runs: int = 11) -> list[float]:
+    """The CPU time of runs that each recall three of so many lessons and add one. The model is scripted."""
     chance = random.Random(0)
 
     def text(words: int) -> str:
         return " ".join(f"w{int(chance.paretovariate(0.4)) % 20_000}" for _ in range(words))
 
-    with TemporaryDirectory() as folder, SqliteStore.from_conn_string(f"{folder}/lessons") as store:
-        lesson_store, seconds = LessonStore(store, "default"), []
-        run_sync(
-            lesson_store.save(*(new_lesson(f"l{n}", text(25), "person", text(40)) for n in range(10_000)))
+    def lesson() -> str:
+        return f"When unsure, check {text(20)}."
+
+    lesson_store, seconds = LessonStore(store, "default"), []
+    run_sync(lesson_store.save(*(new_lesson(f"l{n}", lesson(), "person", text(40)) for n in range(lessons))))
+    for number in range(runs):
+        model = ScriptedModel(
+            ["Done.", f"When unsure, try w1 and w2, and then w3 or rule {'x' * (number + 1)}1."]
         )
-        for _ in range(51):
-            request, start = (
-                Request(task=Task(prompt=text(80), history=[], data={}), model=MissingModel()),
-                time.perf_counter(),
-            )
-            run_sync(retrieve(lesson_store, request, Lessons()))
-            seconds.append(time.perf_counter() - start)
-    print(f"10,000 lessons: {seconds[0]:.2f} s after a change, then {statistics.median(seconds[1:]):.4f} s")
+        agent = create_reflexion_agent(model, evaluator=bool, lessons=True, store=store)
+        task, start = text(80), time.process_time()
+        agent.invoke({"task": task})
+        seconds.append(time.process_time() - start)
+    assert len(run_sync(lesson_store.lessons())) == lessons + runs
+    return seconds
+
+
+def speed() -> None:
+    for lessons in (10, 10_000):
+        with TemporaryDirectory() as folder, SqliteStore.from_conn_string(f"{folder}/lessons") as on_disk:
+            for name, store in (("in memory", InMemoryStore()), ("in SQLite", on_disk)):
+                first, *later = seconds_per_run(store, lessons)
+                print(
+                    f"{lessons:,} lessons {name}: a run that adds one takes {statistics.median(later):.2f} s "
+                    f"of CPU; the first, which builds the index, {first:.2f} s"
+                )
 
 
 if __name__ == "__main__":

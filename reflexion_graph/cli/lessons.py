@@ -12,8 +12,8 @@ def add_parser(commands: Commands) -> None:
     ).add_subparsers(dest="action", metavar="ACTION", required=True)
     parsers = {}
     for name, summary in {
-        "list": "each lesson with its uses, effect and interval",
-        "show": "one lesson, with its origins",
+        "list": "list the lessons, with how often each was used and its measured effect",
+        "show": "show one lesson, and the tasks that it came from",
         "add": "add a lesson of your own",
         "edit": "reword, retire or restore a lesson",
         "remove": "delete a lesson for good",
@@ -36,7 +36,13 @@ def add_parser(commands: Commands) -> None:
     change(
         "--retire", dest="status", action="store_const", const="retired", help="stop using it, and keep it"
     )
-    change("--restore", dest="status", action="store_const", const="active", help="use and measure it afresh")
+    change(
+        "--restore",
+        dest="status",
+        action="store_const",
+        const="active",
+        help="use it again, and restart its measurement",
+    )
     parsers["export"].add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="where the lessons go (default: standard output)"
     )

@@ -11,7 +11,8 @@ from reflexion_graph.cli.options import writable
 from reflexion_graph.lessons.consolidation import consolidate
 from reflexion_graph.lessons.credit import Credit, credit_of
 from reflexion_graph.lessons.exchange import checked_text, exported, imported
-from reflexion_graph.lessons.store import Lesson, LessonStore, new_lesson, reworded, short_id, with_status
+from reflexion_graph.lessons.lesson import Lesson, new_lesson, reworded, short_id, with_status
+from reflexion_graph.lessons.store import LessonStore
 from reflexion_graph.lessons.writing import keep
 from reflexion_graph.text import write_atomically
 

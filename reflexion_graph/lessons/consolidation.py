@@ -6,7 +6,8 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from reflexion_graph.lessons.gate import cleaned, copies
-from reflexion_graph.lessons.store import Lesson, LessonStore, new_lesson, reworded, short_id, with_status
+from reflexion_graph.lessons.lesson import Lesson, new_lesson, reworded, short_id, with_status
+from reflexion_graph.lessons.store import LessonStore
 from reflexion_graph.lessons.writing import described, keep
 from reflexion_graph.prompts import render
 from reflexion_graph.prompts.layout import numbered, paragraphs
@@ -27,23 +28,21 @@ async def consolidate(lesson_store: LessonStore, model: BaseChatModel, prompts: 
     runs = dict(
         [(key, run) for key, run in (await lesson_store.all("runs")).items() if key not in seen][:BATCH_RUNS]
     )
-    catalogue = await lesson_store.catalogue(active=True)
-    related = catalogue.best(" ".join(run["task"] for run in runs.values()), BATCH_LESSONS)
-    lessons: list[Lesson] = list({each["id"]: each for each in [*related, *catalogue.records]}.values())[
-        :BATCH_LESSONS
-    ]
+    lessons = await lesson_store.best(
+        " ".join(run["task"] for run in runs.values()), BATCH_LESSONS, fill=True
+    )
     if not runs and len(lessons) < 2:
         return []
 
     request = Request(task=Task(prompt="", history=[], data={}), model=model, prompts=prompts)
-    stories = [
+    accounts = [
         clip(paragraphs(render(request, "task", task=run["task"]), described(request, run)), 2_000)
         for run in runs.values()
     ]
     material = render(
         request,
         "consolidate_request",
-        runs=paragraphs(*stories),
+        runs=paragraphs(*accounts),
         lessons=numbered(each["text"] for each in lessons),
     )
     reply = await ask(model, [SystemMessage(render(request, "consolidate")), HumanMessage(material)])

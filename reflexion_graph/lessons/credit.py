@@ -5,11 +5,12 @@ import random
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from reflexion_graph.lessons.store import Lesson, LessonStore, with_status
+from reflexion_graph.lessons.lesson import Lesson, with_status
+from reflexion_graph.lessons.store import LessonStore
 
 # Wider than the usual 1.96, because the interval is looked at after every use. See benchmarks/lessons.py.
 Z = 2.2
-FEWEST_IN_EACH_GROUP = 10
+MIN_USES_PER_GROUP = 10
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,12 @@ class Credit:
             ((wins + 1) / (n + 2), n + 2)
             for wins, n in ((self.shown_wins, self.shown), (self.withheld_wins, self.withheld))
         ]
-        middle, reach = groups[0][0] - groups[1][0], Z * math.sqrt(sum(p * (1 - p) / n for p, n in groups))
-        return max(-1, middle - reach), min(1, middle + reach)
+        middle, margin = groups[0][0] - groups[1][0], Z * math.sqrt(sum(p * (1 - p) / n for p, n in groups))
+        return max(-1, middle - margin), min(1, middle + margin)
 
     @property
     def harmful(self) -> bool:
-        return min(self.shown, self.withheld) >= FEWEST_IN_EACH_GROUP and self.interval[1] < 0
+        return min(self.shown, self.withheld) >= MIN_USES_PER_GROUP and self.interval[1] < 0
 
 
 def is_withheld(rate: float, seed: int, *occasion: object) -> bool:
@@ -69,9 +70,8 @@ async def record_use(
         return False
     await lesson_store.put(f"uses-{lesson_id}-", run, {"epoch": epoch, "shown": shown, "won": won})
     uses = await lesson_store.all(f"uses-{lesson_id}-")
-    await lesson_store.put(
-        "counts", lesson_id, {"uses": len(uses)}
-    )  # Only varies the draw, so a race is harmless.
+    # The count only seeds the choice of what to withhold, so a race is harmless.
+    await lesson_store.put("counts", lesson_id, {"uses": len(uses)})
     lesson = await lesson_store.get("texts", lesson_id)
     if retire := bool(lesson and lesson["status"] == "active" and _added(lesson, uses.values()).harmful):
         await lesson_store.save(with_status(lesson, "retired"))

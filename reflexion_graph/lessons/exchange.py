@@ -8,7 +8,8 @@ from typing import Any
 import yaml
 
 from reflexion_graph.lessons.gate import LESSON_LIMIT, cleaned
-from reflexion_graph.lessons.store import FORMAT_VERSION, Lesson, new_lesson, reworded, short_id, with_status
+from reflexion_graph.lessons.lesson import Lesson, new_lesson, reworded, short_id, with_status
+from reflexion_graph.lessons.store import FORMAT_VERSION
 from reflexion_graph.text import read_text
 
 MAX_BYTES = 50_000_000

@@ -7,9 +7,10 @@ from typing_extensions import TypedDict
 
 from reflexion_graph.config import Run
 from reflexion_graph.lessons.credit import is_withheld, record_use
+from reflexion_graph.lessons.lesson import Lesson
 from reflexion_graph.lessons.reading import example_for, retrieve
 from reflexion_graph.lessons.settings import Lessons
-from reflexion_graph.lessons.store import Lesson, LessonStore
+from reflexion_graph.lessons.store import LessonStore
 from reflexion_graph.lessons.writing import distil, experience_of, keep
 from reflexion_graph.models.missing import MissingModel
 from reflexion_graph.roles import Request
@@ -90,8 +91,7 @@ async def learn(settings: Lessons, state: LessonState, run: Run) -> Update:
             retired.append(each["id"])
 
     request = Request(**await run.request("reflector", state))
-    await store.put("runs", run_id, experience_of(request, trials))
-    await store.changed("runs")
+    await store.save_run(run_id, experience_of(request, trials))
     lesson = None
     with run.meter("lessons", len(trials), state) as meter:
         if not isinstance(request.model, MissingModel):

@@ -2,8 +2,9 @@
 
 import re
 
+from reflexion_graph.lessons.lesson import Lesson
 from reflexion_graph.lessons.settings import Lessons
-from reflexion_graph.lessons.store import Lesson, LessonStore
+from reflexion_graph.lessons.store import LessonStore
 from reflexion_graph.prompts import render
 from reflexion_graph.prompts.layout import numbered, reviewer_messages
 from reflexion_graph.roles import Request
@@ -18,20 +19,15 @@ async def retrieve(lesson_store: LessonStore, request: Request, settings: Lesson
     query = clip(request.task["prompt"], QUERY_LIMIT)
     indexed = bool(getattr(lesson_store.store, "index_config", None))
     if settings.retrieval == "vector" or (settings.retrieval == "auto" and indexed):
-        if (
-            hasattr(lesson_store.store, "index_config") and not indexed
-        ):  # It would ignore the query in silence.
+        if hasattr(lesson_store.store, "index_config") and not indexed:  # It would ignore the query.
             raise ValueError("Retrieval by vector needs a store with an index.")
         return await lesson_store.similar(query, settings.count)
-    catalogue = await lesson_store.catalogue(active=True)
-    if settings.retrieval != "model" or not catalogue.records:
-        return catalogue.best(query, settings.count)
+    if settings.retrieval != "model":
+        return await lesson_store.best(query, settings.count)
 
     # The model also sees lessons that share no word with the task, as far as there is room.
-    found = {
-        each["id"]: each for each in [*catalogue.best(query, CANDIDATES), *catalogue.records[:CANDIDATES]]
-    }
-    candidates = list(found.values())[:CANDIDATES]
+    if not (candidates := await lesson_store.best(query, CANDIDATES, fill=True)):
+        return []
     listed = render(
         request, "pick_request", lessons=numbered(each["text"] for each in candidates), count=settings.count
     )
@@ -43,6 +39,5 @@ async def retrieve(lesson_store: LessonStore, request: Request, settings: Lesson
 
 
 async def example_for(lesson_store: LessonStore, request: Request) -> str | None:
-    for run in (await lesson_store.successes()).best(clip(request.task["prompt"], QUERY_LIMIT), 1):
-        return render(request, "example", example=run["task"], answer=run["passed"])
-    return None
+    run = await lesson_store.best_success(clip(request.task["prompt"], QUERY_LIMIT))
+    return render(request, "example", example=run["task"], answer=run["passed"]) if run else None

@@ -9,8 +9,15 @@ from typing import Any, Literal
 class Lessons:
     """Pass this as the factory's `lessons`. `True` or a namespace there stands for these defaults.
 
-    `namespace` may be a function of the run's context. `withhold` is the chance that a retrieved
-    lesson is kept from the actor, so that its effect can be measured. `frozen` writes nothing.
+    Args:
+        namespace: Whose lessons these are: a name, or a function of the run's context that returns one.
+        count: How many lessons a run retrieves.
+        retrieval: `lexical` (BM25), `vector` (the store's index), or `model` (one more call). `auto` is
+            `vector` if the store has an index, else `lexical`.
+        example: Also show the actor the most similar run that passed.
+        withhold: The fraction of retrieved lessons that are hidden from the actor, to measure their effect.
+        seed: For the random choice of what to hide.
+        frozen: Write nothing, and hide nothing.
     """
 
     namespace: str | Callable[[Any], str] = "default"

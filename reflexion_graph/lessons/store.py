@@ -1,92 +1,70 @@
 """One namespace's lessons in a LangGraph store.
 
-A store has no atomic update, so all that concurrent runs write is a record of its own, under a key
-made from the run. Writing it again after a resume changes nothing.
+A store has no atomic update, so whatever concurrent runs write is a record of its own, under a key made
+from the run. Writing it again after a resume changes nothing.
+
+Each process keeps a search index, and brings it up to date by tokens that writers replace:
+
+    meta/PART              a token that changes when the whole part must be read again
+    shards-PART-/SHARD     a token that changes when one of the shard's records does
+    changed-PART-SHARD-/ID the records of that shard that were ever written one at a time
 """
 
+import asyncio
 import hashlib
-from collections import OrderedDict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Any, Literal, cast
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
 from uuid import uuid4
 
 from langgraph.store.base import BaseStore, GetOp, Op, PutOp, SearchOp
-from typing_extensions import TypedDict
 
+from reflexion_graph.lessons.index import Entry, Index
+from reflexion_graph.lessons.lesson import Lesson
 from reflexion_graph.runtime.driver import blocking, either
-from reflexion_graph.text.ranking import Ranking
+from reflexion_graph.storage.pages import read_all
 
 FORMAT_VERSION = 1
 
-_ALL = 2**31 - 1
+MAX_SINGLE_CHANGES = 50  # After a larger write, reading everything again is the cheaper way.
+LOCK_SECONDS = 10
+
+_ENTRIES: dict[str, Callable[[Any], Entry]] = {
+    # A related task often shares more words with a lesson's own task than with the lesson.
+    "texts": lambda each: Entry(f"{each['text']} {each['origin']['task']}", each["status"] == "active"),
+    "runs": lambda run: Entry("" if run["passed"] is None else run["task"], True),
+}
 
 
-class Origin(TypedDict):
-    """`kind` is `contrast`, `failure`, `success`, `consolidation` or `person`."""
+@dataclass
+class _Cached:
+    """One part's index in this process, and the tokens that it is up to date with."""
 
-    kind: str
-    task: str
-    run: str
-    created: str
-
-
-class Lesson(TypedDict):
-    """`epoch` counts edits and restorations, each of which starts the lesson's measurement afresh."""
-
-    id: str
-    text: str
-    status: Literal["active", "retired", "merged"]
-    confirmed: bool
-    origin: Origin
-    epoch: int
-    earlier_texts: list[str]
-    contradicts: list[str]
+    index: Index | None = None
+    shards: dict[str, Any] = field(default_factory=dict)
+    reading: threading.Lock = field(default_factory=threading.Lock)
 
 
-def new_lesson(id: str, text: str, kind: str, task: str = "", run: str = "") -> Lesson:
-    origin = Origin(kind=kind, task=task, run=run, created=datetime.now(UTC).isoformat(timespec="seconds"))
-    return Lesson(
-        id=id,
-        text=text,
-        status="active",
-        confirmed=kind != "failure",
-        origin=origin,
-        epoch=0,
-        earlier_texts=[],
-        contradicts=[],
-    )
+@lru_cache(maxsize=64)
+def _cached(root: tuple[str, ...], part: str, token: str) -> _Cached:
+    return _Cached()
 
 
-def reworded(lesson: Lesson, text: str) -> Lesson:
-    if text == lesson["text"]:
-        return lesson
-    earlier = [*lesson["earlier_texts"], lesson["text"]]
-    return {**lesson, "text": text, "epoch": lesson["epoch"] + 1, "earlier_texts": earlier, "contradicts": []}
-
-
-def with_status(lesson: Lesson, status: Any) -> Lesson:
-    restored = status == "active" != lesson["status"]
-    return {**lesson, "status": status, "epoch": lesson["epoch"] + restored}
-
-
-def short_id(*parts: object) -> str:
-    return "l" + hashlib.sha256(repr(parts).encode()).hexdigest()[:10]
-
-
-@dataclass(frozen=True)
-class Catalogue:
-    records: list[Any]
-    ranking: Ranking
-
-    def best(self, query: str, count: int) -> list[Any]:
-        return [self.records[at] for at in self.ranking.best(query, count)]
-
-
-# By a token that every write replaces, so an entry is never stale, in any process.
-_catalogues: OrderedDict[tuple[tuple[str, ...], str], tuple[str, Catalogue]] = OrderedDict()
-_MAX_CATALOGUES = 64
+@asynccontextmanager
+async def taking_turns(lock: threading.Lock) -> AsyncIterator[None]:
+    """Hold a lock under `invoke` or `ainvoke`. It only spares work, so after a while go on without it."""
+    deadline = time.monotonic() + LOCK_SECONDS
+    while not (held := lock.acquire(blocking=False)) and time.monotonic() < deadline:
+        await either(lambda: time.sleep(0.005), lambda: asyncio.sleep(0.005))
+    try:
+        yield
+    finally:
+        if held:
+            lock.release()
 
 
 class LessonStore:
@@ -96,57 +74,73 @@ class LessonStore:
         self.root = ("reflexion", "lessons", hashlib.sha256(namespace.encode()).hexdigest()[:32])
 
     async def batch(self, operations: Iterable[Op]) -> list[Any]:
-        listed = list(operations)
-        return (
-            await either(lambda: self.store.batch(listed), lambda: self.store.abatch(listed))
-            if listed
-            else []
-        )
+        if not (listed := list(operations)):
+            return []
+        return await either(lambda: self.store.batch(listed), lambda: self.store.abatch(listed))
 
     async def get(self, part: str, key: str) -> Any:
-        (item,) = await self.batch([GetOp((*self.root, part), key)])
-        return item.value if item else None
+        return (await self._get_each(part, [key]))[key]
 
     async def put(self, part: str, key: str, value: Any) -> None:
         await self.batch([PutOp((*self.root, part), key, value, index=False)])
 
     async def all(self, part: str) -> dict[str, Any]:
-        (items,) = await self.batch([SearchOp((*self.root, part), limit=_ALL)])
-        return {item.key: item.value for item in items}
+        return await read_all(self.store, (*self.root, part))
+
+    async def lessons(self) -> list[Lesson]:
+        await self._token("texts")
+        return [lesson for _, lesson in sorted((await self.all("texts")).items())]
 
     async def similar(self, query: str, count: int) -> list[Lesson]:
+        """The best active lessons by the store's own vector search."""
         search = SearchOp((*self.root, "texts"), filter={"status": "active"}, limit=count, query=query)
         return [item.value for item in (await self.batch([search]))[0]]
 
-    async def lessons(self) -> list[Lesson]:
-        return cast(list[Lesson], (await self._catalogue("texts", "all", _searchable)).records)
+    async def best(self, query: str, count: int, *, active: bool = True, fill: bool = False) -> list[Lesson]:
+        """The best lessons that share a word with the query. With `fill`, others make up the `count`."""
+        index = await self._index("texts")
+        ids = await blocking(lambda: index.best(query, count, active=active) + index.first(count * fill))
+        found = await self._get_each("texts", list(dict.fromkeys(ids))[:count])
+        return [each for each in found.values() if each and (each["status"] == "active" or not active)]
 
-    async def catalogue(self, *, active: bool) -> Catalogue:
-        if not active:
-            return await self._catalogue("texts", "all", _searchable)
-        return await self._catalogue(
-            "texts", "active", lambda each: each["status"] == "active" and _searchable(each)
-        )
-
-    async def successes(self) -> Catalogue:
-        return await self._catalogue("runs", "passed", lambda run: run["passed"] is not None and run["task"])
+    async def best_success(self, query: str) -> Any:
+        """The run that passed whose task is most like the query, or `None`."""
+        index = await self._index("runs")
+        ids = await blocking(lambda: index.best(query, 1, active=True))
+        return await self.get("runs", ids[0]) if ids else None
 
     async def save(self, *lessons: Lesson) -> None:
-        await self._token("texts")
-        await self.batch(
-            PutOp((*self.root, "texts"), each["id"], dict(each), index=["text"]) for each in lessons
-        )
-        await self.changed("texts")
+        await self._write("texts", {each["id"]: each for each in lessons})
+
+    async def save_run(self, key: str, run: Mapping[str, Any]) -> None:
+        await self._write("runs", {key: run})
 
     async def remove(self, lesson_id: str) -> None:
-        await self.put("texts", lesson_id, None)
+        await self._write("texts", {lesson_id: None})
         for part in (f"uses-{lesson_id}-", f"origins-{lesson_id}-"):
             await self.batch([PutOp((*self.root, part), key, None) for key in await self.all(part)])
         await self.put("counts", lesson_id, None)
-        await self.changed("texts")
 
-    async def changed(self, part: str) -> None:
-        await self.put("meta", part, {"format": FORMAT_VERSION, "token": uuid4().hex})
+    async def _get_each(self, part: str, keys: list[str]) -> dict[str, Any]:
+        items = await self.batch(GetOp((*self.root, part), key) for key in keys)
+        return {key: item.value if item else None for key, item in zip(keys, items, strict=True)}
+
+    async def _write(self, part: str, records: Mapping[str, Mapping[str, Any] | None]) -> None:
+        """The tokens change last, and readers read them first, so no reader misses a change."""
+        token = await self._token(part)
+        await self.batch(
+            PutOp(
+                (*self.root, part), key, None if value is None else dict(value), part == "texts" and ["text"]
+            )
+            for key, value in records.items()
+        )
+        if token is None or len(records) > MAX_SINGLE_CHANGES:
+            await self.put("meta", part, {"format": FORMAT_VERSION, "token": uuid4().hex})
+            return
+        for key in records:
+            shard = hashlib.sha256(key.encode()).hexdigest()[:2]
+            await self.put(f"changed-{part}-{shard}-", key, {"changed": True})
+            await self.put(f"shards-{part}-", shard, {"token": uuid4().hex})
 
     async def _token(self, part: str) -> str | None:
         meta = await self.get("meta", part)
@@ -156,20 +150,22 @@ class LessonStore:
             )
         return meta["token"] if meta else None
 
-    async def _catalogue(self, part: str, name: str, text_of: Callable[[Any], Any]) -> Catalogue:
-        token, key = await self._token(part), (self.root, name)
-        if (cached := _catalogues.get(key)) and cached[0] == token:
-            return cached[1]
-        stored = await self.all(part)
-        texts = {id: text for id in sorted(stored) if (text := text_of(stored[id]))}
-        catalogue = Catalogue([stored[id] for id in texts], await blocking(lambda: Ranking(texts.values())))
-        if token:
-            _catalogues[key] = token, catalogue
-            if len(_catalogues) > _MAX_CATALOGUES:
-                _catalogues.popitem(last=False)
-        return catalogue
+    async def _index(self, part: str) -> Index:
+        token = await self._token(part)
+        cached = _cached(self.root, part, token) if token else _Cached()
+        async with taking_turns(cached.reading):
+            shards = await self.all(f"shards-{part}-")
+            if cached.index is None:
+                records = dict(sorted((await self.all(part)).items()))
+            else:
+                stale = [shard for shard in shards if shards[shard] != cached.shards.get(shard)]
+                keys = [key for shard in stale for key in await self.all(f"changed-{part}-{shard}-")]
+                records = await self._get_each(part, keys)
 
+            def update() -> Index:
+                index = cached.index or Index()
+                index.update({key: value and _ENTRIES[part](value) for key, value in records.items()})
+                cached.index, cached.shards = index, shards
+                return index
 
-def _searchable(lesson: Lesson) -> str:
-    """A related task often shares more words with a lesson's own task than with the lesson."""
-    return f"{lesson['text']} {lesson['origin']['task']}"
+            return await blocking(update)

@@ -1,13 +1,16 @@
-"""Distil a lesson from a run, and put it on the lesson_store."""
+"""Distil a lesson from a run, and store it."""
 
 import json
+import threading
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from typing_extensions import TypedDict
 
 from reflexion_graph.lessons.gate import cleaned, copies, says_the_same
-from reflexion_graph.lessons.store import Lesson, LessonStore, new_lesson, short_id
+from reflexion_graph.lessons.lesson import Lesson, new_lesson, short_id, without_nul
+from reflexion_graph.lessons.store import LessonStore, taking_turns
 from reflexion_graph.prompts import render
 from reflexion_graph.prompts.layout import attempt_text, paragraphs, reviewer_messages
 from reflexion_graph.roles import Request, Trial
@@ -15,6 +18,7 @@ from reflexion_graph.runtime.replies import ask
 from reflexion_graph.text import clip
 
 KEPT_CHARACTERS = 2_000
+MAX_TWINS = 50
 
 
 class Experience(TypedDict):
@@ -30,11 +34,15 @@ def experience_of(request: Request, trials: Sequence[Trial]) -> Experience:
     failed = next((trial for trial in reversed(trials) if trial["passed"] is False), None)
     passed = next((trial for trial in trials if trial["passed"]), None)
     return Experience(
-        task=clip(request.task["prompt"], KEPT_CHARACTERS),
-        failed=clip(attempt_text(failed), KEPT_CHARACTERS) if failed else None,
-        feedback=clip(failed["feedback"], KEPT_CHARACTERS) if failed else "",
-        passed=clip(attempt_text(passed), KEPT_CHARACTERS) if passed else None,
+        task=_kept(request.task["prompt"]),
+        failed=_kept(attempt_text(failed)) if failed else None,
+        feedback=_kept(failed["feedback"]) if failed else "",
+        passed=_kept(attempt_text(passed)) if passed else None,
     )
+
+
+def _kept(text: str) -> str:
+    return without_nul(clip(text, KEPT_CHARACTERS))
 
 
 def described(request: Request, run: Experience) -> str:
@@ -66,14 +74,41 @@ async def distil(request: Request, trials: Sequence[Trial], reference: Any, run_
 
 async def keep(lesson_store: LessonStore, lesson: Lesson) -> Lesson:
     """Store a lesson, or merge it into one that says the same. A retired one does not come back this way."""
-    candidates: list[Lesson] = (await lesson_store.catalogue(active=False)).best(lesson["text"], 20)
-    twin = next((each for each in candidates if says_the_same(each["text"], lesson["text"])), None)
-    if twin is None:
-        await lesson_store.save(lesson)
-        return lesson
-    if twin["id"] != lesson["id"]:
-        await lesson_store.put(f"origins-{twin['id']}-", lesson["id"], lesson["origin"])
-        if lesson["confirmed"] and not twin["confirmed"]:
-            twin = {**twin, "confirmed": True}
-            await lesson_store.save(twin)
-    return twin
+    async with taking_turns(_writing(lesson_store.root)):
+        if twins := await _twins(lesson_store, lesson):
+            kept = await _merge(lesson_store, twins[0], lesson)
+            if kept is twins[0]:
+                return kept
+        else:
+            await lesson_store.save(kept := lesson)
+        # Another process may have just stored the same. At least one of the two sees both, and both would
+        # keep the same one. Only new lessons from runs are given up, never one that a person has touched.
+        known = {each["id"] for each in twins} - {kept["id"]}
+        rivals = [each for each in await _twins(lesson_store, kept) if each["id"] not in known]
+        kept, *others = sorted(rivals or [kept], key=lambda each: (each["origin"]["created"], each["id"]))
+        for copy in others:
+            if copy["origin"]["run"] and copy["status"] == "active" and not copy["epoch"]:
+                kept = await _merge(lesson_store, kept, copy)
+                for key, origin in (await lesson_store.all(f"origins-{copy['id']}-")).items():
+                    await lesson_store.put(f"origins-{kept['id']}-", key, origin)
+                await lesson_store.remove(copy["id"])
+        return kept
+
+
+@lru_cache(maxsize=64)
+def _writing(root: tuple[str, ...]) -> threading.Lock:
+    return threading.Lock()
+
+
+async def _twins(lesson_store: LessonStore, lesson: Lesson) -> list[Lesson]:
+    candidates = await lesson_store.best(lesson["text"], MAX_TWINS, active=False)
+    return [each for each in candidates if says_the_same(each["text"], lesson["text"])]
+
+
+async def _merge(lesson_store: LessonStore, kept: Lesson, copy: Lesson) -> Lesson:
+    """Record `copy` as a further origin of `kept`, which it may also confirm."""
+    if kept["id"] != copy["id"]:
+        await lesson_store.put(f"origins-{kept['id']}-", copy["id"], copy["origin"])
+        if copy["confirmed"] and not kept["confirmed"]:
+            await lesson_store.save(kept := {**kept, "confirmed": True})
+    return kept

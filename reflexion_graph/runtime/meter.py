@@ -24,6 +24,7 @@ from reflexion_graph.roles import Usage
 from reflexion_graph.runtime.driver import driven, either, run_async, run_sync
 from reflexion_graph.runtime.prices import Called, Prices, cached_tokens, charge_for, cost_of, require_price
 from reflexion_graph.runtime.providers import causes, fault_of, reply_in
+from reflexion_graph.runtime.tracing import label_run
 from reflexion_graph.state import Budget, State, Update
 from reflexion_graph.text import without_secrets
 
@@ -194,6 +195,8 @@ class Meter(BaseCallbackHandler):
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         self._watching.__exit__(None, None, None)
+        if self.model:
+            label_run(model=self.model)
         if isinstance(error, BudgetSpent):
             self.ending = {"status": "out_of_budget"}
         elif error and (self.role, self.trial) != ("actor", 1) and (problem := ends_the_request(error)):

@@ -2,15 +2,19 @@
 
 import atexit
 import logging
+import os
 import threading
 import time
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from queue import Queue
+from typing import Any
 from uuid import UUID
 
 from langchain_core.tracers.langchain import LangChainTracer
 from langgraph.config import get_config
-from langsmith import RunTree
+from langsmith import Client, RunTree
 from langsmith.utils import LangSmithNotFoundError
 
 from reflexion_graph.roles import Trial
@@ -20,7 +24,7 @@ logger = logging.getLogger(__name__)
 EXIT_WAIT_SECONDS = 5
 
 _outbox: Queue[tuple[RunTree, Trial]] = Queue(maxsize=1000)
-_project_ids: dict[tuple[str, str | None], UUID | None] = {}
+_project_ids: dict[tuple[Client, str | None], UUID | None] = {}
 _sender_started = threading.Lock()
 
 
@@ -31,7 +35,7 @@ def label_run(**metadata: object) -> None:
 
 def send_feedback(trial: Trial) -> None:
     """Attach an evaluation to the node's run, from a thread, so that an outage costs the run nothing."""
-    if (run := _node_run()) and not _outbox.full():
+    if (run := _node_run()) and not (_outbox.full() or run.extra.get("__disabled")):
         _outbox.put((run, trial))
         if _sender_started.acquire(blocking=False):
             threading.Thread(target=_send_forever, daemon=True).start()
@@ -50,32 +54,72 @@ def _send_forever() -> None:
     while True:
         run, trial = _outbox.get()
         try:
-            run.client.create_feedback(
-                run.id,
-                key="evaluation",
-                trace_id=run.trace_id,
-                session_id=run.session_id or _project_id(run),
-                start_time=run.start_time,
-                score=trial["score"],
-                value={True: "passed", False: "failed", None: "unverified"}[trial["passed"]],
-                comment=trial["feedback"],
-                source_info={"trial": trial["number"], "basis": trial["basis"]},
-                stop_after_attempt=3,
-            )
+            for client, copy in _copies(run):
+                _send(client, copy, trial)
         except Exception as error:
             logger.warning("An evaluation did not reach LangSmith: %s", type(error).__name__)
         finally:
             _outbox.task_done()
 
 
-def _project_id(run: RunTree) -> UUID | None:
-    key = (run.client.api_url, run.session_name)
+def _copies(run: RunTree) -> Iterator[tuple[Client, Mapping[str, Any]]]:
+    """Each place where the run was traced, and its ids there. A replica in another project has its own."""
+    if not run.replicas:
+        yield run.client, vars(run)
+        return
+    for group in run._replica_groups():  # LangSmith's public way to these ids covers only some replicas.
+        client, project, updates, primary, address = group.key
+        copy = run._remap_for_project(project, updates, primary=primary, address=address)
+        for replica in group.members:
+            auth: Mapping[str, Any] = replica.get("auth") or replica
+            given = replica.get("api_url"), auth.get("api_key"), auth.get("tenant_id")
+            yield _client_for(client, *given) if any(given) else client, copy
+
+
+@lru_cache(maxsize=32)
+def _client_for(default: Client, url: str | None, key: str | None, workspace: str | None) -> Client:
+    return Client(
+        url or default.api_url,
+        api_key=key or default.api_key,
+        workspace_id=workspace,
+        tracing_sampling_rate=default.tracing_sample_rate,
+        auto_batch_tracing=False,
+    )
+
+
+def _send(client: Client, run: Mapping[str, Any], trial: Trial) -> None:
+    address = run.get("address")
+    try:
+        client.create_feedback(
+            run["id"],
+            key="evaluation",
+            trace_id=run["trace_id"],
+            address=address,
+            session_id=None if address else _project_id(client, run.get("session_name")),
+            start_time=run["start_time"],
+            score=trial["score"],
+            value={True: "passed", False: "failed", None: "unverified"}[trial["passed"]],
+            comment=trial["feedback"],
+            source_info={
+                "trial": trial["number"],
+                **{key: trial.get(key) for key in ("basis", "move", "model")},
+            },
+            stop_after_attempt=3,
+            # By default, feedback moves its trace to a longer retention, which costs more.
+            extend_trace_retention=os.environ.get("REFLEXION_EXTEND_RETENTION", "").lower() in ("1", "true"),
+        )
+    except Exception as error:
+        logger.warning("An evaluation did not reach LangSmith: %s", type(error).__name__)
+
+
+def _project_id(client: Client, project: str | None) -> UUID | None:
+    key = (client, project)
     # A new project exists only once its first run has arrived, so wait for it the first time.
     for pause in (0,) if key in _project_ids else (0, 0.5, 1):
         if _project_ids.setdefault(key, None) is None:
             time.sleep(pause)
             with suppress(LangSmithNotFoundError):
-                _project_ids[key] = run.client.read_project(project_name=run.session_name).id
+                _project_ids[key] = client.read_project(project_name=project).id
     return _project_ids[key]
 
 

@@ -1,5 +1,6 @@
 """The command line's runs. A record holds what it takes to build a run's graph again."""
 
+import json
 import secrets
 from datetime import UTC, datetime
 from typing import Any, cast
@@ -8,9 +9,9 @@ from typing_extensions import TypedDict
 
 from reflexion_graph.state import TaskInput
 from reflexion_graph.storage.database import Database
+from reflexion_graph.storage.pages import read_all
 
 _RUNS = ("reflexion", "runs")
-_ALL = 2**31 - 1
 
 
 class Run(TypedDict):
@@ -38,18 +39,24 @@ def new_run(command: str, options: dict[str, Any], task: TaskInput) -> Run:
 
 
 async def save_run(database: Database, run: Run) -> None:
-    await database.store.aput(_RUNS, run["run_id"], dict(run))
+    # Postgres cannot hold a NUL, so a run that has one is stored as JSON text.
+    text = json.dumps(run, default=str)
+    await database.store.aput(_RUNS, run["run_id"], {"json": text} if "\\u0000" in text else dict(run))
+
+
+def _read(record: dict[str, Any]) -> Run:
+    return cast(Run, json.loads(record["json"]) if "json" in record else record)
 
 
 async def all_runs(database: Database) -> list[Run]:
     """Newest first."""
-    runs = [cast(Run, item.value) for item in await database.store.asearch(_RUNS, limit=_ALL)]
+    runs = map(_read, (await read_all(database.store, _RUNS)).values())
     return sorted(runs, key=lambda run: run["created"], reverse=True)
 
 
 async def find_run(database: Database, run_id: str) -> Run:
     if item := await database.store.aget(_RUNS, run_id):
-        return cast(Run, item.value)
+        return _read(item.value)
     raise ValueError(f"There is no run {run_id!r}. See them with: reflexion runs list")
 
 

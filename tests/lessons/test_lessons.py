@@ -11,7 +11,8 @@ from benchmarks.lessons import retired
 from reflexion_graph import Context, Lessons, create_reflexion_agent
 from reflexion_graph.lessons.credit import credit_of
 from reflexion_graph.lessons.gate import says_the_same
-from reflexion_graph.lessons.store import LessonStore, new_lesson
+from reflexion_graph.lessons.lesson import new_lesson
+from reflexion_graph.lessons.store import LessonStore
 from reflexion_graph.runtime.driver import run_sync
 from reflexion_graph.testing import ScriptedModel
 

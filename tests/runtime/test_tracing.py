@@ -3,7 +3,14 @@ import subprocess
 import sys
 
 import pytest
-from servers import LangSmith
+from langchain_core.messages import AIMessage
+from langchain_core.tracers.langchain import LangChainTracer
+from langsmith import Client, tracing_context
+from langsmith.utils import get_env_var
+from servers import LangSmith, wait_until
+
+from reflexion_graph import create_reflexion_agent
+from reflexion_graph.testing import ScriptedModel
 
 RUN = """
 import asyncio, sys
@@ -50,3 +57,64 @@ def test_a_tracing_outage_never_fails_a_run():
         langsmith.down = True
         done = traced(langsmith, "sync")
     assert (done.returncode, done.stdout) == (0, "passed\n")
+
+
+@pytest.fixture
+def langsmith():
+    with LangSmith() as server:
+        yield server
+
+
+def run_here(langsmith, model=None):
+    """Trace a run of two trials in this process."""
+    client = Client(langsmith.address, api_key="stand-in-key")
+    agent = create_reflexion_agent(
+        model or ScriptedModel(["41", "42"]), evaluator=lambda s: s.answer == "42", schedule=["revise"]
+    )
+    agent.invoke({"task": "Six sevens?"}, {"callbacks": [LangChainTracer(client=client)]})
+    client.flush()
+
+
+def feedback_in(langsmith, count=2):
+    wait_until(lambda: len(langsmith.feedback) == count, 20)
+    return langsmith.feedback
+
+
+@pytest.mark.parametrize(("asked", "extended"), [("", False), ("true", True)])
+def test_feedback_extends_a_traces_retention_only_when_asked(langsmith, monkeypatch, asked, extended):
+    monkeypatch.setenv("REFLEXION_EXTEND_RETENTION", asked)
+    run_here(langsmith)
+    assert [each["extend_trace_retention"] for each in feedback_in(langsmith)] == [extended] * 2
+
+
+def test_feedback_goes_to_the_agent_that_the_environment_names(langsmith, monkeypatch):
+    monkeypatch.setenv("LANGSMITH_AGENT_ID", "helper")
+    monkeypatch.setenv("LANGSMITH_AGENT_ENVIRONMENT", "staging")
+    get_env_var.cache_clear()
+    try:
+        run_here(langsmith)
+    finally:
+        monkeypatch.undo()
+        get_env_var.cache_clear()
+    for each in feedback_in(langsmith):
+        assert "helper" in str(each["address"])
+        assert each["run_id"] in langsmith.runs
+        assert "session_id" not in each
+
+
+def test_each_replica_gets_feedback_under_its_own_ids(langsmith):
+    with LangSmith() as other:
+        elsewhere = {"project_name": "copy", "api_url": other.address, "auth": {"api_key": "other-key"}}
+        with tracing_context(replicas=[{"project_name": "first"}, elsewhere]):
+            run_here(langsmith)
+        for server in (langsmith, other):
+            assert [server.runs[each["run_id"]]["name"] for each in feedback_in(server)] == ["evaluator"] * 2
+
+
+def test_a_trials_move_and_model_are_in_its_trace(langsmith):
+    replies = [AIMessage(text, response_metadata={"model_name": "small"}) for text in ("41", "42")]
+    run_here(langsmith, ScriptedModel(replies))
+    runs = sorted(langsmith.runs.values(), key=lambda run: run["dotted_order"])
+    labels = [run["extra"]["metadata"] for run in runs if run["name"] == "actor"]
+    assert [(each.get("move"), each["model"]) for each in labels] == [(None, "small"), ("revise", "small")]
+    assert feedback_in(langsmith)[1]["feedback_source"]["metadata"]["move"] == "revise"
