@@ -3,6 +3,8 @@
 import json
 import os
 import socket
+import ssl
+from functools import cache
 
 from servers import Handler, Server
 
@@ -16,6 +18,17 @@ MODELS = {
     "bedrock": "us.anthropic.claude-sonnet-4-6",
     "ollama": "llama3.2",
 }
+
+
+# Loading the certificates for each client would take most of the tests' time. This trusts none.
+NO_CERTIFICATES = {"verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
+
+
+@cache
+def aws_session():
+    import boto3
+
+    return boto3.Session("dummy", "dummy", region_name="us-east-1")
 
 
 class KeepAlive(Handler):
@@ -107,16 +120,22 @@ class StandIn(Server):
             case "gemini":
                 from langchain_google_genai import ChatGoogleGenerativeAI
 
-                return ChatGoogleGenerativeAI(api_key="dummy", max_retries=1, **shared)
+                return ChatGoogleGenerativeAI(
+                    api_key="dummy", max_retries=1, client_args=dict(NO_CERTIFICATES), **shared
+                )
             case "bedrock":
+                from botocore.config import Config
                 from langchain_aws import ChatBedrockConverse
 
-                keys = {"aws_access_key_id": "dummy", "aws_secret_access_key": "dummy"}
-                return ChatBedrockConverse(region_name="us-east-1", max_retries=0, **keys, **shared)
+                place = {"endpoint_url": self.address, "config": Config(retries={"max_attempts": 0})}
+                client, control = (
+                    aws_session().client(each, **place) for each in ("bedrock-runtime", "bedrock")
+                )
+                return ChatBedrockConverse(client=client, bedrock_client=control, **shared)
             case "ollama":
                 from langchain_ollama import ChatOllama
 
-                return ChatOllama(**shared)
+                return ChatOllama(client_kwargs=dict(NO_CERTIFICATES), **shared)
 
 
 def drop_connection(handler):

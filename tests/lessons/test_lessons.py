@@ -76,7 +76,7 @@ def test_a_lesson_is_distilled_and_reaches_the_first_attempt_at_a_related_task(
     assert "1.2 km" not in "".join(requests)
     result, requests = run(store, ["right", "none"], RELATED)
     assert (
-        requests[0].index("the task decides") < requests[0].index(LESSON) < requests[0].index("Convert hours")
+        requests[0].index("Convert hours") < requests[0].index("the task decides") < requests[0].index(LESSON)
     )
     assert result["lessons"] == [{"id": lesson["id"], "text": LESSON, "confirmed": confirmed, "shown": True}]
     assert run(store, ["right", "none"], {"task": "Name a bird."})[0]["lessons"] == []

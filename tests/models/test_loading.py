@@ -90,7 +90,7 @@ def test_gemini_gets_the_timeout(monkeypatch):
 
 
 def test_a_benchmark_runs_twice_in_one_process(serve, tmp_path):
-    (tasks := tmp_path / "tasks.csv").write_text("question,answer\nSix sevens?,42\n")
+    tasks = [{"question": "Six sevens?", "answer": "42"}]
     with serve("openai") as server:
         for out in ("first", "second"):
             run_benchmark(tasks, model="openai:gpt-4o", out=tmp_path / out)

@@ -64,6 +64,15 @@ def test_no_mark_is_set_where_it_gains_nothing(kind, task, name):
     assert list(map(marks_in, requests_of(kind, task, name))) == [0, 0, 0]
 
 
+def test_a_run_of_one_trial_pays_for_no_cache():
+    assert list(map(marks_in, requests_of("anthropic", LONG, max_trials=1))) == [0]
+
+
+def test_an_actor_that_sends_the_briefs_messages_gets_the_mark():
+    bodies = requests_of("anthropic", LONG, actor=lambda brief: brief.model.invoke(brief.messages))
+    assert list(map(marks_in, bodies)) == [1, 1, 1]
+
+
 @pytest.mark.parametrize(("own", "sent"), [(1, 2), (4, 4)])
 def test_the_users_marks_stay_and_count_towards_the_limit_of_four(own, sent):
     prompt = [*[{"type": "text", "text": LONG, **MARK}] * own, {"type": "text", "text": "Well?"}]

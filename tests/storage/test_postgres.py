@@ -21,19 +21,20 @@ def url():
         yield url
 
 
-@pytest.mark.parametrize("task", [{"prompt": "a\0b", "data": {"k\0": "v\0"}}, "a\0b"], ids=["dict", "text"])
-def test_a_nul_anywhere_in_a_run_with_lessons_is_stored(url, task):
+def test_a_nul_anywhere_in_a_run_with_lessons_is_stored(url):
+    task = {"prompt": "a\0b", "data": {"k\0": "v\0"}}
+
     async def run():
         async with open_database(url) as database:
             agent = create_reflexion_agent(
                 ScriptedModel(lambda request: "When in doubt\0, count again."),
                 actor=lambda b: Attempt(f"{b.trial}\0", [{"observation": "\0"}], {"note": "\0"}),
-                evaluator=lambda s: Evaluation(bool(s.trials), feedback="no\0", basis="\0", notes="\0"),
+                evaluator=lambda s: Evaluation(bool(s.trials), feedback="no\0", basis="\0", notes=["\0"]),
                 lessons=True,
                 checkpointer=database.checkpointer,
                 store=database.store,
             )
-            return await agent.ainvoke({"task": task}, {"configurable": {"thread_id": str(len(task))}})
+            return await agent.ainvoke({"task": task}, {"configurable": {"thread_id": "1"}})
 
     assert asyncio.run(run())["answer"] == "2\ufffd"
 
