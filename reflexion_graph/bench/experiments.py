@@ -22,7 +22,7 @@ def upload_experiments(results: Results) -> None:
     done = results.folder / "checkpoints" / "langsmith"
     uploaded = done.read_text().split() if done.exists() else []
     try:
-        client = Client(auto_batch_tracing=False)
+        client = Client(auto_batch_tracing=False, tracing_sampling_rate=1)  # An experiment needs every run.
         if names := [name for name in results.settings["strategies"] if name not in uploaded]:
             dataset = _dataset(client, results)
             for name in names:

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-# At equal tokens, a baseline takes at most this many times `max_trials`.
-FURTHER = 5
+# To match a strategy's spending, a baseline takes at most this many times `max_trials`.
+MAX_TRIALS_FACTOR = 5
 TEMPERATURE = 0.7
 MAX_REPEATS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """All that changes the results, besides the tasks, the models and the prompts."""
+    """All that changes the results, besides the tasks and the `Setup`. `run_benchmark` explains the fields."""
 
     strategies: list[str]
     max_trials: int = 3
@@ -21,6 +21,7 @@ class Plan:
     learn: int | None = None
     oracle: bool = True
     react: bool = False
+    hide_rubric: bool = False
     timeout: float = 10
     unconfined: bool = False
 

@@ -1,23 +1,22 @@
-"""A benchmark's folder: its settings, and a record for each run, written as it goes."""
+"""A benchmark's records: one for each run, written as it ends."""
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
-from uuid import uuid4
+from typing import Any, NamedTuple, NotRequired, TypeAlias
 
 from typing_extensions import TypedDict
 
+from reflexion_graph.bench.strategies import strategy_named
 from reflexion_graph.roles import Task, Trial, Usage
 from reflexion_graph.runtime.meter import total
-from reflexion_graph.text import write_atomically
+from reflexion_graph.state import identity
 
-FORMAT_VERSION = 1
-RESULTS, FURTHER_RESULTS, SETTINGS = "results.jsonl", "further.jsonl", "settings.json"
+RESULTS, FURTHER_RESULTS = "results.jsonl", "further.jsonl"
 
-_MAY_CHANGE = ("tasks_file", "version", "base_url")
+Unit: TypeAlias = tuple[str, int]  # A task's id, and which repeat of it.
 
 
 class Key(NamedTuple):
@@ -27,7 +26,7 @@ class Key(NamedTuple):
 
 
 class Record(TypedDict):
-    """One run. `truth` has the hidden verdict on each trial, and `state` what it takes to go on."""
+    """One run."""
 
     task_id: str
     repeat: int
@@ -36,48 +35,82 @@ class Record(TypedDict):
     task: Task
     status: str | None
     answer: str | None
-    solved: bool | None
-    fault: str | None
-    oracle: bool
+    solved: bool | None  # The truth about the best trial.
+    fault: str | None  # Why a provider would not take one of its requests.
+    oracle: bool  # Whether the loop's evaluator knew what the answers are scored by.
     usage: Usage
     trials: list[Trial]
-    truth: list[bool | None]
-    state: dict[str, Any]
+    truth: list[bool | None]  # For each trial.
+    truth_by_model: NotRequired[bool]  # Whether a model decided any of those.
+    state: dict[str, Any]  # What else it takes to go on with the run.
 
 
 @dataclass(frozen=True, slots=True)
 class Tally:
     """What the statistics need of a record, so that its texts stay on disk.
 
-    `solved[k]` and `tokens[k]` are as if the run had been limited to `k + 1` trials.
+    `solved[k]`, `tokens[k]` and `cost[k]` are as if the run had been limited to `k + 1` trials.
+    A run that ended before its first trial is an unsolved one that cost nothing.
     """
 
     file: str
     offset: int
     solved: tuple[bool, ...]
     tokens: tuple[int, ...]
-    verdicts: tuple[tuple[bool | None, bool | None], ...]
+    cost: tuple[float, ...]  # 0 where `usage["cost"]` is unknown.
+    verdicts: tuple[tuple[bool | None, bool | None], ...]  # The evaluator's and the truth, where evaluated.
+    attempts: int
+    repeated: int  # Attempts that were the same as an earlier one.
     usage: Usage
+    charged: float  # Dollars, estimated where a provider reports no tokens.
     scored: bool
     fault: bool
     oracle: bool
+    truth_by_model: bool
     can_go_on: bool
 
 
 class Results:
-    """Opens a folder, and refuses one that was made with other settings."""
+    """The records in a folder. With `resuming`, what must be run again is dropped."""
 
-    def __init__(self, folder: Path, settings: dict[str, Any] | None = None) -> None:
-        self.folder, self.settings = folder, _settle(folder, settings)
+    def __init__(self, folder: Path, settings: dict[str, Any], *, resuming: bool = False) -> None:
+        self.folder, self.settings = folder, settings
         self.learning: Usage | None = None  # What `lessons` spent before it was scored.
         self.runs: dict[Key, Tally] = {}
-        self.further: dict[Key, Tally] = {}
+        self.further: dict[Key, Tally] = {}  # Baselines' runs, continued to match a strategy's spending.
         for name in (RESULTS, FURTHER_RESULTS):
-            for offset, record in self._read(name, repair=settings is not None):
-                self._note(name, offset, record)
+            for offset, record in self._read(name, repair=resuming):
+                if not (resuming and _wrongly_written_off(record)):
+                    self._note(name, offset, record)
+
+    @property
+    def priced(self) -> bool:
+        """Whether dollars can be compared: every price is known, and not all are 0."""
+        costs = [tally.usage["cost"] for tally in self.runs.values()]
+        return None not in costs and any(costs)
 
     def longest(self, key: Key) -> Tally:
         return self.further.get(key) or self.runs[key]
+
+    def finished(self, units: Sequence[Unit]) -> list[Unit]:
+        names = self.settings["strategies"]
+        return [unit for unit in units if all(Key(*unit, name) in self.runs for name in names)]
+
+    def counted(self, units: Sequence[Unit]) -> list[Unit]:
+        """The finished units that any strategy could score. So no strategy has a run left out alone."""
+        names = self.settings["strategies"]
+        return [
+            unit for unit in self.finished(units) if any(self.runs[Key(*unit, name)].scored for name in names)
+        ]
+
+    def dollars_spent(self) -> float:
+        """What the recorded runs really cost: a shared first trial counts once."""
+        spent, shared = 0.0, set()
+        for key in self.runs:
+            first = (*key[:2], strategy_named(key.strategy).first_trial or key.strategy)
+            spent += self.longest(key).charged - (self.runs[key].cost[0] if first in shared else 0)
+            shared.add(first)
+        return spent
 
     def add(self, record: Record, name: str = RESULTS) -> None:
         with (self.folder / name).open("ab") as file:
@@ -94,24 +127,8 @@ class Results:
         return record
 
     def _note(self, name: str, offset: int, record: Record) -> None:
-        trials, truth = record["trials"], record["truth"]
         key = Key(record["task_id"], record["repeat"], record["strategy"])
-        (self.runs if name == RESULTS else self.further)[key] = Tally(
-            file=name,
-            offset=offset,
-            solved=tuple(bool(truth[trial["best"] - 1]) for trial in trials),
-            tokens=_cumulative_tokens(record),
-            verdicts=tuple(
-                (trial["passed"], right)
-                for trial, right in zip(trials, truth, strict=True)
-                if not trial["error"]
-            ),
-            usage=record["usage"],
-            scored=record["solved"] is not None,
-            fault=record["fault"] is not None,
-            oracle=record["oracle"],
-            can_go_on=record["status"] == "out_of_trials" and not record["fault"],
-        )
+        (self.runs if name == RESULTS else self.further)[key] = tally_of(record, name, offset)
 
     def _read(self, name: str, *, repair: bool) -> Iterator[tuple[int, Record]]:
         if not (path := self.folder / name).exists():
@@ -134,55 +151,46 @@ class Results:
                 offset += len(line)
 
 
-def _settle(folder: Path, settings: dict[str, Any] | None) -> dict[str, Any]:
-    """The folder's settings. New ones may replace them only while it holds no result."""
-    path = folder / SETTINGS
-    stored = _stored(path) if settings is None or path.exists() else {}
-    if settings is None:
-        return stored
-    settings = json.loads(json.dumps(settings))
-    changed = [
-        name for name, value in settings.items() if stored.get(name) != value and name not in _MAY_CHANGE
-    ]
-    if not changed:
-        return stored
-    if any(
-        next(folder.glob(each), None) for each in (RESULTS, f"*/{RESULTS}", "summary.json", "report.html")
-    ):
-        name = changed[0]
-        difference = f" ({name} was {stored.get(name)!r}, and is now {settings[name]!r})" if stored else ""
-        raise ValueError(
-            f"{folder}: holds results of other settings{difference}. Use the same ones, or another --out."
-        )
-    settings = {"format": FORMAT_VERSION, "id": uuid4().hex, **settings}
-    write_atomically({path: json.dumps(settings, indent=2).encode()})
-    return settings
+def tally_of(record: Record, file: str = RESULTS, offset: int = 0) -> Tally:
+    trials, truth, usage = record["trials"], record["truth"], total(record["usage"])
+    tokens, cost = zip(*_spending(record), strict=True) if trials else ((0,), (0.0,))
+    return Tally(
+        file=file,
+        offset=offset,
+        solved=tuple(bool(truth[trial["best"] - 1]) for trial in trials) or (False,),
+        tokens=tokens,
+        cost=cost,
+        verdicts=tuple(
+            (trial["passed"], right) for trial, right in zip(trials, truth, strict=True) if not trial["error"]
+        ),
+        attempts=len(trials),
+        repeated=len(trials) - len(set(map(identity, trials))),
+        usage=usage,
+        charged=record["state"].get("charged_cost", 0),
+        scored=any(right is not None for right in truth),
+        fault=record["fault"] is not None,
+        oracle=record["oracle"],
+        truth_by_model=record.get("truth_by_model", False),
+        can_go_on=record["status"] == "out_of_trials" and not record["fault"],
+    )
 
 
-def _stored(path: Path) -> dict[str, Any]:
-    try:
-        stored: dict[str, Any] = json.loads(path.read_bytes())
-        newer = stored["format"] > FORMAT_VERSION
-    except (OSError, ValueError, KeyError, TypeError):
-        raise ValueError(f"{path.parent}: not a benchmark's folder; it has no readable {SETTINGS}.") from None
-    if newer:
-        raise ValueError(
-            f"{path}: has format {stored['format']}, from a newer reflexion-graph. Upgrade to open it."
-        )
-    return stored
-
-
-def _cumulative_tokens(record: Record) -> tuple[int, ...]:
-    """A reflection is charged to the trial that reads it. Unreported tokens are the run's estimate."""
-    trials, spent, sums = record["trials"], total(), []
-    for trial in trials:
+def _spending(record: Record) -> Iterator[tuple[int, float]]:
+    """Tokens and dollars up to each trial. A reflection is charged to the trial that reads it."""
+    spent = total()
+    for trial in record["trials"]:
         spent = total(spent, *(usage for role, usage in trial["usage"].items() if role != "reflector"))
+        if trial is record["trials"][-1]:  # A search also pays for children that it never evaluates.
+            spent = total(record["usage"])
         if spent["input_tokens"] is None or spent["output_tokens"] is None:
-            sums.append(record["state"]["charged_tokens"] * spent["calls"] // record["usage"]["calls"])
+            tokens = record["state"]["charged_tokens"] * spent["calls"] // record["usage"]["calls"]
         else:
-            sums.append(spent["input_tokens"] + spent["output_tokens"])
+            tokens = spent["input_tokens"] + spent["output_tokens"]
+        yield tokens, spent["cost"] or 0.0
         spent = total(spent, trial["usage"]["reflector"])
-    if trials and None not in (counts := (record["usage"]["input_tokens"], record["usage"]["output_tokens"])):
-        # A search also pays for children that it never evaluates.
-        sums[-1] = sum(count or 0 for count in counts)
-    return tuple(sums)
+
+
+def _wrongly_written_off(record: Record) -> bool:
+    """Version 0.1.0, whose records have no cost, took every HTTP 400 for the task's fault."""
+    error = (record["fault"] or "").partition(":")[0]
+    return "cost" not in record["usage"] and bool(error) and "Refusal" not in error and "Overflow" not in error

@@ -1,7 +1,7 @@
 """A benchmark on an Agent Protocol server: the graph that it serves, and the worker that calls it."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -13,12 +13,15 @@ from langgraph_sdk import get_client
 from langgraph_sdk.client import LangGraphClient
 from langgraph_sdk.errors import APIStatusError
 
-from reflexion_graph.bench.kinds import parts_for
+from reflexion_graph.bench.kinds import CODE, Variant, kind_named
 from reflexion_graph.bench.plan import TEMPERATURE, Plan
-from reflexion_graph.bench.strategies import STRATEGIES, Arguments
-from reflexion_graph.bench.tasks import BenchTask
+from reflexion_graph.bench.pool import ServerError
+from reflexion_graph.bench.setup import Setup
+from reflexion_graph.bench.strategies import strategy_named
+from reflexion_graph.bench.task import BenchTask
 from reflexion_graph.bench.workers import Job
 from reflexion_graph.defaults.reflector import model_reflector
+from reflexion_graph.evaluators.judge import judge
 from reflexion_graph.graph import create_reflexion_agent
 from reflexion_graph.models import load_model
 from reflexion_graph.runtime.driver import BuiltinRole, blocking, call
@@ -27,27 +30,31 @@ from reflexion_graph.runtime.wiring import Graph
 GRAPH = "bench"
 LONGEST_POLL_SECONDS = 1
 
-_FROM_THE_PLAN = ("oracle", "react")
+_KINDS = (*CODE, "answer", "rubric")
+_FROM_THE_PLAN = ("oracle", "react", "hide_rubric")
 # Aegra wants a checkpoint in place of an input. Without an id, a run that it retries repeats no step.
 _FROM_THE_LATEST = {"checkpoint": {"checkpoint_ns": ""}}
 
 
 def bench_graph(model: str, *, unconfined: bool) -> Graph:
-    """One loop whose parts follow the task's `data["bench"]`, which names a kind and a strategy."""
+    """One loop whose roles follow the task's `data["bench"]`. The schedule comes in the run's context."""
 
     @lru_cache
-    def parts(kind: str, strategy: str, oracle: bool, react: bool) -> Arguments:
-        plan = Plan(strategies=[strategy], oracle=oracle, react=react, unconfined=unconfined)
-        loop = {**parts_for(kind, None, strategy, plan), "reflector": model_reflector}
-        return (
-            loop | STRATEGIES[strategy].change(loop) | {"model": load_model(model, temperature=TEMPERATURE)}
-        )
+    def roles(kind: str, strategy: str, oracle: bool, react: bool, hide_rubric: bool = False) -> dict[str, Any]:
+        plan = Plan(strategies=[], oracle=oracle, react=react, hide_rubric=hide_rubric, unconfined=unconfined)
+        return {
+            **kind_named(kind).roles(Variant(kind, None, strategy), plan, None),
+            **({"evaluator": judge()} if strategy == "self-refine" else {}),
+            "reflector": model_reflector,
+            "model": load_model(model, temperature=TEMPERATURE),
+        }
 
     def role(name: str) -> BuiltinRole[Any, Any]:
         async def work(request: Any) -> Any:
-            if not (choice := request.task["data"].get(GRAPH)):
+            choice = request.task["data"].get(GRAPH)
+            if not choice or choice.get("kind") not in _KINDS:
                 raise ValueError("This graph takes its tasks from: reflexion bench --server URL")
-            chosen = await blocking(lambda: parts(**choice))
+            chosen = await blocking(lambda: roles(**choice))
             return await call(chosen[name], replace(request, model=chosen["model"]))
 
         return BuiltinRole(work)
@@ -57,16 +64,17 @@ def bench_graph(model: str, *, unconfined: bool) -> Graph:
     )
 
 
-def check_servable(url: str, tasks: Sequence[BenchTask], plan: Plan, prompts: Mapping[str, str]) -> None:
+def check_servable(url: str, tasks: Sequence[BenchTask], plan: Plan, setup: Setup) -> None:
     if not url.startswith(("http://", "https://")):
         raise ValueError(f"--server must be a URL such as http://localhost:2024, not {url!r}.")
     if (
-        prompts
-        or any(task.game for task in tasks)
-        or not all(STRATEGIES[name].first_trial for name in plan.strategies)
+        setup.arguments.keys() - {"prices"}
+        or any(task.kind not in _KINDS for task in tasks)
+        or not all(strategy_named(name).first_trial for name in plan.strategies)
     ):
         raise ValueError(
-            "A server runs no games, lessons or searches, and uses its own prompts. Leave out --server."
+            "A server uses its own model, roles and prompts, and runs no games, lessons, searches or "
+            "escalation. Leave out --server."
         )
 
 
@@ -76,6 +84,7 @@ class ServerWorker:
 
     url: str
     plan: Plan
+    prices: dict[str, Any] | None
 
     def __post_init__(self) -> None:
         self.client: LangGraphClient = get_client(url=self.url)
@@ -85,20 +94,28 @@ class ServerWorker:
         try:
             yield
         except TransportError as error:
-            raise RuntimeError(
+            raise ServerError(
                 f"The server at {self.url} cannot be reached ({type(error).__name__}). "
                 "Start it, or name another on the same database with --server."
             ) from error
+        except APIStatusError as error:
+            if error.status_code < 500 and error.status_code not in (408, 409, 429):
+                raise
+            raise ServerError(f"The server at {self.url} answered with HTTP {error.status_code}.") from error
 
     async def run(self, job: Job) -> dict[str, Any]:
         with self._reaching():
             return await self._run(job)
 
+    async def state(self, job: Job) -> dict[str, Any]:
+        with self._reaching():
+            return dict((await self.client.threads.get_state(job.thread))["values"] or {})
+
     async def _run(self, job: Job) -> dict[str, Any]:
         threads, runs = self.client.threads, self.client.runs
         choice = {
             "kind": job.task.kind,
-            "strategy": job.strategy,
+            "strategy": job.key.strategy,
             **{name: getattr(self.plan, name) for name in _FROM_THE_PLAN},
         }
         task = {**job.task.given, "data": {**job.task.given["data"], GRAPH: choice}}
@@ -111,9 +128,13 @@ class ServerWorker:
             if fresh and job.after:
                 await threads.update_state(job.thread, {**job.after, "task": task}, as_node="evaluator")
             start: Any = {"input": {"task": task}} if fresh and not job.after else _FROM_THE_LATEST
-            run = await runs.create(
-                job.thread, GRAPH, **start, context={"max_trials": job.trials}, durability="sync"
-            )
+            context = {
+                "schedule": list(strategy_named(job.key.strategy).schedule),
+                "max_trials": job.trials,
+                "max_reflections": self.plan.max_reflections,
+                "prices": self.prices,
+            }
+            run = await runs.create(job.thread, GRAPH, **start, context=context, durability="sync")
             await self._wait(job.thread, run)
             state = await threads.get_state(job.thread)
         if state["tasks"] or not state["values"].get("status"):
@@ -145,4 +166,4 @@ def _kind_of(error: str) -> type[Exception]:
         exceptions.ModelInvalidRequestError,
         exceptions.ContextOverflowError,
     )
-    return next((kind for kind in kinds if kind.__name__.removeprefix("Model") in name), RuntimeError)
+    return next((kind for kind in kinds if kind.__name__.removeprefix("Model") in name), ServerError)

@@ -1,98 +1,113 @@
-"""The strategies. Each changes a few arguments of the one loop."""
+"""The strategies, and which of them are compared. Most are only a schedule for the loop."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
 
-from reflexion_graph.context import MAX_TRIALS
-from reflexion_graph.evaluators.judge import judge
-from reflexion_graph.graph import create_reflexion_agent
-from reflexion_graph.lessons.settings import Lessons
-from reflexion_graph.roles import Actor, Brief
-from reflexion_graph.runtime.driver import BuiltinRole, call
-from reflexion_graph.runtime.wiring import Graph
-from reflexion_graph.search.graph import create_search_agent
-from reflexion_graph.tasks.games.environment import MAX_ACTIONS
+from reflexion_graph.context import MOVES, as_schedule
+from reflexion_graph.roles import Move
 
-LEARNING = "learning"
+DEFAULT_STRATEGIES = ("single", "retry", "feedback", "reflexion")
+ESCALATING_STRATEGIES = ("escalate", "strong")
 SEARCHES, SEARCH_WIDTH = ("lats", "beam"), 2
+LEARNING = "learning"  # What `lessons` runs beforehand, on tasks of its own.
 
-Arguments: TypeAlias = dict[str, Any]
+Matched: TypeAlias = Literal["tokens", "cost", "trials"]
 
 
 @dataclass(frozen=True)
 class Strategy:
-    """`change` maps the plain loop's arguments to those that differ.
+    """Strategies with the same `first_trial` share that trial. One with `None` is run in one piece."""
 
-    Strategies with the same `first_trial` share it; one with `None` runs by itself.
-    `extra_calls` bounds the calls that one trial makes besides the actor's and the evaluator's.
-    """
+    schedule: tuple[Move, ...] = ("reflect",)
+    first_trial: Literal["plain", "strong", "judged", "untested"] | None = "plain"
 
-    change: Callable[[Arguments], Arguments]
-    first_trial: str | None = "plain"
-    extra_calls: int = 0
-    create: Callable[..., Graph] = create_reflexion_agent
+    @property
+    def uses_stronger_model(self) -> bool:
+        return self.first_trial == "strong" or "escalate" in self.schedule
 
 
-def blind(actor: Actor) -> Actor:
-    async def act(brief: Brief) -> Any:
-        return await call(actor, replace(brief, previous=None, reflections=[], repeated=False))
-
-    return BuiltinRole(act)
-
-
-STRATEGIES = {
-    "single": Strategy(lambda loop: {"max_trials": 1}),
-    "retry": Strategy(lambda loop: {"actor": blind(loop["actor"]), "max_reflections": 0, "patience": None}),
-    "feedback": Strategy(lambda loop: {"max_reflections": 0}),
-    "reflexion": Strategy(lambda loop: {}, extra_calls=1),
-    "self-refine": Strategy(
-        lambda loop: {"evaluator": judge(), "max_reflections": 0}, "judged", extra_calls=2
-    ),
-    # The paper's two ablations for code. `parts_for` leaves the tests out of the first.
-    "no-self-tests": Strategy(lambda loop: {}, "untested", extra_calls=1),
-    "no-reflection": Strategy(lambda loop: {"max_reflections": 0}),
-    "lessons": Strategy(lambda loop: {"lessons": Lessons(frozen=True)}, None, extra_calls=1),
-    "lats": Strategy(lambda loop: {"method": "lats", "width": SEARCH_WIDTH}, None, 1, create_search_agent),
-    "beam": Strategy(lambda loop: {"method": "beam", "width": SEARCH_WIDTH}, None, 1, create_search_agent),
-    # What `lessons` runs beforehand, on tasks of its own.
-    LEARNING: Strategy(lambda loop: {"lessons": Lessons(withhold=0)}, None, extra_calls=2),
+_NAMED = {
+    "single": Strategy(("retry",)),
+    "feedback": Strategy(("revise",)),
+    "reflexion": Strategy(),
+    "strong": Strategy(("retry",), "strong"),
+    "self-refine": Strategy(("revise",), "judged"),
+    # The paper's two ablations for code.
+    "no-self-tests": Strategy(first_trial="untested"),
+    "no-reflection": Strategy(("revise",)),
+    **{name: Strategy(first_trial=None) for name in ("lessons", *SEARCHES, LEARNING)},
 }
-DEFAULT_STRATEGIES = ("single", "retry", "feedback", "reflexion")
+
+
+class Pair(NamedTuple):
+    strategy: str
+    baseline: str
+    matched: Matched
+
+
+def strategy_named(name: str) -> Strategy:
+    """A strategy with a name of its own, or a schedule such as `reflect+retry`."""
+    return _NAMED.get(name) or Strategy(tuple(as_schedule(name.split("+"))))
+
+
+def name_of(schedule: Sequence[Move]) -> str:
+    name = "+".join(shortest(schedule))
+    return {"reflect": "reflexion", "revise": "feedback"}.get(name, name)
+
+
+def shortest(schedule: Sequence[Move]) -> list[Move]:
+    """The same schedule without repeats of its last move, which repeats anyway."""
+    moves = list(schedule)
+    while len(moves) > 1 and moves[-1] == moves[-2]:
+        moves.pop()
+    return moves
 
 
 def strategy_names(strategies: str | Sequence[str]) -> list[str]:
     given = strategies.split(",") if isinstance(strategies, str) else strategies
-    names = list(dict.fromkeys(name.strip().lower() for name in given if name.strip()))
-    known = [name for name in STRATEGIES if name != LEARNING]
-    if not names or not set(names) <= set(known):
-        raise ValueError(f"Unknown strategies {strategies!r}. Choose from: {', '.join(known)}.")
+    names = list(dict.fromkeys("".join(name.split()).lower() for name in given if name.strip()))
+    known = [name for name in _NAMED if name != LEARNING]
+    unknown = [name for name in names if name not in known and not set(name.split("+")) <= set(MOVES)]
+    if unknown or not names:
+        raise ValueError(
+            f"Unknown strategy {(unknown or [''])[0]!r}. Choose from {', '.join(known)}, "
+            f"or join the moves {', '.join(MOVES)} with +."
+        )
     return names
 
 
-def trials_of(name: str, kind: str, max_trials: int) -> int:
-    """A search gets `max_trials` expansions. In a game, where a node is a step, so many for each step."""
-    if name in SEARCHES:
-        return min(MAX_TRIALS, max_trials * SEARCH_WIDTH * (MAX_ACTIONS if kind == "game" else 1))
-    return 1 if name == "single" else max_trials
-
-
-def pairs(names: Sequence[str]) -> list[tuple[str, str, str]]:
-    """The comparisons as `(strategy, baseline, matched)`, fixed before any result. The headline is first."""
+def pairs(names: Sequence[str], *, priced: bool = False) -> list[Pair]:
+    """The comparisons. They depend on no outcome, and the first is the headline."""
     ours = sorted(
         (name for name in names if name not in ("single", "retry")), key=lambda name: name != "reflexion"
     )
     wanted = [(name, "retry") for name in ours]
-    # The strategies that build on Reflexion have it as their baseline.
-    wanted += [("reflexion", name) if STRATEGIES[name].first_trial else (name, "reflexion") for name in ours]
+    for name in ours:
+        if strategy_named(name).uses_stronger_model:
+            wanted.append((name, "strong"))
+        else:  # Lessons and searches build on Reflexion, so it is their baseline.
+            wanted.append(("reflexion", name) if strategy_named(name).first_trial else (name, "reflexion"))
     found = [pair for pair in [*wanted, ("reflexion", "single")] if len(set(pair) & set(names)) == 2]
     if not found:
-        baseline = min(names, key=lambda name: (name != "single", STRATEGIES[name].first_trial is None))
+        baseline = min(
+            names,
+            key=lambda name: (
+                name != "single",
+                strategy_named(name).first_trial is None,
+                strategy_named(name).uses_stronger_model,
+            ),
+        )
         found = [(name, baseline) for name in names if name != baseline]
+    return [
+        Pair(*pair, matched) for pair in found for matched in _matchings(*pair) if priced or matched != "cost"
+    ]
 
-    def matchings(strategy: str, baseline: str) -> list[str]:
-        if baseline == "single" or STRATEGIES[baseline].first_trial is None:  # It cannot take more trials.
-            return ["trials"]
-        return ["tokens"] if strategy in SEARCHES else ["tokens", "trials"]
 
-    return [(*pair, matched) for pair in found for matched in matchings(*pair)]
+def _matchings(strategy: str, baseline: str) -> list[Matched]:
+    other = strategy_named(baseline)
+    if baseline == "single" or other.first_trial is None or other.uses_stronger_model:
+        return ["trials"]  # Such a baseline is given no further trials.
+    if strategy_named(strategy).uses_stronger_model:
+        return ["cost", "trials"]  # Tokens of two models do not compare.
+    return ["tokens", "cost"] if strategy in SEARCHES else ["tokens", "cost", "trials"]

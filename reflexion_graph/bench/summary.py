@@ -1,41 +1,99 @@
-"""From results to `summary.json` and a verdict."""
+"""From the results to `summary.json`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from reflexion_graph.bench.matching import allot, paired
-from reflexion_graph.bench.plan import FURTHER
-from reflexion_graph.bench.results import Key, Results, Tally
-from reflexion_graph.bench.statistics import SMALLEST_GAIN, compare, rate_interval
-from reflexion_graph.bench.strategies import pairs
+from reflexion_graph.bench import wording
+from reflexion_graph.bench.matching import allot
+from reflexion_graph.bench.recommendation import recommend
+from reflexion_graph.bench.results import Key, Results, Tally, Unit
+from reflexion_graph.bench.statistics import compare, rate_interval
+from reflexion_graph.bench.strategies import Pair, pairs, strategy_named
 from reflexion_graph.runtime.meter import total
 
 
-def summarize(results: Results, units: Sequence[tuple[str, int]]) -> dict[str, Any]:
-    names = results.settings["strategies"]
-    planned = pairs(names)
+def summarize(results: Results, units: Sequence[Unit]) -> dict[str, Any]:
+    names, counted = results.settings["strategies"], results.counted(units)
+    planned = pairs(names, priced=results.priced)
+    allotments = {pair: allot(results, counted, pair) for pair in planned}
+    unfinished = set(units) - set(results.finished(units))
+    unfinished |= {key[:2] for each in allotments.values() for key in each.wanted}
+    runs = results.runs.values()
     summary: dict[str, Any] = {
-        "strategies": {name: _strategy(results, units, name) for name in names},
-        "comparisons": [_comparison(results, units, *pair, len(planned)) for pair in planned],
-        "oracle_feedback": any(tally.oracle for tally in results.runs.values()),
-        "tokens_estimated": any(tally.usage["input_tokens"] is None for tally in results.runs.values()),
+        "strategies": {name: _strategy(results, units, counted, name) for name in names},
+        "comparisons": [
+            _comparison(results, counted, pair, each.trials, len(planned))
+            for pair, each in allotments.items()
+            if not each.wanted  # No verdict is given on unequal spending.
+        ],
+        **_recommendation(results, [] if unfinished else counted),
+        "reflection": _reflection(results, counted),
+        "unfinished": len(unfinished),
+        "oracle_feedback": any(run.oracle for run in runs),
+        "tokens_estimated": any(run.usage["input_tokens"] is None for run in runs),
         "learning": results.learning,
         "settings": results.settings,
     }
     summary["feedback"] = "oracle feedback" if summary["oracle_feedback"] else "no oracle"
-    return {"verdict": _sentence(summary), "warning": _warning(results), **summary}
+    warning = " ".join(_warnings(results, summary)) or None
+    return {"verdict": wording.verdict(summary), "warning": warning, **summary}
 
 
-def _warning(results: Results) -> str | None:
-    attempts = sum(len(tally.solved) for tally in results.runs.values())
-    unusable = attempts - sum(len(tally.verdicts) for tally in results.runs.values())
-    if unusable <= attempts / 4:
-        return None
-    return (
-        f"{unusable / attempts:.0%} of the attempts were cut off, empty or otherwise unfit to evaluate, "
-        "which can hide any difference. Their feedback says why."
+def _recommendation(results: Results, units: Sequence[Unit]) -> dict[str, Any]:
+    settings = results.settings
+    chosen, options = recommend(
+        results.runs, units, settings["strategies"], settings["max_trials"], priced=results.priced
     )
+    if chosen:
+        stronger = settings.get("escalate_to") or []
+        role = f"escalate_to[{len(stronger) - 1}]" if chosen["starts_strong"] else "model"
+        reported = stronger[-1] if chosen["starts_strong"] else settings["model"]
+        chosen["model"] = (settings.get("model_names") or {}).get(role, reported)
+        if all(run.usage["cost"] == 0 for run in results.runs.values()):
+            chosen["cost"] = 0.0
+        chosen |= {"text": wording.advice(chosen), "code": wording.code(chosen, settings)}
+    return {"recommendation": chosen, "options": options}
+
+
+def _warnings(results: Results, summary: dict[str, Any]) -> Iterator[str]:
+    runs = results.runs.values()
+    attempts = sum(run.attempts for run in runs)
+    if (unusable := attempts - sum(len(run.verdicts) for run in runs)) > attempts / 4:
+        yield (
+            f"{unusable / attempts:.0%} of the attempts were cut off, empty or otherwise unfit to evaluate, "
+            "which can hide any difference. Their feedback says why."
+        )
+    if faults := [f"{name} {s['faults']}" for name, s in summary["strategies"].items() if s["faults"]]:
+        yield (
+            f"Some runs ended early, because a request was refused or too long ({', '.join(faults)}). Each "
+            "counts with its best attempt so far. A task that no strategy could attempt is left out for all."
+        )
+    if not results.settings.get("scorer") and any(run.truth_by_model for run in runs):
+        yield "A model's verdicts were taken as the truth, so more trials can also fool it more often."
+    if summary["recommendation"] and results.settings.get("escalate_to") and not results.priced:
+        yield "A price is unknown, so the recommendation saves the stronger model's tokens first. See --price."
+
+
+def _reflection(results: Results, units: Sequence[Unit]) -> dict[str, Any] | None:
+    """The runs that reflection rescued after a wrong first attempt, and those that only a retry solved."""
+    names = results.settings["strategies"]
+    reflecting = [
+        name
+        for name in sorted(names, key=lambda name: name != "reflexion")
+        if strategy_named(name).first_trial == "plain" and set(strategy_named(name).schedule) & {"reflect", "rethink"}
+    ]
+    if not reflecting:
+        return None
+    found: dict[str, Any] = {"strategy": reflecting[0], "rescued": [], "lost": []}
+    for unit in units:
+        ours, retry = results.runs[Key(*unit, reflecting[0])], results.runs.get(Key(*unit, "retry"))
+        run = {"task_id": unit[0], "repeat": unit[1], "retry_solved": retry and retry.solved[-1]}
+        if ours.solved[-1] and not ours.solved[0]:
+            found["rescued"].append(run)
+        elif run["retry_solved"] and not ours.solved[-1]:
+            found["lost"].append(run)
+    return found
 
 
 def _by_task(outcomes: Iterable[tuple[str, bool]]) -> list[float]:
@@ -45,18 +103,20 @@ def _by_task(outcomes: Iterable[tuple[str, bool]]) -> list[float]:
     return [sum(each) / len(each) for each in repeats.values()]
 
 
-def _strategy(results: Results, units: Sequence[tuple[str, int]], name: str) -> dict[str, Any]:
-    keys = [Key(*unit, name) for unit in paired(results, units, name)]
-    finished = [tally for unit in units if (tally := results.runs.get(Key(*unit, name)))]
+def _strategy(results: Results, units: Sequence[Unit], counted: Sequence[Unit], name: str) -> dict[str, Any]:
+    keys = [Key(*unit, name) for unit in counted]
+    finished = [run for unit in units if (run := results.runs.get(Key(*unit, name)))]
     shares = _by_task((key.task_id, results.runs[key].solved[-1]) for key in keys)
     solved = round(sum(shares), 4)
     return {
         "solved": int(solved) if solved == int(solved) else solved,
         "tasks": len(shares),
         "interval": rate_interval(shares),
-        "unscored": sum(not tally.scored and not tally.fault for tally in finished),
-        "faults": len(units) - sum(not tally.fault for tally in finished),
-        "usage": total(*(tally.usage for tally in finished)),
+        "unscored": sum(not run.scored and not run.fault for run in finished),
+        "faults": sum(run.fault for run in finished),
+        "later_attempts": sum(len(run.solved) - 1 for run in finished),
+        "repeated_attempts": sum(run.repeated for run in finished),
+        "usage": total(*(run.usage for run in finished)),
         "audit": _audit(results.runs[key] for key in keys),
         "curve": _curve({key: results.longest(key) for key in keys}, results.settings["max_trials"]),
     }
@@ -88,48 +148,16 @@ def _curve(runs: dict[Key, Tally], max_trials: int) -> list[dict[str, Any]]:
 
 
 def _comparison(
-    results: Results, units: Sequence[tuple[str, int]], strategy: str, baseline: str, matched: str, count: int
+    results: Results, units: Sequence[Unit], pair: Pair, trials: dict[Key, int], comparisons: int
 ) -> dict[str, Any]:
-    units = paired(results, units, strategy, baseline)
-    ours = {key: results.runs[key] for key in (Key(*unit, strategy) for unit in units)}
-    if matched == "tokens":
-        trials = allot(results, units, strategy, baseline, FURTHER * results.settings["max_trials"]).trials
-    else:
-        trials = {key: len(results.runs[key].solved) for key in (Key(*unit, baseline) for unit in units)}
-    shares = _by_task((key.task_id, run.solved[-1]) for key, run in ours.items())
-    others = _by_task((key.task_id, results.longest(key).solved[used - 1]) for key, used in trials.items())
+    """`trials` says how many trials of each of the baseline's runs count."""
+    ours = [(unit[0], results.runs[Key(*unit, pair.strategy)], -1) for unit in units]
+    theirs = [(key.task_id, results.longest(key), used - 1) for key, used in trials.items()]
+    shares, others = (_by_task((task_id, run.solved[at]) for task_id, run, at in side) for side in (ours, theirs))
     return {
-        "strategy": strategy,
-        "baseline": baseline,
-        "matched": matched,
-        **compare(shares, others, count),
+        **pair._asdict(),
+        **compare(shares, others, comparisons),
         "solved": [round(sum(shares), 4), round(sum(others), 4)],
-        "tokens": [
-            sum(run.tokens[-1] for run in ours.values()),
-            sum(results.longest(key).tokens[used - 1] for key, used in trials.items()),
-        ],
+        "tokens": [sum(run.tokens[at] for _, run, at in side) for side in (ours, theirs)],
+        "cost": [sum(run.cost[at] for _, run, at in side) for side in (ours, theirs)] if results.priced else None,
     }
-
-
-def _sentence(summary: dict[str, Any]) -> str:
-    if not summary["comparisons"]:
-        return "One strategy was run, so there is nothing to compare."
-    head = summary["comparisons"][0]
-    if not head["tasks"]:
-        return "The result is unclear: no task was both finished and scored."
-    low, high = (f"{100 * end:+.1f}" for end in head["interval"])
-    setting = f"At equal {head['matched']}" + (", with oracle feedback" if summary["oracle_feedback"] else "")
-    figures = f"{100 * head['difference']:+.1f} points on {head['tasks']} tasks, 95% interval {low} to {high}"
-    if head["verdict"] != "unclear":
-        return (
-            f"{setting}, {head['strategy']} {head['verdict']} compared with {head['baseline']} ({figures})."
-        )
-    gap = 100 * max(abs(head["difference"]), SMALLEST_GAIN)
-    needed = round(head["tasks_needed"], 2 - len(str(head["tasks_needed"])))
-    next_step = (
-        f"it would take about {needed:,} tasks to show a gap of {gap:.0f} points"
-        if head["tasks_needed"] > head["tasks"]
-        else "any gap is small"
-    )
-    question = f"whether {head['strategy']} beats {head['baseline']}"
-    return f"{setting}, it is unclear {question} ({figures}); {next_step}."

@@ -9,39 +9,37 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from reflexion_graph.runtime.extras import require
+from reflexion_graph.bench.cells import field_name
+from reflexion_graph.bench.columns import Columns
+from reflexion_graph.bench.sheets import read_sheets
 from reflexion_graph.text import decode, read_bytes
 
 MAX_BYTES = 200_000_000
-PROMPT_FIELDS = ("question", "prompt")
 
 Row: TypeAlias = tuple[int, dict[str, Any]]
 
 _HEADER_ROWS = 50  # How far down a header may stand, below titles and notes.
 
 
-def read_rows(path: Path) -> Iterator[Row]:
+def read_rows(path: Path, columns: Columns | None = None) -> Iterator[Row]:
     """Each row with its number in the file. Field names are in lower case, with `_` for spaces."""
-    content = read_bytes(path, MAX_BYTES)
+    content, columns = read_bytes(path, MAX_BYTES), columns or Columns()
     if content.startswith(b"\x1f\x8b"):
         content = _unzipped(content, path)
     if content.startswith(b"PK"):
-        return _sheet_rows(content, path)
+        return _sheet_rows(content, path, columns)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise ValueError(f"{path}: an old or encrypted Excel file. Save it as .xlsx or CSV.")
     text = decode(content, path)
     if {".json", ".jsonl", ".ndjson"} & {each.lower() for each in path.suffixes} or re.match(
         r"\s*\[?\s*\{", text
     ):
-        return _json_rows(text, path)
-    return _delimited_rows(text, path)
-
-
-def field_name(name: object) -> str:
-    return re.sub(r"[\s-]+", "_", str("" if name is None else name).strip(" \t\n\xa0\ufeff\u200b")).lower()
+        return _json_rows(text, path, columns)
+    return _delimited_rows(text, path, columns)
 
 
 def _unzipped(content: bytes, path: Path) -> bytes:
@@ -54,7 +52,7 @@ def _unzipped(content: bytes, path: Path) -> bytes:
     return content
 
 
-def _json_rows(text: str, path: Path) -> Iterator[Row]:
+def _json_rows(text: str, path: Path, columns: Columns) -> Iterator[Row]:
     decoder, gap = json.JSONDecoder(), re.compile(r"[\s\ufeff]*")
     position, line = 0, 1
     while (start := gap.match(text, position).end()) < len(text):  # type: ignore[union-attr]
@@ -66,7 +64,8 @@ def _json_rows(text: str, path: Path) -> Iterator[Row]:
         if (
             isinstance(value, dict)
             and line == 1
-            and not set(map(field_name, value)) & {*PROMPT_FIELDS, "text"}
+            and "text" not in value
+            and not _is_task(value, columns)
         ):
             lists = [
                 each
@@ -82,19 +81,26 @@ def _json_rows(text: str, path: Path) -> Iterator[Row]:
         line += text.count("\n", start, position)
 
 
-def _delimited_rows(text: str, path: Path) -> Iterator[Row]:
+def _is_task(value: dict[str, Any], columns: Columns) -> bool:
+    """Unlike an object that only wraps the list of tasks, and may name their `task` or `input` in a word."""
+    if columns.rank(map(field_name, value)) == 0:
+        return False
+    lists = [each for each in value.values() if isinstance(each, list) and each and isinstance(each[0], dict)]
+    return not any(columns.rank(map(field_name, each[0])) == Columns.SUREST for each in lists)
+
+
+def _delimited_rows(text: str, path: Path, columns: Columns) -> Iterator[Row]:
     csv.field_size_limit(MAX_BYTES)
 
     def cells(separator: str, strict: bool) -> Iterator[list[str]]:
         spaced = separator != "\t"
         return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=spaced, strict=strict)
 
-    def header_width(separator: str) -> tuple[bool, int]:
-        rows = [row for row, _ in zip(cells(separator, False), range(_HEADER_ROWS), strict=False)]
-        header = next((row for row in rows if _is_header(row)), None)
-        return header is not None, len(header or max(rows, key=len, default=[]))
+    def fit(separator: str) -> tuple[int, int]:
+        header = _find_header(cells(separator, False), columns)
+        return header.rank, len(header.names)
 
-    separator, rows = max(",;\t|", key=header_width), list[list[str]]()
+    separator, rows = max(",;\t|", key=fit), list[list[str]]()
     try:
         rows.extend(cells(separator, True))
     except csv.Error as error:
@@ -104,64 +110,47 @@ def _delimited_rows(text: str, path: Path) -> Iterator[Row]:
             ) from None
         # Such files are often written without quoting.
         rows = [line.split("\t") for line in text.split("\n")]
-    return _under_header(rows, str(path))
+    return _under_header(rows, str(path), columns)
 
 
-def _sheet_rows(content: bytes, path: Path) -> Iterator[Row]:
-    require("bench", "Reading xlsx", "openpyxl")
-    import openpyxl
-
-    try:
-        if sum(each.file_size for each in zipfile.ZipFile(io.BytesIO(content)).infolist()) > MAX_BYTES:
-            raise ValueError(f"it unpacks to more than {MAX_BYTES:,} bytes")
-        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-        sheets = {}
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()
-            sheets[sheet.title] = [[_cell_text(cell) for cell in row] for row in sheet.iter_rows()]
-    except Exception as error:
-        raise ValueError(f"{path}: not a readable xlsx file ({error}).") from None
-    with_tasks = [name for name, rows in sheets.items() if any(map(_is_header, rows[:_HEADER_ROWS]))]
-    if len(with_tasks) > 1:
-        raise ValueError(
-            f"{path}: the sheets {' and '.join(with_tasks)} both hold tasks. Keep one in each file."
-        )
-    return _under_header(sheets[(with_tasks or list(sheets))[0]], str(path))
+def _sheet_rows(content: bytes, path: Path, columns: Columns) -> Iterator[Row]:
+    sheets = read_sheets(content, path, MAX_BYTES)
+    ranks = {name: _find_header(rows, columns).rank for name, rows in sheets.items()}
+    best = [name for name, rank in ranks.items() if rank == max(ranks.values())]
+    if len(best) > 1 and ranks[best[0]]:
+        raise ValueError(f"{path}: the sheets {' and '.join(best)} both hold tasks. Keep one in each file.")
+    return _under_header(sheets[best[0]], str(path), columns)
 
 
-def _cell_text(cell: Any) -> str:
-    value = cell.value
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        return value.date().isoformat()
-    if type(value) in (int, float):
-        return f"{value * 100:.15g}%" if "%" in (cell.number_format or "") else f"{value:.15g}"
-    return "" if value is None else str(value)
+class _Header(NamedTuple):
+    rank: int  # 0 if no row names a prompt column. The widest row then stands in, for the error.
+    at: int
+    names: list[str]
 
 
-def _is_header(row: Sequence[str]) -> bool:
-    names = [name for name in map(field_name, row) if name]
-    return len(names) > 1 and bool(set(names) & set(PROMPT_FIELDS))
+def _find_header(rows: Iterable[Sequence[str]], columns: Columns) -> _Header:
+    """The first row that looks most like a header. A title may hold a word such as "Task" too."""
+    named = [[cell for cell in row if cell.strip()] for row in islice(rows, _HEADER_ROWS)]
+    found = [_Header(columns.rank(map(field_name, names)), at, names) for at, names in enumerate(named)]
+    return max(
+        found, key=lambda each: (each.rank, 0 if each.rank else len(each.names)), default=_Header(0, 0, [])
+    )
 
 
-def _under_header(rows: Iterable[Sequence[str]], place: str) -> Iterator[Row]:
-    header: Sequence[str] | None = None
-    widest: tuple[int, Sequence[str]] = (1, [])
-    for number, row in enumerate(rows, 1):
-        filled = [cell for cell in row if cell.strip()]
-        if header is None:
-            header = row if _is_header(row) else None
-            widest = (number, filled) if len(filled) > len(widest[1]) and number <= _HEADER_ROWS else widest
-        elif any(cell.strip() for cell in row[len(header) :]):
+def _under_header(rows: Sequence[Sequence[str]], place: str, columns: Columns) -> Iterator[Row]:
+    rank, at, names = _find_header(rows, columns)
+    if not rank:
+        if names:
+            raise ValueError(f"{place}, row {at + 1}: no header with {columns.no_prompt(names)}")
+        return
+    header = rows[at]
+    for number, row in enumerate(rows[at + 1 :], at + 2):
+        if any(cell.strip() for cell in row[len(header) :]):
             raise ValueError(
                 f"{place}, row {number}: more cells than the header has. Quote text that holds the separator."
             )
-        elif filled and list(row) != list(header):
+        if any(cell.strip() for cell in row) and list(row) != list(header):
             yield number, _named(header, row, f"{place}, row {number}")
-    if header is None and widest[1]:
-        raise ValueError(
-            f'{place}, row {widest[0]}: no header with a "question" or "prompt" column beside "answer", '
-            f'"tests" or "rubric" (found: {", ".join(widest[1])[:200]}).'
-        )
 
 
 def _named(names: Sequence[object], values: Sequence[object], place: str) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from langchain_core.messages import (
     convert_to_openai_messages,
 )
 
+from reflexion_graph.bench.kinds import CODE
 from reflexion_graph.prompts import render
 from reflexion_graph.prompts.layout import (
     actor_messages,
@@ -28,7 +29,6 @@ from reflexion_graph.prompts.layout import (
 )
 from reflexion_graph.roles import Brief, Step, Task, Trial
 from reflexion_graph.runtime.replies import ask
-from reflexion_graph.tasks.code.languages import LANGUAGES
 
 Example: TypeAlias = dict[str, Any]
 
@@ -174,14 +174,14 @@ def _material(brief: Brief) -> str:
 
 def _request(brief: Brief, run: Run) -> list[BaseMessage]:
     """The actor's request, with no reflection in it."""
-    instructions = render(brief, "code", language=run.kind) if run.kind in LANGUAGES else ""
+    instructions = render(brief, "code", language=run.kind) if run.kind in CODE else ""
     return actor_messages(brief, instructions, _material(brief))
 
 
 def _reply(trial: Trial, run: Run) -> str:
     return (
         f"```{run.kind}\n{trial['answer']}\n```"
-        if run.kind in LANGUAGES
+        if run.kind in CODE
         else trial["answer"] or attempt_text(trial)
     )
 

@@ -1,9 +1,9 @@
-"""`reflexion bench`: does reflection pay on these tasks, for the same money?"""
+"""`reflexion bench`: compare strategies on the user's tasks, and recommend one."""
 
 from argparse import Namespace
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reflexion_graph.cli import exits
 from reflexion_graph.cli.options import (
@@ -14,11 +14,15 @@ from reflexion_graph.cli.options import (
     add_trial_flags,
     at_least,
     picked,
+    prices,
 )
+
+if TYPE_CHECKING:
+    from reflexion_graph.bench.benchmark import Benchmark
 
 
 def add_parser(commands: Commands) -> None:
-    parser = commands.add_parser("bench", help="compare reflecting with retrying, on your tasks")
+    parser = commands.add_parser("bench", help="compare strategies on your tasks, and recommend one")
     add = parser.add_argument
     add("tasks", metavar="TASKS", help="a task file, a folder of games, or langsmith:DATASET")
     add(
@@ -29,14 +33,20 @@ def add_parser(commands: Commands) -> None:
         metavar="DIR",
         help="where the results go; the same command resumes there",
     )
+    add("--agent", metavar="FILE:NAME", help="measure your own graph, such as my_agent.py:graph")
+    add("--scorer", metavar="FILE:NAME", help="an evaluator that gives the truth, after each run has ended")
+    add("--columns", metavar="FIELD=NAME,...", help="name the columns, such as prompt=Frage,answer=Antwort")
     add(
         "--strategies",
-        default="single,retry,feedback,reflexion",
         metavar="A,B",
-        help="also self-refine, no-self-tests, no-reflection, lessons, lats, beam (default: %(default)s)",
+        help="schedules such as rethink or reflect+escalate, or self-refine, no-self-tests, lessons, lats, beam "
+        "(default: single,retry,feedback,reflexion; with --escalate-to, also escalate,strong)",
     )
+    add("--min-solved", type=float, metavar="SHARE", help="exit with 1 below this share, such as 0.9")
+    add("--cost-budget", type=float, metavar="DOLLARS", help="stop, ready to resume, once all runs cost this")
+    add("--reuse", action="store_true", help="keep the results in DIR although a role or prompt has changed")
     add("--limit", type=at_least(1), metavar="N", help="use a random sample of N tasks")
-    add("--seed", type=int, default=0, metavar="N", help="for the sample and its order (default: 0)")
+    add("--seed", type=int, default=0, metavar="N", help="for the sample, its order and an embedded model (default: 0)")
     add("--repeats", type=at_least(1), default=1, metavar="N", help="runs of each task (default: 1)")
     add("--concurrency", type=at_least(1), default=4, metavar="N", help="tasks at a time (default: 4)")
     add("--learn", type=at_least(1), metavar="N", help="tasks that `lessons` learns on (default: a third)")
@@ -54,7 +64,7 @@ def add_parser(commands: Commands) -> None:
     add(
         "--dry-run",
         action="store_true",
-        help="check the tasks and print the most calls that the run can make",
+        help="check the tasks and print the calls and dollars that the run may take",
     )
     add(
         "--no-oracle",
@@ -63,11 +73,12 @@ def add_parser(commands: Commands) -> None:
         help="let a judge, not the answer, steer questions",
     )
     add("--react", action="store_true", help="answer questions by searching their passages with ReAct")
+    add("--hide-rubric", action="store_true", help="let a writer learn the rubric only from feedback")
     add_trial_flags(add)
     add_sandbox_flags(parser, 10, "the visible tests of one attempt")
     add_output_flags(parser)
-    add_model_flags(parser)
-    parser.set_defaults(run=run, temperature=0.7, max_trials=3)
+    add_model_flags(parser, whole_run=True)
+    parser.set_defaults(run=run, max_reflections=None)  # So that an agent keeps its own.
 
 
 async def run(arguments: Namespace) -> int:
@@ -75,34 +86,14 @@ async def run(arguments: Namespace) -> int:
 
     from rich.progress import MofNCompleteColumn, Progress, TaskID
 
-    from reflexion_graph.bench.benchmark import Benchmark
-    from reflexion_graph.bench.plan import Plan
-    from reflexion_graph.bench.strategies import strategy_names
     from reflexion_graph.cli.display import note, print_json, progress
-    from reflexion_graph.cli.models import flagged_models, warm_up
-    from reflexion_graph.prompts import load_prompts
+    from reflexion_graph.cli.models import warm_up
 
     if not (arguments.out or arguments.dry_run):
         raise ValueError("Name a folder for the results with --out DIR.")
-    arguments.strategies = strategy_names(arguments.strategies)
-    plan = Plan(**picked(arguments, *(each.name for each in fields(Plan))))
-    models = {} if arguments.dry_run or arguments.server else flagged_models(arguments)
-    if arguments.server:
-        note("The server's own model, temperature and sandbox apply, whatever the flags say.")
-    benchmark = Benchmark(
-        arguments.tasks,
-        plan,
-        models,
-        load_prompts(arguments.prompts),
-        server=arguments.server,
-        langsmith=arguments.langsmith,
-    )
+    benchmark = _benchmark(arguments)
     if arguments.dry_run:
-        tasks, calls = len(benchmark.tasks), benchmark.most_calls()
-        if arguments.json:
-            print_json({"tasks": tasks, "most_calls": calls})
-        else:
-            print(f"{tasks} tasks: at most {calls} model calls.")
+        _show_estimate(benchmark, as_json=arguments.json)
         return 0
 
     bar = Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=progress)
@@ -110,7 +101,7 @@ async def run(arguments: Namespace) -> int:
 
     def advance(stage: str, done: int, count: int) -> None:
         if not stages:  # The folder has been accepted.
-            warm_up(models)
+            warm_up(benchmark.setup.models)
             bar.start()
         if stage not in stages:
             stages[stage] = bar.add_task(stage)
@@ -118,7 +109,7 @@ async def run(arguments: Namespace) -> int:
 
     try:
         try:
-            summary = await benchmark.run(arguments.out, arguments.concurrency, advance)
+            summary = await benchmark.run(arguments.out, advance)
         finally:
             if bar.live.is_started:
                 bar.stop()
@@ -134,28 +125,84 @@ async def run(arguments: Namespace) -> int:
     if summary["warning"]:
         note(summary["warning"], "yellow")
     note(f"The report: {arguments.out / 'report.html'}")
-    return 0
+    if gate := summary["gate"]:
+        outcome, style = ("reaches", "green") if gate["passed"] else ("is below", "red")
+        note(f"{gate['strategy']} solved {gate['solved']:.1%}, which {outcome} {gate['min_solved']:.1%}.", style)
+    return exits.NOT_PASSED if summary["out_of_budget"] or (gate and not gate["passed"]) else exits.PASSED
+
+
+def _benchmark(arguments: Namespace) -> "Benchmark":
+    from reflexion_graph.bench.benchmark import Benchmark
+    from reflexion_graph.bench.loading import load_object
+    from reflexion_graph.bench.plan import Plan
+    from reflexion_graph.bench.setup import Loading, set_up
+    from reflexion_graph.cli.display import note
+    from reflexion_graph.cli.models import model_name
+
+    models = picked(arguments, "model", "reflector_model", "judge_model")
+    if arguments.server:
+        models = {}
+        note("The server's own model, temperature and sandbox apply, whatever the flags say.")
+    elif arguments.base_url or not arguments.agent:
+        models["model"] = model_name(arguments.model, arguments.base_url)
+    setup = set_up(
+        Loading(**picked(arguments, *Loading._fields)),
+        scorer=arguments.scorer and load_object(arguments.scorer, "--scorer"),
+        prices=prices(arguments),
+        **picked(arguments, "agent", "prompts", "escalate_to"),
+        **models,
+    )
+    return Benchmark(
+        source=arguments.tasks,
+        plan=setup.plan(**picked(arguments, *(each.name for each in fields(Plan)))),
+        setup=setup,
+        say=note,
+        **picked(arguments, "columns", "server", "langsmith", "concurrency", "cost_budget", "min_solved", "reuse"),
+    )
+
+
+def _show_estimate(benchmark: "Benchmark", *, as_json: bool) -> None:
+    from reflexion_graph.bench.estimate import estimate
+    from reflexion_graph.bench.wording import dollars
+    from reflexion_graph.cli.display import print_json
+
+    found = estimate(benchmark.tasks, benchmark.learning, benchmark.plan, benchmark.setup)
+    if as_json:
+        return print_json(found)
+    own = ", if your actor and your evaluator each make one a trial" * ("actor" in benchmark.setup.arguments)
+    print(f"{found['tasks']} tasks: at most {found['most_calls']} model calls{own}.")
+    if found["cost"] is None:
+        print("The cost is unknown. Give each model's price with --price NAME=INPUT,OUTPUT.")
+    elif any(found["cost"]):
+        least, most = map(dollars, found["cost"])
+        print(f"From about {least}, if every first attempt passes, to {most}, if none ever does and replies are long.")
+    else:
+        print("They cost $0.")
+    return None
 
 
 def _show(summary: dict[str, Any]) -> None:
+    from reflexion_graph.bench.wording import dollars
     from reflexion_graph.cli.display import print_table
+    from reflexion_graph.text import printable
 
-    print_table(
-        ("Strategy", "Solved", "Calls", "Tokens", "Unscored", "Faults", "False passes", "False failures"),
-        (
-            (
-                name,
-                f"{each['solved']} of {each['tasks']}",
-                each["usage"]["calls"],
-                _tokens(each["usage"]),
-                each["unscored"],
-                each["faults"],
-                each["audit"]["false_passes"],
-                each["audit"]["false_failures"],
-            )
-            for name, each in summary["strategies"].items()
-        ),
-    )
+    rows = [
+        {
+            "Strategy": name,
+            "Solved": f"{each['solved']} of {each['tasks']}",
+            "Calls": each["usage"]["calls"],
+            "Tokens": _tokens(each["usage"]),
+            "Cost": each["usage"]["cost"] and dollars(each["usage"]["cost"]),
+            "Repeats": each["repeated_attempts"],
+            "Unscored": each["unscored"],
+            "Faults": each["faults"],
+            "False passes": each["audit"]["false_passes"],
+            "False failures": each["audit"]["false_failures"],
+        }
+        for name, each in summary["strategies"].items()
+    ]
+    shown = [column for column in rows[0] if any(row[column] for row in rows)]
+    print_table(shown, (["unknown" if row[column] is None else row[column] for column in shown] for row in rows))
     if summary["comparisons"]:
         print()
         print_table(
@@ -173,6 +220,8 @@ def _show(summary: dict[str, Any]) -> None:
                 for each in summary["comparisons"]
             ),
         )
+    if chosen := summary["recommendation"]:
+        print(printable(f"\nRecommendation: {chosen['text']}\n\n{chosen['code']}"))
     print(f"\n{summary['verdict']}")
 
 

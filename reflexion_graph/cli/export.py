@@ -56,7 +56,8 @@ def add_parser(commands: Commands) -> None:
 
 
 async def run(arguments: Namespace) -> int:
-    from reflexion_graph.bench.results import FURTHER_RESULTS, RESULTS, SETTINGS
+    from reflexion_graph.bench.results import FURTHER_RESULTS, RESULTS
+    from reflexion_graph.bench.reuse import SETTINGS
     from reflexion_graph.bench.training import LABELLED_FORMATS, Exporter, held_out
     from reflexion_graph.cli.display import note, print_json
     from reflexion_graph.cli.models import flagged_models, warm_up
@@ -113,13 +114,15 @@ async def run(arguments: Namespace) -> int:
 
 def _benchmarked(folder: Path) -> "Iterator[Run]":
     from reflexion_graph.bench.results import Results
+    from reflexion_graph.bench.reuse import read_settings
     from reflexion_graph.bench.training import Run
 
-    results = Results(folder)
+    results = Results(folder, read_settings(folder))
     for key in results.runs:
         record = results.record(results.longest(key))
+        judged = record.get("truth_by_model", record["kind"] == "rubric")
         truth = [
-            None if record["kind"] == "rubric" and _by_model(trial) else right
+            None if judged and (results.settings.get("scorer") or _by_model(trial)) else right
             for trial, right in zip(record["trials"], record["truth"], strict=True)
         ]
         task_id = record["task_id"] if record["kind"] == "game" else record["task"]["prompt"]
