@@ -1,10 +1,8 @@
 """The benchmark as a Python function."""
 
-import asyncio
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +11,6 @@ from langchain_core.runnables import Runnable
 from reflexion_graph.bench.benchmark import Benchmark
 from reflexion_graph.bench.setup import Loading, set_up
 from reflexion_graph.bench.tasks import Source
-from reflexion_graph.models import load_model
 from reflexion_graph.models.choice import Model
 from reflexion_graph.prompts import Replacements
 from reflexion_graph.roles import Actor, Evaluator, Reflector
@@ -105,9 +102,4 @@ def run_benchmark(
         min_solved=min_solved,
         reuse=reuse,
     )
-    work = benchmark.run(Path(out))
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return asyncio.run(work)  # In this thread, where Ctrl-C reaches it.
-    return in_own_loop(work)
+    return in_own_loop(benchmark.run(Path(out)))

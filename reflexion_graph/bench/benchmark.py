@@ -59,8 +59,12 @@ class Benchmark:
         require("bench", "A benchmark", "scipy", "matplotlib", "jinja2")
         self._check_limits()
         custom = self.setup.reads_any_row
-        tasks = read_tasks(self.source, custom=custom, oracle=self.plan.oracle, columns=self.columns, say=self.say)
-        self._digest = digest({k: v for k, v in asdict(task).items() if k != "other_columns"} for task in tasks)
+        tasks = read_tasks(
+            self.source, custom=custom, oracle=self.plan.oracle, columns=self.columns, say=self.say
+        )
+        self._digest = digest(
+            {k: v for k, v in asdict(task).items() if k != "other_columns"} for task in tasks
+        )
         # The order is random even without a limit, because it decides who gets the last spare trials.
         random.Random(self.plan.seed).shuffle(tasks)
         self.tasks = tasks[: self.plan.limit]
@@ -127,7 +131,9 @@ class Benchmark:
         if error:
             raise error
         if stopped:
-            self.say(f"Stopped at the budget of ${self.cost_budget:g}. Run it again with a higher one to go on.")
+            self.say(
+                f"Stopped at the budget of ${self.cost_budget:g}. Run it again with a higher one to go on."
+            )
         elif self.langsmith:
             upload_experiments(results)
         return summary
@@ -144,13 +150,17 @@ class Benchmark:
                 self.setup.graph(Variant(task.kind, task.game, name), self.plan.max_trials, self.plan)
 
     async def _run_all(self, results: Results, database: Database, pool: Pool) -> Exception | None:
-        graph_for = partial(self.setup.graph, plan=self.plan, checkpointer=database.checkpointer, store=database.store)
+        graph_for = partial(
+            self.setup.graph, plan=self.plan, checkpointer=database.checkpointer, store=database.store
+        )
         worker: Worker = LocalWorker(lru_cache(256)(graph_for), database.checkpointer, self.setup.context)
         if self.server:
             worker = ServerWorker(self.server, self.plan, self.setup.arguments.get("prices"))
 
         def runner(plan: Plan, tasks: list[BenchTask], results: Results, dollars: float) -> Runner:
-            return Runner(plan, {task.id: task for task in tasks}, results, worker, self.scoring, pool, dollars)
+            return Runner(
+                plan, {task.id: task for task in tasks}, results, worker, self.scoring, pool, dollars
+            )
 
         dollars = self.cost_budget or math.inf
         if self.learning:
@@ -173,7 +183,12 @@ class Benchmark:
         name = name if name in strategies else max(strategies, key=lambda each: strategies[each]["solved"])
         keys = [Key(task.id, repeat, name) for task in self.tasks for repeat in range(self.plan.repeats)]
         share = sum(results.runs[key].solved[-1] for key in keys if key in results.runs) / len(keys)
-        return {"strategy": name, "solved": share, "min_solved": self.min_solved, "passed": share >= self.min_solved}
+        return {
+            "strategy": name,
+            "solved": share,
+            "min_solved": self.min_solved,
+            "passed": share >= self.min_solved,
+        }
 
     def _settings(self) -> dict[str, Any]:
         """All that produces the results."""

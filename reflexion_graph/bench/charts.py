@@ -75,7 +75,8 @@ def by_trials(summary: Mapping[str, Any]) -> Chart:
     axes.set(xlabel="Limit on trials")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return Chart(
-        _svg(figure, axes), "Solved within each limit, with 95% intervals. Baselines go on to match the spending."
+        _svg(figure, axes),
+        "Solved within each limit, with 95% intervals. Baselines go on to match the spending.",
     )
 
 

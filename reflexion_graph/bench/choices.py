@@ -17,7 +17,9 @@ def take_choices(row: dict[str, Any]) -> dict[str, str]:
     if is_filled(row.get("choices")):
         given = structured(row.pop("choices"))
         if isinstance(given, str):
-            given = [each for each in re.split(r"\n" if "\n" in given.strip() else r"[|;]", given) if each.strip()]
+            given = [
+                each for each in re.split(r"\n" if "\n" in given.strip() else r"[|;]", given) if each.strip()
+            ]
         if isinstance(given, list) and all(isinstance(each, dict) and "text" in each for each in given):
             given = {"text": [each["text"] for each in given], "label": [each.get("label") for each in given]}
         if isinstance(given, dict) and isinstance(given.get("text"), list):  # As in ARC.
@@ -40,9 +42,15 @@ def take_choices(row: dict[str, Any]) -> dict[str, str]:
 
 
 def _lettered(choices: Sequence[Any]) -> dict[str, str]:
-    texts = dict(zip(ascii_uppercase, ("" if each is None else str(each).strip() for each in choices), strict=False))
-    labelled = {label: re.match(rf"\(?{label}[.):] +(.+)", text, re.I | re.DOTALL) for label, text in texts.items()}
-    return {label: found[1] for label, found in labelled.items() if found} if all(labelled.values()) else texts
+    texts = dict(
+        zip(ascii_uppercase, ("" if each is None else str(each).strip() for each in choices), strict=False)
+    )
+    labelled = {
+        label: re.match(rf"\(?{label}[.):] +(.+)", text, re.I | re.DOTALL) for label, text in texts.items()
+    }
+    return (
+        {label: found[1] for label, found in labelled.items() if found} if all(labelled.values()) else texts
+    )
 
 
 def label_of(answer: Any, choices: Mapping[str, str], naming: Naming) -> str | None:

@@ -97,7 +97,7 @@ def _all_names(field: str) -> set[str]:
 
 
 def _choose(field: str, row: Mapping[str, Any], taken: set[str]) -> str | None:
-    for level, group in enumerate(_NAMES[field]):
+    for group in _NAMES[field]:
         names = [name for name in group.split() if name in row and name not in taken]
         if field == "answer" and _is_checked(row):  # Then a `solution` is only a sample.
             names = [name for name in names if name == "answer"]
@@ -122,16 +122,21 @@ def _unwrapped(row: Mapping[str, Any], given: Mapping[str, str]) -> dict[str, An
     flat, named = dict(row), set(given.values())
     inputs: dict[str, Any] = {}
     outputs: dict[str, Any] = {}
-    is_table = "inputs" not in row and any(_SIDE.fullmatch(name) for name in row.keys() - _all_names("answer"))
+    is_table = "inputs" not in row and any(
+        _SIDE.fullmatch(name) for name in row.keys() - _all_names("answer")
+    )
     is_table &= not row.keys() & _all_names("prompt") - {"input_text"}
     for name in [name for name in row if name not in named]:
         if is_table and (side := _SIDE.fullmatch(name)):
             # An experiment's table has the model's `outputs` beside the `reference`.
             if side[1] or name.startswith("reference") or not any(n.startswith("reference_") for n in row):
                 (inputs if side[1] else outputs)[side[2]] = flat.pop(name)
-        elif name in ("inputs", "outputs") or (name in ("input", "task") and isinstance(row[name], dict)):
-            if isinstance(inner := structured(row[name]), dict) and inner:
-                (outputs if name == "outputs" else inputs).update({field_name(k): v for k, v in inner.items()})
+        elif name in ("inputs", "outputs", "input", "task"):
+            inner = structured(row[name]) if name.endswith("s") else row[name]
+            if isinstance(inner, dict) and inner:
+                (outputs if name == "outputs" else inputs).update(
+                    {field_name(k): v for k, v in inner.items()}
+                )
                 del flat[name]
     if isinstance(inputs.get("task"), dict):
         inputs |= inputs.pop("task")
@@ -143,6 +148,8 @@ def _unwrapped(row: Mapping[str, Any], given: Mapping[str, str]) -> dict[str, An
             elif field == "answer":
                 inner = {field: inner}
         elif field == "answer":  # No output may reach the actor as a column of data.
-            inner = {key if key in known and key not in flat else f"output_{key}": v for key, v in inner.items()}
+            inner = {
+                key if key in known and key not in flat else f"output_{key}": v for key, v in inner.items()
+            }
         flat |= inner
     return flat

@@ -9,8 +9,6 @@ from reflexion_graph.bench.plan import MAX_TRIALS_FACTOR, Plan
 from reflexion_graph.bench.setup import Setup
 from reflexion_graph.bench.strategies import LEARNING, SEARCHES, pairs, strategy_named
 from reflexion_graph.bench.task import BenchTask
-from reflexion_graph.models import is_local
-from reflexion_graph.models.choice import Model
 from reflexion_graph.runtime.prices import Called, cost_of
 
 CHARACTERS_A_TOKEN = 4
@@ -36,7 +34,9 @@ def estimate(
     calls, least, most, reply = 0, 0.0, 0.0, setup.loading.max_tokens or LONG_REPLY
     for group, names, repeats in ((tasks, plan.strategies, plan.repeats), (learning, [LEARNING], 1)):
         for task in group:
-            size = len(json.dumps({**task.given, "reference": None}, ensure_ascii=False)) // CHARACTERS_A_TOKEN
+            size = (
+                len(json.dumps({**task.given, "reference": None}, ensure_ascii=False)) // CHARACTERS_A_TOKEN
+            )
             prompt = len(task.given["prompt"]) // CHARACTERS_A_TOKEN
             for name, first, later in _calls(task, names, plan, setup):
                 on_first = strong[-1:] if name == "strong" else cheap[:1]
@@ -57,7 +57,9 @@ def _calls(task: BenchTask, names: Sequence[str], plan: Plan, setup: Setup) -> I
     seen = set()
     for name in names:
         strategy = strategy_named(name)
-        besides = {"self-refine": JUDGE_CALLS, LEARNING: 2, **dict.fromkeys(("lessons", *SEARCHES), 1)}.get(name, 0)
+        besides = {"self-refine": JUDGE_CALLS, LEARNING: 2, **dict.fromkeys(("lessons", *SEARCHES), 1)}.get(
+            name, 0
+        )
         reflects = bool({"reflect", "rethink"} & set(strategy.schedule))
         first = 0 if strategy.first_trial in seen else each + once + besides
         seen |= {strategy.first_trial} - {None}

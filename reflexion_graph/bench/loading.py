@@ -37,7 +37,9 @@ def load_agent(spelling: str) -> Any:
     parameters = inspect.signature(agent).parameters.values()
     required = [each.name for each in parameters if each.default is each.empty]
     if required not in ([], ["config"]):
-        raise ValueError(f"{spelling} is a function that needs {required[0]}. Name the graph that it returns.")
+        raise ValueError(
+            f"{spelling} is a function that needs {required[0]}. Name the graph that it returns."
+        )
     return agent({}) if required else agent()
 
 

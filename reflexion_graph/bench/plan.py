@@ -10,7 +10,7 @@ MAX_REPEATS = 10_000
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """All that changes the results, besides the tasks and the `Setup`. `run_benchmark` explains the fields."""
+    """What decides the results, with the tasks and the `Setup`. The fields are flags of `bench`."""
 
     strategies: list[str]
     max_trials: int = 3

@@ -44,7 +44,9 @@ def measure(
         moves = [*strategy.schedule, *[strategy.schedule[-1]] * max_trials]
         cheap = 0 if name == "strong" else moves.index("escalate") + 1 if "escalate" in moves else max_trials
         for limit in range(1, (1 if name == "single" else max_trials) + 1):
-            option = Option(tuple(shortest(moves[: limit - 1] or ["retry"])), limit, name == "strong", name == "lessons")
+            option = Option(
+                tuple(shortest(moves[: limit - 1] or ["retry"])), limit, name == "strong", name == "lessons"
+            )
             options.setdefault(option, name)
             for unit in units:
                 run = runs[Key(*unit, name)]
@@ -53,7 +55,9 @@ def measure(
                 rows[option][unit[0]].append(
                     (run.solved[at], run.cost[at] * priced, on_strong, run.tokens[at], at + 1)
                 )
-    return options, np.array([[np.mean(each, axis=0) for each in rows[option].values()] for option in options])
+    return options, np.array(
+        [[np.mean(each, axis=0) for each in rows[option].values()] for option in options]
+    )
 
 
 def choose(table: NDArray[np.float64]) -> tuple[int, int]:

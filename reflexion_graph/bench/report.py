@@ -1,24 +1,18 @@
 """`report.html`: one file, with no script and nothing to fetch."""
 
-import io
 from collections.abc import Iterator
-from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader
-from matplotlib import rc_context
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from reflexion_graph.bench.charts import by_cost, by_trials
-from reflexion_graph.bench.wording import dollars, option_name
 from reflexion_graph.bench.results import Key, Record, Results
+from reflexion_graph.bench.wording import dollars, option_name
 from reflexion_graph.prompts.layout import trajectory
 from reflexion_graph.text import clip
 
 RUNS_A_PAGE = 200
-
 
 
 def write_report(results: Results, summary: dict[str, Any]) -> None:

@@ -193,4 +193,6 @@ def _spending(record: Record) -> Iterator[tuple[int, float]]:
 def _wrongly_written_off(record: Record) -> bool:
     """Version 0.1.0, whose records have no cost, took every HTTP 400 for the task's fault."""
     error = (record["fault"] or "").partition(":")[0]
-    return "cost" not in record["usage"] and bool(error) and "Refusal" not in error and "Overflow" not in error
+    return (
+        "cost" not in record["usage"] and bool(error) and "Refusal" not in error and "Overflow" not in error
+    )

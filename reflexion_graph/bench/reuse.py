@@ -44,7 +44,9 @@ def claim_settings(folder: Path, wanted: dict[str, Any], *, reuse: bool) -> dict
     stored = read_settings(folder) if (folder / SETTINGS).exists() else {}
     defaults = {each.name: each.default for each in fields(Plan) if each.default is not MISSING}
     known = defaults | stored  # An older folder lacks the newer settings.
-    changed = [name for name in wanted if name not in _MAY_CHANGE + _ABOUT_CODE and known.get(name) != wanted[name]]
+    changed = [
+        name for name in wanted if name not in _MAY_CHANGE + _ABOUT_CODE and known.get(name) != wanted[name]
+    ]
     edited = list(_edited(stored, wanted)) if stored else []
     if not changed and (reuse or not edited):
         notes = list(dict.fromkeys([*stored.get("notes", []), *_notes(stored, wanted, edited)]))

@@ -21,7 +21,9 @@ def as_bench_task(row: dict[str, Any], id: str, columns: Columns, *, custom: boo
     blocks = row.get("prompt") if _is_blocks(row.get("prompt")) else None
     prompt = "" if blocks else text_in(row, "prompt", *(["text"] if "test_list" in row else []))
     if not (prompt or blocks):
-        raise ValueError('"question" is empty.' if "prompt" in row else f"no field or {columns.no_prompt(row)[2:]}")
+        raise ValueError(
+            '"question" is empty.' if "prompt" in row else f"no field or {columns.no_prompt(row)[2:]}"
+        )
     if "test_list" in row:
         return module_for("python").mbpp_task(row, id, prompt)  # type: ignore[no-any-return]
     if "entry_point" in row or "stop_tokens" in row:
@@ -91,7 +93,9 @@ def _messages(value: Any) -> list[BaseMessage] | None:
     if not all(isinstance(each, dict | list | tuple) for each in listed):
         return None
     plain = [
-        {**each["data"], "type": each.get("type")} if isinstance(each, dict) and isinstance(each.get("data"), dict) else each
+        {**each["data"], "type": each.get("type")}
+        if isinstance(each, dict) and isinstance(each.get("data"), dict)
+        else each
         for each in listed
     ]
     try:
@@ -101,7 +105,11 @@ def _messages(value: Any) -> list[BaseMessage] | None:
 
 
 def _is_blocks(prompt: Any) -> bool:
-    return isinstance(prompt, list) and bool(prompt) and all(isinstance(each, dict) and "type" in each for each in prompt)
+    return (
+        isinstance(prompt, list)
+        and bool(prompt)
+        and all(isinstance(each, dict) and "type" in each for each in prompt)
+    )
 
 
 def _reference(answer: Any, *, custom: bool) -> Any:

@@ -91,7 +91,10 @@ class Runner:
         await self.worker.forget(thread)
 
     async def _go_on(self, record: Record, thread: str, trials: int) -> Record:
-        key, task = Key(record["task_id"], record["repeat"], record["strategy"]), self.tasks[record["task_id"]]
+        key, task = (
+            Key(record["task_id"], record["repeat"], record["strategy"]),
+            self.tasks[record["task_id"]],
+        )
         changed = {
             "max_trials": trials,
             "schedule": list(strategy_named(key.strategy).schedule),
@@ -150,7 +153,9 @@ class Runner:
     def _charge(self, state: dict[str, Any], before: Record | None) -> None:
         charged = state.get("charged_cost", 0)
         if self.dollars_left < math.inf and not charged and state.get("usage", {}).get("cost", 0) is None:
-            raise ValueError("cost_budget needs the price of every model that is called. Give it with --price.")
+            raise ValueError(
+                "cost_budget needs the price of every model that is called. Give it with --price."
+            )
         self.dollars_left -= charged - (before["state"].get("charged_cost", 0) if before else 0)
 
     async def _final_state(self, job: Job, *, suspect: bool = False) -> dict[str, Any]:

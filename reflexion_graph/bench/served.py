@@ -40,7 +40,9 @@ def bench_graph(model: str, *, unconfined: bool) -> Graph:
     """One loop whose roles follow the task's `data["bench"]`. The schedule comes in the run's context."""
 
     @lru_cache
-    def roles(kind: str, strategy: str, oracle: bool, react: bool, hide_rubric: bool = False) -> dict[str, Any]:
+    def roles(
+        kind: str, strategy: str, oracle: bool, react: bool, hide_rubric: bool = False
+    ) -> dict[str, Any]:
         plan = Plan(strategies=[], oracle=oracle, react=react, hide_rubric=hide_rubric, unconfined=unconfined)
         return {
             **kind_named(kind).roles(Variant(kind, None, strategy), plan, None),
@@ -88,13 +90,14 @@ class ServerWorker:
 
     def __post_init__(self) -> None:
         self.client: LangGraphClient = get_client(url=self.url)
+        self._reached = False  # Until then, no connection means a wrong address, and no outage.
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
         try:
             yield
         except TransportError as error:
-            raise ServerError(
+            raise (ServerError if self._reached else RuntimeError)(
                 f"The server at {self.url} cannot be reached ({type(error).__name__}). "
                 "Start it, or name another on the same database with --server."
             ) from error
@@ -120,6 +123,7 @@ class ServerWorker:
         }
         task = {**job.task.given, "data": {**job.task.given["data"], GRAPH: choice}}
         await threads.create(thread_id=job.thread, graph_id=GRAPH, if_exists="do_nothing")
+        self._reached = True
         for run in await runs.list(job.thread):
             await self._wait(job.thread, run)
         state: Any = await threads.get_state(job.thread)

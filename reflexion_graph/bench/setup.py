@@ -1,18 +1,16 @@
 """What a benchmark measures: the user's models, roles and settings, given one by one or as a graph."""
 
 import copy
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, is_dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, is_dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from langchain_core.language_models import BaseChatModel
 
 from reflexion_graph.bench.kinds import Variant, kind_named
-from reflexion_graph.bench.plan import TEMPERATURE, Plan
 from reflexion_graph.bench.loading import load_agent
-from reflexion_graph.models import is_local, load_model
-from reflexion_graph.runtime.prices import Called
+from reflexion_graph.bench.plan import TEMPERATURE, Plan
 from reflexion_graph.bench.strategies import (
     DEFAULT_STRATEGIES,
     ESCALATING_STRATEGIES,
@@ -29,8 +27,10 @@ from reflexion_graph.defaults.actor import answer, well_formed
 from reflexion_graph.evaluators.judge import judge
 from reflexion_graph.graph import create_reflexion_agent
 from reflexion_graph.lessons.settings import Lessons
+from reflexion_graph.models import is_local, load_model
 from reflexion_graph.models.choice import Model
 from reflexion_graph.prompts import DEFAULTS, load_prompts
+from reflexion_graph.runtime.prices import Called
 from reflexion_graph.runtime.wiring import Graph
 from reflexion_graph.search.graph import create_search_agent
 

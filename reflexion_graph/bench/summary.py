@@ -72,7 +72,7 @@ def _warnings(results: Results, summary: dict[str, Any]) -> Iterator[str]:
     if not results.settings.get("scorer") and any(run.truth_by_model for run in runs):
         yield "A model's verdicts were taken as the truth, so more trials can also fool it more often."
     if summary["recommendation"] and results.settings.get("escalate_to") and not results.priced:
-        yield "A price is unknown, so the recommendation saves the stronger model's tokens first. See --price."
+        yield "Without prices (--price), the recommendation saves the stronger model's tokens first."
 
 
 def _reflection(results: Results, units: Sequence[Unit]) -> dict[str, Any] | None:
@@ -81,7 +81,8 @@ def _reflection(results: Results, units: Sequence[Unit]) -> dict[str, Any] | Non
     reflecting = [
         name
         for name in sorted(names, key=lambda name: name != "reflexion")
-        if strategy_named(name).first_trial == "plain" and set(strategy_named(name).schedule) & {"reflect", "rethink"}
+        if strategy_named(name).first_trial == "plain"
+        and set(strategy_named(name).schedule) & {"reflect", "rethink"}
     ]
     if not reflecting:
         return None
@@ -153,11 +154,15 @@ def _comparison(
     """`trials` says how many trials of each of the baseline's runs count."""
     ours = [(unit[0], results.runs[Key(*unit, pair.strategy)], -1) for unit in units]
     theirs = [(key.task_id, results.longest(key), used - 1) for key, used in trials.items()]
-    shares, others = (_by_task((task_id, run.solved[at]) for task_id, run, at in side) for side in (ours, theirs))
+    shares, others = (
+        _by_task((task_id, run.solved[at]) for task_id, run, at in side) for side in (ours, theirs)
+    )
     return {
         **pair._asdict(),
         **compare(shares, others, comparisons),
         "solved": [round(sum(shares), 4), round(sum(others), 4)],
         "tokens": [sum(run.tokens[at] for _, run, at in side) for side in (ours, theirs)],
-        "cost": [sum(run.cost[at] for _, run, at in side) for side in (ours, theirs)] if results.priced else None,
+        "cost": [sum(run.cost[at] for _, run, at in side) for side in (ours, theirs)]
+        if results.priced
+        else None,
     }

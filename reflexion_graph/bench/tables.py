@@ -1,12 +1,10 @@
 """Read the rows of a JSON, JSON Lines, CSV, TSV or xlsx file, as people really save them."""
 
 import csv
-import datetime
 import gzip
 import io
 import json
 import re
-import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -61,12 +59,7 @@ def _json_rows(text: str, path: Path, columns: Columns) -> Iterator[Row]:
             value, position = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             raise ValueError(f"{path}, row {line}: not valid JSON ({error}).") from None
-        if (
-            isinstance(value, dict)
-            and line == 1
-            and "text" not in value
-            and not _is_task(value, columns)
-        ):
+        if isinstance(value, dict) and line == 1 and "text" not in value and not _is_task(value, columns):
             lists = [
                 each
                 for each in value.values()

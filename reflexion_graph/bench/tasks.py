@@ -56,7 +56,9 @@ def read_tasks(
         found_names = ", ".join(sources.get(field, field) for field in rows[0][1])
         raise ValueError(f'{name}: no column "{absent[0]}", which --columns names (found: {found_names}).')
 
-    answers = [(row["answer"], choices) for _, row, choices in rows if choices and is_filled(row.get("answer"))]
+    answers = [
+        (row["answer"], choices) for _, row, choices in rows if choices and is_filled(row.get("answer"))
+    ]
     with _at(name, rows[0][0]):
         namings = naming_of(answers, named="answer" in names.given)
     tasks: dict[str, BenchTask] = {}
@@ -74,7 +76,9 @@ def read_tasks(
             unused |= dict.fromkeys(key for key in others if key not in passed_on)
             task = replace(task, other_columns=passed_on or None)
         answer = task.given.get("reference")
-        tasks[task.id] = replace(task, answer=answer, given={**task.given, "reference": answer if oracle else None})
+        tasks[task.id] = replace(
+            task, answer=answer, given={**task.given, "reference": answer if oracle else None}
+        )
 
     guessed = [
         f'"{sources[field]}" is the {field}'
@@ -97,7 +101,9 @@ def _at(name: str, number: int) -> Iterator[None]:
         raise ValueError(f"{name}, row {number}: {error}") from None
 
 
-def _ask_to_choose(row: dict[str, Any], choices: dict[str, str], namings: tuple[Naming, ...], *, custom: bool) -> None:
+def _ask_to_choose(
+    row: dict[str, Any], choices: dict[str, str], namings: tuple[Naming, ...], *, custom: bool
+) -> None:
     """Put the choices in the prompt. The answer becomes the right one's label, or else its text."""
     if prompt := text_in(row, "prompt").strip():
         row["prompt"] = f"{prompt}\n\n{listed(choices)}"

@@ -52,7 +52,9 @@ def verdict(summary: Mapping[str, Any]) -> str:
 def option_name(option: Mapping[str, Any]) -> str:
     if option["max_trials"] > 1:
         return f"{option['strategy']}, {option['max_trials']} trials"
-    return "one attempt" + " on the strong model" * option["starts_strong"] + " with lessons" * option["lessons"]
+    return (
+        "one attempt" + " on the strong model" * option["starts_strong"] + " with lessons" * option["lessons"]
+    )
 
 
 def advice(chosen: Mapping[str, Any]) -> str:
@@ -67,7 +69,8 @@ def advice(chosen: Mapping[str, Any]) -> str:
         what = f"Just retry{how}, {limit}."
     else:
         start = f"Start on {chosen['model']}. " if "escalate" in chosen["schedule"] else ""
-        what = f"{start}After a failure, {', then '.join(_MOVES[move] for move in chosen['schedule'])}{how}, {limit}."
+        moves = ", then ".join(_MOVES[move] for move in chosen["schedule"])
+        what = f"{start}After a failure, {moves}{how}, {limit}."
     price = f"{dollars(chosen['cost'])}" if chosen["cost"] else f"{chosen['tokens']:,.0f} tokens"
     spends = f", for {price} a task" if chosen["cost"] or chosen["tokens"] else ""
     text = f"{what} Expect about {chosen['solved']:.0%} solved{spends}."
@@ -75,7 +78,7 @@ def advice(chosen: Mapping[str, Any]) -> str:
         best = chosen["best"]
         text += (
             f" The best here ({option_name(best)}) solved {best['solved']:.0%} against {chosen['measured']:.0%}, "
-            f"which is not clearly more; the true gap may be up to {100 * chosen['may_lose']:.0f} points."
+            f"which is not clearly more. The true gap may be {100 * chosen['may_lose']:.0f} points."
         )
     return text
 

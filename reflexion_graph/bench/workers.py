@@ -51,8 +51,9 @@ class LocalWorker:
         state = await graph.aget_state(config)
         if state.interrupts:
             raise ValueError(
-                f"On task {job.task.id}, the {state.tasks[0].name} paused to wait for a person (an interrupt, "
-                "such as an approval), and a benchmark cannot answer. Measure the agent without that pause."
+                f"On task {job.task.id}, the {state.tasks[0].name} paused to wait for a person (an "
+                "interrupt, such as an approval), and a benchmark cannot answer. "
+                "Measure the agent without that pause."
             )
         return dict(state.values)
 

@@ -39,14 +39,20 @@ def add_parser(commands: Commands) -> None:
     add(
         "--strategies",
         metavar="A,B",
-        help="schedules such as rethink or reflect+escalate, or self-refine, no-self-tests, lessons, lats, beam "
-        "(default: single,retry,feedback,reflexion; with --escalate-to, also escalate,strong)",
+        help="schedules such as rethink or reflect+escalate, or self-refine, no-self-tests, lessons, "
+        "lats, beam (default: single,retry,feedback,reflexion; with --escalate-to, also escalate,strong)",
     )
     add("--min-solved", type=float, metavar="SHARE", help="exit with 1 below this share, such as 0.9")
     add("--cost-budget", type=float, metavar="DOLLARS", help="stop, ready to resume, once all runs cost this")
     add("--reuse", action="store_true", help="keep the results in DIR although a role or prompt has changed")
     add("--limit", type=at_least(1), metavar="N", help="use a random sample of N tasks")
-    add("--seed", type=int, default=0, metavar="N", help="for the sample, its order and an embedded model (default: 0)")
+    add(
+        "--seed",
+        type=int,
+        default=0,
+        metavar="N",
+        help="for the sample, its order and an embedded model (default: 0)",
+    )
     add("--repeats", type=at_least(1), default=1, metavar="N", help="runs of each task (default: 1)")
     add("--concurrency", type=at_least(1), default=4, metavar="N", help="tasks at a time (default: 4)")
     add("--learn", type=at_least(1), metavar="N", help="tasks that `lessons` learns on (default: a third)")
@@ -127,7 +133,10 @@ async def run(arguments: Namespace) -> int:
     note(f"The report: {arguments.out / 'report.html'}")
     if gate := summary["gate"]:
         outcome, style = ("reaches", "green") if gate["passed"] else ("is below", "red")
-        note(f"{gate['strategy']} solved {gate['solved']:.1%}, which {outcome} {gate['min_solved']:.1%}.", style)
+        note(
+            f"{gate['strategy']} solved {gate['solved']:.1%}, which {outcome} {gate['min_solved']:.1%}.",
+            style,
+        )
     return exits.NOT_PASSED if summary["out_of_budget"] or (gate and not gate["passed"]) else exits.PASSED
 
 
@@ -157,7 +166,9 @@ def _benchmark(arguments: Namespace) -> "Benchmark":
         plan=setup.plan(**picked(arguments, *(each.name for each in fields(Plan)))),
         setup=setup,
         say=note,
-        **picked(arguments, "columns", "server", "langsmith", "concurrency", "cost_budget", "min_solved", "reuse"),
+        **picked(
+            arguments, "columns", "server", "langsmith", "concurrency", "cost_budget", "min_solved", "reuse"
+        ),
     )
 
 
@@ -175,7 +186,7 @@ def _show_estimate(benchmark: "Benchmark", *, as_json: bool) -> None:
         print("The cost is unknown. Give each model's price with --price NAME=INPUT,OUTPUT.")
     elif any(found["cost"]):
         least, most = map(dollars, found["cost"])
-        print(f"From about {least}, if every first attempt passes, to {most}, if none ever does and replies are long.")
+        print(f"From {least}, if all pass at once, to about {most}, if none passes and replies are long.")
     else:
         print("They cost $0.")
     return None
@@ -202,7 +213,9 @@ def _show(summary: dict[str, Any]) -> None:
         for name, each in summary["strategies"].items()
     ]
     shown = [column for column in rows[0] if any(row[column] for row in rows)]
-    print_table(shown, (["unknown" if row[column] is None else row[column] for column in shown] for row in rows))
+    print_table(
+        shown, (["unknown" if row[column] is None else row[column] for column in shown] for row in rows)
+    )
     if summary["comparisons"]:
         print()
         print_table(
