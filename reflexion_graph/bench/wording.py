@@ -77,8 +77,9 @@ def advice(chosen: Mapping[str, Any]) -> str:
     if chosen["may_lose"]:
         best = chosen["best"]
         text += (
-            f" The best here ({option_name(best)}) solved {best['solved']:.0%} against {chosen['measured']:.0%}, "
-            f"which is not clearly more. The true gap may be {100 * chosen['may_lose']:.0f} points."
+            f" The best here ({option_name(best)}) solved {best['solved']:.0%} "
+            f"against {chosen['measured']:.0%}, which is not clearly more; "
+            f"the true gap may be up to {100 * chosen['may_lose']:.0f} points."
         )
     return text
 

@@ -11,7 +11,7 @@ TASKS = [{"question": f"Question {n}?", "answer": f"right{n}", "context": "Some 
 
 def reply(request):
     """Finds the answer only after a reflection, and never to question 0."""
-    if request.startswith("You study"):
+    if "You study" in request:
         return "A private reflection."
     number = re.search(r"Question (\d+)\?", request)[1]
     if "Begin with your first step" in request:

@@ -10,6 +10,7 @@ import pytest
 from reflexion_graph.bench.tables import read_rows
 from reflexion_graph.bench.tasks import read_tasks
 from reflexion_graph.tasks.code.languages import PYTHON, RUST, RunOptions
+from reflexion_graph.tasks.questions.answers import best_score, same_answer
 
 ROWS = [["Café, or tea; which?", "café"], ['Say "hi"\ntwice', "42"]]
 OBJECTS = [dict(zip(("Question", "answer"), row, strict=True)) for row in ROWS]
@@ -134,3 +135,179 @@ def test_hotpotqa_and_a_folder_of_games_are_read(data, alfworld):
     question = read_tasks(data / "qa/hotpotqa-distractor-100.json")[0]
     assert (question.kind, len(question.given["data"]["documents"])) == ("answer", 10)
     assert [task.given["prompt"][:16] for task in read_tasks(alfworld)] == ["Your task is to:"] * 2
+
+
+def saved_in_many_ways(header, rows):
+    """The same table, as people save it."""
+    shouted = [f" {name.upper()} " for name in header]
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for row in (["Task", "Quiz of the week"], [], header, [], *rows):
+        book.active.append(row)
+    book.save(content)
+    return [
+        delimited(",", header, rows).encode(),
+        f"Input\r\n\r\n{delimited(';', shouted, rows)};\r\n".encode("utf-8-sig"),
+        delimited("\t", header, rows).encode("utf-16"),
+        content.getvalue(),
+        "\n\n".join(json.dumps(dict(zip(shouted, row, strict=True))) for row in rows).encode(),
+    ]
+
+
+CHOOSE = ["Capital?\n\nA. Rome\nB. Paris", ["B", "Paris"]]
+TALK = [{"role": "user", "content": "Café?"}, {"role": "assistant", "content": "yes"}]
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "columns", "expected"),
+    [
+        (["input", "expected"], ["Café?", "yes"], None, None),
+        (["question", "ground_truth"], ["Café?", "yes"], None, None),
+        (["Question", "Expected Answer"], ["Café?", "yes"], None, None),
+        (["task", "reference"], ["Café?", "yes"], None, None),
+        (["input", "output", "expected_output"], ["Café?", "no", "yes"], None, None),
+        (["Frage", "Antwort"], ["Café?", "yes"], "prompt=Frage,answer=Antwort", None),
+        (["question", "answer", "gold"], ["Café?", "no", "yes"], "answer=gold", None),
+        (["id", "input_question", "output_answer"], ["7", "Café?", "yes"], None, None),
+        (["input_text", "output_text"], ["Café?", "yes"], None, None),
+        (["input_a", "input_b", "output_c"], ["x", "Café?", "yes"], "prompt=input_b", None),
+        (["inputs.q", "outputs.a", "reference.a"], ["Café?", "no", "yes"], None, None),
+        (["inputs", "outputs"], ['{"text": "Café?"}', "{'label': 'yes'}"], None, None),
+        (["messages", "id"], [json.dumps(TALK), "1"], None, None),
+        (["question", "answer"], ["Sum?", "1 + 1 = <<1+1=2>>2\n#### 1,200"], None, ["Sum?", "1,200"]),
+        (["question", "A", "B", "C", "answer"], ["Capital?", "Rome", "Paris", "", "b"], None, CHOOSE),
+        (
+            ["question", "Option 1", "Option 2", "answer"],
+            ["Capital?", "Rome", "Paris", "Paris"],
+            None,
+            CHOOSE,
+        ),
+        (["question", "choices", "answer"], ["Capital?", "['Rome', 'Paris']", "(B)"], None, CHOOSE),
+        (["question", "options", "answer"], ["Capital?", "A) Rome\nB) Paris", "2"], None, CHOOSE),
+        (["question", "choices", "key"], ["Capital?", "Rome|Paris", "1"], "answer_index=key", CHOOSE),
+    ],
+)
+def test_the_usual_columns_are_read_however_the_table_was_saved(tmp_path, header, row, columns, expected):
+    for content in saved_in_many_ways(header, [row]):
+        (tmp_path / "tasks").write_bytes(content)
+        (task,) = read_tasks(tmp_path / "tasks", columns=columns)
+        assert [task.given["prompt"], task.answer] == (expected or ["Café?", "yes"])
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        ({"question": "Capital?", "choices": ["Rome", "Paris"], "answer": 1}, CHOOSE),
+        (
+            {"question": "Capital?", "choices": {"text": ["Rome", "Paris"], "label": "AB"}, "answerKey": "B"},
+            CHOOSE,
+        ),
+        ({"inputs": {"question": "Café?"}, "outputs": {"answer": "yes"}, "metadata": {}}, None),
+        ({"inputs": {"messages": TALK[:1]}, "outputs": {"message": TALK[1]}}, None),
+        (
+            {
+                "inputs": {"input": [{"type": "human", "data": {"content": "Café?"}}]},
+                "outputs": {"output": {"type": "ai", "data": {"content": "yes"}}},
+            },
+            None,
+        ),
+        ({"task": {"prompt": "Café?", "reference": "yes"}}, None),
+        ({"input": TALK[:1], "ideal": "yes"}, None),
+        ({"task": "quiz", "rows": [{"input": "Café?", "target": "yes"}]}, None),
+    ],
+)
+def test_nested_rows_are_read(tmp_path, row, expected):
+    (tmp_path / "tasks.jsonl").write_text(json.dumps(row))
+    assert pairs_in(tmp_path / "tasks.jsonl") == [expected or ["Café?", "yes"]]
+
+
+@pytest.mark.parametrize(
+    "row", [{"prompt": "And?", "history": TALK}, {"messages": [*TALK, {"role": "user", "content": "And?"}]}]
+)
+def test_a_conversation_keeps_its_history(row):
+    assert read_tasks([row | {"answer": "no"}])[0].given["history"] == TALK
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("Frage;Antwort\na;b", r"found: Frage, Antwort\).*--columns prompt=NAME"),
+        ("input,query,expected\na,b,c", 'both "input" and "query".*--columns prompt='),
+        ("question,answer,ground_truth\na,b,c", 'both "answer" and "ground_truth".*--columns answer='),
+        ("question,Lösung\na,b", "found: .*lösung.*--columns answer=NAME"),
+        ("question,A,B,C,answer\nq,x,y,z,1", "unclear which choices.*answer_index"),
+        ("question,A,B,C,answer\nq,x,y,z,E", "'E' is none of the choices"),
+    ],
+)
+def test_an_ambiguous_file_gets_a_message_that_names_its_columns_and_the_flag(tmp_path, content, message):
+    (tmp_path / "tasks.csv").write_text(content)
+    with pytest.raises(ValueError, match=message):
+        read_tasks(tmp_path / "tasks.csv")
+
+
+def test_guessed_and_unused_columns_are_said():
+    notes = []
+    read_tasks([{"input": "a", "expected": "b", "Topic": "c"}], say=notes.append)
+    assert notes == [
+        'tasks: "input" is the prompt; "expected" is the answer; not used: topic. To change that, pass --columns.'
+    ]
+
+
+def test_the_users_roles_get_the_other_columns_but_never_an_answer():
+    row = {"input": "a", "expected": "b", "solution": "b", "topic": "c"}
+    assert read_tasks([row], custom=True)[0].input["data"] == {"topic": "c"}
+
+
+@pytest.mark.parametrize(
+    ("value", "number_format", "text"),
+    [
+        (2134, "00000", "02134"),
+        (5551234, "000\\-0000", "555-1234"),
+        (7, '"ID-"000', "ID-007"),
+        (2.675, "0.00", "2.68"),
+        (1234567.5, "#,##0.00", "1,234,567.50"),
+        (-0.5, "0.0#", "-0.5"),
+        (-1200, "#,##0_);(#,##0)", "-1,200"),
+        (-3, "0;[Red]-0", "-3"),
+        (5, "0.00\\ [$€-407]", "5.00 €"),
+        (0.125, "0.0%", "12.5%"),
+        (0, "#,##0", "0"),
+        (1e20, "0.00E+00", "1e+20"),
+        (0.1 + 0.2, "General", "0.3"),
+    ],
+)
+def test_an_xlsx_number_is_read_as_it_is_shown(tmp_path, value, number_format, text):
+    book = openpyxl.Workbook()
+    book.active.append(["question", "answer"])
+    book.active.append(["Which?", value])
+    book.active["B2"].number_format = number_format
+    book.save(tmp_path / "tasks.xlsx")
+    assert next(read_rows(tmp_path / "tasks.xlsx"))[1]["answer"] == text
+
+
+@pytest.mark.parametrize(
+    ("encoding", "row"),
+    [
+        ("cp1250", ["Jak se řekne česky evening? Odpověz jedním slovem.", "večer"]),
+        ("gb18030", ["中国的首都是哪个城市", "北京"]),
+    ],
+)
+def test_a_file_in_a_national_encoding_gives_its_text(tmp_path, encoding, row):
+    (tmp_path / "tasks.csv").write_bytes(delimited(rows=[row]).encode(encoding))
+    assert pairs_in(tmp_path / "tasks.csv") == [row]
+
+
+@pytest.mark.parametrize(
+    ("reply", "right"), [("Answer: B", 1), ("Answer: Paris", 1), ("B. Paris", 1), ("Answer: A", 0)]
+)
+def test_a_choice_can_be_given_by_its_letter_or_its_text(reply, right):
+    assert best_score(same_answer, reply, CHOOSE[1]) == right
+
+
+def test_a_perfect_model_solves_gsm8k_as_published(data):
+    path = data / "qa/gsm8k-test-200.jsonl"
+    numbers = [row["answer"].split("#### ")[1].replace(",", "") for _, row in read_rows(path)]
+    scores = [
+        best_score(same_answer, f"Answer: {n}", task.answer)
+        for n, task in zip(numbers, read_tasks(path), strict=True)
+    ]
+    assert scores == [1] * 200

@@ -1,0 +1,77 @@
+import gzip
+import json
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from benching import bench as bench
+from benching import learns, records, solved, student
+from benching import quick as quick
+from conftest import ROOT
+from servers import wait_until
+
+
+def test_a_killed_benchmark_resumes_with_nothing_lost_or_paid_twice(bench, provider, tmp_path):
+    answer = provider.replies
+    provider.replies = lambda request: provider.hang if len(provider.requests) == 6 else answer(request)
+    with subprocess.Popen(
+        [sys.executable, "-m", "reflexion_graph.cli", *bench.arguments, "--concurrency", "1"]
+    ) as process:
+        wait_until(lambda: len(provider.requests) == 6)
+        process.kill()
+    with (tmp_path / "out/results.jsonl").open("a") as file:
+        file.write('{"half a li')
+    assert "Reusing 3 finished runs" in bench().err
+    assert len(provider.requests) == 9 + 1
+    assert len(records(tmp_path / "out")) == 6
+
+
+def test_other_settings_are_refused_by_name(bench):
+    bench("--limit", 1)
+    refused = bench("--limit", 1, "--max-trials", 3)
+    assert refused.status == 2
+    assert "max_trials was 2" in refused.err
+
+
+@pytest.fixture
+def first_version(cli, provider, tmp_path):
+    """Version 0.1.0 stopped in the third trials of `retry` on task 3 and `feedback` on task 2."""
+    shutil.copytree(ROOT / "tests/formats/1/unfinished-bench", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "out/checkpoints").mkdir()
+    with closing(sqlite3.connect(tmp_path / "out/checkpoints/runs.sqlite")) as connection:
+        connection.executescript(gzip.decompress((tmp_path / "runs.sql.gz").read_bytes()).decode())
+    answer = student(learns)
+    provider.replies = lambda request: answer(request).replace("secret", "Answer: right\n")[:13]
+    return lambda *flags: cli("bench", "tasks.csv", "--out", "out", "--json", *provider.flags, *flags)
+
+
+def test_a_benchmark_of_the_first_version_resumes_inside_its_runs(first_version, provider, cli, tmp_path):
+    done = first_version("--concurrency", 1)
+    assert solved(done.json()) == {"single": 0, "retry": 0, "feedback": 0, "reflexion": 4}
+    assert "with other built-in prompts" in done.err
+    runs = {(each["task_id"], each["strategy"]): each["trials"] for each in records(tmp_path / "out")}
+    assert [trial["answer"] for trial in runs["3", "retry"][:2]] == ["guess1", "guess2"]
+    assert [trial["answer"] for trial in runs["2", "feedback"][:2]] == ["guess1", "guess4"]
+    assert "guess" not in provider.requests[0]
+    assert "guess4" in next(request for request in provider.requests if "Question 2?" in request)
+    assert "guess4" in (tmp_path / "out/report.html").read_text()
+    assert cli("export", "out", "--format", "sft", "-o", "data.jsonl", "--json").json()["train"] == 4
+
+
+def test_an_unfinished_benchmark_of_the_first_version_exports(first_version, cli):
+    assert cli("export", "out", "--format", "sft", "-o", "data.jsonl", "--json").json()["train"] == 1
+
+
+def test_a_benchmark_of_the_first_version_is_not_resumed_with_replaced_prompts(first_version, tmp_path):
+    (tmp_path / "actor.md").write_text("Be brief.")
+    assert "a change to the prompts" in first_version("--prompts", tmp_path).err
+
+
+def test_a_task_that_the_first_version_wrote_off_for_an_empty_account_is_run_again(first_version, tmp_path):
+    written_off = {**records(tmp_path / "out")[0], "task_id": "4", "trials": [], "truth": [], "solved": None}
+    with (tmp_path / "out/results.jsonl").open("a") as file:
+        print(json.dumps(written_off | {"fault": "OpenAIInvalidRequestError: credit too low"}), file=file)
+    assert first_version().json()["strategies"]["single"]["faults"] == 0
