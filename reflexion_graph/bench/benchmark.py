@@ -123,6 +123,8 @@ class Benchmark:
                 stopped = True
             finally:
                 accept_also(out, self._fingerprints())
+            if error and not results.runs:
+                raise error
             units = [(task.id, repeat) for repeat in range(self.plan.repeats) for task in self.tasks]
             summary = summarize(results, units) | {"reused": reused, "out_of_budget": stopped}
             summary["gate"] = self._gate(results, summary)

@@ -51,7 +51,7 @@ class Columns:
                 )
             self.given[field] = field_name(column)
         self._prompts = {self.given["prompt"]} if "prompt" in self.given else _all_names("prompt")
-        self._others = {*_all_names("answer"), *_CHECKS, *self.given.values()} - self._prompts
+        self._others = {*_all_names("answer"), *_CHECKS, "id", *self.given.values()} - self._prompts
 
     def rank(self, names: Iterable[str]) -> int:
         """How much these names look like a header, from 0 to `SUREST`."""

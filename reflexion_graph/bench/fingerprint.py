@@ -20,6 +20,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable
 from langgraph.graph.state import CompiledStateGraph
 from pydantic import BaseModel
@@ -88,6 +89,8 @@ def _parts(value: Any) -> Iterable[Any]:
         return _class_parts(value)
     if isinstance(value, BaseChatModel):
         return value._llm_type, dict(value._identifying_params)
+    if isinstance(value, BaseMessage):  # Its id is random.
+        return [value.content]
     if isinstance(value, CompiledStateGraph):
         return [(name, node.runnable) for name, node in value.builder.nodes.items()]
     if isinstance(value, staticmethod | classmethod) or hasattr(type(value), "cache_info"):
@@ -137,7 +140,7 @@ def _class_parts(kind: type) -> Iterator[Any]:
     yield kind.__qualname__
     if not _is_users_class(kind):
         return
-    yield kind.__bases__, repr(inspect.get_annotations(kind))
+    yield kind.__bases__, re.sub(r" at 0x\w+", "", repr(inspect.get_annotations(kind)))
     yield {
         name: member
         for name, member in vars(kind).items()
@@ -152,8 +155,8 @@ def _object_parts(value: Any) -> Iterator[Any]:
     if is_dataclass(value):
         attributes = {each.name: getattr(value, each.name, None) for each in fields(value)}
     yield type(value)
-    ours = type(value).__module__.startswith("reflexion_graph.")
-    if own or ours or is_dataclass(value) or isinstance(value, Runnable | BaseModel):
+    known = type(value).__module__.startswith(("reflexion_graph.", "langchain.agents."))
+    if own or known or is_dataclass(value) or isinstance(value, Runnable | BaseModel):
         yield {name: each for name, each in attributes.items() if own or not name.startswith("_")}
 
 

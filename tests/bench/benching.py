@@ -27,7 +27,7 @@ def student(knows):
         if "You draw" in request:
             return "When a question comes, think harder."
         if "Question" not in request or "PASS" in request:
-            return "judged wrong\nVerdict: FAIL"
+            return "1. FAIL: judged wrong"
         number = re.search(r"Question (\d+)\?", request)[1]
         return f"secret{number}" if knows(request) else f"guess {next(serial)}"
 

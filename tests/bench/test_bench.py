@@ -127,11 +127,11 @@ def test_bad_settings_are_refused_before_any_call(bench, provider, flags, messag
 
 def test_a_cost_budget_stops_the_benchmark_and_a_higher_one_goes_on(bench, provider):
     flags = "--price", "stand-in=1000,1000", "--concurrency", 1, "--json"
-    stopped = bench(*flags, "--cost-budget", 0.2)
+    stopped = bench(*flags, "--cost-budget", 0.1)
     assert stopped.status == 1
     assert stopped.json()["recommendation"] is None
     assert len(provider.requests) == 3
-    assert bench(*flags, "--cost-budget", 0.2).status == 1
+    assert bench(*flags, "--cost-budget", 0.1).status == 1
     assert len(provider.requests) == 3
     assert solved(bench(*flags, "--cost-budget", 5).json()) == {"single": 0, "reflexion": 3}
     assert len(provider.requests) == 9

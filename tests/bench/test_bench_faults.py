@@ -132,8 +132,11 @@ def test_no_key_reaches_the_results_or_the_report(provider, tmp_path, monkeypatc
 
 def test_a_model_that_takes_no_temperature_is_sent_none(provider, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    monkeypatch.setattr(
+        "langchain_openai.ChatOpenAI._resolve_model_profile", lambda _: {"temperature": False}
+    )
     provider.replies = ["secret0"]
-    run_benchmark(QUESTIONS[:1], out=tmp_path, model="openai:o3", strategies="single")
+    run_benchmark(QUESTIONS[:1], out=tmp_path, model="openai:fixed", strategies="single")
     assert "temperature" not in provider.bodies[0]
 
 
