@@ -63,7 +63,9 @@ def main() -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
     model = load_model(served_model(arguments.url), arguments.url, TEMPERATURE, MAX_TOKENS[arguments.run])
     model.callbacks = [log := ReplyLog(arguments.out / "finish_reasons.txt")]
-    settings = RUNS[arguments.run] | ({"limit": arguments.sample, "learn": 1} if arguments.sample else {})
+    settings: Any = RUNS[arguments.run] | (
+        {"limit": arguments.sample, "learn": 1} if arguments.sample else {}
+    )
     start = time.monotonic()
     summary = run_benchmark(
         tasks,

@@ -151,8 +151,9 @@ class Runner:
         )
 
     def _charge(self, state: dict[str, Any], before: Record | None) -> None:
-        charged = state.get("charged_cost", 0)
-        if self.dollars_left < math.inf and not charged and state.get("usage", {}).get("cost", 0) is None:
+        charged, usage = state.get("charged_cost", 0), state.get("usage") or total()
+        estimated = charged and usage["input_tokens"] is None  # The price is known, but not the tokens.
+        if self.dollars_left < math.inf and usage.get("cost", 0) is None and not estimated:
             raise ValueError(
                 "cost_budget needs the price of every model that is called. Give it with --price."
             )

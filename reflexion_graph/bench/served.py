@@ -112,7 +112,8 @@ class ServerWorker:
 
     async def state(self, job: Job) -> dict[str, Any]:
         with self._reaching():
-            return dict((await self.client.threads.get_state(job.thread))["values"] or {})
+            state: Any = await self.client.threads.get_state(job.thread)
+        return dict(state["values"] or {})
 
     async def _run(self, job: Job) -> dict[str, Any]:
         threads, runs = self.client.threads, self.client.runs
@@ -132,7 +133,7 @@ class ServerWorker:
             if fresh and job.after:
                 await threads.update_state(job.thread, {**job.after, "task": task}, as_node="evaluator")
             start: Any = {"input": {"task": task}} if fresh and not job.after else _FROM_THE_LATEST
-            context = {
+            context: Any = {
                 "schedule": list(strategy_named(job.key.strategy).schedule),
                 "max_trials": job.trials,
                 "max_reflections": self.plan.max_reflections,

@@ -133,7 +133,8 @@ class Setup:
         if name in ("lessons", LEARNING):
             arguments["lessons"] = Lessons(frozen=name == "lessons", withhold=0)
         if name in SEARCHES:
-            return create_search_agent(**arguments | {"method": name, "width": SEARCH_WIDTH})
+            arguments |= {"method": name, "width": SEARCH_WIDTH}
+            return create_search_agent(**arguments)
         return create_reflexion_agent(**arguments)
 
 
@@ -159,6 +160,9 @@ def set_up(
         arguments["escalate_to"] = [arguments["escalate_to"]]
     if arguments.get("evaluator") is well_formed:
         del arguments["evaluator"]
+    flagged = agent is not None and (loading.temperature, loading.max_tokens) != (None, None)
+    if flagged and isinstance(arguments["model"], BaseChatModel):
+        notes.append("The agent's model is an object, which keeps its own temperature and token limit.")
     defaults: Mapping[str, Any] = DEFAULT_SETTINGS
     changed = {name: value for name, value in arguments.items() if value != defaults.get(name)}
     return Setup(changed, context, scorer, loading, set(given), notes)

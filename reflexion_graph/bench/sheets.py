@@ -71,7 +71,7 @@ def shown(value: float, number_format: str) -> str:
 def _fill(parts: list[str], digits: str) -> list[str]:
     """Put a digit in each place. The last place takes all that are left, in reading order."""
     places = [at for at, part in enumerate(parts) if part in _DIGITS]
-    filled = []
+    filled: list[str] = []
     for at, part in enumerate(parts):
         if at in places:
             count = len(digits) if at == places[-1] else 1

@@ -52,9 +52,8 @@ def verdict(summary: Mapping[str, Any]) -> str:
 def option_name(option: Mapping[str, Any]) -> str:
     if option["max_trials"] > 1:
         return f"{option['strategy']}, {option['max_trials']} trials"
-    return (
-        "one attempt" + " on the strong model" * option["starts_strong"] + " with lessons" * option["lessons"]
-    )
+    model = " on the strong model" if option["starts_strong"] else ""
+    return f"one attempt{model}{' with lessons' if option['lessons'] else ''}"
 
 
 def advice(chosen: Mapping[str, Any]) -> str:
