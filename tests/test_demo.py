@@ -22,11 +22,11 @@ def no_sandbox(monkeypatch):
 
 
 def test_the_first_request_does_not_hold_the_unsaid_rule(provider, no_sandbox, capfd):
-    provider.replies = ["def average(readings): return sum(readings) / len(readings)"]
+    provider.replies = ["def display_name(first, last): return first + ' ' + last"]
     status = launch("--unconfined", "--max-trials", "1", *provider.flags)
     assert status == 0
-    assert "None" not in provider.requests[0]
-    assert "1 of 2 tests failed" in capfd.readouterr().err
+    assert "Lovelace" not in provider.requests[0]
+    assert "2 of 2 tests failed" in capfd.readouterr().err
 
 
 def test_without_a_sandbox_the_demo_says_so_and_writes_a_text(provider, no_sandbox, capfd):

@@ -1,4 +1,4 @@
-from solution import average
+from solution import display_name
 
-assert average([1, 2, 3]) == 2
-assert average([4, None, 8]) == 6
+assert display_name("Ada", "Lovelace") == "Lovelace, Ada"
+assert display_name("Alan", "Turing") == "Turing, Alan"
