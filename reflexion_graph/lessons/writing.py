@@ -110,5 +110,6 @@ async def _merge(lesson_store: LessonStore, kept: Lesson, copy: Lesson) -> Lesso
     if kept["id"] != copy["id"]:
         await lesson_store.put(f"origins-{kept['id']}-", copy["id"], copy["origin"])
         if copy["confirmed"] and not kept["confirmed"]:
-            await lesson_store.save(kept := {**kept, "confirmed": True})
+            kept = {**kept, "confirmed": True}
+            await lesson_store.save(kept)
     return kept

@@ -10,7 +10,7 @@ from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.store.postgres.aio import AsyncPostgresStore
 from psycopg.rows import dict_row
 
-from reflexion_graph.storage.database import Database, StorageError, check_format
+from reflexion_graph.storage.database import Database, StorageError, check_format, stop_worker
 
 CONNECT_SECONDS = 10
 
@@ -49,6 +49,7 @@ async def open_postgres(url: str) -> AsyncIterator[Database]:
         try:
             checkpointer = AsyncPostgresSaver(connection := await connect())
             store = AsyncPostgresStore(await connect())
+            stack.push_async_callback(stop_worker, store)
             # Polled, because a statement that waits for the lock would block CREATE INDEX CONCURRENTLY.
             while True:
                 async with claim("setup") as claimed:

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.store.sqlite.aio import AsyncSqliteStore
 
-from reflexion_graph.storage.database import Database, StorageError, check_format
+from reflexion_graph.storage.database import Database, StorageError, check_format, stop_worker
 
 BUSY_SECONDS = 60
 
@@ -30,6 +30,7 @@ async def open_sqlite(path: Path) -> AsyncIterator[Database]:
             )
             connection = aiosqlite.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
             store = AsyncSqliteStore(await stack.enter_async_context(connection))
+            stack.push_async_callback(stop_worker, store)
             with FileLock(path.parent / "locks" / "setup"):  # Creating the tables is not safe to race.
                 await _set_up(store)
                 await check_format(store, str(path))

@@ -1,5 +1,6 @@
 """SQLite and Postgres, and their faults."""
 
+import asyncio
 import ctypes
 import os
 import resource
@@ -12,6 +13,8 @@ from cli_runs import ASK, COMMAND, newest_run
 from conftest import need
 from langgraph.store.sqlite.base import MIGRATIONS
 from servers import postgres, postgres_programs, wait_until
+
+from reflexion_graph.storage.opening import open_database
 
 
 def test_a_full_disk_is_a_fault_and_the_run_resumes(cli, provider):
@@ -101,3 +104,12 @@ def test_runs_and_lessons_live_in_postgres_and_one_process_at_a_time_has_a_run(
         False,
         [],
     )
+
+
+def test_a_closed_database_leaves_no_task_running():
+    async def tasks_left():
+        async with open_database():
+            pass
+        return asyncio.all_tasks() - {asyncio.current_task()}
+
+    assert asyncio.run(tasks_left()) == set()
