@@ -19,8 +19,8 @@ from reflexion_graph.bench.tasks import read_tasks
 from reflexion_graph.evaluators.verdicts import read_verdicts
 from reflexion_graph.lessons.exchange import imported
 from reflexion_graph.tasks.code.languages import PYTHON, RUST, RunOptions
-from reflexion_graph.tasks.fix.edits import apply_edits, diff, read_edits
-from reflexion_graph.tasks.fix.files import copy_project
+from reflexion_graph.tasks.fix.edits import apply_edits, diff
+from reflexion_graph.tasks.fix.replies import read_edits
 from reflexion_graph.tasks.questions.documents import library_of
 from reflexion_graph.text.actions import read_move
 
@@ -57,17 +57,6 @@ def edit(count: int) -> Work:
     files = {"a.py": lines("value_{n} = {n}", count)}
     reply = f"<<<<<<< SEARCH\nvalue_{count // 2} = {count // 2}\n=======\nvalue = 0\n>>>>>>> REPLACE"
     return lambda: diff(files, apply_edits(files, read_edits(reply)))
-
-
-def project(count: int, root: Path) -> Work:
-    for n in range(count):
-        saved(root / f"{n // 100}/{n}.py", "pass\n")
-
-    def copy() -> None:
-        with TemporaryDirectory() as folder:
-            copy_project(root, Path(folder), [])
-
-    return copy
 
 
 # What is counted: the larger size, whether twice that is past the limit, and the work for a size and a path.
@@ -138,7 +127,6 @@ INPUTS: dict[str, tuple[int, bool, Callable[[int, Path], Work]]] = {
         lambda n, path: partial(imported, saved(path, lines("- Check case {n} before you answer.", n)), {}),
     ),
     "Lines of a file to fix": (20_000, False, lambda n, _: edit(n)),
-    "Files of a project": (10_000, False, project),
 }
 
 

@@ -16,8 +16,8 @@ from reflexion_graph.testing import ScriptedModel
 
 # For each reference: the replies that pass, and the replies that fail.
 CASES = {
-    "18": (["9 + 9 = 18"], ["17 = 18", r"$\boxed{18}^2$"]),
-    "5 km": (["5 kilometres", "5"], ["5 km per hour", "5 km/h"]),
+    "19": (["9 + 10 = 19"], ["17 = 19", r"$\boxed{19}^2$"]),
+    "6 km": (["6 kilometres", "6"], ["6 km per hour", "6 km/h"]),
     "125": (["125.0", "+125", "１２５"], ["12.5", "1,25", "1 25", "1250", "125k", "125x", "A125"]),  # noqa: RUF001
     "-7": (["\u22127", "-$7", "$-7$", "negative 7", "x = -7"], ["7", "3-7", "--7"]),
     "7": (
