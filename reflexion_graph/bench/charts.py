@@ -87,7 +87,7 @@ def _figure() -> tuple[Figure, Axes]:
 
 def _svg(figure: Figure, axes: Axes) -> str:
     axes.set(ylabel="Solved", ylim=(0, min(1.05, 1.08 * max(axes.get_ylim()[1], 0.1))))
-    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.3)

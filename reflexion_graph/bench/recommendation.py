@@ -36,28 +36,29 @@ def measure(
     The first trials of a run are also a run with a lower limit. Runs of the same option are averaged.
     """
     options: dict[Option, str] = {}
-    rows: dict[Option, dict[str, list[tuple[float, ...]]]] = defaultdict(lambda: defaultdict(list))
+    samples: dict[Option, list[NDArray[np.float64]]] = defaultdict(list)
+    position = {task_id: at for at, task_id in enumerate(dict.fromkeys(unit[0] for unit in units))}
+    task_of = np.array([position[unit[0]] for unit in units])
     for name in names:
         strategy = strategy_named(name)
-        if strategy.first_trial not in ("plain", "strong") and name != "lessons":
+        if strategy.first_trial not in ("plain", "stronger") and name != "lessons":
             continue  # It has another evaluator, or is no loop.
         moves = [*strategy.schedule, *[strategy.schedule[-1]] * max_trials]
         cheap = 0 if name == "strong" else moves.index("escalate") + 1 if "escalate" in moves else max_trials
+        own = [runs[Key(*unit, name)] for unit in units]
         for limit in range(1, (1 if name == "single" else max_trials) + 1):
-            option = Option(
-                tuple(shortest(moves[: limit - 1] or ["retry"])), limit, name == "strong", name == "lessons"
-            )
-            options.setdefault(option, name)
-            for unit in units:
-                run = runs[Key(*unit, name)]
-                at = min(limit, len(run.solved)) - 1
-                on_strong = run.tokens[at] - (run.tokens[min(cheap - 1, at)] if cheap else 0)
-                rows[option][unit[0]].append(
-                    (run.solved[at], run.cost[at] * priced, on_strong, run.tokens[at], at + 1)
-                )
-    return options, np.array(
-        [[np.mean(each, axis=0) for each in rows[option].values()] for option in options]
-    )
+            schedule = tuple(shortest(moves[: limit - 1] or ["retry"]))
+            options.setdefault(option := Option(schedule, limit, name == "strong", name == "lessons"), name)
+            sums = np.zeros((len(position), 5))
+            np.add.at(sums, task_of, [_figures(run, limit, cheap, priced=priced) for run in own])
+            samples[option].append(sums / np.bincount(task_of)[:, None])
+    return options, np.array([np.mean(samples[option], axis=0) for option in options])
+
+
+def _figures(run: Tally, limit: int, cheap_trials: int, *, priced: bool) -> tuple[float, ...]:
+    at = min(limit, len(run.solved)) - 1
+    on_cheap = run.tokens[min(cheap_trials - 1, at)] if cheap_trials else 0
+    return run.solved[at], run.cost[at] * priced, run.tokens[at] - on_cheap, run.tokens[at], at + 1
 
 
 def choose(table: NDArray[np.float64]) -> tuple[int, int]:
@@ -86,8 +87,10 @@ def recommend(
     runs: Mapping[Key, Tally], units: Sequence[Unit], names: Sequence[str], max_trials: int, *, priced: bool
 ) -> tuple[dict[str, Any] | None, list[dict[str, Any]]]:
     """The recommendation, and every option with what it solved and cost a task."""
+    if not units:
+        return None, []
     options, table = measure(runs, units, names, max_trials, priced=priced)
-    if not (options and units):
+    if not options:
         return None, []
     means = table.mean(axis=1)
     described = [

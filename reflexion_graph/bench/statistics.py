@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -55,5 +56,10 @@ def rate_interval(shares: Sequence[float]) -> list[float]:
     """Wilson's 95% interval of the share solved. With repeats it errs on the wide side."""
     if not shares:
         return [0, 1]
-    interval = stats.binomtest(round(sum(shares)), len(shares)).proportion_ci(method="wilson")
-    return [float(interval.low), float(interval.high)]
+    return list(_wilson(round(sum(shares)), len(shares)))
+
+
+@lru_cache(1024)
+def _wilson(solved: int, tasks: int) -> tuple[float, float]:
+    interval = stats.binomtest(solved, tasks).proportion_ci(method="wilson")
+    return float(interval.low), float(interval.high)

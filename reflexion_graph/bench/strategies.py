@@ -17,21 +17,24 @@ Matched: TypeAlias = Literal["tokens", "cost", "trials"]
 
 @dataclass(frozen=True)
 class Strategy:
-    """Strategies with the same `first_trial` share that trial. One with `None` is run in one piece."""
+    """Strategies with the same `first_trial` share that trial. One with `None` is run in one piece.
+
+    A first trial's name is part of its thread's id, so no strategy may have the same name.
+    """
 
     schedule: tuple[Move, ...] = ("reflect",)
-    first_trial: Literal["plain", "strong", "judged", "untested"] | None = "plain"
+    first_trial: Literal["plain", "stronger", "judged", "untested"] | None = "plain"
 
     @property
     def uses_stronger_model(self) -> bool:
-        return self.first_trial == "strong" or "escalate" in self.schedule
+        return self.first_trial == "stronger" or "escalate" in self.schedule
 
 
 _NAMED = {
     "single": Strategy(("retry",)),
     "feedback": Strategy(("revise",)),
     "reflexion": Strategy(),
-    "strong": Strategy(("retry",), "strong"),
+    "strong": Strategy(("retry",), "stronger"),
     "self-refine": Strategy(("revise",), "judged"),
     # The paper's two ablations for code.
     "no-self-tests": Strategy(first_trial="untested"),

@@ -104,7 +104,7 @@ def _arguments(chosen: Mapping[str, Any], settings: Mapping[str, Any]) -> Iterat
     remarks = [f"at temperature {settings['temperature']}"] * (settings["temperature"] is not None)
     remarks += ["on the server that OPENAI_BASE_URL must name"] * bool(at_url)
     yield f"{first}," + (f"  # Measured {', '.join(remarks)}." if remarks else "")
-    yield "evaluator=evaluator,  # And the other roles and arguments that were measured."
+    yield "evaluator=evaluator,  # And your other arguments."
     if chosen["max_trials"] > 1:
         yield f"schedule={json.dumps(chosen['schedule'])},"
     if settings["reflector_model"] and {"reflect", "rethink"} & set(chosen["schedule"]):

@@ -97,13 +97,13 @@ def test_with_a_stronger_model_the_defaults_escalate_and_try_it_alone(tmp_path):
         QUESTIONS[:1],
         out=tmp_path,
         model=NamedModel(student(lambda request: False), model_name="cheap"),
-        escalate_to=NamedModel(student(lambda request: True), model_name="dear"),
+        escalate_to=NamedModel(student(lambda request: False), model_name="dear"),
         max_trials=2,
     )
     models = {each["strategy"]: [trial["model"] for trial in each["trials"]] for each in records(tmp_path)}
     assert list(solved(summary)) == ["single", "retry", "feedback", "reflexion", "escalate", "strong"]
     assert models["escalate"] == ["cheap", "dear"]
-    assert models["strong"] == ["dear"]
+    assert models["strong"] == ["dear", "dear"]
     assert "Without prices" in summary["warning"]
 
 
