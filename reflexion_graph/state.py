@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypeAlias
 
-from langgraph.channels import DeltaChannel
+from langgraph.channels import DeltaChannel, LastValue
 from typing_extensions import TypedDict
 
 from reflexion_graph.context import Settings
@@ -85,11 +85,18 @@ def latest(content: Any, writes: Sequence[Any]) -> Any:
     return writes[-1]
 
 
+class TaskChannel(LastValue[Any]):
+    """Postgres stores a NUL inside a dictionary, but not in a key whose value is a string."""
+
+    def update(self, values: Sequence[Any]) -> bool:
+        return super().update([{"prompt": v} if isinstance(v, str) and "\0" in v else v for v in values])
+
+
 class State(LoopOutput):
     # Stored as changes: a list that was stored whole at each step would grow with the square of the trials.
     trials: Annotated[list[Trial], DeltaChannel(merge_trials)]
     reflections: Annotated[list[str], as_list]
-    task: TaskInput  # The input, checked, as text.
+    task: Annotated[TaskInput, TaskChannel]  # The input, checked, as text.
     content: Annotated[Content, DeltaChannel(latest)]  # Its images and files, which are stored only once.
     settings: Settings  # Kept here because LangGraph does not checkpoint a context.
     attempt: Pending | None  # Passed from the actor to the evaluator.

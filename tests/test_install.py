@@ -5,7 +5,6 @@ import zipfile
 
 from conftest import ROOT
 
-SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def test_the_built_wheel_finds_its_files_and_runs(tmp_path, provider):
@@ -19,7 +18,8 @@ def test_the_built_wheel_finds_its_files_and_runs(tmp_path, provider):
     provider.replies = ["def one(): return 1", "assert one() == 1"]
     code = "import sys, reflexion_graph.cli as c; assert 'installed' in c.__file__; sys.exit(c.main())"
     command = [sys.executable, "-c", code, "code", "Write one().", *provider.flags]
+    path = os.pathsep.join(["installed", os.environ.get("PYTHONPATH", "")])
     done = subprocess.run(
-        command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": "installed"}, capture_output=True
+        command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": path}, capture_output=True
     )
     assert (done.returncode, done.stdout) == (0, b"def one(): return 1\n")

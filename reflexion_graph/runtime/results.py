@@ -42,13 +42,19 @@ def _storable_int(digits: str) -> int:
 _DECODER = json.JSONDecoder(parse_int=_storable_int)
 
 
-def as_evaluation(result: object, submission: Submission | int) -> Evaluation:
+def _without_nul(text: str) -> str:
+    """Postgres cannot store a NUL in a state key whose value is a string."""
+    return text.replace("\0", "\ufffd")
+
+
+def as_evaluation(result: object, submission: Submission) -> Evaluation:
     """Any result that an evaluator may return, checked."""
-    earlier = submission if isinstance(submission, int) else len(submission.trials)
-    verdict = _read_verdict(result, 1 if isinstance(submission, int) else submission.pass_score)
+    earlier = len(submission.trials)
+    verdict = _read_verdict(result, submission.pass_score)
     passed = None if verdict.passed is None else bool(verdict.passed)
     given = passed if verdict.score is None else verdict.score
     rescored = verdict.rescored
+    notes = None if verdict.notes is None else as_json(verdict.notes, "Evaluation.notes")
     if rescored is not None and (isinstance(rescored, Mapping) or len(rescored) != earlier):
         raise ValueError(f"Evaluation.rescored must list a score for each of {earlier} earlier trials.")
     return Evaluation(
@@ -57,7 +63,7 @@ def as_evaluation(result: object, submission: Submission | int) -> Evaluation:
         storable(clip(str(verdict.feedback or ""), FEEDBACK_LIMIT)),
         storable(str(verdict.basis or "")),
         rescored and [_as_score(score) for score in rescored],
-        None if verdict.notes is None else as_json(verdict.notes, "Evaluation.notes"),
+        _without_nul(notes) if isinstance(notes, str) else notes,
         bool(verdict.by_model),
     )
 
@@ -140,7 +146,7 @@ def as_attempt(result: object, brief: Brief) -> Attempt:
     observed = [str(step.get("observation", "")) for step in result.steps]
     cut = any(len(text) > STORED_OBSERVATION_LIMIT for text in observed)
     return Attempt(
-        storable(str(result.answer)).replace("\0", "\ufffd"),  # Postgres cannot store a NUL.
+        _without_nul(storable(str(result.answer))),
         steps,
         as_json(result.details, "Attempt.details") if result.details else {},
         error,

@@ -21,15 +21,14 @@ def url():
         yield url
 
 
-def test_a_nul_anywhere_in_a_run_with_lessons_is_stored(url):
-    task = {"prompt": "a\0b", "data": {"k\0": "v\0"}}
-
+@pytest.mark.parametrize("task", ["a\0b", {"prompt": "a\0b", "data": {"k\0": "v\0"}}], ids=["text", "whole"])
+def test_a_nul_anywhere_in_a_run_with_lessons_is_stored(url, task):
     async def run():
         async with open_database(url) as database:
             agent = create_reflexion_agent(
                 ScriptedModel(lambda request: "When in doubt\0, count again."),
                 actor=lambda b: Attempt(f"{b.trial}\0", [{"observation": "\0"}], {"note": "\0"}),
-                evaluator=lambda s: Evaluation(bool(s.trials), feedback="no\0", basis="\0", notes=["\0"]),
+                evaluator=lambda s: Evaluation(bool(s.trials), feedback="no\0", basis="\0", notes="\0"),
                 lessons=True,
                 checkpointer=database.checkpointer,
                 store=database.store,
