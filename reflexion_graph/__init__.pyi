@@ -7,6 +7,7 @@ from .evaluators.human import human as human
 from .evaluators.judge import judge as judge
 from .graph import create_reflexion_agent as create_reflexion_agent
 from .lessons.settings import Lessons as Lessons
+from .middleware import ReflexionMiddleware as ReflexionMiddleware
 from .roles import Actor as Actor
 from .roles import Attempt as Attempt
 from .roles import Brief as Brief
