@@ -62,7 +62,7 @@ class ReflexionMiddleware(AgentMiddleware[ReflexionState, Any, Any]):
             `create_reflexion_agent`.
         token_budget, time_budget, cost_budget: For one turn. Once one is spent, no model call starts,
             whether the agent's, a tool's, the evaluator's or the reflector's.
-        lessons: Learn across turns and threads: `True`, a namespace or `Lessons(...)`. The agent needs a store.
+        lessons: Learn across turns and threads: `True`, a namespace or `Lessons(...)`. Needs a store.
     """
 
     state_schema = ReflexionState

@@ -13,7 +13,7 @@ from langchain_core.tracers.context import register_configure_hook
 
 from reflexion_graph import nodes
 from reflexion_graph.lessons.nodes import recall
-from reflexion_graph.middleware.conversation import end_of, latest_request, steps_by_message, with_note
+from reflexion_graph.middleware.conversation import end_of, id_of, latest_request, steps_by_message, with_note
 from reflexion_graph.middleware.run import (
     AgentRun,
     Spent,
@@ -48,8 +48,10 @@ async def call_model(
     turn, update = open_turn(run.agent), dict[str, Any](_reflexion_awake=True)
     if turn is None:
         turn, update["_reflexion_request"] = await _start(run, request, step)
+    else:
+        turn = await run.brought_up_to_date(turn)
     asked = (update.get("_reflexion_request") or run.agent["_reflexion_request"])["id"]
-    turn = _with_latest_messages(await run.brought_up_to_date(turn), run.agent["messages"], asked)
+    turn = _with_latest_messages(turn, run.agent["messages"], asked)
 
     live, response = live_turns.of(turn["id"]), None
     live.model = live.model or request.model
@@ -74,7 +76,7 @@ async def _start(run: AgentRun, request: ModelRequest[Any], turn_id: str) -> tup
     turn["current"] = new_trial(1, None)
     if run.lessons:
         turn = updated(turn, await recall(run.lessons, cast(Any, turn), run))
-    return {**turn, "content": cast(Any, {})}, {"id": asked.id, "content": asked.content}
+    return {**turn, "content": cast(Any, {})}, {"id": id_of(asked), "content": asked.content}
 
 
 def new_trial(number: int, after: str | None) -> Current:
@@ -90,7 +92,7 @@ def _with_latest_messages(turn: Turn, messages: list[Any], asked: str | None) ->
     for step in (step for steps in new.values() for step in steps):
         step["observation"] = clip(step["observation"], STORED_OBSERVATION_LIMIT)
     request = latest_request(messages)
-    return {**turn, "steps": turn["steps"] | new, "heard": request.id if request else turn["heard"]}
+    return {**turn, "steps": turn["steps"] | new, "heard": id_of(request) if request else turn["heard"]}
 
 
 async def _attempt(

@@ -1,6 +1,7 @@
 """Read and edit an agent's messages."""
 
 from collections.abc import Mapping, Sequence
+from hashlib import sha256
 from itertools import takewhile
 from typing import Any
 
@@ -13,6 +14,11 @@ from reflexion_graph.roles import Step
 _MEDIA = ("image", "image_url", "file", "document", "audio", "video")
 
 
+def id_of(message: BaseMessage) -> str:
+    """A deep agent gives no id to a message that came in as a string or a tuple."""
+    return message.id or sha256(repr(message.content).encode()).hexdigest()
+
+
 def latest_request(messages: Sequence[BaseMessage]) -> BaseMessage | None:
     """The user's latest message. Middleware marks what it writes in the user's name, such as a summary."""
     users = (each for each in reversed(messages) if each.type == "human")
@@ -22,7 +28,7 @@ def latest_request(messages: Sequence[BaseMessage]) -> BaseMessage | None:
 def end_of(messages: Sequence[BaseMessage], message_id: str | None) -> int:
     """The position after a message or, if a summary has replaced it, after the summary."""
     for at in reversed(range(len(messages))):
-        if messages[at].id == message_id:
+        if id_of(messages[at]) == message_id:
             return at + 1
     return len(list(takewhile(lambda each: each.type in ("system", "human"), messages)))
 
@@ -40,7 +46,7 @@ def task_in(messages: Sequence[BaseMessage], request: Mapping[str, Any]) -> dict
     """The task for an evaluator or a reflector: the request, the images that tools gave, and the history."""
     at = end_of(messages, request["id"])
     history, prompt = messages[:at], request["content"]
-    if history and history[-1].id == request["id"]:  # It may have been edited or redacted since.
+    if history and id_of(history[-1]) == request["id"]:  # It may have been edited or redacted since.
         history, prompt = history[:-1], history[-1].content
     results = [block for each in messages[at:] if each.type == "tool" for block in media(each.content)]
     shown = [block for block in results if block.get("type") in _MEDIA]
@@ -88,6 +94,6 @@ def _without_calls(reply: AIMessage, ids: set[str | None]) -> AIMessage:
 
 def changes(old: Sequence[BaseMessage], new: Sequence[BaseMessage]) -> list[BaseMessage]:
     """The update of `messages` that leads from `old` to `new`."""
-    before, staying = {each.id: each for each in old}, {each.id for each in new}
+    unchanged, staying = set(map(id, old)), {each.id for each in new}
     removed = [RemoveMessage(str(each.id)) for each in old if each.id not in staying]
-    return [*removed, *(each for each in new if before.get(each.id) is not each)]
+    return [*removed, *(each for each in new if id(each) not in unchanged)]

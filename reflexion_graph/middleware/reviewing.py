@@ -12,7 +12,14 @@ from reflexion_graph import nodes
 from reflexion_graph.graph import route
 from reflexion_graph.lessons.nodes import learn
 from reflexion_graph.middleware.acting import new_trial
-from reflexion_graph.middleware.conversation import changes, end_of, split_answer, steps_by_message, task_in
+from reflexion_graph.middleware.conversation import (
+    changes,
+    end_of,
+    id_of,
+    split_answer,
+    steps_by_message,
+    task_in,
+)
 from reflexion_graph.middleware.run import AgentRun, ModelNeeded, live_turns, placeholder_id
 from reflexion_graph.middleware.state import Draft, Report, Turn, report_of, updated
 from reflexion_graph.roles import Attempt, Brief
@@ -59,7 +66,7 @@ async def review(run: AgentRun, turn: Turn) -> Update:
         return ended | _best_answer(run, turn, stored, rest)
     draft = Draft(messages=answer, structured_response=run.agent.get("structured_response"))
     turn["drafts"] = [*turn["drafts"], draft]
-    turn["current"] = new_trial(len(turn["trials"]) + 1, rest[-1].id if rest else None)
+    turn["current"] = new_trial(len(turn["trials"]) + 1, id_of(rest[-1]) if rest else None)
     return _going_on(turn, "model") | {"messages": changes(stored, rest)} | _structured(run, None)
 
 

@@ -10,7 +10,7 @@ from langchain_core.language_models import BaseChatModel
 
 from reflexion_graph.config import Run
 from reflexion_graph.lessons.settings import Lessons
-from reflexion_graph.middleware.conversation import latest_request
+from reflexion_graph.middleware.conversation import id_of, latest_request
 from reflexion_graph.middleware.state import Turn
 from reflexion_graph.roles import Usage
 from reflexion_graph.runtime.meter import total
@@ -47,7 +47,8 @@ class LiveTurns:
 
     def of(self, turn_id: str) -> Live:
         with self._lock:
-            live = self._turns[turn_id] = self._turns.pop(turn_id, None) or Live()
+            live = self._turns.setdefault(turn_id, Live())
+            self._turns.move_to_end(turn_id)
             if len(self._turns) > MAX_OPEN_TURNS:
                 self._turns.popitem(last=False)
         return live
@@ -117,7 +118,7 @@ def open_turn(agent: Mapping[str, Any]) -> Turn | None:
     if not turn or agent.get("_reflexion_awake"):
         return turn
     request = latest_request(agent["messages"])
-    return turn if request is None or request.id == turn["heard"] else None
+    return turn if request is None or id_of(request) == turn["heard"] else None
 
 
 def with_spending(turn: Turn, spent: Sequence[Spent]) -> Turn:

@@ -305,7 +305,7 @@ def test_an_empty_reply_is_a_failed_trial():
 
 
 def test_a_tool_that_returns_directly_gives_the_answer():
-    send, sent = mailer()
+    send, _ = mailer()
     send.return_direct = True
     result = reflecting(Model([calls(text="41"), calls(text="42")]), [send], schedule=["revise"]).invoke(ASK)
     assert [trial["answer"] for trial in result["reflexion"]["trials"]] == ["Sent 41", "Sent 42"]
@@ -413,11 +413,11 @@ def test_only_the_agents_tokens_are_streamed():
 
 def test_a_lesson_of_one_thread_reaches_the_next():
     lesson = "When multiplying, check the product by adding."
-    model = Model(["41", REFLECTION, "42", lesson, "42"])
+    model = Model(["41", REFLECTION, "42", lesson, "42", lesson])
     agent = reflecting(model, agent={"store": InMemoryStore()}, lessons=Lessons("sums", withhold=0))
     agent.invoke(ASK)
     result = agent.invoke(ASK)
-    assert lesson in model.requests[-1]
+    assert lesson in model.requests[4]
     assert said(result["messages"]) == [QUESTION, ("ai", "42")]
     assert [each["text"] for each in result["reflexion"]["lessons"]] == [lesson]
 
