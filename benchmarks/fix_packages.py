@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from reflexion_graph.cli import main
+from reflexion_graph.cli.exits import INTERRUPTED
 
 sys.path.insert(0, str(Path(__file__).parent))
 planting: Any = import_module("planted_bugs")
@@ -31,7 +32,9 @@ def fix(cache: Path, root: Path, bug: Any, flags: list[str]) -> dict[str, Any]:
     """The command's result, as a user in the package's folder gets it."""
     out, err = io.StringIO(), io.StringIO()
     with contextlib.chdir(root), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        main(["fix", "--check", planting.check_command(cache, bug.package), "--json", *flags])
+        status = main(["fix", "--check", planting.check_command(cache, bug.package), "--json", *flags])
+    if status == INTERRUPTED:
+        raise KeyboardInterrupt
     return json.loads(out.getvalue()) if out.getvalue() else {"status": err.getvalue()[-500:], "trials": []}
 
 
@@ -74,9 +77,8 @@ def report_scripted(results: dict[Any, dict[str, Any]]) -> None:
         tokens = [len(tokenizer.encode(result["request"])) for result in some.values()]
         held = sum(holds_faulty_line(result["request"], bug) for bug, result in some.items())
         passed = sum(result["status"] == "passed" and bool(result["trials"]) for result in some.values())
-        print(
-            f"| {package} | {len(some)} | {held} | {statistics.median(tokens):,.0f} | {max(tokens):,} | {passed} |"
-        )
+        cells = [len(some), held, round(statistics.median(tokens)), max(tokens), passed]
+        print(f"| {package} | {' | '.join(f'{each:,}' for each in cells)} |")
     for bug, result in results.items():
         if not holds_faulty_line(result["request"], bug) or result["status"] != "passed":
             print(f"{bug.name}, {bug.file}:{bug.line}: {result['status']}, {bug.wrong.strip()}")

@@ -58,7 +58,7 @@ async def run(arguments: Namespace) -> int:
     editable = [*scope.named, *filter(scope.covers, project_files(scope.root))]
     if arguments.paths and not editable and any(any((scope.root / each).iterdir()) for each in scope.folders):
         raise ValueError("There is no file to edit. Tests in a folder are left out unless you name them.")
-    fingerprints = {name: fingerprint(scope.root / name) for name in editable}
+    fingerprints = {name: fingerprint(scope.root, name) for name in editable}
     note("Running the check in a copy of the project")
     before, baseline = await blocking(lambda: run_before_edits(check, trace=True))
     if before.left_out:

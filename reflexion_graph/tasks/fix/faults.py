@@ -74,7 +74,7 @@ def require_mendable(check: Check, before: Checked, files: Sequence[str]) -> Non
 def _has_fixtures(check: Check, files: Sequence[str]) -> bool:
     """Whether the code that may change is itself a source of fixtures."""
     sources = (name for name in files if name.endswith(".py") and check.scope.covers(name))
-    return any("pytest.fixture" in (read_source(check.scope.root / name) or "") for name in sources)
+    return any("pytest.fixture" in (read_source(check.scope.root, name) or "") for name in sources)
 
 
 def _errors(traceback: str) -> str:
@@ -95,7 +95,9 @@ def _required_by(module: str, check: Check, files: Sequence[str]) -> Path | None
     for folder in dict.fromkeys([check.scope.folder, check.scope.root]):
         for manifest in (path for pattern in _MANIFESTS for path in sorted(folder.glob(pattern))):
             text = re.sub(
-                r"(?m)^\s*(?:name|py[_-]modules|packages|include)\s*=.*", "", read_source(manifest) or ""
+                r"(?m)^\s*(?:name|py[_-]modules|packages|include)\s*=.*",
+                "",
+                read_source(folder, manifest.name) or "",
             )
             if requirement.search(text):
                 return manifest.relative_to(check.scope.root)

@@ -2,13 +2,14 @@
 
 import hashlib
 import os
+import stat
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from reflexion_graph.sandbox import SandboxError
-from reflexion_graph.text import read_bytes, write_atomically
+from reflexion_graph.text import write_atomically
 
 MAX_FILE_BYTES = 400_000
 MAX_FILES, MAX_BYTES = 100_000, 2 << 30
@@ -51,14 +52,13 @@ def project_files(root: Path) -> list[str]:
     found = sorted({os.fsdecode(each).rstrip("/") for each in listed.stdout.split(b"\0") if each})
     environments = tuple(name.removesuffix("pyvenv.cfg") for name in found if name.endswith("/pyvenv.cfg"))
     names, size = [], 0
-    for name in found:
-        if name.startswith(environments) or not os.path.lexists(path := root / name):
-            continue
-        if not path.is_dir():
+    for name in (each for each in found if not each.startswith(environments)):
+        status = _status(f"{root}/{name}")
+        if status and stat.S_ISDIR(status.st_mode):  # A submodule, or a repository inside this one.
+            names += [f"{name}/{inner}" for inner in project_files(root / name)]
+        elif status:
             names.append(name)
-            size += path.lstat().st_size
-        elif not path.is_symlink():  # A submodule, or a repository inside this one.
-            names += [f"{name}/{inner}" for inner in project_files(path)]
+            size += status.st_size
         if len(names) > MAX_FILES or size > MAX_BYTES:
             raise ValueError(
                 f"{root}: over {MAX_FILES:,} files or 2 GB to copy. Add what is not needed to .gitignore."
@@ -66,28 +66,46 @@ def project_files(root: Path) -> list[str]:
     return names
 
 
-def read_source(path: Path) -> str | None:
-    """Exactly what a file holds, line endings included, or `None` if it cannot be edited as text."""
-    if path.is_symlink() or not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
+def _status(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except OSError:
+        return None
+
+
+def _content(path: str) -> bytes | None:
+    """Only of a regular file that is small enough to edit."""
+    status = _status(path)
+    if not status or not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
         return None
     try:
-        text = read_bytes(path, MAX_FILE_BYTES).decode()
-    except ValueError:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123  pathlib would take longer than the read.
+            return file.read()
+    except OSError:
         return None
-    return None if "\0" in text else text
 
 
-def fingerprint(path: Path) -> str | None:
-    """`None` for a file that does not exist."""
-    if not path.is_file():
+def read_source(root: Path, name: str) -> str | None:
+    """Exactly what a file holds, line endings included, or `None` if it cannot be edited as text."""
+    content = _content(f"{root}/{name}")
+    try:
+        return None if content is None or b"\0" in content else content.decode()
+    except UnicodeDecodeError:
         return None
-    return hashlib.sha256(path.read_bytes()).hexdigest() if path.stat().st_size <= MAX_FILE_BYTES else "large"
+
+
+def fingerprint(root: Path, name: str) -> str | None:
+    """`None` if there is nothing of this name."""
+    content = _content(path := f"{root}/{name}")
+    if content is None:
+        return "not editable" if _status(path) else None
+    return hashlib.sha256(content).hexdigest()
 
 
 def apply_changes(root: Path, changes: Mapping[str, str], before: Mapping[str, str | None]) -> None:
     """Write all the `changes` or none, and none over a file whose fingerprint is not as `before`."""
     for name, text in changes.items():
-        if fingerprint(root / name) not in (before.get(name), hashlib.sha256(text.encode()).hexdigest()):
+        if fingerprint(root, name) not in (before.get(name), hashlib.sha256(text.encode()).hexdigest()):
             raise RuntimeError(
                 f"{name} has changed since the run began, so no file was written. Use the diff."
             )

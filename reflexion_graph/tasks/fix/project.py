@@ -12,7 +12,7 @@ from reflexion_graph.tasks.fix.files import project_files, read_source
 from reflexion_graph.tasks.fix.outline import IDENTIFIER, IMPORT, Part, outline
 from reflexion_graph.tasks.fix.scope import Scope
 
-MAX_SEARCHED_CHARACTERS = 30_000_000
+MAX_SEARCHED_CHARACTERS = 20_000_000
 
 _PRIVATE = re.compile(
     r"(?:^|/)(?:\.|id_[a-z0-9]+$|(?:secrets?|credentials)\.(?:json|ya?ml|toml)$)|\.(?:pem|key|env)$"
@@ -29,6 +29,10 @@ def is_code(name: str) -> bool:
     return bool(_CODE.search(name))
 
 
+def _stem(name: str) -> str:
+    return name.rpartition("/")[2].partition(".")[0]
+
+
 class Project:
     """The files that a model may see: those that git does not ignore, less hidden files and keys."""
 
@@ -43,7 +47,7 @@ class Project:
 
     def text(self, name: str) -> str | None:
         if name not in self._texts:
-            self._texts[name] = read_source(self.scope.root / name) if name in self.names else None
+            self._texts[name] = read_source(self.scope.root, name) if name in self.names else None
         return self._texts[name]
 
     def lines(self, name: str) -> list[str]:
@@ -66,16 +70,16 @@ class Project:
             if name in self.names and (not self.here or name != path or self.here + path not in self.names):
                 return [name]
         ending = "/" + path.removeprefix("./")
-        found = [name for name in self._by_stem.get(PurePosixPath(path).stem, []) if name.endswith(ending)]
+        found = [name for name in self._by_stem.get(_stem(path), []) if name.endswith(ending)]
         return [name for name in found if name.startswith(self.here)] or found
 
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:
         index = defaultdict(list)
         for name in self.names:
-            path = PurePosixPath(name)
-            index[path.stem].append(name)
-            if path.stem in _INDEX_FILES:
+            index[stem := _stem(name)].append(name)
+            if stem in _INDEX_FILES:
+                path = PurePosixPath(name)
                 package = path.parent.parent if path.parent.name == "src" else path.parent
                 index[package.name.replace("-", "_")].append(name)
         return dict(index)

@@ -63,7 +63,7 @@ class Scope:
             name = path.relative_to(root).as_posix()
             if path.is_dir():
                 folders.append("" if path == root else f"{name}/")
-            elif read_source(path) is None:
+            elif read_source(root, name) is None:
                 raise ValueError(
                     f"{name}: not UTF-8 text of at most {MAX_FILE_BYTES:,} bytes, so it cannot be edited."
                 )

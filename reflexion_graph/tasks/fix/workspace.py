@@ -4,7 +4,9 @@ import os
 import re
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from io import BufferedWriter, FileIO
 from pathlib import Path, PurePosixPath
 
 from reflexion_graph.tasks.fix.files import MAX_BYTES, MAX_FILES, git
@@ -53,9 +55,13 @@ class Workspace:
         """`own` is `None` inside an ignored folder that is copied whole."""
         target.mkdir(parents=True)
         for entry in _entries(source):
-            name, path, twin = prefix + entry.name, source / entry.name, target / entry.name
             if entry.name in _SKIPPED:
                 continue
+            name = prefix + entry.name
+            if entry.is_file(follow_symlinks=False) and (own is None or name in own):
+                _copy_file(entry.path, f"{target}/{entry.name}")
+                continue
+            path, twin = source / entry.name, target / entry.name
             if entry.is_dir() and (path / "pyvenv.cfg").exists():
                 self.environments.append(twin)
                 self._environment(path, twin, path)
@@ -88,8 +94,8 @@ class Workspace:
         if path.is_symlink():
             pointee = Path(os.path.normpath(path.parent.resolve() / path.readlink()))
             twin.symlink_to(relocated(str(pointee), self.root, self.copy))
-        elif path.is_file() and os.access(path, os.R_OK):
-            shutil.copy2(path, twin)  # With its times, which `make` goes by.
+        elif path.is_file():
+            _copy_file(str(path), str(twin))
 
     def _environment(self, source: Path, target: Path, top: Path) -> None:
         """A virtual environment whose scripts and editable installs point at the copy."""
@@ -134,6 +140,16 @@ class Workspace:
             shutil.copytree(path, twin, symlinks=True)
         else:
             self._file(path, twin)
+
+
+def _copy_file(source: str, target: str) -> None:
+    """With its mode and its times, which `make` goes by. `shutil.copy2` is slower on many small files."""
+    with suppress(PermissionError), FileIO(source) as old, BufferedWriter(FileIO(target, "x")) as new:
+        status = os.fstat(old.fileno())
+        shutil.copyfileobj(old, new)
+        new.flush()
+        os.fchmod(new.fileno(), status.st_mode)
+        os.utime(new.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
