@@ -3,20 +3,24 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeAlias
 
 from reflexion_graph.tasks.fix.outline import IDENTIFIER, Part
 from reflexion_graph.tasks.fix.project import Project
 from reflexion_graph.tasks.fix.scope import is_test
 from reflexion_graph.tasks.fix.suspects import Suspect
 
+Definitions: TypeAlias = Mapping[str, list[Part]]
+
 MAX_PLACES, MAX_FILES, MAX_PARSED_CHARACTERS, SEARCHED_FILES = 200, 60, 1_500_000, 8
-HOPS = 4
+HOPS, FEW = 4, 3
 
 # A traced line scores up to 1. These are added to it.
-IN_TRACEBACK, NAMED_BY_TEST, SHARES_WORDS = 0.5, 0.25, 0.2
-# What a part passes on to a definition that it names. Data is made on import, which no trace shows.
-TO_DATA, TO_CODE, TO_UNTRACED_CODE = 0.8, 0.7, 0.25
+IN_TRACEBACK, IN_ERROR, NAMED_BY_TEST, SHARES_WORDS, IN_NAMED_FILE = 0.5, 0.5, 0.3, 0.15, 0.1
+# The share of its score that a line or a part passes on to a definition that it names.
+TO_DATA, TO_CODE, TO_UNTRACED = 0.8, 0.7, 0.22
 
+_ERROR = re.compile(r"(?:^E |Error: |Exception: )(.*)", re.M)
 _PLACE = re.compile(r"(?<![\w./@+-])([\w./@+-]+\.\w{1,6})(?:(?:\", line |[:(])(\d{1,7})|(?:::\w+)*::(\w+))?")
 
 
@@ -33,37 +37,59 @@ def rank(
     words = {*IDENTIFIER.findall(clues), *(word for part in tests for word in part.words)}
     found, rarity = project.search(words, SEARCHED_FILES)
     traced = [name for name in dict.fromkeys(name for name, _, _ in suspects) if name in project.names]
-    parts = _parts_near(project, [*files, *traced[: MAX_FILES // 2]], found)
+    del traced[MAX_FILES // 2 :]
+    parts = _parts_near(project, [*files, *traced], found)
 
-    scores: dict[Part, float] = defaultdict(float)
-    for name, line, score in suspects:
-        if name in traced[: MAX_FILES // 2] and (part := project.part_at(name, line)):
-            scores[part] = max(scores[part], score)
-    for part in mentioned:
-        if part not in tests:
-            scores[part] += IN_TRACEBACK if suspects else 1
     definitions = defaultdict(list)
     for part in parts:
         # To name a class is to name its constructor.
         definitions[part.owner if part.name in ("__init__", "__new__") else part.name].append(part)
+    definitions.pop("", None)
+
+    scores = _traced(project, [each for each in suspects if each[0] in traced], definitions)
+    for part in mentioned:
+        if part not in tests:
+            scores[part] += IN_TRACEBACK if suspects else 1
     named = {word for part in tests for word in part.words} or words
     for word in sorted(named & definitions.keys()):
         for part in definitions[word]:
-            weight = NAMED_BY_TEST if suspects and part.kind == "function" else TO_DATA
-            scores[part] += weight / _ambiguity(definitions[word])
-    _follow_names(project, scores, definitions, traced=bool(suspects))
+            scores[part] += (NAMED_BY_TEST if suspects else TO_CODE) / _ambiguity(definitions[word])
+    _follow_names(scores, definitions, traced=bool(suspects))
+    for part, score in _by_words(parts, rarity, clues).items():
+        scores[part] += score
+    for part in parts:
+        scores[part] += IN_NAMED_FILE * (part.path in files and not suspects)
+    return tests, {part: score for part, score in scores.items() if score and part not in tests}
 
+
+def _traced(project: Project, suspects: Sequence[Suspect], definitions: Definitions) -> dict[Part, float]:
+    """A part scores as its best line. Data is made on import, unseen, so it scores by the lines that use it."""
+    scores: dict[Part, float] = defaultdict(float)
+    lines = {name: project.lines(name) for name in {name for name, _, _ in suspects}}
+    for name, line, score in suspects:
+        if user := project.part_at(name, line):
+            scores[user] = max(scores[user], score)
+            for word in IDENTIFIER.findall(lines[name][line - 1]):
+                meant = _meant(word, user, definitions)
+                for part in (part for part in meant if part.kind != "function"):
+                    scores[part] = max(scores[part], score * TO_DATA / _ambiguity(meant))
+    return scores
+
+
+def _by_words(parts: Sequence[Part], rarity: Mapping[str, float], clues: str) -> dict[Part, float]:
+    """Parts that share rare words with the failure, above all a word of an error that few parts have."""
     shared = {
-        part: sum(rarity.get(word, 0) for word in words.intersection(IDENTIFIER.findall(part.text)))
+        part: sum(rarity.get(word, 0) for word in set(IDENTIFIER.findall(part.text)))
         / (200 + len(part.text)) ** 0.3
         for part in parts
     }
-    most = max(shared.values(), default=0)
-    for part in (part for part in parts if shared[part] or part.path in files):
-        scores[part] += SHARES_WORDS * (
-            shared[part] / (most or 1) + 0.5 * (part.path in files and not suspects)
-        )
-    return tests, {part: score for part, score in scores.items() if part not in tests}
+    most = max(shared.values(), default=0) or 1
+    scores = {part: SHARES_WORDS * each / most for part, each in shared.items()}
+    for word in sorted(set(IDENTIFIER.findall(" ".join(_ERROR.findall(clues)))) & rarity.keys())[:MAX_PLACES]:
+        if len(holders := [part for part in parts if word in part.words]) <= FEW:
+            for part in holders:
+                scores[part] = max(scores[part], IN_ERROR / len(holders) ** 0.5)
+    return scores
 
 
 def _mentions(project: Project, clues: str) -> tuple[list[str], list[Part]]:
@@ -114,25 +140,29 @@ def _parts_near(project: Project, files: list[str], found: list[str]) -> list[Pa
     return parts
 
 
-def _follow_names(
-    project: Project, scores: dict[Part, float], definitions: Mapping[str, list[Part]], *, traced: bool
-) -> None:
+def _follow_names(scores: dict[Part, float], definitions: Definitions, *, traced: bool) -> None:
     changed: Iterable[Part] = list(scores)
     for _ in range(HOPS):
         raised = {}
         for user in changed:
-            for word in sorted({*user.words, user.owner} & definitions.keys() - {""}):
-                near = [part for part in definitions[word] if part.path == user.path] or definitions[word]
-                near = [part for part in near if part.owner == user.owner] or near
-                for part in near[:20]:
-                    on_import = user.kind != "function" or f"@{word}" in user.text
-                    code = TO_UNTRACED_CODE if traced and not on_import else TO_CODE
-                    score = scores[user] * (code if part.kind == "function" else TO_DATA) / _ambiguity(near)
-                    if score > scores[part]:
+            for word in sorted({*user.words, user.owner} & definitions.keys()):
+                on_import = user.kind != "function" or f"@{word}" in user.text
+                for part in (meant := _meant(word, user, definitions)):
+                    share = (
+                        TO_CODE if on_import or not traced else TO_UNTRACED * (1 + (part.kind != "function"))
+                    )
+                    if (score := scores[user] * share / _ambiguity(meant)) > scores[part]:
                         scores[part] = raised[part] = score
         changed = raised
 
 
+def _meant(word: str, user: Part, definitions: Definitions) -> list[Part]:
+    """The definitions of a name, in the same class or file if there are any."""
+    every = definitions.get(word, [])
+    near = [part for part in every if part.path == user.path] or every
+    return ([part for part in near if part.owner == user.owner] or near)[:50]
+
+
 def _ambiguity(parts: Sequence[Part]) -> float:
-    """A name that many definitions share says little about each."""
-    return float(max(len({(part.path, part.owner or part.name) for part in parts}) / 2, 1) ** 0.5)
+    """A name that many definitions share, or that of a long table, says little about each part."""
+    return float(max(len(parts) / 2, 1) ** 0.5)

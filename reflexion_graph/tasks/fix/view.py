@@ -15,7 +15,7 @@ from reflexion_graph.tasks.fix.suspects import Suspect
 
 TESTS_SHARE = 0.2  # Of the limit.
 LEAST_SCORE = 0.12  # As a share of the best.
-SMALL_FILE, SMALL_IMPORTS, HEADING = 1_200, 600, 60  # Characters.
+SMALL_FILE, SMALL_IMPORTS, LONG_PART, HEADING = 1_200, 600, 2_000, 60  # Characters.
 MAX_LISTED = 40
 
 
@@ -39,7 +39,12 @@ class View:
             left = self._add([part for name in named for part in project.parts(name)], left, whole=False)
         scores = {part: score * (1 if scope.covers(part.path) else 0.4) for part, score in scores.items()}
         least = LEAST_SCORE * max(scores.values(), default=0)
-        best = sorted((part for part in scores if scores[part] >= least), key=lambda part: -scores[part])
+        worth = {
+            part: score / (LONG_PART + len(part.text)) ** 0.5
+            for part, score in scores.items()
+            if score >= least
+        }
+        best = sorted(worth, key=lambda part: -worth[part])
         left = self._add(best, left)
         for name in [name for name in self._new if scope.covers(name)][
             :2

@@ -17,7 +17,7 @@ from typing import Any
 import pytest
 
 MIN_FAILURES = 50  # With -x, one failure would hide which other tests pass.
-MAX_LINE_EVENTS = {"failing": 2_000_000, "passing": 50_000}
+MAX_LINE_EVENTS = {"first": 200_000, "failing": 2_000_000, "passing": 50_000}
 PASSING_SECONDS = 1.5
 
 
@@ -46,13 +46,12 @@ class Tracer:
     def __init__(self, plan: Path) -> None:
         self.output = plan.with_name(f"{os.getpid()}.jsonl")
         chosen = json.loads(plan.read_text("utf-8"))
-        self.kinds = {words(name): kind for kind in ("failing", "passing") for name in chosen[kind]}
+        self.kinds = {words(name): kind for kind in MAX_LINE_EVENTS for name in chosen[kind]}
         self.copy = os.environ["REFLEXION_COPY"] + os.sep
         self.passing_seconds = 0.0
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
-        # The failing tests go first, while the project's own caches are empty.
         order = {name: at for at, name in enumerate(self.kinds)}
         chosen = [item for item in items if words(item.nodeid) in order]
         items[:] = sorted(chosen, key=lambda item: order[words(item.nodeid)])
@@ -86,7 +85,7 @@ class Tracer:
         sys.settrace(None)
         ran = [(name[len(self.copy) :], line) for name, line in lines if line]
         with self.output.open("a", encoding="utf-8") as file:
-            file.write(json.dumps({"failing": kind == "failing", "lines": ran}) + "\n")
+            file.write(json.dumps({"kind": kind, "lines": ran}) + "\n")
         self.passing_seconds += (time.process_time() - began) * (kind == "passing")
         if self.passing_seconds > PASSING_SECONDS:
             item.session.shouldstop = "Enough tests are traced."
