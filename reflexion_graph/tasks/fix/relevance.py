@@ -16,11 +16,12 @@ MAX_PLACES, MAX_FILES, MAX_PARSED_CHARACTERS, SEARCHED_FILES = 200, 60, 1_500_00
 HOPS, FEW = 4, 3
 
 # A traced line scores up to 1. These are added to it.
-IN_TRACEBACK, IN_ERROR, NAMED_BY_TEST, SHARES_WORDS, IN_NAMED_FILE = 0.5, 0.5, 0.3, 0.15, 0.1
+IN_TRACEBACK, IN_ERROR, NAMED_BY_TEST, SHARES_WORDS, IN_NAMED_FILE = 0.5, 0.8, 0.3, 0.15, 0.1
+NOT_RUN = 0.5  # The factor for a function that no traced test ran.
 # The share of its score that a line or a part passes on to a definition that it names.
 TO_DATA, TO_CODE, TO_UNTRACED = 0.8, 0.7, 0.22
 
-_ERROR = re.compile(r"(?:^E |Error: |Exception: )(.*)", re.M)
+_ERROR = re.compile(r"(?:(?<!Assertion)Error|Exception|Warning|error(?:\[\w+\])?): (.*)")
 _PLACE = re.compile(r"(?<![\w./@+-])([\w./@+-]+\.\w{1,6})(?:(?:\", line |[:(])(\d{1,7})|(?:::\w+)*::(\w+))?")
 
 
@@ -47,23 +48,26 @@ def rank(
     definitions.pop("", None)
 
     scores = _traced(project, [each for each in suspects if each[0] in traced], definitions)
+    ran = {*scores, *mentioned}
     for part in mentioned:
         if part not in tests:
             scores[part] += IN_TRACEBACK if suspects else 1
-    named = {word for part in tests for word in part.words} or words
-    for word in sorted(named & definitions.keys()):
-        for part in definitions[word]:
-            scores[part] += (NAMED_BY_TEST if suspects else TO_CODE) / _ambiguity(definitions[word])
+    named = [_meant(word, test, definitions) for test in tests for word in sorted(test.words)]
+    named = named if tests else [definitions[word] for word in sorted(words & definitions.keys())]
+    for part, share in {part: 1 / _ambiguity(meant) for meant in named for part in meant}.items():
+        scores[part] += share * (NAMED_BY_TEST if suspects else TO_CODE)
     _follow_names(scores, definitions, traced=bool(suspects))
     for part, score in _by_words(parts, rarity, clues).items():
         scores[part] += score
     for part in parts:
         scores[part] += IN_NAMED_FILE * (part.path in files and not suspects)
+        if suspects and part.kind == "function" and part not in ran:
+            scores[part] *= NOT_RUN
     return tests, {part: score for part, score in scores.items() if score and part not in tests}
 
 
 def _traced(project: Project, suspects: Sequence[Suspect], definitions: Definitions) -> dict[Part, float]:
-    """A part scores as its best line. Data is made on import, unseen, so it scores by the lines that use it."""
+    """A part scores as its best line. Data is made on import, so it scores by the lines that use it."""
     scores: dict[Part, float] = defaultdict(float)
     lines = {name: project.lines(name) for name in {name for name, _, _ in suspects}}
     for name, line, score in suspects:
@@ -103,11 +107,10 @@ def _mentions(project: Project, clues: str) -> tuple[list[str], list[Part]]:
                 parts.append(next(each for each in following if each.name != "@"))
             parts += [part for part in project.parts(name) if test and part.name == test][:1]
     # A test that is only named, as in "FAIL: test_add", or a test file without any place in it.
-    for name in dict.fromkeys(name for name in files if is_test(name)):
-        if not any(part.path == name for part in parts):
-            parts += [
-                part for part in project.parts(name) if part.name and part.name in clues
-            ] or project.parts(name)[:5]
+    unplaced = [name for name in files if is_test(name) and all(part.path != name for part in parts)]
+    shown, words = 0 if parts else 5, set(IDENTIFIER.findall(clues))
+    for name in dict.fromkeys(unplaced):
+        parts += [part for part in project.parts(name) if part.name in words] or project.parts(name)[:shown]
     return list(dict.fromkeys(files)), list(dict.fromkeys(parts))
 
 
@@ -159,6 +162,10 @@ def _follow_names(scores: dict[Part, float], definitions: Definitions, *, traced
 def _meant(word: str, user: Part, definitions: Definitions) -> list[Part]:
     """The definitions of a name, in the same class or file if there are any."""
     every = definitions.get(word, [])
+    if every and f".{word}" not in user.text and f"::{word}" not in user.text:  # Then it is no member.
+        every = [
+            part for part in every if part.owner in ("", word, user.owner if user.kind != "function" else "")
+        ]
     near = [part for part in every if part.path == user.path] or every
     return ([part for part in near if part.owner == user.owner] or near)[:50]
 
