@@ -34,7 +34,7 @@ def add_parser(commands: Commands) -> None:
         "--source-limit",
         type=at_least(1_000),
         metavar="N",
-        help="characters of tests and source in the first request (default: 20000)",
+        help="characters of tests and source in the first request (default: 24000)",
     )
     add_sandbox_flags(parser, 300, "one run of the check")
     add_run_flags(parser)

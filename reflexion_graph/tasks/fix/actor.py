@@ -20,7 +20,7 @@ from reflexion_graph.tasks.fix.replies import Edit, EditError, read_edits, read_
 from reflexion_graph.tasks.fix.scope import Paths, Scope
 from reflexion_graph.tasks.fix.view import View, listed
 
-SOURCE_LIMIT = 20_000
+SOURCE_LIMIT = 24_000
 MAX_READS = 3  # Replies that ask for more, in one trial.
 MAX_KEPT_READS = 6
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from reflexion_graph.tasks.fix.check import Check, Checked
 from reflexion_graph.tasks.fix.files import read_source
+from reflexion_graph.tasks.fix.results import counts
 from reflexion_graph.tasks.fix.scope import is_test
 from reflexion_graph.text import clip
 
@@ -23,11 +24,13 @@ _NETWORK = re.compile(
     r"|\bgaierror: |\bE(?:AI_AGAIN|NOTFOUND|NETUNREACH)\b|Network is unreachable|connect (?:EACCES|EPERM)"
     r"|(?:urlopen error|new connection:|ConnectError:) \[Errno (?:1|13)\]"
     r"|dial (?:tcp|udp)\b.*(?:lookup|permi)"
+    r"|^npm (?:error|ERR!) (?:code ECONN|network)"
     r"|No matching distribution found|^\W*(?:error: )?Failed to (?:download|fetch)\b|^curl: \([567]\)",
     re.I,
 )
 _DENIED_CONNECTION = re.compile(r"\.(?:connect|sendto)\(.*\n(?:[\s^~]*\n)?(?:E +)?PermissionError")
 _ASSERTION = re.compile(r"\s*(?:assert\b|AssertionError|Failed: |raise |[-+>] |[Ee]xpected|actual)")
+_EXCEPTION = re.compile(r"^[ \t]*(?:\[cause\]: )?[\w.]*(?:[Ee]rror|Exception): .*", re.M)
 _MISSING_PLUGIN = re.compile(r"async def functions are not natively supported|fixture '(\w+)' not found")
 _MISSING_MODULE = re.compile(r"No module named '(\w+)'|Cannot find (?:module|package) '(\w[\w-]*|@[\w/-]+)'")
 _MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py", "package.json", "*requirements*.txt")
@@ -45,7 +48,9 @@ def require_mendable(check: Check, before: Checked, files: Sequence[str]) -> Non
         said = clip(before.output, 400) or before.problem
         raise ValueError(f"The check cannot start or runs no test: {said}")
     errors = [(case.title, _errors(case.text) or case.message, case.text) for case in before.failures]
-    errors = errors or [("The check", before.output, before.output)]
+    # Tests that ran may have logged anything, so then only exceptions count.
+    raised = "\n".join(_EXCEPTION.findall(before.output)) if any(counts((), before.output)) else before.output
+    errors = errors or [("The check", raised, before.output)]
     for title, error, text in errors:
         lines = [line for line in error.splitlines() if not _ASSERTION.match(line)]
         cause = next((line for line in lines if _NETWORK.search(line)), None)

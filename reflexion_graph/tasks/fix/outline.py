@@ -54,10 +54,19 @@ def outline(path: str, lines: Sequence[str]) -> list[Part]:
         starts[min(start[0], len(lines))] = start
     parts = []
     for first, end in pairwise([*sorted(at for at in starts if at < len(lines)), len(lines)]):
-        cuts = range(first, end - WINDOW + 1, WINDOW) if end - first > 2 * WINDOW else [first]
+        cuts = [first]
+        while end - cuts[-1] > 2 * WINDOW:
+            cuts.append(
+                min(range(cuts[-1] + WINDOW // 2, cuts[-1] + WINDOW), key=lambda at: _depth(lines[at]))
+            )
         for a, b in pairwise([*cuts, end]):
             parts.append(Part(path, range(a, b), *starts[first][1:], "\n".join(lines[a:b])))
     return parts
+
+
+def _depth(line: str) -> int:
+    """The less a line is indented, the better a place it is to split before."""
+    return 1_000 if line.lstrip()[:1] in ")]}" else len(line) - len(line.lstrip())
 
 
 def _python_starts(body: list[ast.stmt], owner: str, lines: Sequence[str]) -> Iterator[_Start]:

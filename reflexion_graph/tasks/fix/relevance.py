@@ -16,12 +16,14 @@ MAX_PLACES, MAX_FILES, MAX_PARSED_CHARACTERS, SEARCHED_FILES = 200, 60, 1_500_00
 HOPS, FEW = 4, 3
 
 # A traced line scores up to 1. These are added to it.
-IN_TRACEBACK, IN_ERROR, NAMED_BY_TEST, SHARES_WORDS, IN_NAMED_FILE = 0.5, 0.8, 0.3, 0.15, 0.1
+IN_ERROR, TABLE_HAS_KEY, IN_TRACEBACK, NAMED_BY_TEST = 0.8, 0.7, 0.5, 0.3
+SHARES_WORDS, IN_NAMED_FILE = 0.15, 0.1
 NOT_RUN = 0.5  # The factor for a function that no traced test ran.
 # The share of its score that a line or a part passes on to a definition that it names.
 TO_DATA, TO_CODE, TO_UNTRACED = 0.8, 0.7, 0.22
 
 _ERROR = re.compile(r"(?:(?<!Assertion)Error|Exception|Warning|error(?:\[\w+\])?): (.*)")
+_KEY = re.compile(r"""["'](\w{3,})["']""")
 _PLACE = re.compile(r"(?<![\w./@+-])([\w./@+-]+\.\w{1,6})(?:(?:\", line |[:(])(\d{1,7})|(?:::\w+)*::(\w+))?")
 
 
@@ -52,16 +54,22 @@ def rank(
     for part in mentioned:
         if part not in tests:
             scores[part] += IN_TRACEBACK if suspects else 1
-    named = [_meant(word, test, definitions) for test in tests for word in sorted(test.words)]
+    classes = {(part.path, part.name) for part in tests if part.kind == "class"}
+    users = [
+        *tests,
+        *(part for path, name in sorted(classes) for part in project.parts(path) if part.owner == name),
+    ]
+    named = [_meant(word, user, definitions) for user in users for word in sorted(user.words)]
+    decorators = {word for user in users for word in re.findall(r"@(?:\w+\.)*(\w+)", user.text)}
     named = named if tests else [definitions[word] for word in sorted(words & definitions.keys())]
     for part, share in {part: 1 / _ambiguity(meant) for meant in named for part in meant}.items():
         scores[part] += share * (NAMED_BY_TEST if suspects else TO_CODE)
     _follow_names(scores, definitions, traced=bool(suspects))
-    for part, score in _by_words(parts, rarity, clues).items():
+    for part, score in _by_words(parts, rarity, clues, tests).items():
         scores[part] += score
     for part in parts:
         scores[part] += IN_NAMED_FILE * (part.path in files and not suspects)
-        if suspects and part.kind == "function" and part not in ran:
+        if suspects and part.kind == "function" and part not in ran and part.name not in decorators:
             scores[part] *= NOT_RUN
     return tests, {part: score for part, score in scores.items() if score and part not in tests}
 
@@ -80,8 +88,10 @@ def _traced(project: Project, suspects: Sequence[Suspect], definitions: Definiti
     return scores
 
 
-def _by_words(parts: Sequence[Part], rarity: Mapping[str, float], clues: str) -> dict[Part, float]:
-    """Parts that share rare words with the failure, above all a word of an error that few parts have."""
+def _by_words(
+    parts: Sequence[Part], rarity: Mapping[str, float], clues: str, tests: Sequence[Part]
+) -> dict[Part, float]:
+    """Parts that share rare words with the failure: above all those of an error, and a table's keys."""
     shared = {
         part: sum(rarity.get(word, 0) for word in set(IDENTIFIER.findall(part.text)))
         / (200 + len(part.text)) ** 0.3
@@ -93,6 +103,13 @@ def _by_words(parts: Sequence[Part], rarity: Mapping[str, float], clues: str) ->
         if len(holders := [part for part in parts if word in part.words]) <= FEW:
             for part in holders:
                 scores[part] = max(scores[part], IN_ERROR / len(holders) ** 0.5)
+    tables = [part for part in parts if part.kind == "data"]
+    for key in sorted(
+        {key for text in [clues, *(test.text for test in tests)] for key in _KEY.findall(text)}
+    )[:MAX_PLACES]:
+        if len(holders := [part for part in tables if key in part.words]) <= FEW:
+            for part in holders:
+                scores[part] = max(scores[part], TABLE_HAS_KEY)
     return scores
 
 

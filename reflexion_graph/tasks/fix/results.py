@@ -16,11 +16,12 @@ DAY = 86_400
 
 # The summaries of pytest, cargo, Jest, Vitest and Mocha, and those of `node --test`.
 _SUMMARY = re.compile(
-    r"^(?:test result: |\s*Tests:? |=* ?(?=\d+ \w+.* in [\d.]+s)|\s+(?=\d+ \w+ing\b)).*", re.M
+    r"^(?:test result: | *Tests:? |=* ?(?=\d+ \w+.* in [\d.]+s)| +(?=\d+ \w+ing\b)).*", re.M
 )
 _COUNT = re.compile(r"\b(\d+) (pass|fail)(?:ed|ing)\b")
 _NODE_COUNT = re.compile(r"^[#\u2139] (pass|fail) (\d+)$", re.M)
 _UNITTEST = re.compile(r"^Ran (\d+) tests? in .*\n+(?:OK|FAILED)(.*)", re.M)
+_UNITTEST_FRAME = re.compile(r'^Traceback .*\n  File "(.+)", line \d+, in test', re.M)
 _TRACEBACK_LINE = re.compile(r"[>E] |\S+:\d+:|\w+ = ")
 
 
@@ -101,13 +102,15 @@ def counts(cases: Sequence[Case], output: str) -> tuple[int, int]:
 
 
 def baseline_of(cases: Sequence[Case], output: str) -> Baseline:
+    # A doctest's file is source, and its name is that of a module or a definition.
+    files = {case.file for case in cases if re.search(r"::test[^.\[]*(?:\[|$)", case.name)}
+    files |= set(_UNITTEST_FRAME.findall(output))
     return Baseline(
         ran=[case.name for case in cases if case.outcome != "skipped"],
         failed=[case.name for case in cases if case.outcome == "failed"],
         skipped=[case.name for case in cases if case.outcome == "skipped"],
         count=sum(counts(cases, output)),
-        # A doctest's file is source, and its name is that of a module or a definition.
-        test_files=sorted({case.file for case in cases if re.search(r"::test[^.\[]*(?:\[|$)", case.name)}),
+        test_files=sorted(files),
     )
 
 

@@ -12,8 +12,8 @@ from reflexion_graph.tasks.fix.files import MAX_FILE_BYTES, project_root, read_s
 Paths: TypeAlias = Iterable[str | os.PathLike[str]]
 
 _TEST = re.compile(
-    r"(?:^|/)(?:(?:tests?|specs?|testdata|__tests__|__mocks__|__snapshots__)/"
-    r"|(?:test_[^/]*|conftest\.py|tests?\.\w+|[^/]*(?:[._-](?:tests?|spec)|[a-z]Tests?)\.\w+)$)"
+    r"^(?:spec/|tests?\.py$)|(?:^|/)(?:(?:tests?|testdata|__tests__|__mocks__|__snapshots__)/"
+    r"|(?:test_[^/]*|conftest\.py|tests?\.[cm]?[jt]s|[^/]*(?:[._-](?:test|spec)|[a-z]Tests?)\.\w+)$)"
 )
 _CONFIGURATION = re.compile(
     r"""(?:^|/)(?:\.|(?:

@@ -14,7 +14,7 @@ from reflexion_graph.tasks.fix.relevance import rank
 from reflexion_graph.tasks.fix.suspects import Suspect
 
 TESTS_SHARE = 0.2  # Of the limit.
-LEAST_SCORE = 0.12  # As a share of the best.
+LEAST_SCORE = 0.08  # As a share of the best.
 SMALL_FILE, SMALL_IMPORTS, LONG_PART, HEADING = 1_200, 600, 2_000, 60  # Characters.
 MAX_LISTED = 40
 
@@ -40,7 +40,7 @@ class View:
         scores = {part: score * (1 if scope.covers(part.path) else 0.4) for part, score in scores.items()}
         least = LEAST_SCORE * max(scores.values(), default=0)
         worth = {
-            part: score / (LONG_PART + len(part.text)) ** 0.5
+            part: score / (LONG_PART + len(part.text)) ** 0.25
             for part, score in scores.items()
             if score >= least
         }
