@@ -6,9 +6,20 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from reflexion_graph.cli.exits import BAD_INPUT, FAULT, INTERRUPTED, explain
+from reflexion_graph.cli.exits import INTERRUPTED, explain, status_for
 
+# Each is a module of this package. To remove a command, delete its file and its name here.
 COMMANDS = ("code", "fix", "ask", "write", "play", "bench", "runs", "lessons", "export")
+
+
+class _Version(argparse.Action):
+    """Looks the version up only when asked, because that is slow."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"reflexion {version('reflexion-graph')}")
+        parser.exit()
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -17,6 +28,7 @@ def build_parser() -> argparse.ArgumentParser:
         description="A model attempts a task, is told what failed, reflects and tries again.",
         epilog="Exit status: 0 passed, 1 ended without passing, 2 bad input, 3 a fault, 4 paused.",
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name in COMMANDS:
         import_module(f"{__name__}.{name}").add_parser(commands)
@@ -28,16 +40,19 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     import asyncio
 
+    from reflexion_graph.cli.env_file import env_file
+
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For a terminal that is not UTF-8.
 
     try:
-        status: int = asyncio.run(arguments.run(arguments))
+        with env_file():
+            status: int = asyncio.run(arguments.run(arguments))
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
         return 0
     except Exception as error:
         print(f"reflexion: {explain(error)}", file=sys.stderr)
-        return BAD_INPUT if isinstance(error, ValueError | ImportError) else FAULT
+        return status_for(error)
     return status

@@ -45,12 +45,25 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     Console(width=None if output.is_terminal else 1000).print(table)
 
 
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "cost unknown"
+    if 0 < cost < 0.0001:
+        return "under $0.0001"
+    return f"${cost:,.4f}" if 0 < cost < 1 else f"${cost:,.2f}"
+
+
 def cost(usage: Usage) -> str:
     read, written = usage["input_tokens"], usage["output_tokens"]
     tokens = (
         "tokens not reported" if read is None or written is None else f"{read:,} tokens in, {written:,} out"
     )
-    return f"{usage['calls']} model call{'s' * (usage['calls'] != 1)}, {tokens}, {usage['seconds']:.1f} s"
+    calls = f"{usage['calls']} model call{'s' * (usage['calls'] != 1)}"
+    return f"{calls}, {tokens}, {dollars(usage.get('cost'))}, {usage['seconds']:.1f} s"
+
+
+def trial_title(number: int, move: str | None) -> str:
+    return f"Trial {number} ({move})" if move else f"Trial {number}"
 
 
 def show_section(console: Console, title: str, text: str, style: str = "bold") -> None:
@@ -62,20 +75,25 @@ def show_section(console: Console, title: str, text: str, style: str = "bold") -
 def show_trial(console: Console, trial: Mapping[str, Any]) -> None:
     if trial["steps"]:
         show_section(console, "Steps", trajectory(trial["steps"]))
-    show_section(console, "Attempt", clip(trial["answer"], 20_000))
+    show_section(
+        console,
+        f"Attempt by {trial['model']}" if trial.get("model") else "Attempt",
+        clip(trial["answer"], 20_000),
+    )
     verdict, colour = _VERDICTS[trial["passed"]]
     show_section(
         console, f"{verdict}: {trial['basis']}".removesuffix(": "), trial["feedback"], f"bold {colour}"
     )
 
 
-def show_reflection(console: Console, reflection: str | None) -> None:
-    show_section(console, "Reflection", reflection or "(none kept)", "bold cyan")
+def show_reflection(console: Console, reflection: str | None, reason: str | None = None) -> None:
+    show_section(console, "Reflection", reflection or f"(none was kept) {reason or ''}".strip(), "bold cyan")
 
 
 def show_lessons(console: Console, lessons: Sequence[Mapping[str, Any]]) -> None:
     lines = [
-        f"{each['id']}: {each['text'] if each['shown'] else '(withheld, to measure it)'}" for each in lessons
+        f"{each['id']}: {each['text'] if each['shown'] else '(hidden from the actor, to measure its effect)'}"
+        for each in lessons
     ]
     if lines:
         show_section(console, "Lessons", "\n".join(lines), "bold magenta")
@@ -112,7 +130,7 @@ class Watcher:
 
     def __init__(self) -> None:
         self.live = Live(console=progress, transient=True, refresh_per_second=8)
-        self.spinner, self.draft = Spinner("dots"), ""
+        self.spinner, self.draft = Spinner("dots", "working"), ""
 
     def token(self, text: str) -> None:
         self.draft = (self.draft + text)[-2000:]
@@ -121,7 +139,6 @@ class Watcher:
 
     def event(self, event: Mapping[str, Any]) -> None:
         self.draft = ""
-        self.spinner.update(text="reflecting" if event["event"] == "evaluated" else "working")
         self.live.update(self.spinner if progress.is_terminal else "")
         match event["event"]:
             case "recalled":
@@ -132,7 +149,7 @@ class Watcher:
                 if event["retired"]:
                     note(f"Retired as harmful: {', '.join(event['retired'])}")
             case "trial_started" if "parent" not in event:
-                progress.print(f"\nTrial {event['trial']}", style="bold reverse")
+                progress.print(f"\n{trial_title(event['trial'], event.get('move'))}", style="bold reverse")
             case "evaluated":
                 if "parent" in event:  # Siblings start together, so each is announced with its result.
                     progress.print(
@@ -141,4 +158,4 @@ class Watcher:
                     )
                 show_trial(progress, event)
             case "reflected":
-                show_reflection(progress, event["reflection"])
+                show_reflection(progress, event["reflection"], event.get("reason"))

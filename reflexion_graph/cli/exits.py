@@ -20,22 +20,50 @@ _PROVIDER_FAULTS = {
     "RemoteProtocolError": ("broke off its reply", "Try again."),
     "ModelError": ("answered with an error", "Check its status and the model's settings."),
     "JSONDecodeError": ("sent a reply that is not JSON", "Check that its address is right."),
+    "NoCredit": ("says that the account has no credit", "Check its billing."),
 }
+# For the clients whose errors inherit none of those classes.
+_BY_STATUS = {
+    401: "ModelAuthenticationError",
+    403: "ModelPermissionDeniedError",
+    404: "ModelNotFoundError",
+    429: "ModelRateLimitError",
+}
+
+
+def _provider_fault(error: BaseException) -> tuple[str, str] | None:
+    """What a provider did and what to do about it, or `None` for any other error."""
+    from reflexion_graph.runtime.providers import fault_of, status_of
+
+    fault, status = fault_of(error), status_of(error)
+    if fault in ("overflow", "refusal"):
+        return _PROVIDER_FAULTS["ContextOverflowError" if fault == "overflow" else "ModelRefusalError"]
+    if status in (402, 429) and fault == "fatal":
+        return _PROVIDER_FAULTS["NoCredit"]
+    kinds = [kind.__name__ for kind in type(error).__mro__]
+    if type(error).__module__.startswith(("botocore", "ollama", "groq", "google")) and status:
+        kinds += [_BY_STATUS.get(status, "ModelError")]
+    elif isinstance(error, ValueError) and fault == "transient":  # An error in a reply with the status 200.
+        kinds += ["ModelError"]
+    return next((row for kind, row in _PROVIDER_FAULTS.items() if kind in kinds), None)
+
+
+def status_for(error: BaseException) -> int:
+    return BAD_INPUT if isinstance(error, ValueError | ImportError) and not _provider_fault(error) else FAULT
 
 
 def explain(error: BaseException) -> str:
     """The cause and the next step, on one line, without any key."""
     cause = " ".join(printable(without_secrets(str(error))).split())
-    kinds = [kind.__name__ for kind in type(error).__mro__]
-    for kind, (problem, step) in _PROVIDER_FAULTS.items():
-        if kind in kinds:
-            address = re.match(
-                r"(\w+://)(?:[^/@]*@)?([^/]*)", str(getattr(getattr(error, "request", 0), "url", ""))
-            )
-            where = f" at {address[1]}{address[2]}" if address else ""
-            return f"The model's server{where} {problem} ({cause[:300].rstrip('.')}). {step}"
+    if fault := _provider_fault(error):
+        problem, step = fault
+        address = re.match(
+            r"(\w+://)(?:[^/@]*@)?([^/]*)", str(getattr(getattr(error, "request", 0), "url", ""))
+        )
+        where = f" at {address[1]}{address[2]}" if address else ""
+        return f"The model's server{where} {problem} ({cause[:300].rstrip('.')}). {step}"
     ours = (
         type(error) in (ValueError, RuntimeError, ModuleNotFoundError)
         or "reflexion" in type(error).__module__
     )
-    return (cause[:2000] if ours else f"{kinds[0]}: {cause[:500]}").removesuffix(".") + "."
+    return (cause[:2000] if ours else f"{type(error).__name__}: {cause[:500]}").removesuffix(".") + "."

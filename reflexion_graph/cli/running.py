@@ -14,7 +14,6 @@ from reflexion_graph.cli import exits
 from reflexion_graph.cli.display import (
     Watcher,
     ask_person,
-    cost,
     note,
     print_answer,
     print_json,
@@ -31,17 +30,19 @@ from reflexion_graph.cli.options import (
     picked,
     prices,
 )
-from reflexion_graph.context import as_schedule
+from reflexion_graph.cli.outcome import last_line
+from reflexion_graph.context import Context, as_schedule
 from reflexion_graph.graph import create_reflexion_agent
 from reflexion_graph.lessons.settings import Lessons
 from reflexion_graph.prompts import load_prompts
+from reflexion_graph.runtime.prices import Called, require_price
 from reflexion_graph.runtime.tasks import as_task
 from reflexion_graph.runtime.wiring import Graph
 from reflexion_graph.search.graph import create_search_agent
 from reflexion_graph.state import LoopOutput
 from reflexion_graph.storage.database import Database
 from reflexion_graph.storage.opening import open_database
-from reflexion_graph.storage.runs import Run, new_run, save_run
+from reflexion_graph.storage.runs import Run, delete_run, new_run, save_run
 from reflexion_graph.text import write_atomically
 
 
@@ -58,20 +59,33 @@ async def start(
     options["max_trials"] = arguments.max_trials or (search_trials if arguments.search else 3)
     options["prompts"] = load_prompts(arguments.prompts)
     options["model"] = model_name(arguments.model, arguments.base_url)
+    if arguments.escalate_to and "escalate" not in options["schedule"][: options["max_trials"] - 1]:
+        note("--escalate-to has no effect: no trial follows the move escalate. See --schedule.", "yellow")
     run = new_run(arguments.command, options, as_task(task))
     async with open_database(arguments.database) as database, database.claim(run["run_id"]):
-        agent = ready_agent(run, database)
+        agent, models = build_agent(run, database)
         await save_run(database, run)
+        try:  # The first node checks the input and calls no model. A run that fails there is not kept.
+            await agent.ainvoke(
+                {"task": run["task"]}, thread(run), interrupt_after=["start"], durability="sync"
+            )
+            warm_up(models)
+        except BaseException:
+            await delete_run(database, run["run_id"])
+            raise
         note(f"Run {run['run_id']}")
-        return await drive(agent, run, {"task": run["task"]}, database, as_json=arguments.json)
+        return await drive(agent, run, None, database, as_json=arguments.json)
 
 
-def ready_agent(run: Run, database: Database) -> Graph:
-    parts = import_module(f"reflexion_graph.cli.{run['command']}").parts(run["options"])
-    models = load_models(run["options"])
-    agent = _graph(run, database, **parts, **models)
-    warm_up(models | {"judge": judge_model(run["options"])})
-    return agent
+def build_agent(run: Run, database: Database) -> tuple[Graph, dict[str, Any]]:
+    """The run's graph, and its models for `warm_up`."""
+    options = run["options"]
+    parts = import_module(f"reflexion_graph.cli.{run['command']}").parts(options)
+    models, settings = load_models(options), given(options, *LIMIT_FLAGS, "schedule", "prices")
+    judge = judge_model(options)
+    if judge and options.get("cost_budget"):
+        require_price(Called.of(judge), options["prices"] or {})
+    return _graph(run, database, **parts, **models, **settings), models | {"judge": judge}
 
 
 async def stored_state(run: Run, database: Database) -> StateSnapshot:
@@ -82,8 +96,6 @@ async def stored_state(run: Run, database: Database) -> StateSnapshot:
 def _graph(run: Run, database: Database, **parts: Any) -> Graph:
     options = run["options"]
     settings = {name: options[name] for name in LOOP_FLAGS}
-    if "model" in parts:
-        settings |= given(options, *LIMIT_FLAGS, "schedule", "prices")
     settings["patience"] = options["patience"] or None
     if options["lessons"]:
         settings["lessons"] = Lessons(options["lessons"], withhold=options["withhold"])
@@ -94,7 +106,8 @@ def _graph(run: Run, database: Database, **parts: Any) -> Graph:
         prompts=options["prompts"],
         checkpointer=database.checkpointer,
         store=database.store,
-        interrupt_after=["reflector"] if options["pause"] else None,
+        interrupt_after=["reflector"] if options["pause"] and options["search"] else None,
+        interrupt_before=["actor"] if options["pause"] and not options["search"] else None,
     )
 
 
@@ -110,11 +123,13 @@ def is_finished(state: StateSnapshot) -> bool:
 async def drive(agent: Graph, run: Run, first: Any, database: Database, *, as_json: bool) -> int:
     resume = f"reflexion runs resume {run['run_id']}"
     modes: list[StreamMode] = ["custom", "messages"] if progress.is_terminal else ["custom"]
-    watcher = Watcher()
+    watcher, context = Watcher(), Context(prices=run["options"].get("prices"))  # A resume can add a price.
     try:
         with watcher.live:
             event: Any
-            async for mode, event in agent.astream(first, thread(run), stream_mode=modes, durability="sync"):
+            async for mode, event in agent.astream(
+                first, thread(run), context=context, stream_mode=modes, durability="sync"
+            ):
                 if mode == "custom":
                     watcher.event(event)
                 else:
@@ -131,8 +146,10 @@ async def drive(agent: Graph, run: Run, first: Any, database: Database, *, as_js
         return await deliver(run, state, database, as_json=as_json)
     if state.interrupts and (verdict := ask_person(state.interrupts[0].value)) is not None:
         return await drive(agent, run, Command(resume=verdict), database, as_json=as_json)
-    flag = "--verdict TEXT" if state.interrupts else "[--reflection TEXT]"
-    note(f"\nPaused. Continue with: {resume} {flag}", "yellow")
+    if not (state.interrupts or state.values["trials"]):  # `--pause` is not for the first trial.
+        return await drive(agent, run, None, database, as_json=as_json)
+    editable = " [--reflection TEXT]" if state.values.get("reflected") else ""
+    note(f"\nPaused. Continue with: {resume}{' --verdict TEXT' if state.interrupts else editable}", "yellow")
     if as_json:
         print_json(result(run, state))
     return exits.PAUSED
@@ -140,21 +157,17 @@ async def drive(agent: Graph, run: Run, first: Any, database: Database, *, as_js
 
 def result(run: Run, state: StateSnapshot) -> dict[str, Any]:
     keys = [*LoopOutput.__annotations__, *(["lessons"] if run["options"]["lessons"] else [])]
-    return {"run_id": run["run_id"], **{key: state.values.get(key) for key in keys}}
+    values = {key: state.values.get(key) for key in keys if key != "reason" or state.values.get(key)}
+    return {"run_id": run["run_id"], **values}
 
 
 async def deliver(run: Run, state: StateSnapshot, database: Database, *, as_json: bool) -> int:
     """Print a finished run's answer, then do what its command does with it."""
     values = state.values
     best = values["trials"][-1]["best"] if values["trials"] else None
-    which = (
-        f"trial {best} of {len(values['trials'])}, {values['trials'][best - 1]['basis']}"
-        if best
-        else "no attempt"
-    )
     if run["options"]["search"]:
         show_tree(progress, values["trials"])
-    note(f"\n{values['status']}: {which}. {cost(values['usage'])}.", "bold")
+    note("")
     command = import_module(f"reflexion_graph.cli.{run['command']}")
     answer = getattr(command, "printed", lambda values: values["answer"])(values)
     if as_json:
@@ -168,4 +181,5 @@ async def deliver(run: Run, state: StateSnapshot, database: Database, *, as_json
         if hasattr(command, "conclude"):
             command.conclude(run["options"], values)
         await save_run(database, {**run, "delivered": True})
+    note(last_line(run, values), "bold")
     return exits.PASSED if values["status"] == "passed" else exits.NOT_PASSED

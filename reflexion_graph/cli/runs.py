@@ -20,7 +20,7 @@ def add_parser(commands: Commands) -> None:
         add_database_flag(parser)
         parser.set_defaults(run=run)
         if name != "list":
-            parser.add_argument("run_id", metavar="ID", help="as `reflexion runs list` shows it")
+            parser.add_argument("run_id", metavar="ID", help='a run\'s ID, the start of one, or "last"')
         if name == "resume":
             parser.add_argument(
                 "--reflection", metavar="TEXT", help="replace the reflection that the run paused on"
@@ -31,9 +31,9 @@ def add_parser(commands: Commands) -> None:
             parser.add_argument(
                 "--pause",
                 action=BooleanOptionalAction,
-                help="stop after each reflection (default: as the run was started)",
+                help="stop before each further trial (default: as the run was started)",
             )
-            add_model_flags(parser)
+            add_model_flags(parser, whole_run=True)
 
 
 async def run(arguments: Namespace) -> int:

@@ -2,19 +2,21 @@
 
 from argparse import Namespace
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from typing import Any
 
 from langgraph.types import Command, StateSnapshot
 
 from reflexion_graph.cli import display
-from reflexion_graph.cli.models import model_name
-from reflexion_graph.cli.options import MODEL_FLAGS, picked
-from reflexion_graph.cli.running import deliver, drive, is_finished, ready_agent, result, stored_state, thread
+from reflexion_graph.cli.models import model_name, warm_up
+from reflexion_graph.cli.options import MODEL_FLAGS, OTHER_MODEL_FLAGS, picked, prices
+from reflexion_graph.cli.outcome import outcome
+from reflexion_graph.cli.running import build_agent, deliver, drive, is_finished, result, stored_state, thread
+from reflexion_graph.runtime.meter import total
 from reflexion_graph.storage.database import Database
 from reflexion_graph.storage.runs import Run, all_runs, delete_run, find_run, save_run
-from reflexion_graph.text import storable
+from reflexion_graph.text import clip, storable
 
 
 async def list_runs(arguments: Namespace, database: Database) -> int:
@@ -25,7 +27,7 @@ async def list_runs(arguments: Namespace, database: Database) -> int:
     if arguments.json:
         display.print_json(rows)
     elif not rows:
-        display.note("No runs yet. Start one with: reflexion code SPEC")
+        display.note("No runs yet. See how to start one with: reflexion --help")
     else:
         display.print_table(
             ("ID", "Started", "Command", "Status", "Trials", "Task"),
@@ -45,7 +47,7 @@ async def list_runs(arguments: Namespace, database: Database) -> int:
 
 
 async def show_runs(arguments: Namespace, database: Database) -> int:
-    run = await find_run(database, arguments.run_id)
+    run = await _named(arguments.run_id, database)
     state = await stored_state(run, database)
     summary = await _summary(run, state, database)
     if arguments.json:
@@ -54,16 +56,23 @@ async def show_runs(arguments: Namespace, database: Database) -> int:
     console = display.output
     title = f"Run {run['run_id']}: {run['command']} with {summary['model']}, {_local(run['created'])}"
     display.show_section(console, title, run["task"]["prompt"].strip())
+    if hidden := run["options"].get("hidden_tests"):
+        display.show_section(console, "Hidden tests", clip(hidden.strip(), 20_000))
     display.show_lessons(console, state.values.get("lessons", []))
     for number, trial in enumerate(trials := state.values.get("trials", []), 1):
-        console.print(f"\nTrial {number}{' (best)' * (number == trials[-1]['best'])}", style="bold reverse")
+        best = ", the best" * (number == trials[-1]["best"])
+        console.print(f"\n{display.trial_title(number, trial.get('move'))}{best}", style="bold reverse")
         display.show_trial(console, trial)
+        console.print(display.cost(total(*trial["usage"].values())), style="dim")
         if trial["reflection"]:
             display.show_reflection(console, trial["reflection"])
     if run["options"]["search"]:
         display.show_tree(console, trials)
     spent = f". {display.cost(state.values['usage'])}." if state.values.get("usage") else ""
-    console.print(f"\n{summary['status']}{spent}", style="bold")
+    step = "" if summary["status"] == "running" else f" Continue with: reflexion runs resume {run['run_id']}"
+    console.print()
+    ending = outcome(state.values) if is_finished(state) else f"{summary['status']}{spent or '.'}{step}"
+    display.show_section(console, ending, "")
     return 0
 
 
@@ -78,9 +87,15 @@ async def resume_runs(arguments: Namespace, database: Database) -> int:
         if is_finished(state):
             return await deliver(run, state, database, as_json=arguments.json)
         flags = picked(arguments, *MODEL_FLAGS, "pause")
+        flags |= picked(arguments, *OTHER_MODEL_FLAGS)
+        if flags["seed"] not in (None, run["options"].get("seed")):
+            raise ValueError("A run keeps the --seed that it was started with. Resume it without one.")
+        if arguments.price:
+            flags["prices"] = (run["options"].get("prices") or {}) | (prices(arguments) or {})
         options = run["options"] | {name: value for name, value in flags.items() if value is not None}
         run["options"] = options | {"model": model_name(options["model"], options["base_url"])}
-        agent = ready_agent(run, database)
+        agent, models = build_agent(run, database)
+        warm_up(models)
         await save_run(database, run)
         if edit:
             await agent.aupdate_state(thread(run), edit, as_node="reflector")
@@ -99,9 +114,21 @@ async def delete_runs(arguments: Namespace, database: Database) -> int:
     return 0
 
 
+async def _named(name: str, database: Database) -> Run:
+    """The run that an ID, the start of one, or "last" names."""
+    with suppress(ValueError):
+        return await find_run(database, name)
+    runs = await all_runs(database)
+    found = runs[:1] if name == "last" else [run for run in runs if name and run["run_id"].startswith(name)]
+    if len(found) > 1:
+        some = ", ".join(run["run_id"] for run in found[:5])
+        raise ValueError(f"{name!r} is the start of {len(found)} IDs, such as {some}. Give more of it.")
+    return found[0] if found else await find_run(database, name)
+
+
 @asynccontextmanager
-async def _claimed(run_id: str, database: Database) -> AsyncIterator[Run]:
-    await find_run(database, run_id)
+async def _claimed(name: str, database: Database) -> AsyncIterator[Run]:
+    run_id = (await _named(name, database))["run_id"]
     async with database.claim(run_id) as claimed:
         if not claimed:
             raise RuntimeError(f"Run {run_id} is going on in another process. Wait for it, or stop it first.")
@@ -129,9 +156,8 @@ async def _summary(run: Run, state: StateSnapshot, database: Database) -> dict[s
     if not is_finished(state):
         async with database.claim(run["run_id"]) as free:
             faulted = any(task.error for task in state.tasks)
-            paused = state.interrupts or (
-                run["options"]["pause"] and _after_reflection(state) and not faulted
-            )
+            waiting = _after_reflection(state) or (state.next == ("actor",) and state.values["trials"])
+            paused = state.interrupts or (run["options"]["pause"] and waiting and not faulted)
             status = "running" if not free else "paused" if paused else "interrupted"
     described = {"created": run["created"], "command": run["command"], "model": run["options"]["model"]}
     return {"run_id": run["run_id"], **described, "status": status, "task": run["task"]["prompt"]}
