@@ -3,12 +3,15 @@
 import os
 from typing import Any, NotRequired
 
+from langchain.agents import create_agent
+from langchain.agents.middleware import ModelRequest, wrap_model_call
 from typing_extensions import TypedDict
 
 from reflexion_graph import (
     Attempt,
     Brief,
     Evaluation,
+    ReflexionMiddleware,
     SandboxError,
     Submission,
     as_chat,
@@ -24,6 +27,8 @@ from reflexion_graph import (
     write_code,
 )
 from reflexion_graph.bench.served import bench_graph
+from reflexion_graph.models import ModelCache
+from reflexion_graph.models.missing import MissingModel
 from reflexion_graph.runtime.driver import BuiltinRole
 from reflexion_graph.tasks.writing.actor import write_text
 
@@ -100,6 +105,15 @@ def _code_evaluator() -> Any:
     return refuse
 
 
+_models = ModelCache()
+
+
+@wrap_model_call
+async def _owners_model(request: ModelRequest[Any], handler: Any) -> Any:
+    """Loads the model at its first use, so that a missing key does not keep the server from starting."""
+    return await handler(request.override(model=await _models.get(MODEL)))
+
+
 general = create_reflexion_agent(
     MODEL, actor=write_text(), evaluator=rubric(), input_schema=RubricInput, name="general"
 )
@@ -108,6 +122,9 @@ code = create_reflexion_agent(
 )
 chat = as_chat(create_reflexion_agent(MODEL, evaluator=judge()))
 chat_accepted = as_chat(create_reflexion_agent(MODEL, evaluator=judge()), stream="accepted")
+middleware = create_agent(
+    MissingModel(), middleware=[_owners_model, ReflexionMiddleware(evaluator=judge())], name="middleware"
+)
 question = create_reflexion_agent(
     MODEL, actor=_search_or_think, evaluator=_match_or_judge, input_schema=QuestionInput, name="question"
 )

@@ -23,6 +23,9 @@ def served(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("project"), free_port()
     for name in ("langgraph.json", "my_agent.py"):
         shutil.copy(ROOT / name, folder)
+    project = json.loads((folder / "langgraph.json").read_text())
+    project["graphs"]["middleware"] = "reflexion_graph.studio:middleware"
+    (folder / "langgraph.json").write_text(json.dumps(project))
     with Provider() as provider, (folder / "log").open("w") as log:
         environment = os.environ | {
             "LANGGRAPH_CLI_NO_ANALYTICS": "1",
@@ -229,6 +232,23 @@ def test_a_benchmark_runs_on_the_server(served, provider, cli, tmp_path):
     )
     assert [each["solved"] for each in done.json()["strategies"].values()] == [0, 1]
     assert len(provider.requests) == 3
+
+
+@pytest.mark.parametrize("how", ["command", "update_state"])
+def test_an_agent_with_the_middleware_is_paused_edited_and_resumed(client, provider, how):
+    provider.replies = [LONG, "1. FAIL: too long", "I used too many words.", SHORT, "1. PASS: short"]
+    thread, edit = client.threads.create()["thread_id"], {"reflexion": {"reflections": ["Use four words."]}}
+    given = {"messages": [{"role": "user", "content": SLOGAN["task"]}]}
+    paused = client.runs.wait(
+        thread, "middleware", input=given, interrupt_after=["ReflexionMiddleware.after_agent"]
+    )
+    assert paused["reflexion"]["reflections"] == ["I used too many words."]
+    if how == "update_state":
+        client.threads.update_state(thread, {**edit, "jump_to": "model"})
+    done = client.runs.wait(thread, "middleware", command={"update": edit} if how == "command" else None)
+    assert "Use four words." in provider.requests[3]
+    assert [message["content"] for message in done["messages"]] == [SLOGAN["task"], SHORT]
+    assert done["reflexion"]["status"] == "passed"
 
 
 def test_a_request_can_name_only_a_listed_model(client, provider):

@@ -87,7 +87,7 @@ def test_bad_input_is_one_line_before_any_model_call(cli, provider, tmp_path, ar
         ("openai:any", "Set OPENAI_API_KEY"),
         ("nonsense", "PROVIDER:MODEL"),
         ("no:such", "PROVIDER:MODEL"),
-        ("anthropic:any", "langchain-anthropic"),
+        ("cohere:any", "langchain-cohere"),
     ],
 )
 def test_a_model_that_cannot_be_used_is_one_line_with_the_next_step(cli, model, message):

@@ -13,6 +13,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 from pydantic import BaseModel
 
+from examples import side_effect
 from reflexion_graph import Context, Lessons, ReflexionMiddleware, all_of, human, judge
 from reflexion_graph.middleware.run import live_turns
 from reflexion_graph.prompts import DEFAULTS
@@ -52,6 +53,13 @@ def test_the_conversation_ends_with_the_real_tool_calls_and_one_answer(invoke):
     assert report["reflections"] == [REFLECTION]
     assert report["usage"]["calls"] == 4
     assert [trial["usage"]["actor"]["calls"] for trial in report["trials"]] == [2, 1]
+
+
+def test_the_example_pays_one_refund_in_two_trials():
+    ledger, replies = [], [calls("refund", order="A17"), "Done.", "I left the receipt out.", "It is R-1001."]
+    result = side_effect.build(Model(replies), ledger).invoke({"messages": "Refund A17."})
+    assert ledger == ["A17"]
+    assert [trial["passed"] for trial in result["reflexion"]["trials"]] == [False, True]
 
 
 PREVIOUS = "Your previous attempt:\n41\n\nIt did not pass. Feedback:\nThat is not the product."
