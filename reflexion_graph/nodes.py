@@ -85,7 +85,7 @@ async def evaluator(state: State, run: Run) -> Update:
         "status": verdict_status([trial]),
         "trials": [*earlier, trial] if evaluation.rescored else [trial],
         "reflected": None,
-        "notes": state["notes"] if evaluation.notes is None else evaluation.notes,
+        **({} if evaluation.notes is None else {"notes": evaluation.notes}),
     }
 
 

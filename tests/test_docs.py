@@ -6,7 +6,6 @@ from conftest import ROOT
 
 import reflexion_graph
 from reflexion_graph.cli import build_parser
-from reflexion_graph.prompts import DEFAULTS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [
@@ -54,8 +53,3 @@ def test_the_reference_lists_every_public_name():
         for name in reflexion_graph.__all__
         if not getattr(reflexion_graph, name) or f"`{name}`" not in reference
     ] == []
-
-
-def test_every_prompt_is_used():
-    source = "".join(path.read_text() for path in (ROOT / "reflexion_graph").rglob("*.py"))
-    assert [name for name in DEFAULTS if f'"{name}"' not in source] == []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from itertools import groupby
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
@@ -35,10 +36,10 @@ def text_of(body: Body) -> str:
 
 def joined(*bodies: Body) -> Body:
     """The bodies as one. It stays plain text if they all are."""
-    texts = [body for body in bodies if body and isinstance(body, str)]
-    if len(texts) == sum(map(bool, bodies)):
-        return "\n\n".join(texts)
-    return [block for body in bodies for block in blocks(body)]
+    given: list[Any] = [*filter(None, bodies)]
+    if list in map(type, given):
+        return [block for body in given for block in blocks(body)]
+    return "\n\n".join(given)
 
 
 def turns(request: Request) -> list[tuple[str, Body]]:
@@ -67,6 +68,6 @@ def alternating(request: Request, said: list[tuple[str, Body]]) -> list[BaseMess
     if not spoken or spoken[0][0] != "user":
         spoken.insert(0, ("user", render(request, "conversation_start")))
     return [
-        _KINDS[role](joined(*(body for _, body in group)))
-        for role, group in groupby([*system, *spoken], lambda turn: turn[0])
+        _KINDS[role](joined(*map(itemgetter(1), group)))
+        for role, group in groupby([*system, *spoken], itemgetter(0))
     ]

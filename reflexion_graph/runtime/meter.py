@@ -3,6 +3,7 @@
 import logging
 import math
 import operator
+import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -45,14 +46,20 @@ class BudgetSpent(BaseException):
     """
 
 
+_NOTHING = Usage(calls=0, input_tokens=0, output_tokens=0, cached_tokens=0, cost=0.0, seconds=0.0)
+
+
 def total(*parts: Usage) -> Usage:
     """Add usages up. One unknown figure makes its sum unknown."""
-    summed: Any = dict.fromkeys(Usage.__annotations__, 0)
+    summed: Any = _NOTHING.copy()
     for part in parts:
-        for key, so_far in summed.items():
-            more = part.get(key, None if part["calls"] else 0)  # Older records have no cost.
+        summed["seconds"] = round(summed["seconds"] + part["seconds"], 4)
+        # Older records have no cost, which is then unknown.
+        for key in (
+            ("calls", "input_tokens", "output_tokens", "cached_tokens", "cost") if part["calls"] else ()
+        ):
+            so_far, more = summed[key], part.get(key)
             summed[key] = None if so_far is None or more is None else so_far + more
-    summed["seconds"] = round(float(summed["seconds"]), 4)
     return cast(Usage, summed)
 
 
@@ -95,22 +102,15 @@ class Meter(BaseCallbackHandler):
         self.role, self.trial, self.left, self.prices, self.context = role, trial, left, prices, context
         self.model: str | None = None  # The name of the last model that was called.
         self.ending: Update = {}
-        self._calls: list[Usage] = []
-        self._charges: list[tuple[int, float]] = []
+        self.charged_tokens, self.charged_cost = 0, 0.0  # What counts against the budgets.
+        self._spent = _NOTHING
         self._under_way: dict[UUID, tuple[int, Called]] = {}
+        self._counting = threading.Lock()  # A user's agent may call models from several threads.
         self._started = time.monotonic()
 
     @property
     def usage(self) -> Usage:
-        return {**total(*self._calls), "seconds": round(time.monotonic() - self._started, 4)}
-
-    @property
-    def charged_tokens(self) -> int:
-        return sum(tokens for tokens, _ in self._charges)
-
-    @property
-    def charged_cost(self) -> float:
-        return sum(dollars for _, dollars in self._charges)
+        return {**self._spent, "seconds": round(time.monotonic() - self._started, 4)}
 
     def check(self) -> None:
         spent = self.charged_tokens, time.monotonic() - self._started, self.charged_cost
@@ -140,17 +140,18 @@ class Meter(BaseCallbackHandler):
             cost = 0.0
         limited = self.left.dollars < math.inf
         charge = charge_for(counted, called, self.prices) if cost is None and limited else cost
-        self._charges.append((counted["input_tokens"] + counted["output_tokens"], charge or 0))
-        self._calls.append(
-            Usage(
-                calls=1,
-                input_tokens=counted["input_tokens"] if known else None,
-                output_tokens=counted["output_tokens"] if known else None,
-                cached_tokens=cached_tokens(counted) if known else None,
-                cost=cost if known or cost == 0 else None,
-                seconds=0,
-            )
+        usage = Usage(
+            calls=1,
+            input_tokens=counted["input_tokens"] if known else None,
+            output_tokens=counted["output_tokens"] if known else None,
+            cached_tokens=cached_tokens(counted) if known else None,
+            cost=cost if known or cost == 0 else None,
+            seconds=0,
         )
+        with self._counting:
+            self._spent = total(self._spent, usage)
+            self.charged_tokens += counted["input_tokens"] + counted["output_tokens"]
+            self.charged_cost += charge or 0
         if limited and charge is None:
             require_price(called, self.prices)
 
@@ -182,11 +183,12 @@ class Meter(BaseCallbackHandler):
 
     def charged(self, state: State) -> Update:
         """The update that adds this meter's readings to the run's."""
-        return {
-            "usage": total(state["usage"], self.usage),
-            "charged_tokens": state["charged_tokens"] + self.charged_tokens,
-            "charged_cost": state.get("charged_cost", 0) + self.charged_cost,
-        }
+        update: Update = {"usage": total(state["usage"], self.usage)}
+        if self.charged_tokens:
+            update["charged_tokens"] = state["charged_tokens"] + self.charged_tokens
+        if self.charged_cost:
+            update["charged_cost"] = state.get("charged_cost", 0) + self.charged_cost
+        return update
 
     def __enter__(self) -> Self:
         self._watching = self.watching()
@@ -209,7 +211,8 @@ class Meter(BaseCallbackHandler):
         return self.usage, self.charged_tokens, self.charged_cost, self.model
 
     def restore(self, usage: Usage, tokens: int, dollars: float = 0, model: str | None = None) -> None:
-        self._calls, self._charges, self.model = [usage], [(tokens, dollars)], model
+        self._spent, self.model = total(usage), model
+        self.charged_tokens, self.charged_cost = tokens, dollars
         self._started = time.monotonic() - usage["seconds"]
 
     @contextmanager
