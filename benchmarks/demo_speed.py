@@ -44,6 +44,6 @@ def measure(checkout: Path, *flags: str) -> tuple[float, float]:
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or ["."]:
-        first_token, _ = measure(Path(name).resolve(), "--max-trials", "1", "--max-tokens", "1")
-        seconds, memory = measure(Path(name).resolve())
-        print(f"{name}: first token {first_token:.1f} s, whole demo {seconds:.0f} s, peak {memory:.2f} GB")
+        for what, flags in {"first token": ["--max-trials=1", "--max-tokens=1"], "whole demo": []}.items():
+            seconds, memory = measure(Path(name).resolve(), *flags)
+            print(f"{name}, {what}: {seconds:.1f} s, peak {memory:.2f} GB", flush=True)
