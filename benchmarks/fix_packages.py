@@ -17,9 +17,10 @@ import sys
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from reflexion_graph.cli import main
-from reflexion_graph.cli.exits import INTERRUPTED
+from reflexion_graph.runtime.replies import ask
 
 sys.path.insert(0, str(Path(__file__).parent))
 planting: Any = import_module("planted_bugs")
@@ -29,13 +30,19 @@ TOKENIZER = "HuggingFaceTB/SmolLM3-3B"
 
 
 def fix(cache: Path, root: Path, bug: Any, flags: list[str]) -> dict[str, Any]:
-    """The command's result, as a user in the package's folder gets it."""
+    """The command's result, as a user in the package's folder gets it, and the actor's first request."""
     out, err = io.StringIO(), io.StringIO()
-    with contextlib.chdir(root), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+    with (
+        contextlib.chdir(root),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+        patch("reflexion_graph.tasks.fix.actor.ask", wraps=ask) as asked,
+    ):
         status = main(["fix", "--check", planting.check_command(cache, bug.package), "--json", *flags])
-    if status == INTERRUPTED:
-        raise KeyboardInterrupt
-    return json.loads(out.getvalue()) if out.getvalue() else {"status": err.getvalue()[-500:], "trials": []}
+    if not out.getvalue():  # A fault or an interrupt is no result, and the next run repeats this bug.
+        raise SystemExit(f"{bug.name} ended with status {status}: {err.getvalue()[-500:]}")
+    messages = asked.call_args_list[0].args[1] if asked.called else []
+    return {**json.loads(out.getvalue()), "request": "\n\n".join(message.text for message in messages)}
 
 
 def right_edit(root: Path, bug: Any) -> str:
@@ -62,8 +69,7 @@ def holds_faulty_line(request: str, bug: Any) -> bool:
 def scripted(cache: Path, root: Path, bug: Any, flags: list[str]) -> dict[str, Any]:
     with servers.Provider() as provider:
         provider.replies = [right_edit(root, bug)]
-        result = fix(cache, root, bug, [*provider.flags, "--max-trials", "1", *flags])
-    return {**result, "request": "".join(provider.requests[:1])}
+        return fix(cache, root, bug, [*provider.flags, "--max-trials", "1", *flags])
 
 
 def report_scripted(results: dict[Any, dict[str, Any]]) -> None:
@@ -86,7 +92,8 @@ def report_scripted(results: dict[Any, dict[str, Any]]) -> None:
 
 def report_real(results: dict[Any, dict[str, Any]]) -> None:
     for bug, result in results.items():
-        print(f"{bug.name} ({bug.kind}): {result['status']} after {len(result['trials'])} trials")
+        shown = "shown" if holds_faulty_line(result["request"], bug) else "not shown"
+        print(f"{bug.name} ({bug.kind}, {shown}): {result['status']} in trial {len(result['trials'])}")
     print(f"Mended {sum(result['status'] == 'passed' for result in results.values())} of {len(results)}")
 
 

@@ -6,10 +6,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise, takewhile
+from itertools import islice, pairwise, takewhile
 
 from reflexion_graph.tasks.fix.indentation import reindented
 from reflexion_graph.tasks.fix.replies import Edit, EditError, is_divider
+
+MAX_PLACES = 1_000  # Keeps a repetitive file quick.
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _MARKER = re.compile(r"<{4} *SEARCH|>{4} *REPLACE|^[ \t]*(?:<{7}|>{7})(?![<>])", re.M)
@@ -80,24 +82,25 @@ class _Document:
         for tidy in (str.rstrip, str.strip):
             if found := _occurrences([*map(tidy, self.lines)], [*map(tidy, old)]):
                 return found
-        inside = _inside(old[0])
-        return (
-            [at for at, line in enumerate(self.lines) for _ in inside.finditer(line)] if len(old) == 1 else []
-        )
+        text, found, line, start = "\n".join(self.lines), [], 0, 0
+        for match in islice(_inside(edit.old).finditer(text), MAX_PLACES):
+            line, start = line + text.count("\n", start, match.start()), match.start()
+            found.append(line)
+        return found
 
     def replace(self, at: int, edit: Edit, name: str) -> None:
         old, written = _trimmed(edit)
-        end = at + len(old)
-        found = self.lines[at:end]
-        if len(old) == 1 and found[0].strip() != old[0].strip():
-            if len(written) > 1:
+        if old and [*map(str.strip, self.lines[at : at + len(old)])] != [*map(str.strip, old)]:
+            old = edit.old.strip().split("\n")
+            if len(old) == 1 < len(written):  # Nothing says how to indent the further lines.
                 raise EditError("edit_not_found", path=name, lines=edit.old)
-            new = [_inside(old[0]).sub(lambda _: "".join(written).strip(), found[0])]
-        elif (indented := reindented(written, old, found, self.lines)) is None:
-            raise EditError("edit_indentation", path=name, lines="\n".join(found))
-        else:
-            new = indented
-        # Lines that only stand there as context stay byte for byte, and keep their numbers.
+            around = "\n".join(self.lines[at : at + len(old)])
+            written = _inside(edit.old).sub(lambda _: edit.new.strip(), around).split("\n")
+            old = around.split("\n")
+        end = at + len(old)
+        if (new := reindented(written, old, self.lines[at:end], self.lines)) is None:
+            raise EditError("edit_indentation", path=name, lines="\n".join(self.lines[at:end]))
+        # Lines that are only there as context stay byte for byte, and keep their numbers.
         while old and new and at < end and new[0].rstrip() == self.lines[at].rstrip() and new[0] == old[0]:
             old, new, at = old[1:], new[1:], at + 1
         while (
@@ -117,18 +120,17 @@ class _Document:
 
 
 def _occurrences(lines: list[str], part: list[str]) -> list[int]:
-    """At most a thousand of them, which keeps a repetitive file quick."""
     text, wanted = "\n".join(["", *lines, ""]), "\n".join(["", *part, ""])
     found: list[int] = []
     line = start = 0
-    while len(found) < 1_000 and (at := text.find(wanted, start + bool(found))) >= 0:
+    while len(found) < MAX_PLACES and (at := text.find(wanted, start + bool(found))) >= 0:
         line, start = line + text.count("\n", start, at), at
         found.append(line)
     return found
 
 
 def _inside(old: str) -> re.Pattern[str]:
-    """Part of a line, but not part of a word."""
+    """Text that may begin and end inside a line, but not inside a word."""
     return re.compile(rf"(?:(?<!\w)|(?!\w)){re.escape(old.strip())}(?:(?<!\w)|(?!\w))")
 
 

@@ -35,6 +35,7 @@ def edited(text, reply, name="a.py"):
         (CODE, block("\tif x:\n\t\treturn 1", "\tif x:\n\t\treturn 3"), "return 1", "return 3"),
         (TABS, block("    if x:\n        return 1", "    if x:\n        return 3"), "return 1", "return 3"),
         (TABS, block("  return 2", "  if y:\n    return 3"), "return 2", "if y:\n\t\treturn 3"),
+        (CODE, block("    if x:\n        return", "    if y:\n        return"), "if x", "if y"),
         (CODE, block("f(x)", "f(x, y)"), "f(x)", "f(x, y)"),
         (CODE, block("return 2", "return 3") * 2, "return 2", "return 3"),
         (CODE, "@@ -0,0 +1 @@\n+import os\n", "def", "import os\ndef"),
