@@ -35,6 +35,8 @@ def test_without_paths_the_model_sees_the_failing_test_and_the_code_that_it_runs
         "src/calc/__init__.py": "import importlib\ndef add(a, b):\n    return getattr(importlib.import_module('calc.' + 'de' + 'ep'), 'su' + 'm2')(a, b)\n",
         "src/calc/deep.py": f"{filler}SIGN = -1\n\n\n{filler.replace('other', 'more')}def sum2(a, b):\n    return a + SIGN * b\n",
         "src/calc/locale/de.po": 'msgid "add"\nmsgstr "addieren"\n' * 5_000,
+        # Ids that differ only in their punctuation.
+        "tests/test_add.py": "import pytest, calc\n@pytest.mark.parametrize('b', [2, 0, 0], ids=['<', '>', '='])\ndef test_add(b):\n    assert calc.add(1, b) == 1 + b\n",
         ".env": "add=1\ntest_add=private",
     }
     write(tmp_path, files)
@@ -42,7 +44,7 @@ def test_without_paths_the_model_sees_the_failing_test_and_the_code_that_it_runs
     assert fix().status == 0
     request = provider.requests[0]
     assert "Read-only, tests/test_add.py" in request
-    assert "assert -1 == 3" in request
+    assert "assert -1 == (1 + 2)" in request
     assert "return a + SIGN * b" in request
     assert "SIGN = -1" in request
     assert len(request) < 5_000

@@ -37,7 +37,8 @@ def pytest_configure(config: Any) -> None:
 
 def words(name: str) -> str:
     """What a node's id and its name in a JUnit report have in common."""
-    return re.sub(r"\W+", " ", name.replace(".py::", "::", 1)).strip()
+    place, _, parameters = name.partition("[")
+    return re.sub(r"\W+", " ", place.replace(".py::", "::", 1)).strip() + f"[{parameters}"
 
 
 class Tracer:
