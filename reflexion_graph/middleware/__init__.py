@@ -6,6 +6,7 @@ and the agent goes on from where it is (`reviewing.py`). Only `after_agent` adds
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from langchain.agents.middleware import (
@@ -18,6 +19,7 @@ from langchain.agents.middleware import (
 )
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
+from langgraph.config import get_config
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
@@ -31,13 +33,13 @@ from reflexion_graph.middleware.run import AgentRun, LostModel, live_turns, open
 from reflexion_graph.middleware.state import ReflexionState
 from reflexion_graph.models.choice import Model
 from reflexion_graph.prompts import Replacements
-from reflexion_graph.roles import Evaluator, Reflector
+from reflexion_graph.roles import Evaluator, Reflector, Submission
 from reflexion_graph.runtime.adapters import ForeignEvaluator
-from reflexion_graph.runtime.driver import either, run_async, run_sync
+from reflexion_graph.runtime.driver import BuiltinRole, driven, either, run_async, run_sync
 from reflexion_graph.state import Update
 
 
-class ReflexionMiddleware(AgentMiddleware[ReflexionState, Any, Any]):
+class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a list with any other.
     """Check an agent's answer, and let the agent reflect and try again if it fails.
 
         agent = create_agent(model, tools, middleware=[ReflexionMiddleware(evaluator=check)])
@@ -92,6 +94,9 @@ class ReflexionMiddleware(AgentMiddleware[ReflexionState, Any, Any]):
         self._lessons, self._config = as_lessons(lessons), configure(None, **arguments)
         if self._lessons:
             self._config = replace(self._config, advice=advice)
+        if isinstance(role := self._config.evaluator, BuiltinRole):
+            self._config = replace(self._config, evaluator=replace(role, work=partial(_evaluate, role)))
+        self._latest = self._config  # With the agent's model, which seldom changes.
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -133,8 +138,15 @@ class ReflexionMiddleware(AgentMiddleware[ReflexionState, Any, Any]):
         return {} if state.get("_reflexion_awake") else never_started(self._run(state, runtime, None))
 
     def _run(self, state: Mapping[str, Any], runtime: Runtime[Any], model: BaseChatModel | None) -> AgentRun:
-        config = replace(self._config, models=replace(self._config.models, model=model))
+        if (config := self._latest).models.model is not model:
+            config = self._latest = replace(self._config, models=replace(self._config.models, model=model))
         return AgentRun(config, runtime, state, self._lessons)
+
+
+async def _evaluate(role: BuiltinRole[Submission, Any], submission: Submission) -> Any:
+    if "thread_id" not in get_config().get("configurable", {}):
+        driven.set(False)  # Nothing can be resumed, so a judge's calls need no tasks to be saved in.
+    return await role.work(submission)
 
 
 def _awaitable(handler: Callable[[Any], Any]) -> Callable[[Any], Awaitable[Any]]:

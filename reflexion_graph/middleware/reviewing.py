@@ -37,8 +37,11 @@ async def review(run: AgentRun, turn: Turn) -> Update:
         live.fault = None
         raise fault
     messages = [each for each in stored if each.id != placeholder_id(turn)]
-    run = replace(run, agent={**run.agent, "messages": messages})
-    task: Any = dict(as_task(task_in(messages, run.agent["_reflexion_request"])))
+    if len(messages) < len(stored):
+        run = replace(run, agent={**run.agent, "messages": messages})
+    task: Any = task_in(messages, run.agent["_reflexion_request"])
+    if task["history"] or task["prompt"] != turn["task"]["prompt"]:  # Otherwise it has been checked.
+        task = dict(as_task(task))
     turn = {**await run.brought_up_to_date(turn), "content": task.pop("content", {}), "task": task}
     turn, rest, answer = _with_last_word(turn, messages, stored[-1] if stored else None)
 
