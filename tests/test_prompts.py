@@ -21,7 +21,7 @@ def prompts_named_in(source):
             places.append(node.slice)
         elif isinstance(node, ast.Assign | ast.AnnAssign):
             if ast.unparse(node).startswith(("prompt =", "problem")):
-                places.append(node.value)
+                places.append(node)
         elif isinstance(node, ast.ClassDef) and node.name == "Outcome":
             places += node.body
     return {each.value for place in places for each in ast.walk(place) if isinstance(each, ast.Constant)}
