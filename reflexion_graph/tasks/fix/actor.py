@@ -55,16 +55,13 @@ def editor(scope: Scope, source_limit: int) -> BuiltinRole[Brief, Attempt]:
         steps: list[Step] = []
         while True:
             reply = await ask(brief.model, messages, save_as=f"edit_{len(steps)}")
-            wanted = (
-                [] if "<<<<" in reply["text"] or "\n@@" in reply["text"] else read_requests(reply["text"])
-            )
+            wanted = read_requests(reply["text"])
             asked += wanted
             if reply["problem"] or not wanted or len(steps) == MAX_READS:
                 break
             shown = await blocking(partial(_requested, view, wanted, source_limit // 2))
-            steps.append(
-                Step(thought="", action=f"READ {', '.join(wanted)}", observation=shown.partition("\n")[0])
-            )
+            heading = shown.partition("\n")[0]
+            steps.append(Step(thought="", action=f"READ {', '.join(wanted)}", observation=heading))
             cue = render(brief, "read_last" if len(steps) == MAX_READS else "read_done")
             messages = [*messages, AIMessage(reply["text"]), HumanMessage(paragraphs(shown, cue))]
         attempt = (

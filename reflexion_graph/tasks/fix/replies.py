@@ -41,7 +41,9 @@ def is_divider(line: str) -> bool:
 
 
 def read_requests(reply: str) -> list[str]:
-    """What the `READ` lines name."""
+    """What the `READ` lines name, unless the reply has edits as well."""
+    if "<<<<" in reply or "\n@@" in reply:
+        return []
     return list(dict.fromkeys(each.strip().rstrip(".") for each in _REQUEST.findall(reply)))[:MAX_REQUESTS]
 
 

@@ -93,6 +93,8 @@ class Workspace:
     def _file(self, path: Path, twin: Path) -> None:
         if path.is_symlink():
             pointee = Path(os.path.normpath(path.parent.resolve() / path.readlink()))
+            if not pointee.is_relative_to(self.root):  # It may come back by way of another link.
+                pointee = Path(os.path.realpath(pointee))
             twin.symlink_to(relocated(str(pointee), self.root, self.copy))
         elif path.is_file():
             _copy_file(str(path), str(twin))
