@@ -25,7 +25,7 @@ class Service(NamedTuple):
 
 
 _SERVICES = (
-    Service(("OPENAI_BASE_URL", "OPENAI_API_BASE"), ("OPENAI_",), None),
+    Service(("OPENAI_BASE_URL", "OPENAI_API_BASE"), ("OPENAI_", "AZURE_OPENAI_"), None),
     Service(("OLLAMA_HOST",), ("OLLAMA_",), None),
     Service(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"), ("ANTHROPIC_",), "ANTHROPIC_API_KEY"),
     Service(("AZURE_OPENAI_ENDPOINT",), ("AZURE_OPENAI_", "OPENAI_"), "AZURE_OPENAI_API_KEY"),
@@ -82,6 +82,8 @@ def _objection(name: str, values: Mapping[str, str]) -> str | None:
     value = values[name]
     if "${" in value:
         return "${...} is not expanded, since it could copy a secret. Write the value itself"
+    if name == "OPENAI_API_BASE":
+        return "other providers' clients read it too, and would send their keys there. Use OPENAI_BASE_URL"
     if service := _service_at(name):
         own = [each for each, text in os.environ.items() if text and each.startswith(service.prefixes)]
         if clash := [
