@@ -13,6 +13,7 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
+from reflexion_graph.bench.agent import ROLES
 from reflexion_graph.bench.experiments import upload_experiments
 from reflexion_graph.bench.fingerprint import digest, file_digest, fingerprint
 from reflexion_graph.bench.kinds import Variant
@@ -23,7 +24,7 @@ from reflexion_graph.bench.reuse import accept_also, claim_settings
 from reflexion_graph.bench.runner import OutOfBudget, Runner
 from reflexion_graph.bench.scoring import Scoring
 from reflexion_graph.bench.served import ServerWorker, check_servable
-from reflexion_graph.bench.setup import MODELS, ROLES, Setup
+from reflexion_graph.bench.setup import MODELS, Setup
 from reflexion_graph.bench.strategies import LEARNING
 from reflexion_graph.bench.task import BenchTask
 from reflexion_graph.bench.tasks import Source, read_tasks

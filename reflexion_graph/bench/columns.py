@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 
 from reflexion_graph.bench.cells import field_name, is_filled, structured
@@ -92,8 +93,9 @@ def is_answer_column(name: str) -> bool:
     return name in _all_names("answer") or bool(side and not side[1]) or "solution" in name
 
 
-def _all_names(field: str) -> set[str]:
-    return set(" ".join(_NAMES[field]).split())
+@cache
+def _all_names(field: str) -> frozenset[str]:
+    return frozenset(" ".join(_NAMES[field]).split())
 
 
 def _choose(field: str, row: Mapping[str, Any], taken: set[str]) -> str | None:

@@ -13,6 +13,7 @@ from reflexion_graph.roles import Move
 
 FOLDS = 10
 CLEARLY = 1.96  # Standard errors of the paired difference.
+MAX_GAP = 0.2  # With a handful of tasks no gap is clear, and this much is still too much to give up.
 
 
 class Option(NamedTuple):
@@ -67,7 +68,10 @@ def choose(table: NDArray[np.float64]) -> tuple[int, int]:
     by_cost = sorted(range(len(table)), key=lambda at: tuple(means[at, COST:].round(12)))
     best = max(by_cost, key=lambda at: round(means[at, SOLVED], 12))
     gaps = solved[best] - solved
-    clearly_worse = gaps.sum(axis=1) > CLEARLY * np.sqrt((gaps**2).sum(axis=1))  # McNemar's z.
+    # McNemar's test, with a continuity correction of the smallest step that a task's share takes.
+    step = np.abs(gaps).min(axis=1, where=gaps != 0, initial=1)
+    clearly_worse = gaps.sum(axis=1) - step > CLEARLY * np.sqrt((gaps**2).sum(axis=1))
+    clearly_worse |= gaps.mean(axis=1) > MAX_GAP
     return next(at for at in by_cost if not clearly_worse[at]), best
 
 

@@ -1,15 +1,14 @@
 """What a benchmark measures: the user's models, roles and settings, given one by one or as a graph."""
 
-import copy
 from collections.abc import Mapping
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from langchain_core.language_models import BaseChatModel
 
+from reflexion_graph.bench.agent import arguments_of, take_settings
 from reflexion_graph.bench.kinds import Variant, kind_named
-from reflexion_graph.bench.loading import load_agent
 from reflexion_graph.bench.plan import TEMPERATURE, Plan
 from reflexion_graph.bench.strategies import (
     DEFAULT_STRATEGIES,
@@ -21,20 +20,18 @@ from reflexion_graph.bench.strategies import (
     strategy_named,
     strategy_names,
 )
-from reflexion_graph.config import find
-from reflexion_graph.context import DEFAULT_SETTINGS, apply_context, as_prices, context_with_defaults
+from reflexion_graph.context import DEFAULT_SETTINGS, as_prices
 from reflexion_graph.defaults.actor import answer, well_formed
 from reflexion_graph.evaluators.judge import judge
 from reflexion_graph.graph import create_reflexion_agent
 from reflexion_graph.lessons.settings import Lessons
 from reflexion_graph.models import is_local, load_model
 from reflexion_graph.models.choice import Model
-from reflexion_graph.prompts import DEFAULTS, load_prompts
+from reflexion_graph.prompts import load_prompts
 from reflexion_graph.runtime.prices import Called
 from reflexion_graph.runtime.wiring import Graph
 from reflexion_graph.search.graph import create_search_agent
 
-ROLES = ("actor", "evaluator", "reflector")
 MODELS = ("model", "reflector_model", "judge_model")
 
 
@@ -147,11 +144,11 @@ def set_up(
     **given: Any,
 ) -> Setup:
     """Merge the agent's arguments, the context's settings and what is `given`. The later ones win."""
-    arguments, notes = ({}, []) if agent is None else _taken_apart(agent)
+    arguments, notes = ({}, []) if agent is None else arguments_of(agent)
     if agent is None and loading.temperature is None:  # An agent is measured as it ships.
         loading = loading._replace(temperature=TEMPERATURE)
     if context is not None:
-        context = _take_settings(context, arguments)
+        context = take_settings(context, arguments)
     given = {name: value for name, value in given.items() if value is not None}
     prompts = arguments.get("prompts", {}) | load_prompts(given.get("prompts"))
     prices = (arguments.get("prices") or {}) | (as_prices(given.get("prices")) or {})
@@ -166,52 +163,3 @@ def set_up(
     defaults: Mapping[str, Any] = DEFAULT_SETTINGS
     changed = {name: value for name, value in arguments.items() if value != defaults.get(name)}
     return Setup(changed, context, scorer, loading, set(given), notes)
-
-
-def _taken_apart(agent: Any) -> tuple[dict[str, Any], list[str]]:
-    agent = load_agent(agent) if isinstance(agent, str) else agent
-    if (config := find(agent)) is None:
-        raise ValueError(
-            f"The agent must be a graph from create_reflexion_agent, not a {type(agent).__name__}. "
-            "To measure an agent of another kind, wrap it: create_reflexion_agent(model, actor=AGENT, ...)."
-        )
-    nodes = agent.builder.nodes
-    made_by_us = agent.context_schema.__module__ in ("types", context_with_defaults.__module__)
-    arguments = {
-        **config.settings,
-        **{role: getattr(config, role) for role in ROLES},
-        "model": config.models.model,
-        "reflector_model": config.models.reflector_model,
-        "escalate_to": config.models.escalate_to or None,
-        "prompts": {name: text for name, text in config.prompts.items() if text != DEFAULTS[name]},
-        "response_format": config.response_format and config.response_format.given,
-        "state_schema": config.state_schema,
-        "context_schema": None if made_by_us else agent.context_schema,
-        "before_reflector": nodes["before_reflector"].runnable if "before_reflector" in nodes else None,
-    }
-    left_out = {
-        "The agent's stored lessons are not used. The strategy `lessons` learns its own.": "recall" in nodes,
-        "The agent is a search, and its roles run in the loop. Add the strategy lats or beam.": (
-            "select" in nodes
-        ),
-        "The agent's interrupt_before and interrupt_after are ignored.": (
-            agent.interrupt_before_nodes or agent.interrupt_after_nodes
-        ),
-    }
-    return arguments, [note for note, applies in left_out.items() if applies]
-
-
-def _take_settings(context: Any, arguments: dict[str, Any]) -> Any:
-    """Move a context's settings into `arguments`. Left in it, they would override every strategy's own."""
-    schema = arguments.get("context_schema") or context_with_defaults(DEFAULT_SETTINGS, DEFAULTS)
-    if isinstance(context, dict) and isinstance(schema, type) and is_dataclass(schema):
-        context = schema(**context)
-    so_far: Any = DEFAULT_SETTINGS | {key: arguments[key] for key in DEFAULT_SETTINGS if key in arguments}
-    so_far |= dict.fromkeys(("model", "reflector_model", "escalate_to"))
-    settings = apply_context(so_far, context, DEFAULTS)
-    if settings is so_far:  # The context is of a type that holds no settings.
-        return context
-    arguments |= {name: value for name, value in settings.items() if value != so_far[name]}
-    context = copy.copy(context)
-    context._given = {}
-    return context

@@ -8,6 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
+from pydantic_core import to_jsonable_python
+
 from reflexion_graph.bench.cells import field_name, is_filled, text_in
 from reflexion_graph.bench.choices import Naming, label_of, listed, naming_of, take_choices
 from reflexion_graph.bench.columns import Columns, is_answer_column
@@ -74,7 +76,7 @@ def read_tasks(
         if "test_list" not in row and "entry_point" not in row and "stop_tokens" not in row:
             passed_on = {key: value for key, value in others.items() if custom and not is_answer_column(key)}
             unused |= dict.fromkeys(key for key in others if key not in passed_on)
-            task = replace(task, other_columns=passed_on or None)
+            task = replace(task, other_columns=to_jsonable_python(passed_on, fallback=str) or None)
         answer = task.given.get("reference")
         tasks[task.id] = replace(
             task, answer=answer, given={**task.given, "reference": answer if oracle else None}

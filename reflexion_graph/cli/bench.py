@@ -3,7 +3,7 @@
 from argparse import Namespace
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from reflexion_graph.cli import exits
 from reflexion_graph.cli.options import (
@@ -92,6 +92,7 @@ async def run(arguments: Namespace) -> int:
 
     from rich.progress import MofNCompleteColumn, Progress, TaskID
 
+    from reflexion_graph.cli.bench_output import show_estimate, show_summary
     from reflexion_graph.cli.display import note, print_json, progress
     from reflexion_graph.cli.models import warm_up
 
@@ -99,7 +100,7 @@ async def run(arguments: Namespace) -> int:
         raise ValueError("Name a folder for the results with --out DIR.")
     benchmark = _benchmark(arguments)
     if arguments.dry_run:
-        _show_estimate(benchmark, as_json=arguments.json)
+        show_estimate(benchmark, as_json=arguments.json)
         return 0
 
     bar = Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=progress)
@@ -127,7 +128,7 @@ async def run(arguments: Namespace) -> int:
             raise
         note(f"reflexion: {exits.explain(error)} Then the same command resumes.", "red")
         return exits.FAULT
-    print_json(summary) if arguments.json else _show(summary)
+    print_json(summary) if arguments.json else show_summary(summary)
     if summary["warning"]:
         note(summary["warning"], "yellow")
     note(f"The report: {arguments.out / 'report.html'}")
@@ -170,74 +171,3 @@ def _benchmark(arguments: Namespace) -> "Benchmark":
             arguments, "columns", "server", "langsmith", "concurrency", "cost_budget", "min_solved", "reuse"
         ),
     )
-
-
-def _show_estimate(benchmark: "Benchmark", *, as_json: bool) -> None:
-    from reflexion_graph.bench.estimate import estimate
-    from reflexion_graph.bench.wording import dollars
-    from reflexion_graph.cli.display import print_json
-
-    found = estimate(benchmark.tasks, benchmark.learning, benchmark.plan, benchmark.setup)
-    if as_json:
-        return print_json(found)
-    own = ", if your actor and your evaluator each make one a trial" * ("actor" in benchmark.setup.arguments)
-    print(f"{found['tasks']} tasks: at most {found['most_calls']} model calls{own}.")
-    if found["cost"] is None:
-        print("The cost is unknown. Give each model's price with --price NAME=INPUT,OUTPUT.")
-    elif any(found["cost"]):
-        least, most = map(dollars, found["cost"])
-        print(f"From {least}, if all pass at once, to about {most}, if none passes and replies are long.")
-    else:
-        print("They cost $0.")
-    return None
-
-
-def _show(summary: dict[str, Any]) -> None:
-    from reflexion_graph.bench.wording import dollars
-    from reflexion_graph.cli.display import print_table
-    from reflexion_graph.text import printable
-
-    rows = [
-        {
-            "Strategy": name,
-            "Solved": f"{each['solved']} of {each['tasks']}",
-            "Calls": each["usage"]["calls"],
-            "Tokens": _tokens(each["usage"]),
-            "Cost": each["usage"]["cost"] and dollars(each["usage"]["cost"]),
-            "Repeats": each["repeated_attempts"],
-            "Unscored": each["unscored"],
-            "Faults": each["faults"],
-            "False passes": each["audit"]["false_passes"],
-            "False failures": each["audit"]["false_failures"],
-        }
-        for name, each in summary["strategies"].items()
-    ]
-    shown = [column for column in rows[0] if any(row[column] for row in rows)]
-    print_table(
-        shown, (["unknown" if row[column] is None else row[column] for column in shown] for row in rows)
-    )
-    if summary["comparisons"]:
-        print()
-        print_table(
-            ("Strategy", "Baseline", "Equal", "Solved", "Points", "95% interval", "Verdict"),
-            (
-                (
-                    each["strategy"],
-                    each["baseline"],
-                    each["matched"],
-                    "{:g} against {:g}".format(*each["solved"]),
-                    f"{100 * each['difference']:+.1f}",
-                    " to ".join(f"{100 * end:+.1f}" for end in each["interval"]),
-                    each["verdict"],
-                )
-                for each in summary["comparisons"]
-            ),
-        )
-    if chosen := summary["recommendation"]:
-        print(printable(f"\nRecommendation: {chosen['text']}\n\n{chosen['code']}"))
-    print(f"\n{summary['verdict']}")
-
-
-def _tokens(usage: dict[str, Any]) -> str:
-    counts = usage["input_tokens"], usage["output_tokens"]
-    return "unknown" if None in counts else f"{sum(counts):,}"

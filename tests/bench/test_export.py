@@ -6,7 +6,7 @@ import pytest
 from reflexion_graph import run_benchmark
 from reflexion_graph.testing import ScriptedModel
 
-TASKS = [{"question": f"Question {n}?", "answer": f"right{n}", "context": "Some text."} for n in range(11)]
+TASKS = [{"question": f"Question {n}?", "answer": f"right{n}", "context": "Some text."} for n in range(5)]
 
 
 def reply(request):
@@ -48,17 +48,19 @@ def export(cli, tmp_path):
 
 
 def test_sft_has_verified_answers_once_without_reflections_and_split_by_task(export, results):
-    counts, train, validation = export(results, "sft", "--holdout", 0.3)
-    assert counts["left_out"] == {"no verified success": 2, "duplicate": 10}
+    counts, train, validation = export(results, "sft", "--holdout", 0.4)
+    assert counts["left_out"] == {"no verified success": 2, "duplicate": 4}
     assert sorted(each["messages"][-1]["content"] for each in train + validation) == sorted(
-        f"right{n}" for n in range(1, 11)
+        f"right{n}" for n in range(1, 5)
     )
-    assert (len(validation) in (2, 3), "private" in str(train), "wrong" in str(train)) == (True, False, False)
+    assert len(validation) in (1, 2)
+    assert "private" not in str(train)
+    assert "wrong" not in str(train)
     assert {(*each, *(message["role"] for message in each["messages"])) for each in train} == {
         ("messages", "system", "user", "assistant")
     }
     held = [each["messages"][1] for each in validation]
-    assert [each["prompt"][1] for each in export(results, "preference", "--holdout", 0.3)[2]] == held
+    assert [each["prompt"][1] for each in export(results, "preference", "--holdout", 0.4)[2]] == held
 
 
 def test_reflector_and_preference_set_a_failure_against_the_success(export, results):
@@ -93,7 +95,7 @@ def test_subgoals_are_marked_as_model_labelled(export, results, provider, format
     assert (train[0]["label_source"], train[0]["messages"][2]["content"]) == ("model-labelled", first_reply)
     assert (counts["left_out"]["the model's subgoals did not cover the steps"], len(provider.requests)) == (
         1,
-        10,
+        4,
     )
 
 

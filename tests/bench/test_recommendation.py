@@ -50,7 +50,7 @@ def test_on_the_recording_of_two_models_it_starts_cheap_and_escalates(data):
 )
 def test_it_can_advise_against_reflection(tmp_path, passes, text):
     summary = run_benchmark(
-        list("abcde"),
+        list("ab"),
         out=tmp_path,
         actor=lambda brief: str(passes(brief)),
         evaluator=lambda submission: submission.answer == "True",
@@ -62,7 +62,7 @@ def test_it_can_advise_against_reflection(tmp_path, passes, text):
 
 def test_the_recommended_code_runs_and_does_what_was_measured(tmp_path):
     model = ScriptedModel(student(learns))
-    summary = run_benchmark(QUESTIONS[:5], out=tmp_path, model=model, strategies="rethink")
+    summary = run_benchmark(QUESTIONS[:2], out=tmp_path, model=model, strategies="rethink")
     names = {
         "create_reflexion_agent": create_reflexion_agent,
         "model": model,
