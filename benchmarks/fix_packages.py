@@ -3,7 +3,8 @@
     python benchmarks/fix_packages.py CACHE                      # A scripted model that knows the right edit.
     python benchmarks/fix_packages.py CACHE --real NAME -- FLAGS # A real model, named by the flags of `fix`.
 
-Downloads, bugs and results are kept in CACHE, so a stopped run goes on where it was. It needs `tokenizers`.
+Downloads, bugs and results are kept in CACHE, so a stopped run goes on where it was.
+The count of tokens needs `pip install 'tokenizers>=1'`.
 """
 
 import argparse
@@ -75,7 +76,8 @@ def scripted(cache: Path, root: Path, bug: Any, flags: list[str]) -> dict[str, A
 def report_scripted(results: dict[Any, dict[str, Any]]) -> None:
     from huggingface_hub import hf_hub_download
 
-    tokenizer = import_module("tokenizers").Tokenizer.from_file(hf_hub_download(TOKENIZER, "tokenizer.json"))
+    file = hf_hub_download(TOKENIZER, "tokenizer.json")
+    tokenizer = import_module("tokenizers").Tokenizer.from_file(file).compile()
     print("| Package | Bugs | Faulty line shown | Median tokens | Most | The right edit passes |")
     print("|---|---|---|---|---|---|")
     for package in [*dict.fromkeys(bug.package for bug in results), "All"]:

@@ -12,8 +12,6 @@ from reflexion_graph.tasks.fix.files import project_files, read_source
 from reflexion_graph.tasks.fix.outline import IDENTIFIER, IMPORT, Part, outline
 from reflexion_graph.tasks.fix.scope import Scope
 
-MAX_SEARCHED_CHARACTERS = 20_000_000
-
 _PRIVATE = re.compile(
     r"(?:^|/)(?:\.|id_[a-z0-9]+$|(?:secrets?|credentials)\.(?:json|ya?ml|toml)$)|\.(?:pem|key|env)$"
 )
@@ -102,9 +100,12 @@ class Project:
                 found += [max(fits, key=fits.__getitem__)] if fits else []
         return list(dict.fromkeys(found))
 
-    def search(self, words: Iterable[str], count: int) -> tuple[list[str], dict[str, float]]:
-        """The files with the most of the rarest of these words, and each word's rarity."""
-        wanted, left = set(words), MAX_SEARCHED_CHARACTERS
+    def search(self, words: Iterable[str], count: int, characters: int) -> tuple[list[str], dict[str, float]]:
+        """The files with the most of the rarest of these words, and each word's rarity.
+
+        It reads about so many `characters`, beginning with editable code in the current folder.
+        """
+        wanted, left = set(words), characters
         hits: dict[str, set[str]] = {}
         lengths = {}
         order = sorted(

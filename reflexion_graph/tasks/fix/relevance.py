@@ -13,6 +13,7 @@ from reflexion_graph.tasks.fix.suspects import Suspect
 Definitions: TypeAlias = Mapping[str, list[Part]]
 
 MAX_PLACES, MAX_FILES, MAX_PARSED_CHARACTERS, SEARCHED_FILES = 200, 60, 1_500_000, 8
+SEARCHED, SEARCHED_WITH_TRACE = 20_000_000, 5_000_000  # Characters.
 HOPS, FEW = 4, 3
 
 # A traced line scores up to 1. These are added to it.
@@ -38,7 +39,7 @@ def rank(
     tests = [part for part in mentioned if is_test(part.path) or part.name.startswith("test_")]
     tests = _with_helpers(project, tests)
     words = {*IDENTIFIER.findall(clues), *(word for part in tests for word in part.words)}
-    found, rarity = project.search(words, SEARCHED_FILES)
+    found, rarity = project.search(words, SEARCHED_FILES, SEARCHED_WITH_TRACE if suspects else SEARCHED)
     traced = [name for name in dict.fromkeys(name for name, _, _ in suspects) if name in project.names]
     del traced[MAX_FILES // 2 :]
     parts = _parts_near(project, [*files, *traced], found)

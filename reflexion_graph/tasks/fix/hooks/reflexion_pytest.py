@@ -51,6 +51,13 @@ class Tracer:
         self.copy = os.environ["REFLEXION_COPY"] + os.sep
         self.passing_seconds = 0.0
 
+    def pytest_ignore_collect(self, collection_path: Path, config: Any) -> bool | None:
+        if config.rootpath not in collection_path.parents:
+            return None
+        name = collection_path.relative_to(config.rootpath).as_posix()
+        start = words(f"{name}::").rstrip("[")
+        return None if any(each.startswith(start) for each in self.kinds) else True
+
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
         order = {name: at for at, name in enumerate(self.kinds)}
