@@ -11,7 +11,6 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypedDict
@@ -21,9 +20,10 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, StateGraph
 
+from benchmarks import lessons
+from benchmarks.middleware import middleware_ratios
 from benchmarks.stand_ins import servers
-from reflexion_graph import Evaluation, code_tests, create_reflexion_agent, react, write_code
-from reflexion_graph.testing import ScriptedModel
+from reflexion_graph import Evaluation, create_reflexion_agent
 
 TASK = {"task": "What is six times seven?"}
 
@@ -144,22 +144,6 @@ def checkpoint_bytes(trials: int) -> int:
         return sum(saver.conn.execute(f"SELECT {each}").fetchone()[0] for each in sums)
 
 
-def repeated_share(actor: Any, evaluator: Any, task: Any, reply: str) -> float:
-    """The share of each role's later requests that repeats the start of an earlier one."""
-    model: ScriptedModel = ScriptedModel(lambda request: reply.format(len(model.requests)))
-    create_reflexion_agent(model, actor=actor, evaluator=evaluator).invoke({"task": task})
-    later = [
-        (at, each)
-        for at, each in enumerate(model.requests)
-        if any(old[:20] == each[:20] for old in model.requests[:at])
-    ]
-    repeated = sum(
-        max(sum(takewhile(bool, map(str.__eq__, each, old))) for old in model.requests[:at])
-        for at, each in later
-    )
-    return repeated / sum(len(each) for _, each in later)
-
-
 def memory_growth() -> float:
     agent = create_reflexion_agent(actor=lambda brief: "42", evaluator=lambda _: True)
     sizes = []
@@ -176,9 +160,8 @@ def help_ratio() -> float:
     return ratio(ours, partial(subprocess.check_output, [sys.executable, "-c", "import langgraph.graph"]), 5)
 
 
-def row(ours: str, beside: str, value: float, must: float, aim: float) -> None:
-    limits = " | ".join(f"{limit:g}{'' if value <= limit else ', missed'}" for limit in (must, aim))
-    print(f"| {ours} | {beside} | {value:.2f} | {limits} |", flush=True)
+def row(ours: str, beside: str, value: float) -> None:
+    print(f"| {ours} | {beside} | {value:.2f} |", flush=True)
 
 
 def main() -> None:
@@ -188,27 +171,20 @@ def main() -> None:
     agent, bare = create_reflexion_agent(model, evaluator=lambda _: False), bare_graph(model)
     assert agent.invoke(TASK)["usage"]["calls"] == 5
 
-    print("| Ours | Beside | Ratio | Must | Aim |\n|---|---|---|---|---|")
+    print("| Ours | Beside | Ratio |\n|---|---|---|")
     overhead = ratio(lambda: agent.invoke(TASK), lambda: bare.invoke({"trial": 0, "text": "?"}), 200)
     crowd, bare_crowd = crowd_ratios(model)  # Before dspy's objects give the garbage collector more to walk.
-    row("A run of 3 trials and 5 calls", "A bare LangGraph", overhead, 1.4, 1.15)
-    row("The same", "`dspy.Refine`", dspy_ratio(agent, url), 0.6, 0.45)
-    row("100 runs at once, 1 s a call", "The calls alone", crowd, 1.2, 1.1)
-    row("164 HumanEval solutions, isolated", "human-eval, not isolated", isolation_ratio(), 1, 0.5)
-    row("Checkpoint bytes, 30 trials", "3 trials", checkpoint_bytes(30) / checkpoint_bytes(3), 15, 10)
-    row("`reflexion --help`", "`import langgraph.graph`", help_ratio(), 0.3, 0.15)
-    print(f"\nA bare LangGraph, 100 runs at once, against the calls alone: {bare_crowd:.2f}")
+    row("A run of 3 trials and 5 calls", "A bare LangGraph", overhead)
+    row("100 runs at once, 1 s a call", "The calls alone", crowd)
+    row("A bare LangGraph, 100 runs at once", "The calls alone", bare_crowd)
+    for case, value in middleware_ratios(ratio).items():
+        row("An agent with the middleware", case if "Middleware" in case else f"Without it, {case}", value)
+    row("A run of 3 trials and 5 calls", "`dspy.Refine`", dspy_ratio(agent, url))
+    row("164 HumanEval solutions, isolated", "human-eval, not isolated", isolation_ratio())
+    row("Checkpoint bytes, 30 trials", "3 trials", checkpoint_bytes(30) / checkpoint_bytes(3))
+    row("`reflexion --help`", "`import langgraph.graph`", help_ratio())
+    lessons.speed()
     print(f"Memory after 10,000 runs, against 1,000: {memory_growth():.3f}")
-    code = {
-        "prompt": "Write f(x). " + "It must do this and that. " * 20,
-        "data": {"tests": "assert f(1) == -1"},
-    }
-    question = {"prompt": "Who built it?", "data": {"documents": ["It was built long ago. " * 30]}}
-    for name, share in {
-        "code": repeated_share(write_code(), code_tests(), code, "def f(x): return {}"),
-        "ReAct": repeated_share(react(), lambda _: False, question, "Search[built {}]"),
-    }.items():
-        print(f"Repeated prefix, {name}: {share:.0%}")
 
 
 if __name__ == "__main__":

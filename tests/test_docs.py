@@ -29,6 +29,7 @@ def test_each_python_example_runs(code, provider, monkeypatch, tmp_path, capsys)
     provider.replies = reply
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
     exec(code.replace("openai:MODEL", f"openai:{provider.server_port}"), {})
     assert "assert " in code or (provider.requests and capsys.readouterr().out)
 

@@ -23,9 +23,6 @@ def served(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("project"), free_port()
     for name in ("langgraph.json", "my_agent.py"):
         shutil.copy(ROOT / name, folder)
-    project = json.loads((folder / "langgraph.json").read_text())
-    project["graphs"]["middleware"] = "reflexion_graph.studio:middleware"
-    (folder / "langgraph.json").write_text(json.dumps(project))
     with Provider() as provider, (folder / "log").open("w") as log:
         environment = os.environ | {
             "LANGGRAPH_CLI_NO_ANALYTICS": "1",
