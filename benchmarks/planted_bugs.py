@@ -27,7 +27,11 @@ PACKAGES = {
     "tabulate": ("0.10.0", "tabulate", "--ignore test/test_cli.py"),
     "itsdangerous": ("2.2.0", "src/itsdangerous", ""),
     "semver": ("3.2.2", "src/semver", "-o addopts= tests"),
-    "mistune": ("3.4.0", "src/mistune", "-k 'test_commonmark or test_plugins or test_renderers or test_directives'"),
+    "mistune": (
+        "3.4.0",
+        "src/mistune",
+        "-k 'test_commonmark or test_plugins or test_renderers or test_directives'",
+    ),
 }
 
 # For each kind of bug: the nodes that it applies to, and replacements in their text.

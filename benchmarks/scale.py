@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.stand_ins import second_try, servers, words
 from reflexion_graph import run_benchmark
-from reflexion_graph.tasks.questions.documents import Library
+from reflexion_graph.tasks.questions.library import Library
 from reflexion_graph.testing import ScriptedModel
 
 

@@ -118,9 +118,7 @@ def test_a_server_takes_no_address_of_an_image_or_a_file(block):
         refuse_addresses(as_task({"prompt": [block]})["content"])
 
 
-@pytest.mark.parametrize(
-    "block", [IMAGE, {"type": "image", "base64": "AAAA", "mime_type": "image/png"}]
-)
+@pytest.mark.parametrize("block", [IMAGE, {"type": "image", "base64": "AAAA", "mime_type": "image/png"}])
 def test_a_server_takes_an_image_as_data(block):
     assert refuse_addresses(as_task({"prompt": [block]})["content"]) is None
 
