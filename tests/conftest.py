@@ -9,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from langsmith.utils import get_env_var
 from servers import Provider
 
 from reflexion_graph.cli import main
@@ -28,6 +29,12 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("REFLEXION_HOME", str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def forget_langsmith_settings():
+    """LangSmith caches the variables that it reads, which would carry one test's over to the next."""
+    get_env_var.cache_clear()
 
 
 @pytest.fixture(scope="session")

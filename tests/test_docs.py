@@ -41,7 +41,7 @@ def test_each_command_parses_and_each_link_leads_somewhere(page):
         r"(?m)^reflexion (.+?)(?: > .*)?$", "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
     )
     for command in commands + re.findall(r"\| `reflexion (bench .+?)` \|", text):
-        assert build_parser().parse_args(shlex.split(command)).run
+        assert build_parser().parse_args(shlex.split(command, comments=True)).run
     assert [
         link for link in re.findall(r"\]\((?!http|#)([^)#]+)", text) if not (page.parent / link).exists()
     ] == []
