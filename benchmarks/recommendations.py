@@ -20,7 +20,7 @@ from reflexion_graph.bench.plan import MAX_TRIALS_FACTOR
 from reflexion_graph.bench.results import Key, Results, Tally, Unit
 from reflexion_graph.bench.strategies import DEFAULT_STRATEGIES, ESCALATING_STRATEGIES, strategy_named
 from reflexion_graph.bench.summary import summarize
-from reflexion_graph.runtime.meter import total
+from reflexion_graph.runtime.usage import total
 
 TASKS, MAX_TRIALS = 150, 3
 STRATEGIES = (*DEFAULT_STRATEGIES, *ESCALATING_STRATEGIES)

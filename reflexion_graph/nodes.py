@@ -11,10 +11,10 @@ from reflexion_graph.config import Run
 from reflexion_graph.defaults.reflector import remember
 from reflexion_graph.roles import Brief, Evaluation, Review, Submission
 from reflexion_graph.runtime.driver import call
-from reflexion_graph.runtime.meter import total
 from reflexion_graph.runtime.results import as_evaluation, as_trial
 from reflexion_graph.runtime.tasks import as_task
 from reflexion_graph.runtime.tracing import send_feedback
+from reflexion_graph.runtime.usage import total
 from reflexion_graph.state import State, Update, best_trial, shown_to_actor, stop_reason, verdict_status
 
 

@@ -33,8 +33,8 @@ from reflexion_graph.lessons.exchange import exported
 from reflexion_graph.lessons.store import LessonStore
 from reflexion_graph.prompts import DEFAULTS
 from reflexion_graph.runtime.extras import require
-from reflexion_graph.runtime.meter import total
 from reflexion_graph.runtime.prices import require_price
+from reflexion_graph.runtime.usage import total
 from reflexion_graph.storage.database import Database
 from reflexion_graph.storage.sqlite import file_claim, open_sqlite
 from reflexion_graph.text import without_secrets, write_atomically

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from reflexion_graph.bench.strategies import strategy_named
 from reflexion_graph.roles import Task, Trial, Usage
-from reflexion_graph.runtime.meter import total
+from reflexion_graph.runtime.usage import total
 from reflexion_graph.state import identity
 
 RESULTS, FURTHER_RESULTS = "results.jsonl", "further.jsonl"

@@ -19,7 +19,8 @@ from reflexion_graph.bench.task import BenchTask
 from reflexion_graph.bench.workers import Job, Worker
 from reflexion_graph.context import PATIENCE
 from reflexion_graph.roles import Task, Trial
-from reflexion_graph.runtime.meter import ends_the_request, total
+from reflexion_graph.runtime.meter import ends_the_request
+from reflexion_graph.runtime.usage import total
 from reflexion_graph.text import without_secrets
 
 # The state that a run needs to go on from its last trial, besides its task, trials and usage.

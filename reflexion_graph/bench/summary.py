@@ -10,7 +10,7 @@ from reflexion_graph.bench.recommendation import recommend
 from reflexion_graph.bench.results import Key, Results, Tally, Unit
 from reflexion_graph.bench.statistics import compare, rate_interval
 from reflexion_graph.bench.strategies import Pair, pairs, strategy_named
-from reflexion_graph.runtime.meter import total
+from reflexion_graph.runtime.usage import total
 
 
 def summarize(results: Results, units: Sequence[Unit]) -> dict[str, Any]:

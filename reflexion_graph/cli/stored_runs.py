@@ -13,7 +13,7 @@ from reflexion_graph.cli.models import model_name, warm_up
 from reflexion_graph.cli.options import MODEL_FLAGS, OTHER_MODEL_FLAGS, picked, prices
 from reflexion_graph.cli.outcome import outcome
 from reflexion_graph.cli.running import build_agent, deliver, drive, is_finished, result, stored_state, thread
-from reflexion_graph.runtime.meter import total
+from reflexion_graph.runtime.usage import total
 from reflexion_graph.storage.database import Database
 from reflexion_graph.storage.runs import Run, all_runs, delete_run, find_run, save_run
 from reflexion_graph.text import clip, storable

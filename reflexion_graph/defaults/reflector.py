@@ -10,8 +10,9 @@ from reflexion_graph.prompts import render
 from reflexion_graph.prompts.layout import attempt_text, bullets, reviewer_messages
 from reflexion_graph.roles import Reflector, Review
 from reflexion_graph.runtime.driver import BuiltinRole, call
-from reflexion_graph.runtime.meter import optional, saved
+from reflexion_graph.runtime.meter import optional
 from reflexion_graph.runtime.replies import ask, read_reply
+from reflexion_graph.runtime.saving import saved
 from reflexion_graph.state import State
 
 

@@ -9,8 +9,8 @@ from langchain_core.runnables import Runnable
 from reflexion_graph.roles import Evaluation, Evaluator, Submission
 from reflexion_graph.runtime.adapters import ForeignEvaluator, as_evaluator
 from reflexion_graph.runtime.driver import BuiltinRole, call
-from reflexion_graph.runtime.meter import saved
 from reflexion_graph.runtime.results import as_evaluation
+from reflexion_graph.runtime.saving import saved
 
 
 def all_of(

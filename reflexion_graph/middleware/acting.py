@@ -27,9 +27,10 @@ from reflexion_graph.prompts import DEFAULTS, render
 from reflexion_graph.prompts.conversation import joined
 from reflexion_graph.prompts.layout import advice, experience, paragraphs
 from reflexion_graph.roles import Brief
-from reflexion_graph.runtime.meter import BudgetSpent, Meter, total
+from reflexion_graph.runtime.meter import BudgetSpent, Meter
 from reflexion_graph.runtime.replies import read_reply
 from reflexion_graph.runtime.results import STORED_OBSERVATION_LIMIT
+from reflexion_graph.runtime.usage import total
 from reflexion_graph.state import Update, budget_left, shown_to_actor, stop_reason
 from reflexion_graph.text import clip
 

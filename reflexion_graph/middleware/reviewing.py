@@ -23,10 +23,11 @@ from reflexion_graph.middleware.conversation import (
 from reflexion_graph.middleware.run import AgentRun, ModelNeeded, live_turns, placeholder_id
 from reflexion_graph.middleware.state import Draft, Report, Turn, report_of, updated
 from reflexion_graph.roles import Attempt, Brief
-from reflexion_graph.runtime.meter import Meter, total
+from reflexion_graph.runtime.meter import Meter
 from reflexion_graph.runtime.replies import read_reply
 from reflexion_graph.runtime.results import attempt_from
 from reflexion_graph.runtime.tasks import as_task
+from reflexion_graph.runtime.usage import total
 from reflexion_graph.state import Pending, Update, best_trial, budget_left, next_move, stop_reason
 from reflexion_graph.text import clip
 

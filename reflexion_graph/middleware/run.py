@@ -13,7 +13,7 @@ from reflexion_graph.lessons.settings import Lessons
 from reflexion_graph.middleware.conversation import id_of, latest_request
 from reflexion_graph.middleware.state import Turn
 from reflexion_graph.roles import Usage
-from reflexion_graph.runtime.meter import total
+from reflexion_graph.runtime.usage import total
 from reflexion_graph.state import State, as_list
 
 MAX_OPEN_TURNS = 1000

@@ -1,15 +1,15 @@
-"""Count what a role spends, stop it at the budget, and save its results as they come."""
+"""Count what a role spends, and stop it at the budget."""
 
 import logging
 import math
 import operator
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
@@ -18,18 +18,16 @@ from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.config import get_config
 from langgraph.constants import TAG_NOSTREAM
-from langgraph.func import task
 
 from reflexion_graph.prompts.caching import only_request
 from reflexion_graph.roles import Usage
-from reflexion_graph.runtime.driver import driven, either, run_async, run_sync
+from reflexion_graph.runtime.driver import driven
 from reflexion_graph.runtime.prices import Called, Prices, cached_tokens, charge_for, cost_of, require_price
 from reflexion_graph.runtime.providers import causes, fault_of, reply_in
 from reflexion_graph.runtime.tracing import label_run
+from reflexion_graph.runtime.usage import total
 from reflexion_graph.state import Budget, State, Update
 from reflexion_graph.text import without_secrets
-
-T = TypeVar("T")
 
 current_meter: ContextVar["Meter | None"] = ContextVar("current_meter", default=None)
 
@@ -44,23 +42,6 @@ class BudgetSpent(BaseException):
 
     Like a cancellation it is no `Exception`, so that no retry or fallback in a user's agent catches it.
     """
-
-
-_NOTHING = Usage(calls=0, input_tokens=0, output_tokens=0, cached_tokens=0, cost=0.0, seconds=0.0)
-
-
-def total(*parts: Usage) -> Usage:
-    """Add usages up. One unknown figure makes its sum unknown."""
-    summed: Any = _NOTHING.copy()
-    for part in parts:
-        summed["seconds"] = round(summed["seconds"] + part["seconds"], 4)
-        # Older records have no cost, which is then unknown.
-        for key in (
-            ("calls", "input_tokens", "output_tokens", "cached_tokens", "cost") if part["calls"] else ()
-        ):
-            so_far, more = summed[key], part.get(key)
-            summed[key] = None if so_far is None or more is None else so_far + more
-    return cast(Usage, summed)
 
 
 def ends_the_request(error: BaseException) -> str | None:
@@ -103,7 +84,7 @@ class Meter(BaseCallbackHandler):
         self.model: str | None = None  # The name of the last model that was called.
         self.ending: Update = {}
         self.charged_tokens, self.charged_cost = 0, 0.0  # What counts against the budgets.
-        self._spent = _NOTHING
+        self._spent = total()
         self._under_way: dict[UUID, tuple[int, Called]] = {}
         self._counting = threading.Lock()  # A user's agent may call models from several threads.
         self._started = time.monotonic()
@@ -239,29 +220,3 @@ class Meter(BaseCallbackHandler):
         finally:
             for token in (*tokens, once):
                 token.var.reset(token)  # type: ignore[arg-type]
-
-
-async def saved(name: str, work: Callable[[], Awaitable[T]]) -> T:
-    """Do `work` as a LangGraph task, so that a resumed node gets its JSON result and its cost back."""
-    meter = current_meter.get()
-    if meter is None or not driven.get():
-        return await work()
-
-    async def record() -> dict[str, Any]:
-        with meter.watching():
-            driven.set(False)
-            try:
-                return {"result": await work(), "meter": meter.snapshot()}
-            except BudgetSpent:
-                return {"meter": meter.snapshot()}
-
-    async def waiting() -> dict[str, Any]:
-        return await run_async(record())
-
-    as_task: Any = task(name=name)
-    done = await either(lambda: as_task(lambda: run_sync(record()))().result(), lambda: as_task(waiting)())
-    meter.restore(*done["meter"])
-    if "result" not in done:
-        raise BudgetSpent("The run's budget is used up.")
-    result: T = done["result"]
-    return result

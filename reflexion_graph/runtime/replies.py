@@ -13,8 +13,9 @@ from typing_extensions import TypedDict
 
 from reflexion_graph.prompts.caching import with_cache_mark
 from reflexion_graph.runtime.driver import either
-from reflexion_graph.runtime.meter import current_meter, saved
+from reflexion_graph.runtime.meter import current_meter
 from reflexion_graph.runtime.providers import causes, fault_of, finish_of, reply_in, status_of
+from reflexion_graph.runtime.saving import saved
 from reflexion_graph.text import storable
 
 logger = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ from pydantic_core import to_json
 
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief, Evaluation, Step, Submission, Trial, Usage
-from reflexion_graph.runtime.meter import total
 from reflexion_graph.runtime.replies import Reply, read_reply
+from reflexion_graph.runtime.usage import total
 from reflexion_graph.state import Pending
 from reflexion_graph.text import clip, storable
 

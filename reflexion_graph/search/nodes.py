@@ -9,7 +9,7 @@ from reflexion_graph.context import Settings
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief
 from reflexion_graph.runtime.driver import call
-from reflexion_graph.runtime.meter import total
+from reflexion_graph.runtime.usage import total
 from reflexion_graph.search.state import Branch, SearchState
 from reflexion_graph.search.tree import Search, Tree, is_partial
 from reflexion_graph.state import Update, has_no_gain

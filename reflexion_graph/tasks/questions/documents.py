@@ -11,7 +11,7 @@ from langchain_core.runnables import Runnable
 
 from reflexion_graph.roles import Request
 from reflexion_graph.runtime.driver import blocking, either
-from reflexion_graph.runtime.meter import saved
+from reflexion_graph.runtime.saving import saved
 from reflexion_graph.tasks.questions.library import Library, Passage
 from reflexion_graph.tasks.questions.reading import read_documents
 from reflexion_graph.text import storable

@@ -15,8 +15,8 @@ from reflexion_graph.prompts import render
 from reflexion_graph.prompts.layout import cued, step_messages
 from reflexion_graph.roles import Request, Step
 from reflexion_graph.runtime.driver import either
-from reflexion_graph.runtime.meter import saved
 from reflexion_graph.runtime.replies import ask
+from reflexion_graph.runtime.saving import saved
 from reflexion_graph.tasks.questions.documents import Documents, Source, library_of, source_for
 from reflexion_graph.tasks.questions.library import Passage
 from reflexion_graph.tasks.questions.reader import Reader
