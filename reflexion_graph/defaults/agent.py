@@ -15,7 +15,7 @@ from langgraph.pregel.protocol import PregelProtocol
 from pydantic_core import to_jsonable_python
 
 from reflexion_graph.prompts import render
-from reflexion_graph.prompts.conversation import joined
+from reflexion_graph.prompts.conversation import joined, whole_history
 from reflexion_graph.prompts.layout import actor_messages, advice, experience, reply_format, task_body
 from reflexion_graph.roles import Actor, Attempt, Brief, Step
 from reflexion_graph.runtime.adapters import invoked
@@ -35,10 +35,10 @@ class AgentActor(BuiltinRole[Brief, Attempt]):
 
     @property
     def state_keys(self) -> list[str]:
-        builder = getattr(self.graph, "builder", None)
-        schemas = [builder.input_schema, builder.output_schema] if builder else []
-        keys = [key for schema in schemas for key in builder.schemas[schema]] if builder else []
-        return [key for key in dict.fromkeys(keys) if key not in _NOT_ITS_OWN]
+        if not (builder := getattr(self.graph, "builder", None)):
+            return []
+        keys = builder.schemas[builder.input_schema] | builder.schemas[builder.output_schema]
+        return [key for key in keys if key not in _NOT_ITS_OWN]
 
 
 def as_actor(actor: Any) -> Actor:
@@ -85,10 +85,8 @@ def agent_actor(graph: Runnable[Any, Any]) -> AgentActor:
 
 
 def _messages_for(brief: Brief) -> list[BaseMessage]:
-    task = brief.task
-    history: list[Any] = task["content"]["history"] if "content" in task else task["history"]
     request = joined(task_body(brief), advice(brief), reply_format(brief), experience(brief))
-    messages = [*convert_to_messages(history), HumanMessage(request)]
+    messages = [*convert_to_messages(whole_history(brief)), HumanMessage(request)]
     # The same ids when this node is resumed, so that the agent's own messages can still be told apart.
     step = get_config()["metadata"].get("langgraph_checkpoint_ns") if current_meter.get() else uuid4()
     for position, message in enumerate(messages):

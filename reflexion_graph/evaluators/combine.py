@@ -9,7 +9,7 @@ from langchain_core.runnables import Runnable
 from reflexion_graph.roles import Evaluation, Evaluator, Submission
 from reflexion_graph.runtime.adapters import ForeignEvaluator, as_evaluator
 from reflexion_graph.runtime.driver import BuiltinRole, call
-from reflexion_graph.runtime.results import as_evaluation
+from reflexion_graph.runtime.results import all_passed, as_evaluation
 from reflexion_graph.runtime.saving import saved
 
 
@@ -45,14 +45,14 @@ def all_of(
             verdicts.append(verdict)
             if verdict.passed is False:
                 break
-        outcomes = [each.passed for each in verdicts]
+        passed = all_passed(verdicts)
         return Evaluation(
-            False if False in outcomes else None if None in outcomes else True,
+            passed,
             sum(1 if each.passed else each.score or 0 for each in verdicts) / len(evaluators),
             "\n".join(each.feedback for each in verdicts if each.feedback),
             "; ".join(each.basis for each in verdicts if each.basis),
             notes=notes,
-            by_model=any(each.by_model for each in (verdicts[-1:] if False in outcomes else verdicts)),
+            by_model=any(each.by_model for each in (verdicts[-1:] if passed is False else verdicts)),
         )
 
     return BuiltinRole(evaluate, prepare)

@@ -42,11 +42,15 @@ def joined(*bodies: Body) -> Body:
     return "\n\n".join(given)
 
 
+def whole_history(request: Request) -> list[Any]:
+    """The messages before the task, with their images and tool calls."""
+    return request.task["content"]["history"] if "content" in request.task else request.task["history"]
+
+
 def turns(request: Request) -> list[tuple[str, Body]]:
     """The conversation before the task. Tool calls become text, since the model may not have those tools."""
-    task, said = request.task, []
-    history: list[Any] = task["content"]["history"] if "content" in task else task["history"]
-    for turn in history:
+    said = []
+    for turn in whole_history(request):
         calls = [
             render(
                 request,

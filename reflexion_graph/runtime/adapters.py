@@ -19,7 +19,6 @@ class ForeignEvaluator(Protocol):
 
 
 async def invoked(runnable: Runnable[Any, Any], given: Any, **options: Any) -> Any:
-
     return await either(lambda: runnable.invoke(given, **options), lambda: runnable.ainvoke(given, **options))
 
 

@@ -68,6 +68,12 @@ def as_evaluation(result: object, submission: Submission) -> Evaluation:
     )
 
 
+def all_passed(verdicts: list[Evaluation]) -> bool | None:
+    """One failure fails them all. Otherwise one that cannot be told leaves the whole untold."""
+    outcomes = [each.passed for each in verdicts]
+    return False if False in outcomes else None if None in outcomes else True
+
+
 def _read_verdict(result: Any, pass_score: float) -> Evaluation:
     if isinstance(result, Evaluation):
         return result
@@ -77,9 +83,8 @@ def _read_verdict(result: Any, pass_score: float) -> Evaluation:
         result = result["results"]
     if isinstance(result, list) and result:  # Several metrics: each must pass.
         each = [_read_verdict(one, pass_score) for one in result]
-        outcomes = [one.passed for one in each]
         return Evaluation(
-            False if False in outcomes else None if None in outcomes else True,
+            all_passed(each),
             sum(bool(one.passed) if one.score is None else one.score for one in each) / len(each),
             "\n".join(
                 one.feedback or f"{one.basis}: failed"
