@@ -68,7 +68,7 @@ class Columns:
     def no_prompt(self, names: Iterable[str]) -> str:
         wanted = f'"{self.given["prompt"]}"' if "prompt" in self.given else '"question" or "prompt"'
         return (
-            f"a {wanted} column (found: {', '.join(names)[:200]}). "
+            f"{wanted} column (found: {', '.join(names)[:200]}). "
             "Name the columns with --columns prompt=NAME,answer=NAME."
         )
 

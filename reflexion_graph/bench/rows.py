@@ -17,12 +17,17 @@ READ_FIELDS = frozenset(FIELDS)
 _GSM8K_ANSWER = re.compile(r"####[ \t]*(-?[\d,.]+)\Z")
 
 
-def as_bench_task(row: dict[str, Any], id: str, columns: Columns, *, custom: bool) -> BenchTask:
+def as_bench_task(
+    row: dict[str, Any], id: str, columns: Columns, sources: dict[str, str], *, custom: bool
+) -> BenchTask:
+    """`sources` has the file's own name for each field, which is the one that an error gives."""
     blocks = row.get("prompt") if _is_blocks(row.get("prompt")) else None
     prompt = "" if blocks else text_in(row, "prompt", *(["text"] if "test_list" in row else []))
     if not (prompt or blocks):
         raise ValueError(
-            '"question" is empty.' if "prompt" in row else f"no field or {columns.no_prompt(row)[2:]}"
+            f'"{sources.get("prompt", "prompt")}" is empty.'
+            if "prompt" in row
+            else f"no {columns.no_prompt(sources.get(field, field) for field in row)}"
         )
     if "test_list" in row:
         return module_for("python").mbpp_task(row, id, prompt)  # type: ignore[no-any-return]
@@ -53,11 +58,12 @@ def as_bench_task(row: dict[str, Any], id: str, columns: Columns, *, custom: boo
         hidden = code.tests_in(row, "hidden_tests") or (None if "tests" in filled else "")
         return BenchTask(id, code.language_of(row).name, given, hidden)
     if not filled and not custom:
+        found = ", ".join(sources.get(field, field) for field in row)
         present = [name for name in ("answer", "rubric", "tests") if name in row]
         raise ValueError(
-            f'"{present[0]}" is empty.'
+            f'"{sources.get(present[0], present[0])}" is empty.'
             if present
-            else f'no "answer", "tests" or "rubric" (found: {", ".join(row)}). '
+            else f'no "answer", "tests" or "rubric" (found: {found}). '
             "Name the column with --columns answer=NAME, or bring your own evaluator with --agent."
         )
     return BenchTask(id, filled[0] if filled else "custom", given)

@@ -134,7 +134,7 @@ def _under_header(rows: Sequence[Sequence[str]], place: str, columns: Columns) -
     rank, at, names = _find_header(rows, columns)
     if not rank:
         if names:
-            raise ValueError(f"{place}, row {at + 1}: no header with {columns.no_prompt(names)}")
+            raise ValueError(f"{place}, row {at + 1}: no header with a {columns.no_prompt(names)}")
         return
     header = rows[at]
     for number, row in enumerate(rows[at + 1 :], at + 2):

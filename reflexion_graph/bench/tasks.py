@@ -69,7 +69,8 @@ def read_tasks(
         with _at(name, number):
             if choices:
                 _ask_to_choose(row, choices, namings, custom=custom)
-            task = as_bench_task(row, text_in(row, "id").strip() or str(len(tasks) + 1), names, custom=custom)
+            task_id = text_in(row, "id").strip() or str(len(tasks) + 1)
+            task = as_bench_task(row, task_id, names, sources, custom=custom)
             if task.id in tasks:
                 raise ValueError(f'the "id" {task.id!r} is used twice.')
         others = {key: value for key, value in row.items() if key not in READ_FIELDS}
