@@ -17,9 +17,10 @@ from reflexion_graph.bench.agent import ROLES
 from reflexion_graph.bench.experiments import upload_experiments
 from reflexion_graph.bench.fingerprint import digest, file_digest, fingerprint
 from reflexion_graph.bench.kinds import Variant
+from reflexion_graph.bench.learning import lessons_are_lost, refuse_unless_finished
 from reflexion_graph.bench.plan import Plan
 from reflexion_graph.bench.pool import Pool, Progress
-from reflexion_graph.bench.results import Key, Results
+from reflexion_graph.bench.results import Key, Results, Unit
 from reflexion_graph.bench.reuse import accept_also, claim_settings
 from reflexion_graph.bench.runner import OutOfBudget, Runner
 from reflexion_graph.bench.scoring import Scoring
@@ -126,8 +127,7 @@ class Benchmark:
                 accept_also(out, self._fingerprints())
             if error and not results.runs:
                 raise error
-            units = [(task.id, repeat) for repeat in range(self.plan.repeats) for task in self.tasks]
-            summary = summarize(results, units) | {"reused": reused, "out_of_budget": stopped}
+            summary = summarize(results, self._units()) | {"reused": reused, "out_of_budget": stopped}
             summary["gate"] = self._gate(results, summary)
             write_atomically({out / "summary.json": json.dumps(summary, indent=2).encode()})
             write_report(results, summary)
@@ -140,6 +140,9 @@ class Benchmark:
         elif self.langsmith:
             upload_experiments(results)
         return summary
+
+    def _units(self) -> list[Unit]:
+        return [(task.id, repeat) for repeat in range(self.plan.repeats) for task in self.tasks]
 
     def _check_graphs(self) -> None:
         """Load the models and build each graph once, so that a bad argument fails before any call."""
@@ -169,13 +172,16 @@ class Benchmark:
         if self.learning:
             (folder := results.folder / LEARNING).mkdir(exist_ok=True)
             learnt = Results(folder, results.settings | {"strategies": [LEARNING]}, resuming=True)
+            store = LessonStore(database.store, "default")
+            if lost := await lessons_are_lost(learnt, store):
+                refuse_unless_finished(results, self._units())
             plan = replace(self.plan, strategies=[LEARNING], repeats=1)
             if error := await runner(plan, self.learning, learnt, dollars).run("Learning"):
                 raise error  # The lessons must be complete before any task is scored with them.
             dollars -= learnt.dollars_spent()
             results.learning = total(*(run.usage for run in learnt.runs.values()))
-            lessons = exported(await LessonStore(database.store, "default").lessons())
-            write_atomically({results.folder / "lessons.yaml": lessons.encode()})
+            if not lost:
+                write_atomically({results.folder / "lessons.yaml": exported(await store.lessons()).encode()})
         return await runner(self.plan, self.tasks, results, dollars).run("Equal trials")
 
     def _gate(self, results: Results, summary: dict[str, Any]) -> dict[str, Any] | None:
@@ -184,7 +190,7 @@ class Benchmark:
             return None
         strategies, name = summary["strategies"], self.setup.own_strategy
         name = name if name in strategies else max(strategies, key=lambda each: strategies[each]["solved"])
-        keys = [Key(task.id, repeat, name) for task in self.tasks for repeat in range(self.plan.repeats)]
+        keys = [Key(*unit, name) for unit in self._units()]
         share = sum(results.runs[key].solved[-1] for key in keys if key in results.runs) / len(keys)
         return {
             "strategy": name,

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -179,6 +180,22 @@ def test_lessons_are_learnt_on_some_tasks_and_scored_frozen_on_the_others(tmp_pa
     assert not learnt_on & {each["task_id"] for each in records(tmp_path)}
     assert sum("You draw" in request for request in model.requests) == len(learnt_on) == 1
     assert summary["learning"]["calls"] == 2
+
+
+def test_lessons_that_went_with_the_checkpoints_are_not_taken_for_none(tmp_path):
+    model = ScriptedModel(student(learns))
+    given = {"out": tmp_path, "model": model, "strategies": "lessons", "max_trials": 1}
+    run_benchmark(QUESTIONS[:3], **given)
+    lessons, calls = (tmp_path / "lessons.yaml").read_text(), len(model.requests)
+    shutil.rmtree(tmp_path / "checkpoints")
+    assert solved(run_benchmark(QUESTIONS[:3], **given)) == {"lessons": 2}  # A finished one needs none.
+
+    results = tmp_path / "results.jsonl"
+    results.write_text(results.read_text().splitlines(keepends=True)[0])
+    with pytest.raises(ValueError, match="lessons that were learnt are no longer there"):
+        run_benchmark(QUESTIONS[:3], **given)
+    assert "text:" in lessons
+    assert ((tmp_path / "lessons.yaml").read_text(), len(model.requests)) == (lessons, calls)
 
 
 def test_searches_are_compared_with_the_loop_at_equal_tokens(tmp_path):
