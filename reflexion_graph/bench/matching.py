@@ -18,6 +18,16 @@ class Allotment(NamedTuple):
     wanted: list[Key]  # The runs that need one more trial than they have had.
 
 
+def spent_by(strategy: str, results: Results, units: Sequence[Unit]) -> tuple[float, float]:
+    """A strategy's tokens and dollars on these tasks, with any learning beforehand."""
+    runs = [results.runs[Key(*unit, strategy)] for unit in units]
+    tokens, cost = sum(run.tokens[-1] for run in runs), sum(run.cost[-1] for run in runs)
+    if strategy == "lessons" and (learning := results.learning):
+        tokens += (learning["input_tokens"] or 0) + (learning["output_tokens"] or 0)
+        cost += learning["cost"] or 0
+    return tokens, cost
+
+
 def allot(results: Results, units: Sequence[Unit], pair: Pair) -> Allotment:
     keys = [Key(*unit, pair.baseline) for unit in units]
     if pair.matched == "trials":
@@ -26,10 +36,8 @@ def allot(results: Results, units: Sequence[Unit], pair: Pair) -> Allotment:
     def spending(run: Tally) -> Sequence[float]:
         return run.tokens if pair.matched == "tokens" else run.cost
 
-    budget = sum(spending(results.runs[Key(*unit, pair.strategy)])[-1] for unit in units)
-    if pair.strategy == "lessons" and (learning := results.learning):
-        tokens = (learning["input_tokens"] or 0) + (learning["output_tokens"] or 0)
-        budget += tokens if pair.matched == "tokens" else learning["cost"] or 0
+    tokens, cost = spent_by(pair.strategy, results, units)
+    budget = tokens if pair.matched == "tokens" else cost
     budget *= 1 - 1e-9  # So that rounding buys no trial.
     runs = {key: results.longest(key) for key in keys}
     trials = dict.fromkeys(runs, 1)

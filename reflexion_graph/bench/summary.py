@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from reflexion_graph.bench import wording
-from reflexion_graph.bench.matching import allot
+from reflexion_graph.bench.matching import allot, spent_by
 from reflexion_graph.bench.recommendation import recommend
 from reflexion_graph.bench.results import Key, Results, Tally, Unit
 from reflexion_graph.bench.statistics import compare, rate_interval
@@ -157,12 +157,11 @@ def _comparison(
     shares, others = (
         _by_task((task_id, run.solved[at]) for task_id, run, at in side) for side in (ours, theirs)
     )
+    tokens, cost = spent_by(pair.strategy, results, units)
     return {
         **pair._asdict(),
         **compare(shares, others, comparisons),
         "solved": [round(sum(shares), 4), round(sum(others), 4)],
-        "tokens": [sum(run.tokens[at] for _, run, at in side) for side in (ours, theirs)],
-        "cost": [sum(run.cost[at] for _, run, at in side) for side in (ours, theirs)]
-        if results.priced
-        else None,
+        "tokens": [tokens, sum(run.tokens[at] for _, run, at in theirs)],
+        "cost": [cost, sum(run.cost[at] for _, run, at in theirs)] if results.priced else None,
     }

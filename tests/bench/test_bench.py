@@ -180,6 +180,9 @@ def test_lessons_are_learnt_on_some_tasks_and_scored_frozen_on_the_others(tmp_pa
     assert not learnt_on & {each["task_id"] for each in records(tmp_path)}
     assert sum("You draw" in request for request in model.requests) == len(learnt_on) == 1
     assert summary["learning"]["calls"] == 2
+    usages = summary["learning"], summary["strategies"]["lessons"]["usage"]
+    spent = sum(usage["input_tokens"] + usage["output_tokens"] for usage in usages)
+    assert {each["tokens"][0] for each in summary["comparisons"] if each["strategy"] == "lessons"} == {spent}
 
 
 def test_lessons_that_went_with_the_checkpoints_are_not_taken_for_none(tmp_path):
