@@ -66,9 +66,13 @@ class Runner:
         firsts: dict[str, Record] = {}
         threads = set()
         for name in self.plan.strategies:
-            if (key := Key(*unit, name)) in self.results.runs:
-                continue
             trials, shared = trials_of(name, task, self.plan), strategy_named(name).first_trial
+            if done := self.results.runs.get(key := Key(*unit, name)):
+                # A run of one trial is the shared first trial, even if its checkpoints are gone.
+                if shared and done.attempts == 1 and not done.fault:
+                    firsts[shared] = self.results.record(done)
+                    threads.add(self._thread(*unit, shared))
+                continue
             if shared is None:
                 threads.add(thread := self._thread(*key))
                 self.results.add(await self._record(Job(thread, key, task, trials)))

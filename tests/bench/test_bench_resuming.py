@@ -29,6 +29,17 @@ def test_a_killed_benchmark_resumes_with_nothing_lost_or_paid_twice(bench, provi
     assert len(records(tmp_path / "out")) == 6
 
 
+def test_the_first_trial_is_still_shared_after_a_resume_without_checkpoints(bench, provider, tmp_path):
+    provider.replies = lambda request: f"Answer: guess{len(provider.requests)}"
+    flags = "--limit", 1, "--strategies", "single,retry,feedback"
+    bench(*flags)
+    results = tmp_path / "out/results.jsonl"
+    results.write_text(results.read_text().splitlines(keepends=True)[0])
+    shutil.rmtree(tmp_path / "out/checkpoints")
+    bench(*flags)
+    assert [each["trials"][0]["answer"] for each in records(tmp_path / "out")] == ["guess1"] * 3
+
+
 def test_other_settings_are_refused_by_name(bench):
     bench("--limit", 1)
     refused = bench("--limit", 1, "--max-trials", 3)
