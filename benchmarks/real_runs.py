@@ -5,8 +5,6 @@
 
 URL is an OpenAI-compatible server with one model. The same command resumes. `--try N` runs only N tasks,
 to check the set-up: give it a folder of its own.
-
-Neither has been run on a real model yet, so the limits on a reply are untested.
 """
 
 import argparse
