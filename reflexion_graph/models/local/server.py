@@ -33,6 +33,8 @@ def serve(settings: dict[str, Any], host: str) -> Any:
     params.cache_ram_mib, params.cache_idle_slots = 0, False
     # llama.cpp rearranges the weights for the CPU, so a mapped file would be a second copy in memory.
     params.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
+    # Fitting is a trial load, which decides how many layers go to a GPU. Without one it only takes time.
+    params.fit_params = len(xllamacpp.get_device_info()) > 1
     try:
         return xllamacpp.Server(params)
     except RuntimeError:  # llama.cpp has logged the cause.
