@@ -24,7 +24,7 @@ games: .venv/.games .venv/.browser  # Needs a C++ compiler, and some minutes.
 bench:  # In an environment of its own, which also holds what we compare with.
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install --quiet --editable . deepagents dspy human-eval
-	.venv-bench/bin/python -m benchmarks.speed
+	.venv-bench/bin/python -m benchmarks.performance.speed
 
 lock: | .venv
 	$(BIN)/pip install --quiet uv

@@ -1,10 +1,10 @@
-from .bench.api import run_benchmark as run_benchmark
 from .chat import as_chat as as_chat
 from .context import Context as Context
 from .defaults.agent import agent_actor as agent_actor
 from .evaluators.combine import all_of as all_of
 from .evaluators.human import human as human
 from .evaluators.judge import judge as judge
+from .experiments.bench.api import run_benchmark as run_benchmark
 from .graph import create_reflexion_agent as create_reflexion_agent
 from .lessons.settings import Lessons as Lessons
 from .middleware import ReflexionMiddleware as ReflexionMiddleware

@@ -10,10 +10,10 @@ from langgraph.graph import END, START, StateGraph, add_messages
 from typing_extensions import TypedDict
 
 from reflexion_graph import config
-from reflexion_graph.runtime.meter import NO_DRAFTS
-from reflexion_graph.runtime.tasks import as_task
+from reflexion_graph.models.meter import NO_DRAFTS
 from reflexion_graph.runtime.wiring import Graph, extended, schema_of, without_step_limit
 from reflexion_graph.state import Status, Update
+from reflexion_graph.validation.tasks import as_task
 
 
 class Messages(TypedDict):

@@ -23,12 +23,13 @@ from reflexion_graph.config import configure
 from reflexion_graph.context import PATIENCE, context_with_defaults
 from reflexion_graph.lessons.settings import Lessons, as_lessons
 from reflexion_graph.models.choice import Model
+from reflexion_graph.node_context import as_node
 from reflexion_graph.prompts import Replacements
 from reflexion_graph.roles import Actor, Evaluator, Reflector
-from reflexion_graph.runtime.adapters import ForeignEvaluator
 from reflexion_graph.runtime.typed import Agent, OwnState
 from reflexion_graph.runtime.wiring import Route, extended, without_step_limit
 from reflexion_graph.state import Input, LoopOutput, State, next_move, stop_reason
+from reflexion_graph.validation.adapters import ForeignEvaluator
 
 
 def route(state: State) -> Literal["over", "reflect", "try again"]:
@@ -138,16 +139,16 @@ def create_reflexion_agent(
     given = extended(input_schema, config.state_schema)
     builder = StateGraph(state, context, input_schema=given, output_schema=output)
 
-    builder.add_node("start", config.node(nodes.start))
-    builder.add_node("actor", config.node(nodes.actor, live=True))
-    builder.add_node("evaluator", config.node(nodes.evaluator, live=True))
-    builder.add_node("reflector", config.node(nodes.reflector, live=True))
-    builder.add_node("finish", config.node(nodes.finish))
+    builder.add_node("start", as_node(config, nodes.start))
+    builder.add_node("actor", as_node(config, nodes.actor, live=True))
+    builder.add_node("evaluator", as_node(config, nodes.evaluator, live=True))
+    builder.add_node("reflector", as_node(config, nodes.reflector, live=True))
+    builder.add_node("finish", as_node(config, nodes.finish))
 
     first, reflect, over = "actor", "reflector", "finish"
     if learning:  # Lessons add a step before the first trial, and one after the last.
-        builder.add_node(first := "recall", config.node(partial(recall, learning)))
-        builder.add_node(over := "learn", config.node(partial(learn, learning)))
+        builder.add_node(first := "recall", as_node(config, partial(recall, learning)))
+        builder.add_node(over := "learn", as_node(config, partial(learn, learning)))
         builder.add_edge("recall", "actor")
         builder.add_edge("learn", "finish")
     if before_reflector:

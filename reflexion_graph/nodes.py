@@ -7,18 +7,18 @@ attempt has been paid for; `meter.ending` then says so.
 
 from typing import cast
 
-from reflexion_graph.config import Run
 from reflexion_graph.defaults.reflector import remember
+from reflexion_graph.models.usage import total
+from reflexion_graph.node_context import NodeContext
 from reflexion_graph.roles import Brief, Evaluation, Review, Submission
 from reflexion_graph.runtime.driver import call
-from reflexion_graph.runtime.results import as_evaluation, as_trial
-from reflexion_graph.runtime.tasks import as_task
 from reflexion_graph.runtime.tracing import send_feedback
-from reflexion_graph.runtime.usage import total
 from reflexion_graph.state import State, Update, best_trial, shown_to_actor, stop_reason, verdict_status
+from reflexion_graph.validation.results import as_evaluation, as_trial
+from reflexion_graph.validation.tasks import as_task
 
 
-async def start(state: State, run: Run) -> Update:
+async def start(state: State, run: NodeContext) -> Update:
     """Check the task and the settings before any model call, and clear the thread's previous run."""
     task = dict(as_task(state.get("task")))
     fresh: Update = {"task": task, "settings": run.settings(), "usage": total(), "details": {}}
@@ -31,7 +31,7 @@ async def start(state: State, run: Run) -> Update:
     return fresh
 
 
-async def actor(state: State, run: Run) -> Update:
+async def actor(state: State, run: NodeContext) -> Update:
     """Attempt the task, seeing as much of the earlier trials as the schedule's move shows."""
     if len(state["trials"]) >= state["settings"]["max_trials"]:  # A resume has lowered the limit.
         return {"attempt": None}
@@ -47,7 +47,7 @@ async def actor(state: State, run: Run) -> Update:
     return {**meter.charged(state), **meter.ending, "attempt": None}
 
 
-async def evaluator(state: State, run: Run) -> Update:
+async def evaluator(state: State, run: NodeContext) -> Update:
     """Check the attempt, and record it as a trial. An attempt with an `error` fails unchecked."""
     attempt, earlier = state["attempt"], state["trials"]
     if attempt is None:
@@ -89,7 +89,7 @@ async def evaluator(state: State, run: Run) -> Update:
     }
 
 
-async def reflector(state: State, run: Run, number: int | None = None) -> Update:
+async def reflector(state: State, run: NodeContext, number: int | None = None) -> Update:
     """Put into words why trial `number`, by default the last, failed. Junk and copies are not kept."""
     failed = state["trials"][number - 1 if number else -1]
     review = Review(**await run.request("reflector", state), trial=failed, reflections=state["reflections"])
@@ -107,7 +107,7 @@ async def reflector(state: State, run: Run, number: int | None = None) -> Update
     }
 
 
-async def finish(state: State, run: Run) -> Update:
+async def finish(state: State, run: NodeContext) -> Update:
     """End the run with its best trial, which need not be the last."""
     best = best_trial(state["trials"]) if state["trials"] else None
     status, answer = stop_reason(state), best["answer"] if best else None

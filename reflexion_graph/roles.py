@@ -13,8 +13,8 @@ from langchain_core.messages import BaseMessage
 # Pydantic, which describes the graph to Studio, refuses typing.TypedDict before Python 3.12.
 from typing_extensions import TypedDict
 
-from reflexion_graph.prompts.caching import with_cache_mark
-from reflexion_graph.prompts.layout import actor_messages
+from reflexion_graph.messages.caching import with_cache_mark
+from reflexion_graph.messages.layout import actor_messages
 
 Move: TypeAlias = Literal["reflect", "rethink", "revise", "retry", "escalate"]
 

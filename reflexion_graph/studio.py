@@ -26,7 +26,7 @@ from reflexion_graph import (
     rubric,
     write_code,
 )
-from reflexion_graph.bench.served import bench_graph
+from reflexion_graph.experiments.bench.served import bench_graph
 from reflexion_graph.models import ModelCache
 from reflexion_graph.models.missing import MissingModel
 from reflexion_graph.runtime.driver import BuiltinRole

@@ -1,4 +1,4 @@
-"""The demo's launcher, with scripted replies. `benchmarks/demo_seeds.py` runs it on the real model."""
+"""The demo's launcher, with scripted replies. `benchmarks/real_models/demo_seeds.py` runs it on the real model."""
 
 import json
 import runpy

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from reflexion_graph import create_reflexion_agent
-from reflexion_graph.runtime import results
 from reflexion_graph.tasks.questions import reading
+from reflexion_graph.validation import results
 
 
 def of_size(name, size):

@@ -2,8 +2,8 @@ import pytest
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from benchmarks import replay_schedules
-from benchmarks.prefix import repeated_share
+from benchmarks.real_models.prefix import repeated_share
+from benchmarks.replays import schedules as replay_schedules
 from reflexion_graph import Context, Evaluation, create_reflexion_agent, create_search_agent, judge
 from reflexion_graph.prompts import DEFAULTS
 from reflexion_graph.testing import ScriptedModel

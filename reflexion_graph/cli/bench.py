@@ -18,7 +18,7 @@ from reflexion_graph.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from reflexion_graph.bench.benchmark import Benchmark
+    from reflexion_graph.experiments.bench.benchmark import Benchmark
 
 
 def add_parser(commands: Commands) -> None:
@@ -142,12 +142,12 @@ async def run(arguments: Namespace) -> int:
 
 
 def _benchmark(arguments: Namespace) -> "Benchmark":
-    from reflexion_graph.bench.benchmark import Benchmark
-    from reflexion_graph.bench.loading import load_object
-    from reflexion_graph.bench.plan import Plan
-    from reflexion_graph.bench.setup import Loading, set_up
     from reflexion_graph.cli.display import note
     from reflexion_graph.cli.models import model_name
+    from reflexion_graph.experiments.bench.benchmark import Benchmark
+    from reflexion_graph.experiments.bench.plan import Plan
+    from reflexion_graph.experiments.runner.loading import load_object
+    from reflexion_graph.experiments.runner.setup import Loading, set_up
 
     models = picked(arguments, "model", "reflector_model", "judge_model")
     if arguments.server:

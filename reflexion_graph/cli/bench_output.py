@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from reflexion_graph.bench.benchmark import Benchmark
-from reflexion_graph.bench.estimate import estimate
-from reflexion_graph.bench.wording import dollars
 from reflexion_graph.cli.display import print_json, print_table
-from reflexion_graph.text import printable
+from reflexion_graph.experiments.bench.benchmark import Benchmark
+from reflexion_graph.experiments.bench.estimate import estimate
+from reflexion_graph.text import dollars, printable
 
 
 def show_estimate(benchmark: Benchmark, *, as_json: bool) -> None:

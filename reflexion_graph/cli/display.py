@@ -13,9 +13,9 @@ from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
-from reflexion_graph.prompts.layout import trajectory
+from reflexion_graph.messages.layout import trajectory
 from reflexion_graph.roles import Usage
-from reflexion_graph.text import clip, printable, storable
+from reflexion_graph.text import clip, dollars, printable, storable
 
 progress = Console(stderr=True, soft_wrap=True, markup=False, highlight=False, emoji=False)
 output = Console(soft_wrap=True, markup=False, highlight=False, emoji=False)
@@ -45,21 +45,14 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     Console(width=None if output.is_terminal else 1000).print(table)
 
 
-def dollars(cost: float | None) -> str:
-    if cost is None:
-        return "cost unknown"
-    if 0 < cost < 0.0001:
-        return "under $0.0001"
-    return f"${cost:,.4f}" if 0 < cost < 1 else f"${cost:,.2f}"
-
-
 def cost(usage: Usage) -> str:
     read, written = usage["input_tokens"], usage["output_tokens"]
     tokens = (
         "tokens not reported" if read is None or written is None else f"{read:,} tokens in, {written:,} out"
     )
     calls = f"{usage['calls']} model call{'s' * (usage['calls'] != 1)}"
-    return f"{calls}, {tokens}, {dollars(usage.get('cost'))}, {usage['seconds']:.1f} s"
+    price = "cost unknown" if usage.get("cost") is None else dollars(usage["cost"])
+    return f"{calls}, {tokens}, {price}, {usage['seconds']:.1f} s"
 
 
 def trial_title(number: int, move: str | None) -> str:

@@ -18,7 +18,7 @@ from reflexion_graph.text import write_atomically
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from reflexion_graph.bench.training import Run
+    from reflexion_graph.experiments.export.training import ScoredRun
     from reflexion_graph.storage.database import Database
 
 FORMATS = ("sft", "reflector", "preference", "trajectory", "planner", "grounder")
@@ -56,11 +56,11 @@ def add_parser(commands: Commands) -> None:
 
 
 async def run(arguments: Namespace) -> int:
-    from reflexion_graph.bench.results import FURTHER_RESULTS, RESULTS
-    from reflexion_graph.bench.reuse import SETTINGS
-    from reflexion_graph.bench.training import LABELLED_FORMATS, Exporter, held_out
     from reflexion_graph.cli.display import note, print_json
     from reflexion_graph.cli.models import flagged_models, warm_up
+    from reflexion_graph.experiments.bench.results import FURTHER_RESULTS, RESULTS
+    from reflexion_graph.experiments.export.training import LABELLED_FORMATS, Exporter, held_out
+    from reflexion_graph.experiments.runner.reuse import SETTINGS
     from reflexion_graph.models.missing import MissingModel
     from reflexion_graph.storage.opening import FILE_NAME, open_database
     from reflexion_graph.storage.sqlite import open_sqlite
@@ -112,10 +112,10 @@ async def run(arguments: Namespace) -> int:
     return 0 if any(lines.values()) else 1
 
 
-def _benchmarked(folder: Path) -> "Iterator[Run]":
-    from reflexion_graph.bench.results import Results
-    from reflexion_graph.bench.reuse import read_settings
-    from reflexion_graph.bench.training import Run
+def _benchmarked(folder: Path) -> "Iterator[ScoredRun]":
+    from reflexion_graph.experiments.bench.results import Results
+    from reflexion_graph.experiments.export.training import ScoredRun
+    from reflexion_graph.experiments.runner.reuse import read_settings
 
     results = Results(folder, read_settings(folder))
     for key in results.runs:
@@ -126,12 +126,12 @@ def _benchmarked(folder: Path) -> "Iterator[Run]":
             for trial, right in zip(record["trials"], record["truth"], strict=True)
         ]
         task_id = record["task_id"] if record["kind"] == "game" else record["task"]["prompt"]
-        yield Run(task_id, record["task"], record["kind"], record["trials"], truth)
+        yield ScoredRun(task_id, record["task"], record["kind"], record["trials"], truth)
 
 
-async def _stored(database: "Database") -> "list[Run]":
-    from reflexion_graph.bench.training import Run
+async def _stored(database: "Database") -> "list[ScoredRun]":
     from reflexion_graph.cli.running import stored_state
+    from reflexion_graph.experiments.export.training import ScoredRun
     from reflexion_graph.storage.runs import all_runs
 
     runs = []
@@ -140,7 +140,9 @@ async def _stored(database: "Database") -> "list[Run]":
         task: Any = {key: dict(given)[key] for key in ("prompt", "history", "data")}
         truth = [None if _by_model(trial) else trial["passed"] for trial in trials]
         runs.append(
-            Run(given["prompt"], task, stored["options"].get("language", stored["command"]), trials, truth)
+            ScoredRun(
+                given["prompt"], task, stored["options"].get("language", stored["command"]), trials, truth
+            )
         )
     return runs
 

@@ -44,9 +44,9 @@ def add_parser(commands: Commands) -> None:
 async def run(arguments: Namespace) -> int:
     from reflexion_graph.cli.display import note, print_json, progress, show_section
     from reflexion_graph.cli.running import start
+    from reflexion_graph.models.usage import total
     from reflexion_graph.prompts import DEFAULTS, fill, load_prompts
     from reflexion_graph.runtime.driver import blocking
-    from reflexion_graph.runtime.usage import total
     from reflexion_graph.tasks.fix.evaluator import run_before_edits
     from reflexion_graph.tasks.fix.files import fingerprint, project_files
 

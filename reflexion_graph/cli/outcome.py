@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from reflexion_graph.cli.display import cost
-from reflexion_graph.storage.runs import Run
+from reflexion_graph.storage.runs import StoredRun
 
 _ADVICE = {
     "out_of_trials": "Try a higher --max-trials or a stronger --model",
@@ -24,7 +24,7 @@ def outcome(values: Mapping[str, Any]) -> str:
     return " ".join(" ".join(f"{each.removesuffix('.')}." for each in sentences if each).split())
 
 
-def last_line(run: Run, values: Mapping[str, Any]) -> str:
+def last_line(run: StoredRun, values: Mapping[str, Any]) -> str:
     advice = "Reword or shorten the task" if values.get("reason") else _ADVICE.get(values["status"])
     step = f"{advice}. " if advice else ""
     return f"{outcome(values)} {step}See every trial with: reflexion runs show {run['run_id']}"

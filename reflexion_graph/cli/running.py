@@ -34,16 +34,16 @@ from reflexion_graph.cli.outcome import last_line
 from reflexion_graph.context import Context, as_schedule
 from reflexion_graph.graph import create_reflexion_agent
 from reflexion_graph.lessons.settings import Lessons
+from reflexion_graph.models.prices import Called, require_price
 from reflexion_graph.prompts import load_prompts
-from reflexion_graph.runtime.prices import Called, require_price
-from reflexion_graph.runtime.tasks import as_task
 from reflexion_graph.runtime.wiring import Graph
 from reflexion_graph.search.graph import create_search_agent
 from reflexion_graph.state import LoopOutput
 from reflexion_graph.storage.database import Database
 from reflexion_graph.storage.opening import open_database
-from reflexion_graph.storage.runs import Run, delete_run, new_run, save_run
+from reflexion_graph.storage.runs import StoredRun, delete_run, new_run, save_run
 from reflexion_graph.text import write_atomically
+from reflexion_graph.validation.tasks import as_task
 
 
 async def start(
@@ -77,7 +77,7 @@ async def start(
         return await drive(agent, run, None, database, as_json=arguments.json)
 
 
-def build_agent(run: Run, database: Database) -> tuple[Graph, dict[str, Any]]:
+def build_agent(run: StoredRun, database: Database) -> tuple[Graph, dict[str, Any]]:
     """The run's graph, and its models for `warm_up`."""
     options = run["options"]
     parts = import_module(f"reflexion_graph.cli.{run['command']}").parts(options)
@@ -88,12 +88,12 @@ def build_agent(run: Run, database: Database) -> tuple[Graph, dict[str, Any]]:
     return _graph(run, database, **parts, **models, **settings), models | {"judge": judge}
 
 
-async def stored_state(run: Run, database: Database) -> StateSnapshot:
+async def stored_state(run: StoredRun, database: Database) -> StateSnapshot:
     """Reading a run needs its graph's shape, but none of its parts."""
     return await _graph(run, database, evaluator=bool).aget_state(thread(run))
 
 
-def _graph(run: Run, database: Database, **parts: Any) -> Graph:
+def _graph(run: StoredRun, database: Database, **parts: Any) -> Graph:
     options = run["options"]
     settings = {name: options[name] for name in LOOP_FLAGS}
     settings["patience"] = options["patience"] or None
@@ -111,7 +111,7 @@ def _graph(run: Run, database: Database, **parts: Any) -> Graph:
     )
 
 
-def thread(run: Run) -> RunnableConfig:
+def thread(run: StoredRun) -> RunnableConfig:
     return {"configurable": {"thread_id": run["run_id"]}}
 
 
@@ -120,7 +120,7 @@ def is_finished(state: StateSnapshot) -> bool:
     return bool(state.values.get("status")) and not state.tasks
 
 
-async def drive(agent: Graph, run: Run, first: Any, database: Database, *, as_json: bool) -> int:
+async def drive(agent: Graph, run: StoredRun, first: Any, database: Database, *, as_json: bool) -> int:
     resume = f"reflexion runs resume {run['run_id']}"
     modes: list[StreamMode] = ["custom", "messages"] if progress.is_terminal else ["custom"]
     watcher, context = Watcher(), Context(prices=run["options"].get("prices"))  # A resume can add a price.
@@ -155,13 +155,13 @@ async def drive(agent: Graph, run: Run, first: Any, database: Database, *, as_js
     return exits.PAUSED
 
 
-def result(run: Run, state: StateSnapshot) -> dict[str, Any]:
+def result(run: StoredRun, state: StateSnapshot) -> dict[str, Any]:
     keys = [*LoopOutput.__annotations__, *(["lessons"] if run["options"]["lessons"] else [])]
     values = {key: state.values.get(key) for key in keys if key != "reason" or state.values.get(key)}
     return {"run_id": run["run_id"], **values}
 
 
-async def deliver(run: Run, state: StateSnapshot, database: Database, *, as_json: bool) -> int:
+async def deliver(run: StoredRun, state: StateSnapshot, database: Database, *, as_json: bool) -> int:
     """Print a finished run's answer, then do what its command does with it."""
     values = state.values
     best = values["trials"][-1]["best"] if values["trials"] else None

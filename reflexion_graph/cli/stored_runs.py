@@ -13,9 +13,9 @@ from reflexion_graph.cli.models import model_name, warm_up
 from reflexion_graph.cli.options import MODEL_FLAGS, OTHER_MODEL_FLAGS, picked, prices
 from reflexion_graph.cli.outcome import outcome
 from reflexion_graph.cli.running import build_agent, deliver, drive, is_finished, result, stored_state, thread
-from reflexion_graph.runtime.usage import total
+from reflexion_graph.models.usage import total
 from reflexion_graph.storage.database import Database
-from reflexion_graph.storage.runs import Run, all_runs, delete_run, find_run, save_run
+from reflexion_graph.storage.runs import StoredRun, all_runs, delete_run, find_run, save_run
 from reflexion_graph.text import clip, storable
 
 
@@ -114,7 +114,7 @@ async def delete_runs(arguments: Namespace, database: Database) -> int:
     return 0
 
 
-async def _named(name: str, database: Database) -> Run:
+async def _named(name: str, database: Database) -> StoredRun:
     """The run that an ID, the start of one, or "last" names."""
     with suppress(ValueError):
         return await find_run(database, name)
@@ -127,7 +127,7 @@ async def _named(name: str, database: Database) -> Run:
 
 
 @asynccontextmanager
-async def _claimed(name: str, database: Database) -> AsyncIterator[Run]:
+async def _claimed(name: str, database: Database) -> AsyncIterator[StoredRun]:
     run_id = (await _named(name, database))["run_id"]
     async with database.claim(run_id) as claimed:
         if not claimed:
@@ -151,7 +151,7 @@ def _after_reflection(state: StateSnapshot) -> bool:
     )
 
 
-async def _summary(run: Run, state: StateSnapshot, database: Database) -> dict[str, Any]:
+async def _summary(run: StoredRun, state: StateSnapshot, database: Database) -> dict[str, Any]:
     status = state.values.get("status")
     if not is_finished(state):
         async with database.claim(run["run_id"]) as free:

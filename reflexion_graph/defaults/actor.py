@@ -1,9 +1,9 @@
 """The default actor: one model call, whose reply is the answer."""
 
+from reflexion_graph.models.replies import ask
 from reflexion_graph.roles import Attempt, Brief, Evaluation, Submission
 from reflexion_graph.runtime.driver import BuiltinRole
-from reflexion_graph.runtime.replies import ask
-from reflexion_graph.runtime.results import attempt_from
+from reflexion_graph.validation.results import attempt_from
 
 
 @BuiltinRole

@@ -14,15 +14,15 @@ from langgraph.pregel import Pregel
 from langgraph.pregel.protocol import PregelProtocol
 from pydantic_core import to_jsonable_python
 
+from reflexion_graph.messages.conversation import joined, whole_history
+from reflexion_graph.messages.layout import actor_messages, advice, experience, reply_format, task_body
+from reflexion_graph.models.meter import current_meter
+from reflexion_graph.models.replies import read_reply
 from reflexion_graph.prompts import render
-from reflexion_graph.prompts.conversation import joined, whole_history
-from reflexion_graph.prompts.layout import actor_messages, advice, experience, reply_format, task_body
 from reflexion_graph.roles import Actor, Attempt, Brief, Step
-from reflexion_graph.runtime.adapters import invoked
 from reflexion_graph.runtime.driver import BuiltinRole, either
-from reflexion_graph.runtime.meter import current_meter
-from reflexion_graph.runtime.replies import read_reply
-from reflexion_graph.runtime.results import attempt_from
+from reflexion_graph.validation.adapters import invoked
+from reflexion_graph.validation.results import attempt_from
 
 _NOT_ITS_OWN = ("messages", "structured_response")
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from reflexion_graph.runtime.replies import without_thinking
+from reflexion_graph.models.replies import without_thinking
 from reflexion_graph.text import clip, storable
 
 REFLECTION_LIMIT = 2_000

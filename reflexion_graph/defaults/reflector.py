@@ -5,14 +5,14 @@ from functools import partial
 from langchain_core.messages import BaseMessage
 
 from reflexion_graph.defaults.gate import admit
+from reflexion_graph.messages.layout import attempt_text, bullets, reviewer_messages
+from reflexion_graph.models.meter import optional
 from reflexion_graph.models.missing import MissingModel
+from reflexion_graph.models.replies import ask, read_reply
+from reflexion_graph.models.saved_calls import saved
 from reflexion_graph.prompts import render
-from reflexion_graph.prompts.layout import attempt_text, bullets, reviewer_messages
 from reflexion_graph.roles import Reflector, Review
 from reflexion_graph.runtime.driver import BuiltinRole, call
-from reflexion_graph.runtime.meter import optional
-from reflexion_graph.runtime.replies import ask, read_reply
-from reflexion_graph.runtime.saving import saved
 from reflexion_graph.state import State
 
 

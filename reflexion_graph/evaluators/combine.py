@@ -6,11 +6,11 @@ from typing import Any
 
 from langchain_core.runnables import Runnable
 
+from reflexion_graph.models.saved_calls import saved
 from reflexion_graph.roles import Evaluation, Evaluator, Submission
-from reflexion_graph.runtime.adapters import ForeignEvaluator, as_evaluator
 from reflexion_graph.runtime.driver import BuiltinRole, call
-from reflexion_graph.runtime.results import all_passed, as_evaluation
-from reflexion_graph.runtime.saving import saved
+from reflexion_graph.validation.adapters import ForeignEvaluator, as_evaluator
+from reflexion_graph.validation.results import all_passed, as_evaluation
 
 
 def all_of(

@@ -10,12 +10,12 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from reflexion_graph.evaluators.criteria import criteria_in, read_criteria
 from reflexion_graph.evaluators.verdicts import read_verdicts, verdict_schema
+from reflexion_graph.messages.layout import numbered, reviewer_messages
 from reflexion_graph.models import ModelCache
+from reflexion_graph.models.replies import ask, check_inputs, has_structured_output
 from reflexion_graph.prompts import DEFAULTS, fill, render
-from reflexion_graph.prompts.layout import numbered, reviewer_messages
 from reflexion_graph.roles import Evaluation, Submission
 from reflexion_graph.runtime.driver import BuiltinRole, blocking
-from reflexion_graph.runtime.replies import ask, check_inputs, has_structured_output
 from reflexion_graph.text import clip
 
 MAX_STRUCTURED_CRITERIA = 20  # Providers refuse large schemas.

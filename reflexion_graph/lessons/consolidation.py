@@ -9,10 +9,10 @@ from reflexion_graph.lessons.gate import cleaned, copies
 from reflexion_graph.lessons.lesson import Lesson, new_lesson, reworded, short_id, with_status
 from reflexion_graph.lessons.store import LessonStore
 from reflexion_graph.lessons.writing import described, keep
+from reflexion_graph.messages.layout import numbered, paragraphs
+from reflexion_graph.models.replies import ask
 from reflexion_graph.prompts import render
-from reflexion_graph.prompts.layout import numbered, paragraphs
 from reflexion_graph.roles import Request, Task
-from reflexion_graph.runtime.replies import ask
 from reflexion_graph.text import clip
 
 BATCH_RUNS, BATCH_LESSONS = 8, 30

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from reflexion_graph.lessons.lesson import Lesson, with_status
 from reflexion_graph.lessons.store import LessonStore
 
-# Wider than the usual 1.96, because the interval is looked at after every use. See benchmarks/lessons.py.
+# Wider than the usual 1.96, because the interval is looked at after every use.
+# See benchmarks/replays/lessons.py.
 Z = 2.2
 MIN_USES_PER_GROUP = 10
 

@@ -5,7 +5,6 @@ from uuid import uuid4
 
 from typing_extensions import TypedDict
 
-from reflexion_graph.config import Run
 from reflexion_graph.lessons.credit import is_withheld, record_use
 from reflexion_graph.lessons.lesson import Lesson
 from reflexion_graph.lessons.reading import example_for, retrieve
@@ -13,6 +12,7 @@ from reflexion_graph.lessons.settings import Lessons
 from reflexion_graph.lessons.store import LessonStore
 from reflexion_graph.lessons.writing import distil, experience_of, keep
 from reflexion_graph.models.missing import MissingModel
+from reflexion_graph.node_context import NodeContext
 from reflexion_graph.roles import Request
 from reflexion_graph.runtime.tracing import label_run
 from reflexion_graph.state import State, Update
@@ -50,7 +50,7 @@ def advice(state: LessonState) -> dict[str, Any]:
     return {"lessons": shown, "example": state["memory"]["example"]}
 
 
-async def recall(settings: Lessons, state: LessonState, run: Run) -> Update:
+async def recall(settings: Lessons, state: LessonState, run: NodeContext) -> Update:
     """Bring lessons from earlier tasks to this one."""
     if run.runtime.store is None:
         raise ValueError("Lessons need a store. Pass store= to the factory, such as InMemoryStore().")
@@ -79,7 +79,7 @@ async def recall(settings: Lessons, state: LessonState, run: Run) -> Update:
     return {**meter.charged(state), "lessons": recalled, "memory": memory}
 
 
-async def learn(settings: Lessons, state: LessonState, run: Run) -> Update:
+async def learn(settings: Lessons, state: LessonState, run: NodeContext) -> Update:
     """Credit the lessons that were retrieved, and keep one from this run."""
     trials, memory = state["trials"], state["memory"]
     if not run.runtime.store or settings.frozen or not trials or (won := trials[0]["passed"]) is None:

@@ -5,10 +5,10 @@ import re
 from reflexion_graph.lessons.lesson import Lesson
 from reflexion_graph.lessons.settings import Lessons
 from reflexion_graph.lessons.store import LessonStore
+from reflexion_graph.messages.layout import numbered, reviewer_messages
+from reflexion_graph.models.replies import ask
 from reflexion_graph.prompts import render
-from reflexion_graph.prompts.layout import numbered, reviewer_messages
 from reflexion_graph.roles import Request
-from reflexion_graph.runtime.replies import ask
 from reflexion_graph.text import clip
 
 QUERY_LIMIT = 4_000

@@ -11,10 +11,10 @@ from typing_extensions import TypedDict
 from reflexion_graph.lessons.gate import cleaned, copies, says_the_same
 from reflexion_graph.lessons.lesson import Lesson, new_lesson, short_id, without_nul
 from reflexion_graph.lessons.store import LessonStore, taking_turns
+from reflexion_graph.messages.layout import attempt_text, paragraphs, reviewer_messages
+from reflexion_graph.models.replies import ask
 from reflexion_graph.prompts import render
-from reflexion_graph.prompts.layout import attempt_text, paragraphs, reviewer_messages
 from reflexion_graph.roles import Request, Trial
-from reflexion_graph.runtime.replies import ask
 from reflexion_graph.text import clip
 
 KEPT_CHARACTERS = 2_000

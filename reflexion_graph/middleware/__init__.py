@@ -34,9 +34,9 @@ from reflexion_graph.middleware.state import ReflexionState
 from reflexion_graph.models.choice import Model
 from reflexion_graph.prompts import Replacements
 from reflexion_graph.roles import Evaluator, Reflector, Submission
-from reflexion_graph.runtime.adapters import ForeignEvaluator
 from reflexion_graph.runtime.driver import BuiltinRole, driven, either, run_async, run_sync
 from reflexion_graph.state import Update
+from reflexion_graph.validation.adapters import ForeignEvaluator
 
 
 class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a list with any other.

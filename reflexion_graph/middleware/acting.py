@@ -13,6 +13,8 @@ from langchain_core.tracers.context import register_configure_hook
 
 from reflexion_graph import nodes
 from reflexion_graph.lessons.nodes import recall
+from reflexion_graph.messages.conversation import joined
+from reflexion_graph.messages.layout import advice, experience, paragraphs
 from reflexion_graph.middleware.conversation import end_of, id_of, latest_request, steps_by_message, with_note
 from reflexion_graph.middleware.run import (
     AgentRun,
@@ -22,17 +24,15 @@ from reflexion_graph.middleware.run import (
     placeholder_id,
     with_spending,
 )
-from reflexion_graph.middleware.state import Current, Turn, report_of, updated
+from reflexion_graph.middleware.state import Current, TurnState, report_of, updated
+from reflexion_graph.models.meter import BudgetSpent, Meter
+from reflexion_graph.models.replies import read_reply
+from reflexion_graph.models.usage import total
 from reflexion_graph.prompts import DEFAULTS, render
-from reflexion_graph.prompts.conversation import joined
-from reflexion_graph.prompts.layout import advice, experience, paragraphs
 from reflexion_graph.roles import Brief
-from reflexion_graph.runtime.meter import BudgetSpent, Meter
-from reflexion_graph.runtime.replies import read_reply
-from reflexion_graph.runtime.results import STORED_OBSERVATION_LIMIT
-from reflexion_graph.runtime.usage import total
 from reflexion_graph.state import Update, budget_left, shown_to_actor, stop_reason
 from reflexion_graph.text import clip
+from reflexion_graph.validation.results import STORED_OBSERVATION_LIMIT
 
 CallModel = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
 
@@ -68,12 +68,14 @@ async def call_model(
     return response, update
 
 
-async def _start(run: AgentRun, request: ModelRequest[Any], turn_id: str) -> tuple[Turn, dict[str, Any]]:
+async def _start(run: AgentRun, request: ModelRequest[Any], turn_id: str) -> tuple[TurnState, dict[str, Any]]:
     """Not in `before_agent`, which would cost a step, and see the request before it is redacted."""
     if (asked := latest_request(run.agent["messages"]) or request.system_message) is None:
         raise ValueError("There is no human message to answer.")
-    fresh = await nodes.start(cast(Turn, {"task": {"prompt": asked.content}}), run)
-    turn = cast(Turn, fresh | {"id": turn_id, "heard": None, "model_lost": False, "steps": {}, "drafts": []})
+    fresh = await nodes.start(cast(TurnState, {"task": {"prompt": asked.content}}), run)
+    turn = cast(
+        TurnState, fresh | {"id": turn_id, "heard": None, "model_lost": False, "steps": {}, "drafts": []}
+    )
     turn["current"] = new_trial(1, None)
     if run.lessons:
         turn = updated(turn, await recall(run.lessons, cast(Any, turn), run))
@@ -86,7 +88,7 @@ def new_trial(number: int, after: str | None) -> Current:
     )
 
 
-def _with_latest_messages(turn: Turn, messages: list[Any], asked: str | None) -> Turn:
+def _with_latest_messages(turn: TurnState, messages: list[Any], asked: str | None) -> TurnState:
     """Note what is new before a summary can remove it. Other middleware has redacted it by now."""
     last_reply = max((at for at, each in enumerate(messages) if each.type == "ai"), default=0)
     new = {} if turn["model_lost"] else steps_by_message(messages[max(last_reply, end_of(messages, asked)) :])
@@ -97,8 +99,13 @@ def _with_latest_messages(turn: Turn, messages: list[Any], asked: str | None) ->
 
 
 async def _attempt(
-    run: AgentRun, turn: Turn, request: ModelRequest[Any], handler: CallModel, step: str, asked: str | None
-) -> tuple[Turn, ModelResponse[Any] | None]:
+    run: AgentRun,
+    turn: TurnState,
+    request: ModelRequest[Any],
+    handler: CallModel,
+    step: str,
+    asked: str | None,
+) -> tuple[TurnState, ModelResponse[Any] | None]:
     live, number = live_turns.of(turn["id"]), turn["current"]["number"]
     shown = shown_to_actor(turn)
     if shown["previous"]:  # Its tool calls are in the conversation.
@@ -133,7 +140,7 @@ async def _attempt(
 
 
 def _briefed(
-    request: ModelRequest[Any], brief: Brief, turn: Turn, asked: str | None, model: BaseChatModel
+    request: ModelRequest[Any], brief: Brief, turn: TurnState, asked: str | None, model: BaseChatModel
 ) -> ModelRequest[Any]:
     """The request with the lessons and what the move shows. The agent's own messages never hold these."""
     changes: dict[str, Any] = {}

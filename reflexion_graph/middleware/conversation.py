@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, RemoveMessage, ToolMessage
 
 from reflexion_graph.defaults.agent import steps_in
-from reflexion_graph.prompts.conversation import joined, media
+from reflexion_graph.messages.conversation import joined, media
 from reflexion_graph.roles import Step
 
 _MEDIA = ("image", "image_url", "file", "document", "audio", "video")

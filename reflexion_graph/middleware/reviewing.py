@@ -21,18 +21,18 @@ from reflexion_graph.middleware.conversation import (
     task_in,
 )
 from reflexion_graph.middleware.run import AgentRun, ModelNeeded, live_turns, placeholder_id
-from reflexion_graph.middleware.state import Draft, Report, Turn, report_of, updated
+from reflexion_graph.middleware.state import Draft, Report, TurnState, report_of, updated
+from reflexion_graph.models.meter import Meter
+from reflexion_graph.models.replies import read_reply
+from reflexion_graph.models.usage import total
 from reflexion_graph.roles import Attempt, Brief
-from reflexion_graph.runtime.meter import Meter
-from reflexion_graph.runtime.replies import read_reply
-from reflexion_graph.runtime.results import attempt_from
-from reflexion_graph.runtime.tasks import as_task
-from reflexion_graph.runtime.usage import total
 from reflexion_graph.state import Pending, Update, best_trial, budget_left, next_move, stop_reason
 from reflexion_graph.text import clip
+from reflexion_graph.validation.results import attempt_from
+from reflexion_graph.validation.tasks import as_task
 
 
-async def review(run: AgentRun, turn: Turn) -> Update:
+async def review(run: AgentRun, turn: TurnState) -> Update:
     live, stored = live_turns.of(turn["id"]), run.agent["messages"]
     if fault := live.fault:
         live.fault = None
@@ -83,8 +83,8 @@ def never_started(run: AgentRun) -> Update:
 
 
 def _with_last_word(
-    turn: Turn, messages: list[BaseMessage], last: BaseMessage | None
-) -> tuple[Turn, list[BaseMessage], list[BaseMessage]]:
+    turn: TurnState, messages: list[BaseMessage], last: BaseMessage | None
+) -> tuple[TurnState, list[BaseMessage], list[BaseMessage]]:
     """Why the agent stopped: the turn, the conversation without the agent's last word, and that word."""
     current = turn["current"]
     if not current["answered"] and last and last.type == "tool" and current["usage"]["calls"]:
@@ -104,7 +104,9 @@ def _ended_by_another(messages: list[BaseMessage]) -> str:
     return f"Another middleware ended the turn before the model answered{said}"
 
 
-async def _attempt(run: AgentRun, turn: Turn, rest: list[BaseMessage], answer: list[BaseMessage]) -> Pending:
+async def _attempt(
+    run: AgentRun, turn: TurnState, rest: list[BaseMessage], answer: list[BaseMessage]
+) -> Pending:
     """The agent's answer. Its trajectory is every tool call of the turn, since it builds on them all."""
     current, brief = turn["current"], Brief(**await run.request("actor", turn), move=next_move(turn))
     if current["format_call"]:
@@ -122,14 +124,16 @@ async def _attempt(run: AgentRun, turn: Turn, rest: list[BaseMessage], answer: l
     return {**run.pending(attempt, brief, meter, turn), "usage": current["usage"]}
 
 
-def _going_on(turn: Turn, node: str) -> Update:
+def _going_on(turn: TurnState, node: str) -> Update:
     """The conversation is in `messages`, so the stored turn holds no second copy of it."""
     live_turns.of(turn["id"]).tools = []
     kept = {**turn, "task": {"prompt": turn["task"]["prompt"]}, "content": {}, "attempt": None}
     return {"reflexion": report_of(turn) | {"status": None}, "_reflexion_turn": kept, "jump_to": node}
 
 
-def _best_answer(run: AgentRun, turn: Turn, stored: list[BaseMessage], rest: list[BaseMessage]) -> Update:
+def _best_answer(
+    run: AgentRun, turn: TurnState, stored: list[BaseMessage], rest: list[BaseMessage]
+) -> Update:
     """The update that makes the best trial's answer the last message, and the only answer."""
     best, messages = best_trial(turn["trials"]) if turn["trials"] else None, run.agent["messages"]
     if best and best["number"] <= len(turn["drafts"]):

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, NoReturn, cast
 
 from langchain_core.language_models import BaseChatModel
 
-from reflexion_graph.config import Run
 from reflexion_graph.lessons.settings import Lessons
 from reflexion_graph.middleware.conversation import id_of, latest_request
-from reflexion_graph.middleware.state import Turn
+from reflexion_graph.middleware.state import TurnState
+from reflexion_graph.models.usage import total
+from reflexion_graph.node_context import NodeContext
 from reflexion_graph.roles import Usage
-from reflexion_graph.runtime.usage import total
 from reflexion_graph.state import State, as_list
 
 MAX_OPEN_TURNS = 1000
@@ -80,8 +80,8 @@ class LostModel(BaseChatModel):
 
 
 @dataclass(frozen=True)
-class AgentRun(Run):
-    """A `Run` whose roles read the agent's state."""
+class AgentRun(NodeContext):
+    """A `NodeContext` whose roles read the agent's state."""
 
     agent: Mapping[str, Any]
     lessons: Lessons | None
@@ -99,7 +99,7 @@ class AgentRun(Run):
             state = cast(State, {**state, "content": {}})
         await super().prepare(state)
 
-    async def brought_up_to_date(self, turn: Turn) -> Turn:
+    async def brought_up_to_date(self, turn: TurnState) -> TurnState:
         """The turn with a person's edits, the context's settings, and what the latest tool calls spent."""
         # A finished report is not this turn's: a subagent has handed its own up.
         if (report := self.agent.get("reflexion")) and not report.get("status"):
@@ -112,16 +112,16 @@ class AgentRun(Run):
         return with_spending(turn, live_turns.of(turn["id"]).tools)
 
 
-def open_turn(agent: Mapping[str, Any]) -> Turn | None:
+def open_turn(agent: Mapping[str, Any]) -> TurnState | None:
     """The turn that is under way. One that was left unfinished is over when the user writes again."""
-    turn: Turn | None = agent.get("_reflexion_turn")
+    turn: TurnState | None = agent.get("_reflexion_turn")
     if not turn or agent.get("_reflexion_awake"):
         return turn
     request = latest_request(agent["messages"])
     return turn if request is None or id_of(request) == turn["heard"] else None
 
 
-def with_spending(turn: Turn, spent: Sequence[Spent]) -> Turn:
+def with_spending(turn: TurnState, spent: Sequence[Spent]) -> TurnState:
     """The turn and its current trial, charged for some work of the agent's that ran side by side."""
     if not spent:
         return turn
@@ -136,6 +136,6 @@ def with_spending(turn: Turn, spent: Sequence[Spent]) -> Turn:
     }
 
 
-def placeholder_id(turn: Turn) -> str:
+def placeholder_id(turn: TurnState) -> str:
     """Of the empty reply that stands for a model call that was not made. `after_agent` removes it."""
     return f"reflexion-{turn['id']}"

@@ -41,7 +41,7 @@ class Current(TypedDict):
     format_call: str | None  # The id of the tool call that delivered its structured response, if one did.
 
 
-class Turn(State):
+class TurnState(State):
     """The loop's state for one turn of the conversation, with what an agent needs besides."""
 
     id: str
@@ -60,7 +60,7 @@ def merge_report(old: Report, new: Report) -> Report:
 
 class ReflexionState(AgentState[Any]):
     reflexion: NotRequired[Annotated[Report, OmitFromInput, merge_report]]
-    _reflexion_turn: NotRequired[Annotated[Any, PrivateStateAttr]]  # A `Turn`, until it is over.
+    _reflexion_turn: NotRequired[Annotated[Any, PrivateStateAttr]]  # A `TurnState`, until it is over.
     # The `id` and `content` of the user's message. Apart from the turn, so that an image is written once.
     _reflexion_request: NotRequired[Annotated[Any, PrivateStateAttr]]
     # Never checkpointed, so it tells a later step of one `invoke` from the first step of the next.
@@ -74,7 +74,7 @@ def report_of(turn: State) -> Update:
     }
 
 
-def updated(turn: Turn, update: Update) -> Turn:
+def updated(turn: TurnState, update: Update) -> TurnState:
     """The turn after the update of one of the loop's nodes."""
     trials = merge_trials(turn["trials"], [update["trials"]]) if "trials" in update else turn["trials"]
-    return cast(Turn, {**turn, **update, "trials": trials})
+    return cast(TurnState, {**turn, **update, "trials": trials})

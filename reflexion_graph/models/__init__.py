@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
 
+from reflexion_graph.models.prices import Called
 from reflexion_graph.runtime.driver import blocking
-from reflexion_graph.runtime.prices import Called
 
 logger = logging.getLogger(__name__)
 

@@ -1,15 +1,12 @@
-"""Every word that the built-in parts send to a model, as the Markdown files in this folder."""
+"""The built-in prompts, which are the Markdown files in this folder, and their loader."""
 
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from reflexion_graph.text import read_text
-
-if TYPE_CHECKING:
-    from reflexion_graph.roles import Request
 
 Replacements: TypeAlias = Mapping[str, str | os.PathLike[str]] | str | os.PathLike[str]
 
@@ -41,7 +38,17 @@ def load_prompts(replacements: Replacements | None) -> dict[str, str]:
     return prompts
 
 
-def render(request: "Request", name: str, /, **fields: object) -> str:
+class HasPrompts(Protocol):
+    """Any role's input: a `Brief`, a `Submission` or a `Review`."""
+
+    @property
+    def task(self) -> Mapping[str, Any]: ...
+
+    @property
+    def prompts(self) -> Mapping[str, str]: ...
+
+
+def render(request: HasPrompts, name: str, /, **fields: object) -> str:
     return fill(request.prompts.get(name, DEFAULTS[name]), **{"task": request.task["prompt"], **fields})
 
 

@@ -1,1 +1,1 @@
-"""What a reader of the loop may skip: sync and async, metering, saved calls, tracing."""
+"""LangGraph plumbing: one coroutine under `invoke` and `ainvoke`, schemas, and tracing."""

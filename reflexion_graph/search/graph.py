@@ -14,6 +14,7 @@ from langgraph.types import Send
 from reflexion_graph import nodes
 from reflexion_graph.config import configure
 from reflexion_graph.context import context_with_defaults
+from reflexion_graph.node_context import as_node
 from reflexion_graph.roles import Evaluator
 from reflexion_graph.runtime.typed import Agent
 from reflexion_graph.runtime.wiring import Route, extended, without_step_limit
@@ -76,13 +77,13 @@ def create_search_agent(
         input_schema=extended(given, config.state_schema),
         output_schema=config.state(LoopOutput),
     )
-    builder.add_node("start", config.node(nodes.start))
-    builder.add_node("select", config.node(partial(steps.select, search), live=True))
-    builder.add_node("reflector", config.node(steps.reflector, live=True))
-    builder.add_node("actor", config.node(steps.actor, live=True))
-    builder.add_node("gather", config.node(steps.gather))
-    builder.add_node("evaluator", config.node(partial(steps.evaluator, search), live=True))
-    builder.add_node("finish", config.node(nodes.finish))
+    builder.add_node("start", as_node(config, nodes.start))
+    builder.add_node("select", as_node(config, partial(steps.select, search), live=True))
+    builder.add_node("reflector", as_node(config, steps.reflector, live=True))
+    builder.add_node("actor", as_node(config, steps.actor, live=True, parallel=True))
+    builder.add_node("gather", as_node(config, steps.gather))
+    builder.add_node("evaluator", as_node(config, partial(steps.evaluator, search), live=True))
+    builder.add_node("finish", as_node(config, nodes.finish))
 
     builder.add_edge(START, "start")
     builder.add_edge("start", "select")

@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any, cast
 
 from reflexion_graph import nodes
-from reflexion_graph.config import Run
 from reflexion_graph.context import Settings
+from reflexion_graph.models.usage import total
+from reflexion_graph.node_context import NodeContext
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief
 from reflexion_graph.runtime.driver import call
-from reflexion_graph.runtime.usage import total
 from reflexion_graph.search.state import Branch, SearchState
 from reflexion_graph.search.tree import Search, Tree, is_partial
 from reflexion_graph.state import Update, has_no_gain
@@ -20,7 +20,7 @@ def check_schedule(settings: Settings) -> None:
         raise ValueError("A search chooses its own moves, so it cannot follow a schedule. Leave that out.")
 
 
-async def select(search: Search, state: SearchState, run: Run) -> Update:
+async def select(search: Search, state: SearchState, run: NodeContext) -> Update:
     """Choose the nodes to expand, and the failures to reflect on before that."""
     settings, trials = state["settings"], state["trials"]
     check_schedule(settings)
@@ -54,7 +54,7 @@ async def select(search: Search, state: SearchState, run: Run) -> Update:
     }
 
 
-async def actor(branch: Branch, run: Run) -> Update:
+async def actor(branch: Branch, run: NodeContext) -> Update:
     """Make one child, or several if the actor returns a list. Siblings run in parallel."""
     parent, window = branch["parent"], branch["settings"]["max_reflections"]
     # A stored run may hold a branch with all the trials in place of its lineage.
@@ -95,7 +95,7 @@ async def actor(branch: Branch, run: Run) -> Update:
     }
 
 
-async def gather(state: SearchState, run: Run) -> Update:
+async def gather(state: SearchState, run: NodeContext) -> Update:
     """Line the children up. They are evaluated one by one, because each evaluation may build on the last."""
     children = sorted(state["children"], key=lambda child: child["slot"])
     usage = total(*(child["usage"] for child in children))
@@ -112,7 +112,7 @@ async def gather(state: SearchState, run: Run) -> Update:
     }
 
 
-async def evaluator(search: Search, state: SearchState, run: Run) -> Update:
+async def evaluator(search: Search, state: SearchState, run: NodeContext) -> Update:
     """A finished attempt goes to the evaluator. A partial one gets a value, which can never pass it."""
     attempt, queue = next(iter(state["queue"]), None), state["queue"][1:]
     if attempt and is_partial(cast(Any, attempt)):
@@ -120,6 +120,6 @@ async def evaluator(search: Search, state: SearchState, run: Run) -> Update:
     return {**await nodes.evaluator(cast(SearchState, {**state, "attempt": attempt}), run), "queue": queue}
 
 
-async def reflector(state: SearchState, run: Run) -> Update:
+async def reflector(state: SearchState, run: NodeContext) -> Update:
     number, *unreflected = state["unreflected"]
     return {**await nodes.reflector(state, run, number), "unreflected": unreflected}

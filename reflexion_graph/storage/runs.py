@@ -14,7 +14,7 @@ from reflexion_graph.storage.pages import read_all
 _RUNS = ("reflexion", "runs")
 
 
-class Run(TypedDict):
+class StoredRun(TypedDict):
     """`run_id` is also the thread id of its checkpoints. `delivered`: its output files have been written."""
 
     run_id: str
@@ -25,10 +25,10 @@ class Run(TypedDict):
     delivered: bool
 
 
-def new_run(command: str, options: dict[str, Any], task: TaskInput) -> Run:
+def new_run(command: str, options: dict[str, Any], task: TaskInput) -> StoredRun:
     # The letter keeps an id from reading as a number in a spreadsheet or a script.
     run_id = f"r{secrets.token_hex(5)}"
-    return Run(
+    return StoredRun(
         run_id=run_id,
         created=datetime.now(UTC).isoformat(),
         command=command,
@@ -38,23 +38,23 @@ def new_run(command: str, options: dict[str, Any], task: TaskInput) -> Run:
     )
 
 
-async def save_run(database: Database, run: Run) -> None:
+async def save_run(database: Database, run: StoredRun) -> None:
     # Postgres cannot hold a NUL, so a run that has one is stored as JSON text.
     text = json.dumps(run, default=str)
     await database.store.aput(_RUNS, run["run_id"], {"json": text} if "\\u0000" in text else dict(run))
 
 
-def _read(record: dict[str, Any]) -> Run:
-    return cast(Run, json.loads(record["json"]) if "json" in record else record)
+def _read(record: dict[str, Any]) -> StoredRun:
+    return cast(StoredRun, json.loads(record["json"]) if "json" in record else record)
 
 
-async def all_runs(database: Database) -> list[Run]:
+async def all_runs(database: Database) -> list[StoredRun]:
     """Newest first."""
     runs = map(_read, (await read_all(database.store, _RUNS)).values())
     return sorted(runs, key=lambda run: run["created"], reverse=True)
 
 
-async def find_run(database: Database, run_id: str) -> Run:
+async def find_run(database: Database, run_id: str) -> StoredRun:
     if item := await database.store.aget(_RUNS, run_id):
         return _read(item.value)
     raise ValueError(f"There is no run {run_id!r}. See them with: reflexion runs list")

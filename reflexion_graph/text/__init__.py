@@ -8,6 +8,7 @@ from reflexion_graph.text.files import (
     read_text,
     write_atomically,
 )
+from reflexion_graph.text.money import dollars
 from reflexion_graph.text.secrets import is_secret, without_secrets
 from reflexion_graph.text.strings import clip, printable, storable
 
@@ -15,6 +16,7 @@ __all__ = [
     "MAX_CHARACTERS",
     "clip",
     "decode",
+    "dollars",
     "encoding_of",
     "is_secret",
     "printable",

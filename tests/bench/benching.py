@@ -6,7 +6,8 @@ import re
 
 import pytest
 
-from reflexion_graph.bench import pool, report
+from reflexion_graph.experiments.bench import report
+from reflexion_graph.experiments.runner import pool
 from reflexion_graph.testing import ScriptedModel
 
 QUESTIONS = [{"question": f"Question {n}?", "answer": f"secret{n}"} for n in range(8)]

@@ -247,7 +247,9 @@ def test_each_strategy_becomes_one_whole_experiment_whatever_the_sampling_rate(b
 def test_a_benchmark_imports_only_the_kind_of_task_that_it_needs(tmp_path):
     program = """
 import sys
-from reflexion_graph.bench import benchmark, tasks, training
+from reflexion_graph.experiments.bench import benchmark
+from reflexion_graph.experiments.datasets import tasks
+from reflexion_graph.experiments.export import training
 from reflexion_graph.cli import bench, export
 tasks.read_tasks([{"prompt": "Greet.", "rubric": "At most 2 words"}, {"prompt": "a", "answer": "b"}])
 print(*{name.split(".")[2] for name in sys.modules if name.startswith("reflexion_graph.tasks.")})

@@ -13,8 +13,8 @@ from pydantic import BaseModel
 
 from examples.shop_api import agent as shop
 from reflexion_graph import Context, Submission, create_reflexion_agent, judge, run_benchmark
-from reflexion_graph.bench.fingerprint import fingerprint
-from reflexion_graph.bench.tasks import read_tasks
+from reflexion_graph.experiments.datasets.tasks import read_tasks
+from reflexion_graph.experiments.runner.fingerprint import fingerprint
 from reflexion_graph.testing import ScriptedModel
 
 AGENT = """

@@ -2,9 +2,9 @@ import pytest
 from benching import QUESTIONS, learns, student
 from benching import quick as quick
 
-from benchmarks import recommendations, verdicts
+from benchmarks.replays import recommendations, verdicts
 from reflexion_graph import create_reflexion_agent, run_benchmark
-from reflexion_graph.bench.statistics import compare
+from reflexion_graph.experiments.statistics import compare
 from reflexion_graph.testing import ScriptedModel
 
 

@@ -5,7 +5,7 @@ import servers
 from conftest import need
 
 from reflexion_graph import run_benchmark
-from reflexion_graph.bench.charts import frontier
+from reflexion_graph.experiments.bench.charts import frontier
 
 ATTACK = "</pre><img src=x onerror=\"document.title='owned'\"><script>document.title='owned'</script>"
 

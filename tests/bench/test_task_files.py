@@ -7,8 +7,8 @@ import random
 import openpyxl
 import pytest
 
-from reflexion_graph.bench.tables import read_rows
-from reflexion_graph.bench.tasks import read_tasks
+from reflexion_graph.experiments.datasets.tables import read_rows
+from reflexion_graph.experiments.datasets.tasks import read_tasks
 from reflexion_graph.tasks.code.languages import PYTHON, RUST, RunOptions
 from reflexion_graph.tasks.questions.answers import best_score, same_answer
 

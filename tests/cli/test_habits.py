@@ -5,8 +5,8 @@ from importlib.metadata import version
 
 import pytest
 
-from reflexion_graph.cli.display import dollars
 from reflexion_graph.cli.env_file import env_file
+from reflexion_graph.text import dollars
 
 
 @pytest.fixture

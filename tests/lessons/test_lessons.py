@@ -7,7 +7,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import SqliteStore
 
-from benchmarks.lessons import retired
+from benchmarks.replays.lessons import retired
 from reflexion_graph import Context, Lessons, create_reflexion_agent
 from reflexion_graph.lessons.credit import credit_of
 from reflexion_graph.lessons.gate import says_the_same

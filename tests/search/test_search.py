@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
-from benchmarks import replay_tree
+from benchmarks.replays import tree as replay_tree
 from examples import game24
 from reflexion_graph import TextGame, create_reflexion_agent, create_search_agent, episode_heuristic, play
 from reflexion_graph.testing import ScriptedModel

@@ -1,13 +1,13 @@
 """An actor whose answer is a source file."""
 
+from reflexion_graph.messages.layout import actor_messages
+from reflexion_graph.models.replies import ask
 from reflexion_graph.prompts import render
-from reflexion_graph.prompts.layout import actor_messages
 from reflexion_graph.roles import Attempt, Brief
 from reflexion_graph.runtime.driver import BuiltinRole
-from reflexion_graph.runtime.replies import ask
-from reflexion_graph.runtime.results import attempt_from
 from reflexion_graph.tasks.code.languages import Language, language_named
 from reflexion_graph.text import clip
+from reflexion_graph.validation.results import attempt_from
 
 SHOWN_TESTS_LIMIT = 4_000
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reflexion_graph.evaluators.judge import judge_criteria
+from reflexion_graph.messages.layout import paragraphs, reviewer_messages
+from reflexion_graph.models.replies import ask
 from reflexion_graph.prompts import render
-from reflexion_graph.prompts.layout import paragraphs, reviewer_messages
 from reflexion_graph.roles import Evaluation, Submission
 from reflexion_graph.runtime.driver import BuiltinRole, blocking
-from reflexion_graph.runtime.replies import ask
 from reflexion_graph.sandbox import require_confinement
 from reflexion_graph.tasks.code.agreement import Behaviour, behaviour_of, scores
 from reflexion_graph.tasks.code.languages import (

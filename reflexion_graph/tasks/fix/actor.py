@@ -8,17 +8,17 @@ from pathlib import Path
 
 from langchain_core.messages import AIMessage, HumanMessage
 
+from reflexion_graph.messages.layout import actor_messages, paragraphs
+from reflexion_graph.models.replies import ask
 from reflexion_graph.prompts import render
-from reflexion_graph.prompts.layout import actor_messages, paragraphs
 from reflexion_graph.roles import Attempt, Brief, Step
 from reflexion_graph.runtime.driver import BuiltinRole, blocking
-from reflexion_graph.runtime.replies import ask
-from reflexion_graph.runtime.results import attempt_from
 from reflexion_graph.tasks.fix.edits import apply_edits, diff
 from reflexion_graph.tasks.fix.project import Project
 from reflexion_graph.tasks.fix.replies import Edit, EditError, read_edits, read_requests
 from reflexion_graph.tasks.fix.scope import Paths, Scope
 from reflexion_graph.tasks.fix.view import View, listed
+from reflexion_graph.validation.results import attempt_from
 
 SOURCE_LIMIT = 24_000
 MAX_READS = 3  # Replies that ask for more, in one trial.

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from reflexion_graph.messages.layout import bullets, paragraphs
 from reflexion_graph.prompts import render
-from reflexion_graph.prompts.layout import bullets, paragraphs
 from reflexion_graph.roles import Evaluation, Request, Submission
 from reflexion_graph.runtime.driver import BuiltinRole, blocking
 from reflexion_graph.tasks.fix.check import Check, Checked

@@ -9,13 +9,13 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.config import get_store
 from langgraph.store.base import BaseStore
 
+from reflexion_graph.messages.layout import ANSWER_LIMIT, actor_messages, paragraphs, trajectory
+from reflexion_graph.models.meter import current_meter
+from reflexion_graph.models.replies import ask
+from reflexion_graph.models.saved_calls import saved
 from reflexion_graph.prompts import render
-from reflexion_graph.prompts.layout import ANSWER_LIMIT, actor_messages, paragraphs, trajectory
 from reflexion_graph.roles import Attempt, Brief
 from reflexion_graph.runtime.driver import BuiltinRole, blocking, either
-from reflexion_graph.runtime.meter import current_meter
-from reflexion_graph.runtime.replies import ask
-from reflexion_graph.runtime.saving import saved
 from reflexion_graph.tasks.games.environment import MAX_ACTIONS, Environment, episode_in
 from reflexion_graph.tasks.games.play import choices, instructions
 from reflexion_graph.text import clip

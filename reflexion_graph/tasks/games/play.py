@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
+from reflexion_graph.messages.layout import ANSWER_LIMIT, actor_messages, cued, paragraphs, step_messages
+from reflexion_graph.models.replies import ask
 from reflexion_graph.prompts import DEFAULTS, render
-from reflexion_graph.prompts.layout import ANSWER_LIMIT, actor_messages, cued, paragraphs, step_messages
 from reflexion_graph.roles import Attempt, Brief
 from reflexion_graph.runtime.driver import BuiltinRole
-from reflexion_graph.runtime.replies import ask
 from reflexion_graph.tasks.games.environment import MAX_ACTIONS, Environment, Episode, episode_in
 from reflexion_graph.text import clip
 from reflexion_graph.text.actions import read_command

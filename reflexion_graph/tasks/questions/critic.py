@@ -10,8 +10,8 @@ from langchain_core.tools import BaseTool
 
 from reflexion_graph.evaluators.judge import render_with_answer, with_model
 from reflexion_graph.evaluators.verdicts import read_verdicts
+from reflexion_graph.messages.layout import paragraphs, reviewer_messages, trajectory
 from reflexion_graph.prompts import render
-from reflexion_graph.prompts.layout import paragraphs, reviewer_messages, trajectory
 from reflexion_graph.roles import Evaluation, Submission
 from reflexion_graph.runtime.driver import BuiltinRole
 from reflexion_graph.tasks.questions.documents import Documents

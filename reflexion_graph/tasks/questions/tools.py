@@ -11,12 +11,12 @@ from langchain_core.tools import BaseTool, ToolException
 from langchain_core.tools import tool as as_tool
 from pydantic import ValidationError
 
+from reflexion_graph.messages.layout import cued, step_messages
+from reflexion_graph.models.replies import ask
+from reflexion_graph.models.saved_calls import saved
 from reflexion_graph.prompts import render
-from reflexion_graph.prompts.layout import cued, step_messages
 from reflexion_graph.roles import Request, Step
 from reflexion_graph.runtime.driver import either
-from reflexion_graph.runtime.replies import ask
-from reflexion_graph.runtime.saving import saved
 from reflexion_graph.tasks.questions.documents import Documents, Source, library_of, source_for
 from reflexion_graph.tasks.questions.library import Passage
 from reflexion_graph.tasks.questions.reader import Reader

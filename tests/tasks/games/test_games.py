@@ -72,7 +72,7 @@ def environment(request):
             made = TextGame(path)
         case "alfworld":
             path = next(request.getfixturevalue("alfworld").rglob("*.tw-pddl"))
-            from benchmarks.alfworld_planner import plan_for
+            from benchmarks.replays.alfworld_planner import plan_for
 
             made, plan = TextGame(path), plan_for(path)
         case _:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from benchmarks import replay_answers
+from benchmarks.replays import answers as replay_answers
 from reflexion_graph import chain_of_thought, create_reflexion_agent, exact_match, f1
 from reflexion_graph.runtime import extras
 from reflexion_graph.tasks.questions.answers import best_score, same_answer

@@ -6,7 +6,7 @@ import pytest
 from langchain_core.tools import ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from benchmarks import replay_questions
+from benchmarks.replays import questions as replay_questions
 from reflexion_graph import chain_of_thought, create_reflexion_agent, critic, exact_match, react
 from reflexion_graph.tasks.questions.final_answer import split_reply
 from reflexion_graph.testing import ScriptedModel

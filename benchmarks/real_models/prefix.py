@@ -1,0 +1,57 @@
+"""How much of a run's requests a cache can serve: python benchmarks/real_models/prefix.py URL
+
+URL is a freshly started llama.cpp server with a context of 8,192 tokens. The script uses only names that
+every release has, so it also measures an older one.
+"""
+
+import os
+import sys
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_openai import ChatOpenAI
+from pydantic import SecretStr
+
+from reflexion_graph import create_reflexion_agent
+
+
+class Recorder(BaseCallbackHandler):
+    def __init__(self) -> None:
+        self.requests: list[str] = []
+        self.usages: list[Any] = []
+
+    def on_chat_model_start(self, serialized: Any, messages: Any, **_: Any) -> None:
+        self.requests.append("\n\n".join(message.text for message in messages[0]))
+
+    def on_llm_end(self, response: Any, **_: Any) -> None:
+        self.usages.append(response.generations[0][0].message.usage_metadata)
+
+
+def repeated_share(requests: list[str]) -> float:
+    """Of the characters after the first request, the share that repeats the start of an earlier one."""
+    repeated = [
+        max(sum(takewhile(bool, map(str.__eq__, each, old))) for old in requests[:at])
+        for at, each in enumerate(requests)
+        if at
+    ]
+    return sum(repeated) / sum(map(len, requests[1:]))
+
+
+def main(url: str) -> None:
+    document, recorder = Path(os.__file__).read_text()[:20_000], Recorder()
+    model = ChatOpenAI(model="any", base_url=url, api_key=SecretStr("none"), max_completion_tokens=60, seed=0)
+    agent = create_reflexion_agent(model, evaluator=lambda submission: False, patience=None)
+    agent.invoke({"task": f"{document}\n\nSay in one sentence what this is."}, {"callbacks": [recorder]})
+    print(
+        f"{len(recorder.requests)} requests. Characters that repeat: {repeated_share(recorder.requests):.1%}"
+    )
+    for name, usages in {"after the first request": recorder.usages[1:], "in all": recorder.usages}.items():
+        cached = sum(usage["input_token_details"].get("cache_read", 0) for usage in usages)
+        read = sum(usage["input_tokens"] for usage in usages)
+        print(f"Prompt tokens from the cache, {name}: {cached:,} of {read:,} ({cached / read:.1%})")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

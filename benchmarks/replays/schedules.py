@@ -1,0 +1,66 @@
+"""Replay recorded attempts of a cheap and a strong model through the loop and its accounting.
+
+python -m benchmarks.replays.schedules humaneval-two-models.jsonl.gz
+"""
+
+import gzip
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from langchain_core.messages import AIMessage
+from langchain_core.messages.ai import UsageMetadata
+
+from reflexion_graph import create_reflexion_agent
+from reflexion_graph.testing import ScriptedModel
+
+PRICES = {"cheap": {"input": 0.5, "output": 1.5}, "strong": {"input": 10.0, "output": 30.0}}
+COLUMNS = ((5, 0), (2, 5), (1, 5), (0, 5))  # Cheap attempts, then strong ones.
+TASKS = 164
+
+
+def replies(row: dict[str, Any], name: str) -> list[AIMessage]:
+    """Each reply says whether its attempt passed the examples."""
+    made = []
+    for attempt in row[name]["attempts"]:
+        read, written = attempt["input_tokens"], attempt["output_tokens"]
+        usage = UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written)
+        text = "passes" if attempt["passed_examples"] else "fails"
+        made.append(AIMessage(text, usage_metadata=usage, response_metadata={"model_name": name}))
+    return made
+
+
+def column(rows: list[dict[str, Any]], cheap: int, strong: int) -> tuple[float, float]:
+    """The share that is solved, and the dollars for 164 tasks."""
+    waiting: dict[str, list[AIMessage]] = {}
+    models = (
+        ScriptedModel(lambda _: waiting["cheap"].pop(0)),
+        ScriptedModel(lambda _: waiting["strong"].pop(0)),
+    )
+    agent = create_reflexion_agent(
+        models[not cheap],
+        evaluator=lambda submission: submission.answer == "passes",
+        schedule=[*["retry"] * (cheap - 1), "escalate", "retry"] if cheap and strong else ["retry"],
+        escalate_to=models[1],
+        max_trials=cheap + strong,
+        prices=PRICES,
+    )
+    solved, dollars = 0, 0.0
+    for row in rows:
+        waiting.update({name: replies(row, name) for name in PRICES})
+        result: Any = agent.invoke({"task": row["task_id"]})
+        best = result["trials"][result["trials"][-1]["best"] - 1]
+        solved += row[best["model"]]["last_is_right"]
+        dollars += result["usage"]["cost"]
+    return solved / len(rows), dollars * TASKS / len(rows)
+
+
+def read(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in gzip.decompress(path.read_bytes()).splitlines()]
+
+
+if __name__ == "__main__":
+    for cheap, strong in COLUMNS:
+        share, cost = column(read(Path(sys.argv[1])), cheap, strong)
+        print(f"{cheap} cheap, then {strong} strong: {share:.1%} solved for ${cost:.2f}")

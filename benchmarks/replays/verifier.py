@@ -1,0 +1,80 @@
+"""The code verifier on GPT-4's recorded solutions, and the reference solutions of each task format."""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+
+from reflexion_graph import code_tests, create_reflexion_agent
+from reflexion_graph.experiments.datasets.tables import read_rows
+from reflexion_graph.experiments.datasets.tasks import read_tasks
+from reflexion_graph.tasks.code.languages import PYTHON, RUST, RunOptions
+from reflexion_graph.testing import ScriptedModel
+
+PATIENT = RunOptions(seconds=60)
+
+
+def confusion(data: Path) -> None:
+    hidden = {task.id: task.hidden_tests or "" for task in read_tasks(data / "code/HumanEval.jsonl.gz")}
+    counts: Counter[tuple[str, str, str]] = Counter()
+    for _, run in read_rows(data / "recorded/humaneval-gpt4.jsonl"):
+        code = PYTHON.extract(run["one_shot"], run["prompt"])
+        truth = "right" if PYTHON.run(code, hidden[run["task_id"]], PATIENT).passed else "wrong"
+        # The paper's rule: every self-written test must pass, as it was written.
+        paper = all(_passes(code, test) for test in run["self_tests"])
+        counts["paper", truth, "passed" if paper else "failed"] += 1
+        model = ScriptedModel([code, "\n".join(run["self_tests"])])
+        agent = create_reflexion_agent(model, evaluator=code_tests(), max_trials=1)
+        trial = agent.invoke({"task": run["prompt"]})["trials"][0]
+        doubted = trial["feedback"].startswith("These self-written")
+        verdict = {True: "passed", None: "unverified", False: "doubted" if doubted else "failed"}[
+            trial["passed"]
+        ]
+        counts["ours", truth, verdict] += 1
+    for key in sorted(counts):
+        print(*key, counts[key])
+
+
+def _passes(code: str, test: str) -> bool:
+    try:
+        return PYTHON.run(code, [test], RunOptions()).passed
+    except SyntaxError:
+        return False
+
+
+def rust(data: Path) -> None:
+    hidden = {
+        task.id: task.hidden_tests or "" for task in read_tasks(data / "code/humaneval-rs-hardest50.jsonl")
+    }
+    runs, same = [run for _, run in read_rows(data / "recorded/humaneval-rs-hardest50-gpt4.jsonl")], 0
+    for run in runs:
+        report = RUST.run(RUST.extract(run["solution"], ""), hidden[run["name"]], PATIENT)
+        same += report.passed == run["is_solved"]
+        if report.passed != run["is_solved"]:
+            print(
+                run["name"],
+                "logged",
+                run["is_solved"],
+                report.problem,
+                *(each.message for each in report.results),
+            )
+    print(f"{same} of {len(runs)} verdicts match the logged ones")
+
+
+def references(data: Path) -> None:
+    for name in ("HumanEval.jsonl.gz", "HumanEvalPlus.jsonl.gz", "sanitized-mbpp.json", "mbpp.jsonl"):
+        tasks, failed = read_tasks(data / "code" / name), 0
+        for task, (_, row) in zip(tasks, read_rows(data / "code" / name), strict=True):
+            code = row.get("code") or row["prompt"] + row["canonical_solution"]
+            PYTHON.rehearse(task.hidden_tests or "", PATIENT)  # It must not refuse tests that can pass.
+            if not (report := PYTHON.run(code, task.hidden_tests or "", PATIENT)).passed:
+                failed += 1
+                print(task.id, report.problem, *(each.message[:200] for each in report.results))
+        print(f"{name}: {len(tasks) - failed} of {len(tasks)} reference solutions pass", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("check", choices=("confusion", "rust", "references"))
+    parser.add_argument("data", type=Path, help="a folder with code/ and recorded/")
+    arguments = parser.parse_args()
+    {"confusion": confusion, "rust": rust, "references": references}[arguments.check](arguments.data)

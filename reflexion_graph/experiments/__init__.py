@@ -1,0 +1,1 @@
+"""What is run before an agent ships. An app never imports this package."""

@@ -1,0 +1,1 @@
+"""Read task files, labelled files and logs, and split them."""

@@ -1,0 +1,157 @@
+"""Which of a file's columns holds the prompt, the answer and so on."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any
+
+from reflexion_graph.experiments.datasets.cells import field_name, is_filled, structured
+
+# For each field, groups of the names that it goes by. A later group counts only where no earlier one does.
+_NAMES = {
+    "prompt": (
+        "question prompt",
+        "input inputs query user_input instruction problem messages question_text input_text user_query",
+        "task",
+    ),
+    "answer": (
+        "answer answers expected expected_answer expected_output expected_response expected_result "
+        "ground_truth groundtruth reference_answer reference_output correct_answer gold gold_answer "
+        "golden_answer ideal answerkey answer_key",
+        "reference reference_outputs target correct final_answer",
+        "output outputs label solution response completion",
+    ),
+    "context": ("context", "contexts retrieved_contexts passage"),
+    "history": ("history", "chat_history"),
+    "choices": ("choices", "options"),
+    "id": ("task_id", "id", "_id", "name"),
+}
+_SURE_NAMES = {"question", "prompt", "answer"}
+_CHECKS = ("tests", "hidden_tests", "rubric")
+FIELDS = (*_NAMES, *_CHECKS, "language", "data", "answer_index", "answer_number")
+
+_OF_CODE = ("test", "test_list", "test_imports", "test_setup_code", "entry_point", "code")
+_SIDE = re.compile(r"(?:(inputs?)|outputs?|reference)_(.+)")  # As LangSmith names the columns of a table.
+
+
+class Columns:
+    """Gives a row's fields our names. `given` is `--columns`: `prompt=Frage,answer=Antwort`, or a mapping."""
+
+    SUREST = 3
+
+    def __init__(self, given: str | Mapping[str, str] | None = None) -> None:
+        self.given: dict[str, str] = {}
+        if isinstance(given, str):
+            given = dict(pair.partition("=")[::2] for pair in re.split(r",(?=[^,=]*=)", given))
+        for field, column in (given or {}).items():
+            field = {"question": "prompt", "reference": "answer"}.get(field_name(field), field_name(field))
+            if field not in FIELDS or not field_name(column):
+                raise ValueError(
+                    "--columns takes FIELD=COLUMN pairs, such as prompt=Frage,answer=Antwort. "
+                    f"The fields are: {', '.join(FIELDS)}."
+                )
+            self.given[field] = field_name(column)
+        self._prompts = {self.given["prompt"]} if "prompt" in self.given else _all_names("prompt")
+        self._others = {*_all_names("answer"), *_CHECKS, "id", *self.given.values()} - self._prompts
+
+    def rank(self, names: Iterable[str]) -> int:
+        """How much these names look like a header, from 0 to `SUREST`."""
+        found = set(names) - {""}
+        sides = {name: side for name in found if (side := _SIDE.fullmatch(name))}
+        if "test_list" in found and "text" in found:
+            return self.SUREST
+        if not (found & self._prompts or any(side[1] for side in sides.values())):
+            return 0
+        checked = found & self._others or any(not side[1] for side in sides.values())
+        return self.SUREST if checked else min(len(found), 2)
+
+    def no_prompt(self, names: Iterable[str]) -> str:
+        wanted = f'"{self.given["prompt"]}"' if "prompt" in self.given else '"question" or "prompt"'
+        return (
+            f"{wanted} column (found: {', '.join(names)[:200]}). "
+            "Name the columns with --columns prompt=NAME,answer=NAME."
+        )
+
+    def read(self, row: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+        """The row with our names, and for each of those the column that it came from."""
+        row = _unwrapped(row, self.given)
+        sources = {field: name for field, name in self.given.items() if name in row}
+        for field in _NAMES:
+            spoken_for = field in self.given or (field == "answer" and self._numbers_choices)
+            if not spoken_for and (name := _choose(field, row, set(sources.values()))):
+                sources[field] = name
+        rest = {name: value for name, value in row.items() if name not in (*sources.values(), *self.given)}
+        return rest | {field: row[name] for field, name in sources.items()}, sources
+
+    @property
+    def _numbers_choices(self) -> bool:
+        return bool({"answer_index", "answer_number"} & self.given.keys())
+
+
+def is_answer_column(name: str) -> bool:
+    side = _SIDE.fullmatch(name)
+    return name in _all_names("answer") or bool(side and not side[1]) or "solution" in name
+
+
+@cache
+def _all_names(field: str) -> frozenset[str]:
+    return frozenset(" ".join(_NAMES[field]).split())
+
+
+def _choose(field: str, row: Mapping[str, Any], taken: set[str]) -> str | None:
+    for group in _NAMES[field]:
+        names = [name for name in group.split() if name in row and name not in taken]
+        if field == "answer" and _is_checked(row):  # Then a `solution` is only a sample.
+            names = [name for name in names if name == "answer"]
+        filled = [name for name in names if is_filled(row[name])]
+        same = all(str(row[name]) == str(row[filled[0]]) for name in filled)
+        if not same and not set(filled) <= _SURE_NAMES:
+            raise ValueError(
+                f'both "{filled[0]}" and "{filled[1]}" could be the {field}. '
+                f"Choose with --columns {field}={filled[-1]}."
+            )
+        if filled or (names and field in ("prompt", "answer")):
+            return (filled or names)[0]
+    return None
+
+
+def _is_checked(row: Mapping[str, Any]) -> bool:
+    return any(is_filled(row.get(name)) for name in (*_CHECKS, "test", "test_list"))
+
+
+def _unwrapped(row: Mapping[str, Any], given: Mapping[str, str]) -> dict[str, Any]:
+    """Lift out the fields of LangSmith's `inputs` and `outputs`, or of a `task` as our graphs take it."""
+    flat, named = dict(row), set(given.values())
+    inputs: dict[str, Any] = {}
+    outputs: dict[str, Any] = {}
+    is_table = "inputs" not in row and any(
+        _SIDE.fullmatch(name) for name in row.keys() - _all_names("answer")
+    )
+    is_table &= not row.keys() & _all_names("prompt") - {"input_text"}
+    for name in [name for name in row if name not in named]:
+        if is_table and (side := _SIDE.fullmatch(name)):
+            # An experiment's table has the model's `outputs` beside the `reference`.
+            if side[1] or name.startswith("reference") or not any(n.startswith("reference_") for n in row):
+                (inputs if side[1] else outputs)[side[2]] = flat.pop(name)
+        elif name in ("inputs", "outputs", "input", "task"):
+            inner = structured(row[name]) if name.endswith("s") else row[name]
+            if isinstance(inner, dict) and inner:
+                (outputs if name == "outputs" else inputs).update(
+                    {field_name(k): v for k, v in inner.items()}
+                )
+                del flat[name]
+    if isinstance(inputs.get("task"), dict):
+        inputs |= inputs.pop("task")
+    for field, inner in (("prompt", inputs), ("answer", outputs)):
+        known = {*_all_names(field), *named, *_CHECKS, *_OF_CODE}
+        if inner and field not in given and not known & inner.keys() and not _all_names(field) & flat.keys():
+            if len(inner) == 1:  # The only input is the prompt, and the only output the answer.
+                inner = {field: next(iter(inner.values()))}
+            elif field == "answer":
+                inner = {field: inner}
+        elif field == "answer":  # No output may reach the actor as a column of data.
+            inner = {
+                key if key in known and key not in flat else f"output_{key}": v for key, v in inner.items()
+            }
+        flat |= inner
+    return flat

@@ -1,0 +1,141 @@
+"""Turn one row, whose fields have our names, into a task."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.messages import BaseMessage, convert_to_messages
+
+from reflexion_graph.experiments.datasets.cells import is_filled, structured, text_in
+from reflexion_graph.experiments.datasets.columns import FIELDS, Columns
+from reflexion_graph.experiments.datasets.task import BenchTask
+from reflexion_graph.experiments.kinds import module_for
+from reflexion_graph.validation.tasks import as_task
+
+READ_FIELDS = frozenset(FIELDS)
+
+_GSM8K_ANSWER = re.compile(r"####[ \t]*(-?[\d,.]+)\Z")
+
+
+def as_bench_task(
+    row: dict[str, Any], id: str, columns: Columns, sources: dict[str, str], *, custom: bool
+) -> BenchTask:
+    """`sources` has the file's own name for each field, which is the one that an error gives."""
+    blocks = row.get("prompt") if _is_blocks(row.get("prompt")) else None
+    prompt = "" if blocks else text_in(row, "prompt", *(["text"] if "test_list" in row else []))
+    if not (prompt or blocks):
+        raise ValueError(
+            f'"{sources.get("prompt", "prompt")}" is empty.'
+            if "prompt" in row
+            else f"no {columns.no_prompt(sources.get(field, field) for field in row)}"
+        )
+    if "test_list" in row:
+        return module_for("python").mbpp_task(row, id, prompt)  # type: ignore[no-any-return]
+    if "entry_point" in row or "stop_tokens" in row:
+        return module_for("python").completion_task(row, id, prompt)  # type: ignore[no-any-return]
+
+    data = structured(row.get("data"))
+    given = as_task(
+        {
+            "prompt": blocks or prompt.strip(),
+            "history": row.get("history") or [],
+            "data": data if isinstance(data, dict) else {},
+            "reference": _reference(row["answer"], custom=custom) if is_filled(row.get("answer")) else None,
+        }
+    )
+    filled = [name for name in ("answer", "tests", "rubric") if is_filled(row.get(name))]
+    if len(filled) > 1 and not custom:
+        raise ValueError(f'both "{filled[0]}" and "{filled[1]}" are filled in. Keep one.')
+    if row.get("context"):
+        given["data"]["documents"] = _passages(row["context"])
+    if "rubric" in filled:
+        given["data"]["rubric"] = module_for("rubric").checked_criteria(text_in(row, "rubric"))
+    untested = not filled and "tests" in row and not {"answer", "rubric"} & set(row)
+    if "tests" in filled or is_filled(row.get("hidden_tests")) or untested:
+        code = module_for("python")
+        if "tests" in filled:
+            given["data"]["tests"] = code.tests_in(row, "tests")
+        hidden = code.tests_in(row, "hidden_tests") or (None if "tests" in filled else "")
+        return BenchTask(id, code.language_of(row).name, given, hidden)
+    if not filled and not custom:
+        found = ", ".join(sources.get(field, field) for field in row)
+        present = [name for name in ("answer", "rubric", "tests") if name in row]
+        raise ValueError(
+            f'"{sources.get(present[0], present[0])}" is empty.'
+            if present
+            else f'no "answer", "tests" or "rubric" (found: {found}). '
+            "Name the column with --columns answer=NAME, or bring your own evaluator with --agent."
+        )
+    return BenchTask(id, filled[0] if filled else "custom", given)
+
+
+def take_conversation(row: dict[str, Any]) -> None:
+    """Split messages into the history, the prompt and, if the model has the last word, the answer."""
+    if is_filled(row.get("history")):
+        if (history := _messages(row["history"])) is None:
+            raise ValueError('"history" must be a list of {"role": ..., "content": ...}.')
+        row["history"] = history
+    else:
+        row.pop("history", None)
+    if answer := _messages(row.get("answer")):
+        row["answer"] = answer[-1].text
+    if not (messages := _messages(row.get("prompt"))):
+        return
+    if messages[-1].type == "ai":
+        last = messages.pop().text
+        if not any(is_filled(row.get(name)) for name in ("answer", "tests", "hidden_tests", "rubric")):
+            row["answer"] = last
+    if not messages or messages[-1].type != "human":
+        raise ValueError("the messages must end with one from the user, or with one reply to it.")
+    row["prompt"], row["history"] = messages[-1].content, [*row.get("history", []), *messages[:-1]]
+
+
+def _messages(value: Any) -> list[BaseMessage] | None:
+    """Messages as OpenAI, LangChain or LangSmith write them. `None` for any other value."""
+    value = structured(value)
+    listed = value if isinstance(value, list) else [value]
+    if all(isinstance(each, BaseMessage) for each in listed):
+        return listed
+    if not all(isinstance(each, dict | list | tuple) for each in listed):
+        return None
+    plain = [
+        {**each["data"], "type": each.get("type")}
+        if isinstance(each, dict) and isinstance(each.get("data"), dict)
+        else each
+        for each in listed
+    ]
+    try:
+        return convert_to_messages(plain)
+    except (ValueError, TypeError, KeyError, NotImplementedError):
+        return None
+
+
+def _is_blocks(prompt: Any) -> bool:
+    return (
+        isinstance(prompt, list)
+        and bool(prompt)
+        and all(isinstance(each, dict) and "type" in each for each in prompt)
+    )
+
+
+def _reference(answer: Any, *, custom: bool) -> Any:
+    if isinstance(answer, dict) and isinstance(answer.get("text"), list) and not custom:  # As in SQuAD.
+        answer = answer["text"]
+    if isinstance(answer, dict):
+        return answer
+    if isinstance(answer, list):
+        return answer if custom else [str(each) for each in answer]
+    text = str(answer).replace("\r\n", "\n").strip()
+    if worked := _GSM8K_ANSWER.search(text):
+        return worked[1]
+    whole = None if custom else re.fullmatch(r"(-?\d+)\.0+", text)  # Tables turn 42 into 42.0.
+    return [whole[0], whole[1]] if whole else text
+
+
+def _passages(context: Any) -> dict[str, str]:
+    """HotpotQA's passages, in its own form or Hugging Face's, or a plain text."""
+    if isinstance(context, Mapping) and "sentences" in context:
+        context = list(zip(context["title"], context["sentences"], strict=True))
+    if isinstance(context, list) and all(not isinstance(each, str) and len(each) == 2 for each in context):
+        return {title: "".join(sentences) for title, sentences in context}
+    return {"Context": text_in({"context": context}, "context")}

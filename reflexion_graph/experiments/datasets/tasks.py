@@ -1,0 +1,166 @@
+"""Read tasks from a file, a list of rows, a folder of games or a LangSmith dataset."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+from pydantic_core import to_jsonable_python
+
+from reflexion_graph.experiments.datasets.cells import field_name, is_filled, text_in
+from reflexion_graph.experiments.datasets.choices import Naming, label_of, listed, naming_of, take_choices
+from reflexion_graph.experiments.datasets.columns import Columns, is_answer_column
+from reflexion_graph.experiments.datasets.rows import READ_FIELDS, as_bench_task, take_conversation
+from reflexion_graph.experiments.datasets.tables import Row, read_rows
+from reflexion_graph.experiments.datasets.task import BenchTask
+from reflexion_graph.experiments.kinds import module_for
+
+MAX_TASKS = 100_000
+T = TypeVar("T")
+
+Source: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, Any] | str]
+
+
+def read_tasks(
+    source: Source,
+    *,
+    custom: bool = False,
+    oracle: bool = True,
+    columns: str | Mapping[str, str] | None = None,
+    say: Callable[[str], object] = lambda note: None,
+) -> list[BenchTask]:
+    """Read and check every task.
+
+    Args:
+        source: A file, a folder of games, `langsmith:NAME`, or rows.
+        custom: The user checks the answers. A row then needs only its prompt, and keeps its other columns.
+        oracle: Whether the loop's evaluator gets the right answer. If not, that only scores.
+        columns: Which column holds which field, as in `--columns`.
+        say: Is told which columns were taken for what, and which were not used.
+    """
+    name = str(source) if isinstance(source, str | os.PathLike) else "tasks"
+    if isinstance(source, str | os.PathLike) and Path(source).is_dir():
+        return _games(Path(source))
+    names = Columns(columns)
+    rows, sources = [], dict[str, str]()
+    for number, given in _within_limit(_rows(source, names), name):
+        with _at(name, number):
+            row, found = names.read(given)
+            sources |= found
+            take_conversation(row)
+            rows.append((number, row, {} if "test_list" in row else take_choices(row)))
+    if not rows:
+        raise ValueError(f"{name}: there are no tasks in it.")
+    if absent := [column for field, column in names.given.items() if field not in sources]:
+        found_names = ", ".join(sources.get(field, field) for field in rows[0][1])
+        raise ValueError(f'{name}: no column "{absent[0]}", which --columns names (found: {found_names}).')
+
+    answers = [
+        (row["answer"], choices) for _, row, choices in rows if choices and is_filled(row.get("answer"))
+    ]
+    with _at(name, rows[0][0]):
+        namings = naming_of(answers, named="answer" in names.given)
+    tasks: dict[str, BenchTask] = {}
+    unused: dict[str, None] = {}
+    for number, row, choices in rows:
+        with _at(name, number):
+            if choices:
+                _ask_to_choose(row, choices, namings, custom=custom)
+            task_id = text_in(row, "id").strip() or str(len(tasks) + 1)
+            task = as_bench_task(row, task_id, names, sources, custom=custom)
+            if task.id in tasks:
+                raise ValueError(f'the "id" {task.id!r} is used twice.')
+        others = {key: value for key, value in row.items() if key not in READ_FIELDS}
+        if "test_list" not in row and "entry_point" not in row and "stop_tokens" not in row:
+            passed_on = {key: value for key, value in others.items() if custom and not is_answer_column(key)}
+            unused |= dict.fromkeys(key for key in others if key not in passed_on)
+            task = replace(task, other_columns=to_jsonable_python(passed_on, fallback=str) or None)
+        answer = task.given.get("reference")
+        tasks[task.id] = replace(
+            task, answer=answer, given={**task.given, "reference": answer if oracle else None}
+        )
+
+    guessed = [
+        f'"{sources[field]}" is the {field}'
+        for field in ("prompt", "answer")
+        if sources.get(field, field) not in (field, "question") and field not in names.given
+    ]
+    guessed += ["an answer of 0 is the first choice"] * (namings == ("index",))
+    guessed += ["an answer of 1 is the first choice"] * (namings == ("number",))
+    if guessed or unused:
+        left = [f"not used: {', '.join(unused)[:200]}"] if unused else []
+        say(f"{name}: {'; '.join(guessed + left)}. To change that, pass --columns.")
+    return list(tasks.values())
+
+
+@contextmanager
+def _at(name: str, number: int) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{name}, row {number}: {error}") from None
+
+
+def _ask_to_choose(
+    row: dict[str, Any], choices: dict[str, str], namings: tuple[Naming, ...], *, custom: bool
+) -> None:
+    """Put the choices in the prompt. The answer becomes the right one's label, or else its text."""
+    if prompt := text_in(row, "prompt").strip():
+        row["prompt"] = f"{prompt}\n\n{listed(choices)}"
+    answer = row.get("answer")
+    if not is_filled(answer):
+        field, naming = ("answer_number", "number") if "answer_number" in row else ("answer_index", "index")
+        answer, namings = row.get(field), (naming,)  # type: ignore[assignment]
+        if not is_filled(answer):
+            return
+    label = next(filter(None, (label_of(answer, choices, naming) for naming in namings)), None)
+    if label is None:
+        raise ValueError(f"the answer {answer!r:.80} is none of the choices {', '.join(choices)}.")
+    is_other_label = choices[label].upper() in choices
+    row["answer"] = label if custom or is_other_label else [label, choices[label]]
+
+
+def _rows(source: Source, columns: Columns) -> Iterable[Row]:
+    if isinstance(source, str | os.PathLike):
+        if not str(source).startswith("langsmith:"):
+            return read_rows(Path(source), columns)
+        source = _dataset(str(source).removeprefix("langsmith:"))
+    rows = ({"prompt": each} if isinstance(each, str) else each for each in source)
+    return enumerate(({field_name(key): value for key, value in row.items()} for row in rows), 1)
+
+
+def _within_limit(tasks: Iterable[T], name: object) -> list[T]:
+    """Counted before any is checked, which takes longer."""
+    if len(first := list(islice(tasks, MAX_TASKS + 1))) > MAX_TASKS:
+        raise ValueError(f"{name}: more than the limit of {MAX_TASKS:,} tasks.")
+    return first
+
+
+def _dataset(name: str) -> list[dict[str, Any]]:
+    from langsmith import Client
+    from langsmith.utils import LangSmithNotFoundError
+
+    try:
+        examples = sorted(Client().list_examples(dataset_name=name), key=lambda example: str(example.id))
+    except LangSmithNotFoundError:
+        raise ValueError(f"LangSmith has no dataset named {name!r}.") from None
+    return [
+        {
+            "inputs": {key: value for key, value in (each.inputs or {}).items() if key != "task_id"},
+            "task_id": str(each.id),
+            **({"outputs": each.outputs} if each.outputs else {}),
+        }
+        for each in examples
+    ]
+
+
+def _games(folder: Path) -> list[BenchTask]:
+    games = module_for("game")
+    if not (paths := sorted(_within_limit(games.games_in(folder), folder))):
+        raise ValueError(
+            f"{folder}: a folder must hold game files ({', '.join(games.SUFFIXES)}), and this has none."
+        )
+    return [games.game_task(path, folder) for path in paths]

@@ -1,0 +1,1 @@
+"""Turn finished runs into files for other uses."""

@@ -1,0 +1,1 @@
+"""How a request to a model is laid out, and where its cache marks go."""

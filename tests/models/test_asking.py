@@ -1,0 +1,197 @@
+"""What a request holds for each provider: cache marks, schemas, images and roles."""
+
+import json
+
+import pytest
+from clients import StandIn
+from langchain_core.exceptions import ModelRefusalError
+from langchain_core.messages import HumanMessage
+from pydantic import BaseModel
+
+from reflexion_graph import create_reflexion_agent
+from reflexion_graph.models.replies import ask
+from reflexion_graph.runtime.driver import run_sync
+
+LONG = "A line of a long document.\n" * 300 + "Six sevens?"
+MARK = {"cache_control": {"type": "ephemeral"}}
+IMAGE = {"type": "image", "base64": "aGk=", "mime_type": "image/png"}
+STRUCTURED = ["openai", "responses", "anthropic", "gemini", "bedrock", "ollama"]
+
+
+def requests_of(kind, task, name=None, **settings):
+    with StandIn(kind) as server:
+        server.replies, server.name = ["41", "Count them again.", "42"], name or server.name
+        agent = create_reflexion_agent(server.model(), evaluator=lambda s: s.answer == "42", **settings)
+        agent.invoke({"task": task})
+    return server.bodies
+
+
+def marks_in(body):
+    return sum(json.dumps(body).count(key) for key in ("cache_control", "cachePoint"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "start"),
+    [
+        ("anthropic", [{"type": "text", "text": LONG, **MARK}]),
+        ("bedrock", [{"text": LONG}, {"cachePoint": {"type": "default"}}]),
+    ],
+)
+def test_every_role_marks_the_same_start(kind, start):
+    bodies = requests_of(kind, LONG)
+    assert [body["messages"][0]["content"][: len(start)] for body in bodies] == [start] * 3
+    assert [body["system"] for body in bodies] == [bodies[0]["system"]] * 3
+    assert list(map(marks_in, bodies)) == [1, 1, 1]
+
+
+def test_a_mark_changes_no_text():
+    marked, plain = (
+        requests_of(kind, LONG)[2]["messages"][-1]["content"] for kind in ("anthropic", "openai")
+    )
+    assert "".join(block["text"] for block in marked) == plain
+
+
+@pytest.mark.parametrize(
+    ("kind", "task", "name"),
+    [
+        ("anthropic", "Six sevens?", None),
+        ("openai", LONG, None),
+        ("bedrock", LONG, "us.meta.llama4-maverick-17b-instruct-v1:0"),
+    ],
+    ids=["short", "caches by itself", "has no cache"],
+)
+def test_no_mark_is_set_where_it_gains_nothing(kind, task, name):
+    assert list(map(marks_in, requests_of(kind, task, name))) == [0, 0, 0]
+
+
+def test_a_run_of_one_trial_pays_for_no_cache():
+    assert list(map(marks_in, requests_of("anthropic", LONG, max_trials=1))) == [0]
+
+
+def test_an_actor_that_sends_the_briefs_messages_gets_the_mark():
+    bodies = requests_of("anthropic", LONG, actor=lambda brief: brief.model.invoke(brief.messages))
+    assert list(map(marks_in, bodies)) == [1, 1, 1]
+
+
+@pytest.mark.parametrize(("own", "sent"), [(1, 2), (4, 4)])
+def test_the_users_marks_stay_and_count_towards_the_limit_of_four(own, sent):
+    prompt = [*[{"type": "text", "text": LONG, **MARK}] * own, {"type": "text", "text": "Well?"}]
+    assert list(map(marks_in, requests_of("anthropic", {"prompt": prompt}))) == [sent] * 3
+
+
+def test_the_users_own_mark_at_the_end_keeps_its_lifetime():
+    block = {"type": "text", "text": LONG, "cache_control": {"type": "ephemeral", "ttl": "1h"}}
+    assert requests_of("anthropic", {"prompt": [block]})[2]["messages"][0]["content"][0] == block
+
+
+class Line(BaseModel):
+    title: str
+    price: float | None = None
+
+
+class Invoice(BaseModel):
+    lines: list[Line]
+    note: str | None = None
+
+
+class Counts(BaseModel):
+    by_name: dict[str, int]
+
+
+class Tree(BaseModel):
+    children: list["Tree"]
+
+
+INVOICE = '{"lines": [{"title": "Tea"}]}'
+
+
+def extract(server, response_format=Invoice, **settings):
+    model = server.model(profile={"structured_output": True})
+    return create_reflexion_agent(model, response_format=response_format, **settings).invoke({"task": "x"})
+
+
+def schema_in(body):
+    keys = ("response_format", "text", "output_config", "generationConfig", "outputConfig", "format")
+    return json.dumps([body.get(key) for key in keys])
+
+
+@pytest.mark.parametrize("kind", STRUCTURED)
+def test_a_nested_schema_goes_to_the_providers_own_structured_output(kind):
+    with StandIn(kind) as server:
+        server.replies = [INVOICE]
+        assert extract(server)["structured_response"] == Invoice(lines=[Line(title="Tea")])
+    assert "price" in schema_in(server.bodies[0])
+
+
+@pytest.mark.parametrize(
+    ("response_format", "reply"),
+    [(list[Line], '[{"title": "Tea"}]'), (Counts, '{"by_name": {"a": 1}}'), (Tree, '{"children": []}')],
+)
+def test_a_schema_that_providers_refuse_or_narrow_is_asked_for_as_text(response_format, reply):
+    with StandIn("anthropic") as server:
+        server.replies = [reply]
+        assert extract(server, response_format)["status"] == "passed"
+    assert "output_config" not in server.bodies[0]
+
+
+def test_a_schema_that_the_client_refuses_is_asked_for_as_text():
+    with StandIn("anthropic") as server:
+        server.replies = ['{"anything": 1}']
+        assert extract(server, {"type": "object", "properties": {"anything": {}}})["status"] == "passed"
+
+
+@pytest.mark.parametrize("kind", STRUCTURED)
+def test_a_server_that_refuses_the_schema_is_asked_again_for_text(kind):
+    with StandIn(kind) as server:
+        server.replies = [server.error(400, "plain text only"), INVOICE]
+        assert extract(server)["usage"]["calls"] == 1
+    assert "price" not in schema_in(server.bodies[1])
+
+
+@pytest.mark.parametrize(
+    ("kind", "finish"),
+    [
+        ("openai", "length"),
+        ("responses", "max_output_tokens"),
+        ("anthropic", "max_tokens"),
+        ("gemini", "MAX_TOKENS"),
+        ("bedrock", "max_tokens"),
+    ],
+)
+def test_a_cut_off_structured_reply_is_a_failed_trial_and_is_paid_for(kind, finish):
+    with StandIn(kind) as server:
+        server.replies = [{"text": '{"lines": [', "finish": finish}]
+        result = extract(server, max_trials=1)
+    assert "cut off" in result["trials"][0]["feedback"]
+    assert result["usage"]["cost"] > 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "reply"),
+    [
+        ("openai", {"finish": "content_filter"}),
+        ("responses", {"block": {"type": "refusal", "refusal": "No."}}),
+        ("anthropic", {"finish": "refusal"}),
+        ("gemini", {"finish": "SAFETY"}),
+        ("bedrock", {"finish": "guardrail_intervened"}),
+    ],
+)
+def test_a_refused_structured_reply_is_a_refusal_and_is_not_asked_again(kind, reply):
+    with StandIn(kind) as server, pytest.raises(ModelRefusalError):
+        server.replies = [reply]
+        extract(server)
+    assert len(server.bodies) == 1
+
+
+def test_an_image_for_a_model_that_takes_none_is_an_error_before_the_call():
+    with StandIn("openai") as server, pytest.raises(ValueError, match="image input"):
+        run_sync(ask(server.model(profile={"image_inputs": False}), [HumanMessage([IMAGE])]))
+    assert server.bodies == []
+
+
+def test_roles_alternate_whatever_the_history_holds():
+    roles = ["system", "assistant", "user", "assistant", "assistant", "system", "user"]
+    task = {"prompt": "Six sevens?", "history": [{"role": role, "content": "Hello."} for role in roles]}
+    for body in requests_of("ollama", task):
+        sent = [message["role"] for message in body["messages"]]
+        assert sent == ["system", *["user", "assistant"] * (len(sent) // 2 - 1), "user"]

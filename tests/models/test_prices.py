@@ -1,0 +1,140 @@
+"""Dollars. Each expected cost is worked out from the provider's price for a million tokens."""
+
+import subprocess
+import sys
+
+import pytest
+from clients import StandIn
+from langchain_core.caches import InMemoryCache
+
+from reflexion_graph import create_reflexion_agent
+from reflexion_graph.models.prices import Called, cost_of
+
+OPENAI = {"prompt_tokens": 2000, "completion_tokens": 300, "total_tokens": 2300}
+OPENAI |= {"prompt_tokens_details": {"cached_tokens": 1536}}
+OPENAI |= {"completion_tokens_details": {"reasoning_tokens": 200}}
+RESPONSES = {"input_tokens": 2000, "output_tokens": 300, "total_tokens": 2300}
+RESPONSES |= {"input_tokens_details": {"cached_tokens": 1536}}
+RESPONSES |= {"output_tokens_details": {"reasoning_tokens": 200}}
+ANTHROPIC = {"input_tokens": 100, "output_tokens": 300, "cache_read_input_tokens": 4000}
+ANTHROPIC |= {"cache_creation_input_tokens": 1500}
+BY_LIFETIME = {"cache_creation": {"ephemeral_5m_input_tokens": 1000, "ephemeral_1h_input_tokens": 500}}
+GEMINI = {"promptTokenCount": 5000, "cachedContentTokenCount": 4000, "candidatesTokenCount": 100}
+GEMINI |= {"thoughtsTokenCount": 200, "totalTokenCount": 5300}
+BEDROCK = {"inputTokens": 100, "outputTokens": 300, "totalTokens": 5900}
+BEDROCK |= {"cacheReadInputTokens": 4000, "cacheWriteInputTokens": 1500}
+
+
+def usage_of(kind, reply, name=None, **settings):
+    with StandIn(kind) as server:
+        server.replies, server.name = [reply], name or server.name
+        agent = create_reflexion_agent(server.model(), evaluator=bool, **settings)
+        return agent.invoke({"task": "Six sevens?"})["usage"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "reply", "cached", "millionths"),
+    [
+        ("openai", {"usage": OPENAI}, 1536, 464 * 2.5 + 1536 * 1.25 + 300 * 10),
+        ("responses", {"usage": RESPONSES}, 1536, 464 * 2.5 + 1536 * 1.25 + 300 * 10),
+        ("openai", {"usage": OPENAI, "service_tier": "priority"}, 1536, 464 * 4.25 + 1536 * 2.125 + 300 * 17),
+        ("anthropic", {"usage": ANTHROPIC}, 4000, 100 * 3 + 4000 * 0.3 + 1500 * 3.75 + 300 * 15),
+        (
+            "anthropic",
+            {"usage": ANTHROPIC | BY_LIFETIME},
+            4000,
+            100 * 3 + 4000 * 0.3 + 1000 * 3.75 + 500 * 6 + 300 * 15,
+        ),
+        ("gemini", {"usage": GEMINI}, 4000, 1000 * 0.3 + 4000 * 0.03 + 300 * 2.5),
+        ("bedrock", {"usage": BEDROCK}, 4000, 100 * 3.3 + 4000 * 0.33 + 1500 * 4.125 + 300 * 16.5),
+    ],
+)
+def test_cached_and_reasoning_tokens_cost_what_the_provider_bills(kind, reply, cached, millionths):
+    usage = usage_of(kind, reply)
+    assert usage["cached_tokens"] == cached
+    assert usage["cost"] == pytest.approx(millionths / 1e6)
+
+
+def test_a_long_prompt_is_billed_at_the_higher_tier():
+    reply = {"usage": {"input_tokens": 300_000, "output_tokens": 1000}}
+    assert usage_of("anthropic", reply, "claude-sonnet-4-5")["cost"] == pytest.approx(0.3 * 6 + 0.001 * 22.5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "usage", "millionths"),
+    [
+        ("openai", "gpt-4o", OPENAI, 464 + 1536 * 0.1 + 300 * 2),
+        ("gemini", "google_genai:gemini-2.5-flash", GEMINI, 1000 + 4000 * 0.1 + 300 * 2),
+        (
+            "bedrock",
+            "bedrock_converse:us.anthropic.claude-sonnet-4-6",
+            BEDROCK,
+            100 + 4000 * 0.1 + 1500 * 1.25 + 300 * 2,
+        ),
+    ],
+)
+def test_the_users_price_comes_first(kind, name, usage, millionths):
+    prices = {name: {"input": 1, "output": 2, "cached": 0.1}}
+    assert usage_of(kind, {"usage": usage}, prices=prices)["cost"] == pytest.approx(millionths / 1e6)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "reply"),
+    [
+        ("ollama", "llama3.2", {}),
+        ("openai", "gpt-oss-120b", {}),
+        ("openai", "deepseek-chat", {}),
+        ("openai", "gpt-4o", {"model": "qwen3-8b.gguf"}),
+        ("anthropic", "claude-sonnet-4-5-distilled", {}),
+    ],
+)
+def test_a_self_hosted_or_similar_model_has_no_price(kind, name, reply):
+    assert usage_of(kind, reply, name)["cost"] is None
+
+
+@pytest.mark.parametrize(
+    ("provider", "name", "address", "entry"),
+    [
+        ("anthropic", "claude-sonnet-4-5-20250929", None, "anthropic claude-sonnet-4-5"),
+        ("openai", "ft:gpt-4o-mini-2024-07-18:team::a1", None, "openai ft:gpt-4o-mini"),
+        ("openai", "openai/gpt-oss-120b", "https://api.groq.com/openai/v1", "groq openai/gpt-oss-120b"),
+    ],
+)
+def test_a_dated_name_or_a_known_host_finds_its_entry(provider, name, address, entry):
+    found = Called(provider, name, address=address).listed()
+    assert f"{found.provider.id} {found.model.id}" == entry
+
+
+def test_an_entry_without_a_price_is_unknown_and_not_free():
+    assert cost_of({"input_tokens": 5, "output_tokens": 5}, Called("google_genai", "gemma-3"), {}) is None
+
+
+def test_a_reply_from_langchains_cache_costs_nothing():
+    with StandIn("openai") as server:
+        agent = create_reflexion_agent(server.model(cache=InMemoryCache()), evaluator=bool)
+        costs = [agent.invoke({"task": "x"})["usage"]["cost"] for _ in range(2)]
+    assert costs == [pytest.approx(45e-6), 0]
+
+
+@pytest.mark.parametrize("reply", [{}, {"model": "a-proxy"}])
+def test_a_cost_budget_goes_by_the_list_price_of_the_model_asked_for(reply):
+    with StandIn("openai") as server:
+        server.replies = [reply]
+        agent = create_reflexion_agent(server.model(), evaluator=lambda s: False, cost_budget=80e-6)
+        assert agent.invoke({"task": "x"})["status"] == "out_of_budget"
+    assert len(server.bodies) == 2
+
+
+def test_a_cost_budget_without_a_price_is_refused_before_any_call():
+    with StandIn("ollama") as server, pytest.raises(ValueError, match=r"none is known for the model 'llama3"):
+        create_reflexion_agent(server.model(), evaluator=bool, cost_budget=1).invoke({"task": "x"})
+    assert server.bodies == []
+
+
+def test_the_price_list_is_not_imported_for_a_self_hosted_model():
+    code = (
+        "import sys; from reflexion_graph.models.price_list import listed;"
+        "listed('openai', 'qwen3', 'http://127.0.0.1:1/v1'); listed('ollama', 'qwen3', None);"
+        "print('genai_prices' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -1,0 +1,190 @@
+"""Finish reasons and errors, through each provider's real client."""
+
+import httpx
+import pytest
+from clients import MODELS, StandIn, drop_connection
+from langchain_core.exceptions import ModelRefusalError
+from langgraph.checkpoint.memory import InMemorySaver
+
+from reflexion_graph import create_reflexion_agent
+from reflexion_graph.models.providers import fault_of
+
+
+def run(server, **settings):
+    agent = create_reflexion_agent(server.model(), evaluator=lambda s: s.answer == "42", **settings)
+    return agent.invoke({"task": "Six sevens?"})
+
+
+def fault_for(server, reply):
+    server.replies = [reply]
+    with pytest.raises(Exception) as raised:
+        run(server)
+    assert server.bodies, raised.value
+    return fault_of(raised.value)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_whole_reply_passes_and_its_tokens_are_counted(kind):
+    with StandIn(kind) as server:
+        result = run(server)
+    assert result["status"] == "passed"
+    assert result["usage"]["input_tokens"] == 10
+
+
+@pytest.mark.parametrize(
+    ("kind", "finish"),
+    [
+        ("openai", "length"),
+        ("responses", "max_output_tokens"),
+        ("anthropic", "max_tokens"),
+        ("anthropic", "model_context_window_exceeded"),
+        ("gemini", "MAX_TOKENS"),
+        ("gemini", "MALFORMED_FUNCTION_CALL"),
+        ("bedrock", "max_tokens"),
+        ("bedrock", "model_context_window_exceeded"),
+        ("ollama", "length"),
+    ],
+)
+def test_a_cut_off_reply_fails_though_its_text_is_right(kind, finish):
+    with StandIn(kind) as server:
+        server.replies = [{"finish": finish}]
+        trial = run(server, max_trials=1)["trials"][0]
+    assert trial["passed"] is False
+    assert "cut off" in trial["feedback"]
+
+
+REFUSALS = [
+    ("openai", {"finish": "content_filter"}),
+    ("responses", {"finish": "content_filter"}),
+    ("responses", {"block": {"type": "refusal", "refusal": "I cannot help."}}),
+    ("anthropic", {"finish": "refusal"}),
+    ("gemini", {"finish": "SAFETY"}),
+    ("gemini", {"finish": "RECITATION"}),
+    ("gemini", {"finish": "PROHIBITED_CONTENT"}),
+    ("gemini", {"candidates": [], "promptFeedback": {"blockReason": "SAFETY"}}),
+    ("bedrock", {"finish": "guardrail_intervened"}),
+    ("bedrock", {"finish": "content_filtered"}),
+]
+
+
+@pytest.mark.parametrize(("kind", "refusal"), REFUSALS)
+def test_a_refusal_is_never_an_answer(kind, refusal):
+    with StandIn(kind) as server, pytest.raises(ModelRefusalError):
+        server.replies = [refusal]
+        run(server)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"finish": "error"},
+        {"error": {"code": 502, "message": "Provider returned error"}},
+    ],
+)
+def test_a_failure_that_comes_with_status_200_is_a_transient_fault(reply):
+    with StandIn("openai") as server:
+        assert fault_for(server, reply) == "transient"
+
+
+def test_a_failed_response_of_the_responses_api_is_a_transient_fault():
+    with StandIn("responses") as server:
+        failed = {"status": "failed", "error": {"code": "server_error", "message": "Sorry."}}
+        assert fault_for(server, failed) == "transient"
+
+
+def test_an_error_inside_ollamas_stream_is_transient():
+    with StandIn("ollama") as server:
+        assert fault_for(server, lambda handler: handler.send({"error": "runner stopped"})) == "transient"
+
+
+def test_ollamas_stream_without_its_last_line_is_never_an_answer():
+    with StandIn("ollama") as server:
+        assert fault_for(server, {"done": False}) == "transient"
+
+
+@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize(("status", "fault"), [(500, "transient"), (429, "transient"), (401, "fatal")])
+def test_a_status_means_the_same_for_every_provider(kind, status, fault):
+    with StandIn(kind) as server:
+        assert fault_for(server, server.error(status)) == fault
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_dropped_connection_is_transient(kind):
+    with StandIn(kind) as server:
+        assert fault_for(server, drop_connection) == "transient"
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "code", "message", "fault"),
+    [
+        ("openai", 429, "insufficient_quota", "You exceeded your current quota", "fatal"),
+        ("openai", 429, "rate_limit_exceeded", "Limit reached. See /settings/billing", "transient"),
+        ("openai", 402, None, "Insufficient credits", "fatal"),
+        ("openai", 400, "unsupported_value", "'temperature' does not support 0.7", "fatal"),
+        ("openai", 400, "content_policy_violation", "Your request was rejected", "refusal"),
+        ("openai", 400, "content_filter", "The prompt triggered our content management policy", "refusal"),
+        ("responses", 400, "invalid_prompt", "flagged as potentially violating our usage policy", "refusal"),
+        ("openai", 400, "context_length_exceeded", "Too long", "overflow"),
+        ("openai", 400, "exceed_context_size_error", "request (5000 tokens) is too long", "overflow"),
+        ("openai", 500, "server_error", "the request exceeds the available context size", "overflow"),
+        ("openai", 400, None, "This model's maximum context length is 4096 tokens", "overflow"),
+        ("anthropic", 400, "invalid_request_error", "Your credit balance is too low", "fatal"),
+        ("anthropic", 400, "invalid_request_error", "prompt is too long: 300000 tokens", "overflow"),
+        ("anthropic", 400, "invalid_request_error", "Output blocked by content filtering policy", "refusal"),
+        ("anthropic", 413, "request_too_large", "Request exceeds the maximum size", "overflow"),
+        ("anthropic", 529, "overloaded_error", "Overloaded", "transient"),
+        ("gemini", 400, "INVALID_ARGUMENT", "API key not valid", "fatal"),
+        ("gemini", 400, "INVALID_ARGUMENT", "The input exceeds the maximum number of tokens", "overflow"),
+        ("gemini", 429, "RESOURCE_EXHAUSTED", "You exceeded your current quota", "transient"),
+        ("bedrock", 429, "ThrottlingException", "Too many tokens, please wait", "transient"),
+        ("bedrock", 424, "ModelErrorException", "The model failed", "transient"),
+        ("bedrock", 400, "ValidationException", "Input is too long for requested model.", "overflow"),
+        ("bedrock", 403, "AccessDeniedException", "You don't have access to the model", "fatal"),
+        ("ollama", 404, None, "model 'llama3.2' not found", "fatal"),
+        ("ollama", 500, None, "model requires more system memory than is available", "fatal"),
+        ("ollama", 400, None, "the input length exceeds the context length", "overflow"),
+    ],
+)
+def test_an_errors_words_come_before_its_status(kind, status, code, message, fault):
+    with StandIn(kind) as server:
+        assert fault_for(server, server.error(status, message, code)) == fault
+
+
+def test_a_users_own_error_is_fatal_whatever_it_says():
+    assert fault_of(ValueError("content_filter: the prompt is too long")) == "fatal"
+
+
+def test_a_5xx_of_a_langgraph_server_is_transient():
+    response = httpx.Response(503, request=httpx.Request("POST", "http://127.0.0.1/runs"))
+    assert fault_of(httpx.HTTPStatusError("", request=response.request, response=response)) == "transient"
+
+
+@pytest.mark.parametrize(("kind", "refusal"), dict(REFUSALS).items())
+def test_refusals_after_the_first_trial_keep_its_answer(kind, refusal):
+    with StandIn(kind) as server:
+        server.replies = ["41", refusal]
+        result = run(server)
+    assert result["answer"] == "41"
+    assert "refused" in result["reason"]
+    assert result["usage"]["calls"] == 3
+
+
+def test_an_overflow_in_the_reflector_skips_only_the_reflection():
+    with StandIn("openai") as server:
+        server.replies = ["41", server.error(400, "too long", "exceed_context_size_error"), "42"]
+        result = run(server)
+    assert result["status"] == "passed"
+    assert result["reflections"] == []
+
+
+def test_an_empty_account_after_the_first_trial_is_a_fault_and_the_run_resumes():
+    thread = {"configurable": {"thread_id": "1"}}
+    with StandIn("anthropic") as server:
+        server.replies = ["41", server.error(400, "Your credit balance is too low"), "Count again.", "42"]
+        agent = create_reflexion_agent(
+            server.model(), evaluator=lambda s: s.answer == "42", checkpointer=InMemorySaver()
+        )
+        with pytest.raises(Exception, match="credit balance"):
+            agent.invoke({"task": "Six sevens?"}, thread)
+        assert agent.invoke(None, thread)["usage"]["calls"] == 3
