@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from uuid import uuid4
 
@@ -54,18 +55,57 @@ def read_text(path: Path, limit: int = MAX_CHARACTERS) -> str:
 
 
 def write_atomically(contents: Mapping[Path, bytes]) -> None:
-    """Replace files, keeping their modes. None changes until all the new contents are on disk."""
-    drafts = {path.resolve(): path.resolve().with_name(f".{uuid4().hex}.tmp") for path in contents}
+    """Replace files. None changes until all the new contents are on disk."""
+    with ExitStack() as stack:
+        for path, content in contents.items():
+            draft = stack.enter_context(replacing(path))
+            draft.write_bytes(content)
+            _flush_to_disk(draft)
+
+
+@contextmanager
+def replacing(path: Path, draft: Path | None = None) -> Iterator[Path]:
+    """Yield a draft to write, which becomes the file at `path` if the block ends without an error.
+
+    An existing file keeps its mode, owner, extended attributes and links. Where a rename would lose
+    a hard link or the owner, the finished draft is copied into the file, which is then not atomic.
+
+    Args:
+        path: The file to create or replace.
+        draft: A fixed name for a large draft, so that the next try overwrites what a killed process left.
+    """
+    path = path.resolve()
+    draft = draft or path.with_name(f".{uuid4().hex}.tmp")
     try:
-        for (path, draft), content in zip(drafts.items(), contents.values(), strict=True):
-            with draft.open("xb") as file:
-                if path.exists():
-                    shutil.copymode(path, draft)
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-        for path, draft in drafts.items():
+        draft.touch(0o600 if path.exists() else 0o666)
+        yield draft
+        _flush_to_disk(draft)
+        if not path.exists():
             draft.replace(path)
+        elif _can_take_the_place(draft, path) or not os.access(path, os.W_OK):
+            shutil.copystat(path, draft)
+            os.utime(draft)  # Build tools must see that the file has changed.
+            draft.replace(path)
+        else:
+            with draft.open("rb") as new, path.open("r+b") as old:
+                shutil.copyfileobj(new, old)
+                old.truncate()
+            _flush_to_disk(path)
     finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
+
+
+def _can_take_the_place(draft: Path, path: Path) -> bool:
+    """Give the draft the file's owner, and say whether renaming it would then lose nothing."""
+    old, new = path.stat(), draft.stat()
+    if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+        try:
+            os.chown(draft, old.st_uid, old.st_gid)
+        except OSError:
+            return False
+    return old.st_nlink == 1
+
+
+def _flush_to_disk(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
