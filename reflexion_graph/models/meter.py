@@ -2,11 +2,10 @@
 
 import logging
 import math
-import operator
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, Self
@@ -15,8 +14,8 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
-from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.config import get_config
+from langchain_core.runnables.config import RunnableConfig, var_child_runnable_config
+from langchain_core.tracers.context import register_configure_hook
 from langgraph.constants import TAG_NOSTREAM
 
 from reflexion_graph.messages.caching import only_request
@@ -29,10 +28,16 @@ from reflexion_graph.runtime.tracing import label_run
 from reflexion_graph.state import Budget, State, Update
 from reflexion_graph.text import without_secrets
 
+logger = logging.getLogger(__name__)
+
+# The meter of the LangGraph node that is running. It is `None` outside a node.
 current_meter: ContextVar["Meter | None"] = ContextVar("current_meter", default=None)
 
+# LangChain adds this meter to every call, also to one that is given a config of its own, as a tool is.
+_innermost: ContextVar["Meter | None"] = ContextVar("innermost_meter", default=None)
+register_configure_hook(_innermost, inheritable=True)
 
-logger = logging.getLogger(__name__)
+UNLIMITED = Budget(math.inf, math.inf, math.inf)
 
 NO_DRAFTS = "reflexion_no_drafts"  # In a run's metadata: stream no role's tokens.
 
@@ -66,6 +71,19 @@ def _replies(result: LLMResult) -> list[BaseMessage]:
     ]
 
 
+class SharedSpending:
+    """What several meters have charged to one budget, such as those of parallel tool calls."""
+
+    def __init__(self) -> None:
+        self.tokens, self.dollars = 0, 0.0
+        self._adding = threading.Lock()
+
+    def add(self, tokens: int, dollars: float) -> None:
+        with self._adding:
+            self.tokens += tokens
+            self.dollars += dollars
+
+
 class Meter(BaseCallbackHandler):
     """Sees every model call that one role makes in one trial, through whichever model.
 
@@ -77,10 +95,19 @@ class Meter(BaseCallbackHandler):
     raise_error = True
 
     def __init__(
-        self, role: str, trial: int, left: Budget, prices: Prices, context: object = None, once: bool = False
+        self,
+        role: str,
+        trial: int = 0,
+        left: Budget = UNLIMITED,
+        prices: Prices | None = None,
+        context: object = None,
+        once: bool = False,
+        *,
+        shared: SharedSpending | None = None,
     ) -> None:
+        self._shared = shared or SharedSpending()
         self.once = once  # Whether the model gets no request from another role or trial of the run.
-        self.role, self.trial, self.left, self.prices, self.context = role, trial, left, prices, context
+        self.role, self.trial, self.left, self.prices, self.context = role, trial, left, prices or {}, context
         self.model: str | None = None  # The name of the last model that was called.
         self.ending: Update = {}
         self.charged_tokens, self.charged_cost = 0, 0.0  # What counts against the budgets.
@@ -94,8 +121,8 @@ class Meter(BaseCallbackHandler):
         return {**self._spent, "seconds": round(time.monotonic() - self._started, 4)}
 
     def check(self) -> None:
-        spent = self.charged_tokens, time.monotonic() - self._started, self.charged_cost
-        if any(map(operator.ge, spent, self.left)):
+        spent, left, seconds = self._shared, self.left, time.monotonic() - self._started
+        if spent.tokens >= left.tokens or spent.dollars >= left.dollars or seconds >= left.seconds:
             raise BudgetSpent("The run's budget is used up.")
 
     def count(self, reply: BaseMessage | None, prompt_size: int = 0, called: Called | None = None) -> None:
@@ -133,6 +160,7 @@ class Meter(BaseCallbackHandler):
             self._spent = total(self._spent, usage)
             self.charged_tokens += counted["input_tokens"] + counted["output_tokens"]
             self.charged_cost += charge or 0
+        self._shared.add(counted["input_tokens"] + counted["output_tokens"], charge or 0)
         if limited and charge is None:
             require_price(called, self.prices)
 
@@ -178,7 +206,7 @@ class Meter(BaseCallbackHandler):
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         self._watching.__exit__(None, None, None)
-        if self.model:
+        if self.model and _in_node():
             label_run(model=self.model)
         if isinstance(error, BudgetSpent):
             self.ending = {"status": "out_of_budget"}
@@ -192,14 +220,15 @@ class Meter(BaseCallbackHandler):
         return self.usage, self.charged_tokens, self.charged_cost, self.model
 
     def restore(self, usage: Usage, tokens: int, dollars: float = 0, model: str | None = None) -> None:
+        self._shared.add(tokens - self.charged_tokens, dollars - self.charged_cost)
         self._spent, self.model = total(usage), model
         self.charged_tokens, self.charged_cost = tokens, dollars
         self._started = time.monotonic() - usage["seconds"]
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Meter and label the model calls made inside this block of a node."""
-        config = get_config().copy()
+        """Meter and label the model calls made inside this block, in a LangGraph node or outside one."""
+        config = (var_child_runnable_config.get() or RunnableConfig()).copy()
         if isinstance(callbacks := config.get("callbacks"), BaseCallbackManager):
             config["callbacks"] = manager = callbacks.copy()
             manager.remove_handler(self)
@@ -209,14 +238,28 @@ class Meter(BaseCallbackHandler):
                 if config.get("metadata", {}).get(NO_DRAFTS):  # `astream_events` goes by no tag.
                     handlers[:] = [each for each in handlers if not hasattr(each, "tap_output_iter")]
         else:
-            config["callbacks"] = [*(callbacks or []), self]
+            config["callbacks"] = [self, *(each for each in callbacks or [] if each is not self)]
         config["metadata"] = {**config.get("metadata", {}), "role": self.role, "trial": self.trial}
         if self.role != "actor":
             config["tags"] = [*config.get("tags", []), TAG_NOSTREAM]
-        tokens = var_child_runnable_config.set(config), current_meter.set(self), driven.set(True)
-        once = only_request.set(self.once)
-        try:
+        with ExitStack() as stack:
+            stack.enter_context(_setting(var_child_runnable_config, config))
+            stack.enter_context(_setting(_innermost, self))
+            stack.enter_context(_setting(only_request, self.once))
+            if _in_node():
+                stack.enter_context(_setting(current_meter, self))
+                stack.enter_context(_setting(driven, True))
             yield
-        finally:
-            for token in (*tokens, once):
-                token.var.reset(token)  # type: ignore[arg-type]
+
+
+def _in_node() -> bool:
+    return "langgraph_node" in (var_child_runnable_config.get() or {}).get("metadata", {})
+
+
+@contextmanager
+def _setting(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
