@@ -28,7 +28,7 @@ _NAMES = {
 }
 _SURE_NAMES = {"question", "prompt", "answer"}
 _CHECKS = ("tests", "hidden_tests", "rubric")
-FIELDS = (*_NAMES, *_CHECKS, "language", "data", "answer_index", "answer_number")
+FIELDS = (*_NAMES, *_CHECKS, "language", "data", "answer_index", "answer_number", "split")
 
 _OF_CODE = ("test", "test_list", "test_imports", "test_setup_code", "entry_point", "code")
 _SIDE = re.compile(r"(?:(inputs?)|outputs?|reference)_(.+)")  # As LangSmith names the columns of a table.

@@ -6,13 +6,14 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages
 
+from reflexion_graph.evaluators.criteria import read_criteria
 from reflexion_graph.experiments.datasets.cells import is_filled, structured, text_in
 from reflexion_graph.experiments.datasets.columns import FIELDS, Columns
+from reflexion_graph.experiments.datasets.optional import needs_folder
 from reflexion_graph.experiments.datasets.task import BenchTask
-from reflexion_graph.experiments.kinds import module_for
 from reflexion_graph.validation.tasks import as_task
 
-READ_FIELDS = frozenset(FIELDS)
+READ_FIELDS = frozenset(FIELDS) - {"split"}
 
 _GSM8K_ANSWER = re.compile(r"####[ \t]*(-?[\d,.]+)\Z")
 
@@ -29,10 +30,11 @@ def as_bench_task(
             if "prompt" in row
             else f"no {columns.no_prompt(sources.get(field, field) for field in row)}"
         )
-    if "test_list" in row:
-        return module_for("python").mbpp_task(row, id, prompt)  # type: ignore[no-any-return]
-    if "entry_point" in row or "stop_tokens" in row:
-        return module_for("python").completion_task(row, id, prompt)  # type: ignore[no-any-return]
+    if is_published_code(row):
+        with needs_folder("code"):
+            from reflexion_graph.experiments.datasets.code import completion_task, mbpp_task
+
+        return mbpp_task(row, id, prompt) if "test_list" in row else completion_task(row, id, prompt)
 
     data = structured(row.get("data"))
     given = as_task(
@@ -49,10 +51,12 @@ def as_bench_task(
     if row.get("context"):
         given["data"]["documents"] = _passages(row["context"])
     if "rubric" in filled:
-        given["data"]["rubric"] = module_for("rubric").checked_criteria(text_in(row, "rubric"))
+        given["data"]["rubric"] = _criteria(text_in(row, "rubric"))
     untested = not filled and "tests" in row and not {"answer", "rubric"} & set(row)
     if "tests" in filled or is_filled(row.get("hidden_tests")) or untested:
-        code = module_for("python")
+        with needs_folder("code"):
+            from reflexion_graph.experiments.datasets import code
+
         if "tests" in filled:
             given["data"]["tests"] = code.tests_in(row, "tests")
         hidden = code.tests_in(row, "hidden_tests") or (None if "tests" in filled else "")
@@ -67,6 +71,20 @@ def as_bench_task(
             "Name the column with --columns answer=NAME, or bring your own evaluator with --agent."
         )
     return BenchTask(id, filled[0] if filled else "custom", given)
+
+
+def is_published_code(row: Mapping[str, Any]) -> bool:
+    """Whether the row is in the format of MBPP, HumanEval or MultiPL-E."""
+    return any(name in row for name in ("test_list", "entry_point", "stop_tokens"))
+
+
+def _criteria(text: str) -> list[str]:
+    with needs_folder("writing"):
+        from reflexion_graph.tasks.writing.rubric import rubric
+
+    criteria = read_criteria(text)
+    rubric(criteria)  # Refuses a bad pattern or schema now.
+    return criteria
 
 
 def take_conversation(row: dict[str, Any]) -> None:

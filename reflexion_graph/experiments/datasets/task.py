@@ -1,8 +1,10 @@
-"""One task of a benchmark."""
+"""One task of an experiment."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
+from reflexion_graph.experiments.datasets.splitting import side_named
 from reflexion_graph.state import TaskInput
 
 
@@ -17,5 +19,31 @@ class BenchTask:
     other_columns: dict[str, Any] | None = None  # The user's own roles get them in the task's `data`.
 
     @property
+    def split(self) -> str | None:
+        """What the user's `split` column says."""
+        return str((self.other_columns or {}).get("split") or "").strip() or None
+
+    @property
     def input(self) -> TaskInput:
-        return {**self.given, "data": {**(self.other_columns or {}), **self.given["data"]}}
+        """What a graph is given. It cannot tell whether the task is one to learn from or to be tested on."""
+        columns = dict(self.other_columns or {})
+        if side_named(self.split):
+            columns.pop("split", None)
+        return {**self.given, "data": {**columns, **self.given["data"]}}
+
+    @property
+    def prompt(self) -> str:
+        return self.given["prompt"]
+
+    @property
+    def material(self) -> str:
+        """All that a role gets besides the prompt."""
+        given = {key: value for key, value in self.input.items() if key not in ("prompt", "reference")}
+        return json.dumps([given, self.game])
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What a results folder's digest of its tasks is made from, so this must never change."""
+        return {
+            name: getattr(self, name) for name in ("id", "kind", "given", "hidden_tests", "game", "answer")
+        }

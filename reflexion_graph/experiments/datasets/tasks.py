@@ -13,10 +13,17 @@ from pydantic_core import to_jsonable_python
 from reflexion_graph.experiments.datasets.cells import field_name, is_filled, text_in
 from reflexion_graph.experiments.datasets.choices import Naming, label_of, listed, naming_of, take_choices
 from reflexion_graph.experiments.datasets.columns import Columns, is_answer_column
-from reflexion_graph.experiments.datasets.rows import READ_FIELDS, as_bench_task, take_conversation
+from reflexion_graph.experiments.datasets.optional import needs_folder
+from reflexion_graph.experiments.datasets.rows import (
+    READ_FIELDS,
+    as_bench_task,
+    is_published_code,
+    take_conversation,
+)
 from reflexion_graph.experiments.datasets.tables import Row, read_rows
 from reflexion_graph.experiments.datasets.task import BenchTask
-from reflexion_graph.experiments.kinds import module_for
+from reflexion_graph.prompts import DEFAULTS
+from reflexion_graph.validation.tasks import as_task
 
 MAX_TASKS = 100_000
 T = TypeVar("T")
@@ -74,13 +81,17 @@ def read_tasks(
             if task.id in tasks:
                 raise ValueError(f'the "id" {task.id!r} is used twice.')
         others = {key: value for key, value in row.items() if key not in READ_FIELDS}
-        if "test_list" not in row and "entry_point" not in row and "stop_tokens" not in row:
+        if not is_published_code(row):
             passed_on = {key: value for key, value in others.items() if custom and not is_answer_column(key)}
-            unused |= dict.fromkeys(key for key in others if key not in passed_on)
+            if "split" in row:
+                passed_on["split"] = row["split"]
+            unused |= dict.fromkeys(key for key in others if key not in (*passed_on, "split"))
             task = replace(task, other_columns=to_jsonable_python(passed_on, fallback=str) or None)
         answer = task.given.get("reference")
         tasks[task.id] = replace(
-            task, answer=answer, given={**task.given, "reference": answer if oracle else None}
+            task,
+            answer=answer,
+            given={**task.given, "reference": answer if oracle else None},
         )
 
     guessed = [
@@ -158,9 +169,21 @@ def _dataset(name: str) -> list[dict[str, Any]]:
 
 
 def _games(folder: Path) -> list[BenchTask]:
-    games = module_for("game")
-    if not (paths := sorted(_within_limit(games.games_in(folder), folder))):
+    with needs_folder("games"):
+        from reflexion_graph.tasks.games.text_games import SUFFIXES, goal_in
+
+    found = (path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES)
+    if not (paths := sorted(_within_limit(found, folder))):
         raise ValueError(
-            f"{folder}: a folder must hold game files ({', '.join(games.SUFFIXES)}), and this has none."
+            f"{folder}: a folder must hold game files ({', '.join(SUFFIXES)}), and this has none."
         )
-    return [games.game_task(path, folder) for path in paths]
+    # `play` itself adds a replaced `play_task` prompt to its instructions.
+    return [
+        BenchTask(
+            path.relative_to(folder).as_posix(),
+            "game",
+            as_task(goal_in(path) or DEFAULTS["play_task"]),
+            game=str(path.resolve()),
+        )
+        for path in paths
+    ]
