@@ -17,9 +17,9 @@ from reflexion_graph.models.saved_calls import saved
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Request, Step
 from reflexion_graph.runtime.driver import either
+from reflexion_graph.tasks.questions.browsing import Browsing
 from reflexion_graph.tasks.questions.documents import Documents, Source, library_of, source_for
 from reflexion_graph.tasks.questions.library import Passage
-from reflexion_graph.tasks.questions.reader import Reader
 from reflexion_graph.text import clip, storable
 from reflexion_graph.text.actions import read_move
 
@@ -66,12 +66,12 @@ class Toolbox:
         once, by returning what is wrong with it.
         """
         source = await source_for(request, self.source)
-        reader = None if source is None else Reader(source, request)
-        built_in = {"Search": reader.search, "Lookup": reader.lookup} if reader else {}
+        browsing = None if source is None else Browsing(source, request)
+        built_in = {"Search": browsing.search, "Lookup": browsing.lookup} if browsing else {}
         names = list(dict.fromkeys([*built_in, *self.tools, "Finish"]))
-        described = [render(request, "react_documents")] if reader else []
+        described = [render(request, "react_documents")] if browsing else []
         messages = opening("\n".join([*described, *map(_describe, self.tools.values())]))
-        inquiry = Inquiry(read=reader.read if reader else [])
+        inquiry = Inquiry(read=browsing.read if browsing else [])
         for _ in range(self.max_steps):
             cue = render(request, "react_next" if inquiry.steps else "react_first", action=names[0])
             conversation = cued([*messages, *step_messages(inquiry.steps, 2 * RESULT_LIMIT)], cue)

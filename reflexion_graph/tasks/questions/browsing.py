@@ -10,7 +10,7 @@ from reflexion_graph.tasks.questions.library import Library, Passage, listed, se
 
 
 @dataclass
-class Reader:
+class Browsing:
     """One attempt's place in the documents. `read` is every passage that it has been shown."""
 
     source: Source
