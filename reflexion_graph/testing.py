@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, TypeAlias
+from uuid import uuid4
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
@@ -11,16 +12,36 @@ from langchain_core.messages.ai import UsageMetadata
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from pydantic import PrivateAttr
 
-__all__ = ["ScriptedModel"]
+__all__ = ["ScriptedModel", "tool_call"]
 
 Line: TypeAlias = str | AIMessage | BaseException
+
+_FROM_TOOL_CALL = "scripted_tool_call"
+
+
+def tool_call(name: str, /, **args: Any) -> AIMessage:
+    """A scripted reply that calls a tool.
+
+    model = ScriptedModel([tool_call("issue_refund", order="A17"), "Your refund is on its way."])
+    """
+    call = {"name": name, "args": args, "id": _call_id()}
+    return AIMessage("", tool_calls=[call], response_metadata={_FROM_TOOL_CALL: True})
+
+
+def _call_id() -> str:
+    return f"call_{uuid4().hex}"
+
+
+def _usage(request: str, reply: str) -> UsageMetadata:
+    read, written = len(request.split()), len(reply.split())
+    return UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written)
 
 
 class ScriptedModel(BaseChatModel):
     """Gives its replies in order, and keeps the text of each request in `requests`.
 
-    A reply is a string, an `AIMessage` or an exception to raise. In place of the list, a function
-    can choose each reply from the request's text. A string reports one token a word.
+    A reply is a string, a `tool_call`, any `AIMessage` or an exception to raise. In place of the list, a
+    function can choose each reply from the request's text. The first two kinds report one token a word.
 
         model = ScriptedModel(["41", "I miscounted by one.", "42"])
     """
@@ -59,11 +80,15 @@ class ScriptedModel(BaseChatModel):
             )
         if isinstance(line, BaseException):
             raise line
-        if isinstance(line, AIMessage):
-            return line.model_copy()
-        read, written = len(request.split()), len(line.split())
-        usage = UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written)
-        return AIMessage(line, usage_metadata=usage)
+        if isinstance(line, str):
+            return AIMessage(line, usage_metadata=_usage(request, line))
+        if _FROM_TOOL_CALL in line.response_metadata:
+            # A script may give one such reply twice, and each call needs an id of its own.
+            call = {**line.tool_calls[0], "id": _call_id()}
+            return AIMessage(
+                "", tool_calls=[call], usage_metadata=_usage(request, f"{call['name']} {call['args']}")
+            )
+        return line.model_copy()
 
     def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
         return ChatResult(generations=[ChatGeneration(message=self._reply(messages))])
