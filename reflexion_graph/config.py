@@ -13,7 +13,14 @@ from reflexion_graph.defaults.actor import answer, well_formed
 from reflexion_graph.defaults.agent import AgentActor, as_actor
 from reflexion_graph.defaults.reflector import model_reflector
 from reflexion_graph.models.choice import Model, Models
-from reflexion_graph.prompts import DEFAULTS, Replacements, load_prompts
+from reflexion_graph.prompts import (
+    DEFAULTS,
+    Playbook,
+    PlaybookSource,
+    Replacements,
+    load_prompts,
+    read_playbook,
+)
 from reflexion_graph.roles import Actor, Evaluator, Reflector
 from reflexion_graph.runtime.wiring import Graph, Node, extended, keys_of, schema_of
 from reflexion_graph.state import State
@@ -28,6 +35,7 @@ class AgentConfig:
     reflector: Reflector
     models: Models
     prompts: dict[str, str]
+    playbook: Playbook | None
     settings: Settings
     response_format: ResponseFormat | None
     state_schema: type[Any] | None  # The user's keys, and those of an agent that is the actor.
@@ -56,6 +64,7 @@ def configure(
     reflector_model: Model | None = None,
     escalate_to: Model | Sequence[Model] | None = None,
     prompts: Replacements | None = None,
+    playbook: PlaybookSource | None = None,
     response_format: Any = None,
     state_schema: type[Any] | None = None,
     **settings: Any,
@@ -79,6 +88,7 @@ def configure(
         reflector=reflector or model_reflector,
         models=Models(model, reflector_model, stronger),
         prompts=DEFAULTS | load_prompts(prompts),
+        playbook=read_playbook(playbook),
         settings=check_settings({**DEFAULT_SETTINGS, **settings}),
         response_format=None if response_format is None else ResponseFormat(response_format),
         state_schema=state_schema,

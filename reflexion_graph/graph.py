@@ -24,7 +24,7 @@ from reflexion_graph.context import PATIENCE, context_with_defaults
 from reflexion_graph.lessons.settings import Lessons, as_lessons
 from reflexion_graph.models.choice import Model
 from reflexion_graph.node_context import as_node
-from reflexion_graph.prompts import Replacements
+from reflexion_graph.prompts import PlaybookSource, Replacements
 from reflexion_graph.roles import Actor, Evaluator, Reflector
 from reflexion_graph.runtime.typed import Agent, OwnState
 from reflexion_graph.runtime.wiring import Route, extended, without_step_limit
@@ -47,6 +47,7 @@ def create_reflexion_agent(
     reflector: Reflector | None = None,
     reflector_model: Model | None = None,
     prompts: Replacements | None = None,
+    playbook: PlaybookSource | None = None,
     response_format: type[Any] | Mapping[str, Any] | None = None,
     schedule: Sequence[str] = ("reflect",),
     escalate_to: Model | Sequence[Model] | None = None,
@@ -85,6 +86,7 @@ def create_reflexion_agent(
         reflector: Takes a `Review`, and returns text. The default is one model call.
         reflector_model: The reflector's own model.
         prompts: Replacements for built-in prompts: texts or paths by name, or a folder of `NAME.md` files.
+        playbook: The path of a Markdown file, whose text is in every request of the actor, ahead of the task.
         response_format: A Pydantic model, dataclass, TypedDict or JSON schema that each answer must fit.
         schedule: The moves that lead to trial 2, 3 and so on; the last repeats. `reflect` shows the actor its
             attempt, the feedback and reflections; `rethink` only reflections; `revise` the attempt and
@@ -114,6 +116,7 @@ def create_reflexion_agent(
         reflector=reflector,
         reflector_model=reflector_model,
         prompts=prompts,
+        playbook=playbook,
         response_format=response_format,
         state_schema=state_schema,
         schedule=schedule,

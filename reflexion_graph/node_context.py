@@ -83,6 +83,8 @@ class NodeContext:
         }
         if role == "actor" and self.config.response_format:
             fields["response_schema"] = self.config.response_format.schema
+        if role == "actor" and self.config.playbook:
+            fields["playbook"] = self.config.playbook.text
         return fields
 
     def pending(self, result: object, brief: Brief, meter: Meter, state: State) -> Pending:

@@ -48,6 +48,8 @@ class Step(TypedDict):
     thought: str
     action: str
     observation: str
+    tool: NotRequired[str]  # If the action is a tool call: the tool's name.
+    args: NotRequired[dict[str, Any]]  # The arguments of that call.
 
 
 class Usage(TypedDict):
@@ -108,6 +110,7 @@ class Brief(Request):
 
     Args:
         reflections: The latest reflections, oldest first.
+        playbook: The text of the agent's playbook, or an empty string.
         lessons: Advice from earlier tasks.
         previous: The failed trial to improve on, if the move shows one.
         trial: This trial's number, from 1.
@@ -120,6 +123,7 @@ class Brief(Request):
     """
 
     reflections: list[str] = field(default_factory=list)
+    playbook: str = ""
     lessons: list[str] = field(default_factory=list)
     previous: Trial | None = None
     trial: int = 1
@@ -150,6 +154,7 @@ class Submission(Request):
         trials: The earlier trials.
         notes: What this evaluator last returned as `Evaluation.notes`.
         pass_score: The score from which a bare score passes.
+        instructions: Under the middleware: the agent's system prompt.
     """
 
     answer: str
@@ -161,6 +166,7 @@ class Submission(Request):
     trials: list[Trial] = field(default_factory=list)
     notes: Any = None
     pass_score: float = 1
+    instructions: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -85,7 +85,8 @@ def agent_actor(graph: Runnable[Any, Any]) -> AgentActor:
 
 
 def _messages_for(brief: Brief) -> list[BaseMessage]:
-    request = joined(task_body(brief), advice(brief), reply_format(brief), experience(brief))
+    # Not a system message: the agent has its own, and many chat templates refuse a second.
+    request = joined(brief.playbook, task_body(brief), advice(brief), reply_format(brief), experience(brief))
     messages = [*convert_to_messages(whole_history(brief)), HumanMessage(request)]
     # The same ids when this node is resumed, so that the agent's own messages can still be told apart.
     step = get_config()["metadata"].get("langgraph_checkpoint_ns") if current_meter.get() else uuid4()
@@ -133,7 +134,9 @@ def steps_in(messages: Sequence[BaseMessage]) -> list[Step]:
     for message in messages:
         for call in getattr(message, "tool_calls", []):
             action = f"{call['name']}({json.dumps(call['args'], ensure_ascii=False, default=str)})"
-            steps.append(Step(thought=read_reply(message)["text"], action=action, observation=""))
+            args = to_jsonable_python(call["args"], fallback=str)
+            thought = read_reply(message)["text"]
+            steps.append(Step(thought=thought, action=action, observation="", tool=call["name"], args=args))
             waiting[call["id"]] = steps[-1]
         if isinstance(message, ToolMessage) and message.tool_call_id in waiting:
             waiting[message.tool_call_id]["observation"] = message.text

@@ -25,6 +25,8 @@ OBSERVATION_LIMIT = 1_500
 
 # In the `response_metadata` of the task's message: how many of its last characters other requests lack.
 VARYING = "varying_characters"
+# In that of a system message: it ends with a playbook, which the requests of other tasks share too.
+ENDS_WITH_PLAYBOOK = "ends_with_playbook"
 
 
 def paragraphs(*texts: str) -> str:
@@ -42,12 +44,15 @@ def numbered(items: Iterable[str]) -> str:
 def trajectory(steps: Sequence[Step]) -> str:
     """The steps as text. A long one loses its middle, never its start or its end."""
     lines = [
-        f"{key.capitalize()}: {clip(str(text), OBSERVATION_LIMIT)}"
-        for step in steps
-        for key, text in step.items()
-        if text
+        f"{label}: {clip(str(text), OBSERVATION_LIMIT)}" for step in steps for label, text in _parts(step)
     ]
     return clip("\n".join(lines), TRAJECTORY_LIMIT)
+
+
+def _parts(step: Step) -> list[tuple[str, object]]:
+    """The labels and texts that a model is shown of a step."""
+    keys = ("thought", "action", "observation")
+    return [(key.capitalize(), step.get(key)) for key in keys if step.get(key)]
 
 
 def attempt_text(trial: Trial) -> str:
@@ -84,15 +89,16 @@ def actor_messages(brief: Brief, instructions: str = "", material: str = "") -> 
     """An actor's request: the shared start with the task's `material`, its `instructions`, and experience."""
     own = paragraphs(advice(brief), instructions, reply_format(brief), experience(brief))
     start = [("system", render(brief, "actor")), *turns(brief), ("user", joined(task_body(brief), material))]
-    return _request(brief, start, own)
+    return _request(brief, start, own, brief.playbook)
 
 
 def reviewer_messages(
-    request: Request, instructions: str, *material: str, evidence: str = ""
+    request: Request, instructions: str, *material: str, evidence: str = "", playbook: str = ""
 ) -> list[BaseMessage]:
     """The request of a role that looks at the task without solving it: a judge, a reflector.
 
     `instructions` names the role's prompt. `evidence` is the material that the actor was given.
+    `playbook` is the text of the role's own playbook, not of the actor's.
     """
     earlier, task = turns(request), task_body(request)
     if (worded := render(request, "task")) != request.task["prompt"]:
@@ -106,15 +112,17 @@ def reviewer_messages(
     if _is_replaced(request, instructions):  # A user's own prompt is written to be a system prompt.
         system, own = own, ""
     start = [("system", system), *earlier, ("user", joined(task, evidence))]
-    return _request(request, start, paragraphs(own, *material))
+    return _request(request, start, paragraphs(own, *material), playbook)
 
 
 def _is_replaced(request: Request, name: str) -> bool:
     return request.prompts.get(name, DEFAULTS[name]) != DEFAULTS[name]
 
 
-def _request(request: Request, start: list[tuple[str, Body]], own: str) -> list[BaseMessage]:
-    messages = alternating(request, [*start, ("user", own)])
+def _request(request: Request, start: list[tuple[str, Body]], own: str, playbook: str) -> list[BaseMessage]:
+    messages = alternating(request, [*start, ("system", playbook), ("user", own)])
+    if playbook:
+        messages[0].response_metadata[ENDS_WITH_PLAYBOOK] = True
     messages[-1].response_metadata[VARYING] = len(own)
     return messages
 
@@ -123,7 +131,7 @@ def step_messages(steps: Sequence[Step], limit: int = OBSERVATION_LIMIT) -> list
     """Steps as a conversation, in the form in which the model is asked to write them."""
     messages: list[BaseMessage] = []
     for step in steps:
-        said = [f"{key.capitalize()}: {text}" for key, text in step.items() if text and key != "observation"]
+        said = [f"{label}: {text}" for label, text in _parts(step) if label != "Observation"]
         observation = clip(step["observation"], limit)
         messages += [AIMessage("\n".join(said) or "Thought:"), HumanMessage(f"Observation: {observation}")]
     return messages

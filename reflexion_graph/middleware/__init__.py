@@ -32,11 +32,13 @@ from reflexion_graph.middleware.reviewing import never_started, review
 from reflexion_graph.middleware.run import AgentRun, LostModel, live_turns, open_turn
 from reflexion_graph.middleware.state import ReflexionState
 from reflexion_graph.models.choice import Model
-from reflexion_graph.prompts import Replacements
+from reflexion_graph.prompts import PlaybookSource, Replacements
 from reflexion_graph.roles import Evaluator, Reflector, Submission
 from reflexion_graph.runtime.driver import BuiltinRole, driven, either, run_async, run_sync
 from reflexion_graph.state import Update
 from reflexion_graph.validation.adapters import ForeignEvaluator
+
+VARIANTS = "__reflexion_variants"  # In a config: the middleware whose arguments stand in for another's.
 
 
 class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a list with any other.
@@ -56,6 +58,7 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         reflector: Takes a `Review`, and returns text. The default is one model call.
         reflector_model: The reflector's own model. The default is the agent's.
         prompts: Replacements for built-in prompts. That for `actor` is added to the agent's system prompt.
+        playbook: The path of a Markdown file, whose text is added to the agent's system prompt.
         schedule: The moves that lead to trial 2, 3 and so on: `reflect`, `rethink`, `revise`, `retry` or
             `escalate`. The last repeats. Under each, the finished tool calls stay in the conversation.
         escalate_to: The model that `escalate` goes to, or several in order.
@@ -76,6 +79,7 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         reflector: Reflector | None = None,
         reflector_model: Model | None = None,
         prompts: Replacements | None = None,
+        playbook: PlaybookSource | None = None,
         schedule: Sequence[str] = ("reflect",),
         escalate_to: Model | Sequence[Model] | None = None,
         max_trials: int = 3,
@@ -92,6 +96,7 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
     ) -> None:
         arguments = {name: value for name, value in locals().items() if name not in ("self", "lessons")}
         self._lessons, self._config = as_lessons(lessons), configure(None, **arguments)
+        self.arguments = arguments | {"lessons": lessons, "playbook": self._config.playbook}
         if self._lessons:
             self._config = replace(self._config, advice=advice)
         if isinstance(role := self._config.evaluator, BuiltinRole):
@@ -138,6 +143,7 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         return {} if state.get("_reflexion_awake") else never_started(self._run(state, runtime, None))
 
     def _run(self, state: Mapping[str, Any], runtime: Runtime[Any], model: BaseChatModel | None) -> AgentRun:
+        self = get_config().get("configurable", {}).get(VARIANTS, {}).get(self, self)
         if (config := self._latest).models.model is not model:
             config = self._latest = replace(self._config, models=replace(self._config.models, model=model))
         return AgentRun(config, runtime, state, self._lessons)

@@ -13,8 +13,9 @@ from langchain_core.tracers.context import register_configure_hook
 
 from reflexion_graph import nodes
 from reflexion_graph.lessons.nodes import recall
+from reflexion_graph.messages.caching import with_cache_mark
 from reflexion_graph.messages.conversation import joined
-from reflexion_graph.messages.layout import advice, experience, paragraphs
+from reflexion_graph.messages.layout import ENDS_WITH_PLAYBOOK, advice, experience, paragraphs
 from reflexion_graph.middleware.conversation import end_of, id_of, latest_request, steps_by_message, with_note
 from reflexion_graph.middleware.run import (
     AgentRun,
@@ -154,6 +155,11 @@ def _briefed(
     if brief.prompts["actor"] != DEFAULTS["actor"]:
         own = request.system_message.content if request.system_message else ""
         changes["system_message"] = SystemMessage(joined(own, render(brief, "actor")))
+    if brief.playbook:
+        system = changes.get("system_message", request.system_message)
+        content = joined(system.content if system else "", brief.playbook)
+        system = SystemMessage(content, response_metadata={ENDS_WITH_PLAYBOOK: True})
+        [changes["system_message"]] = with_cache_mark(model, [system])
     if model is not request.model:
         changes["model"] = model
         if type(model) is not type(request.model):  # Only the provider that it is meant for takes this.
