@@ -39,8 +39,10 @@ def forget_langsmith_settings():
 
 @pytest.fixture(scope="session")
 def data():
-    if not DATA.is_dir():
-        pytest.skip("the public data sets are not here; name their folder with REFLEXION_TEST_DATA")
+    """The folder of the public data sets. Only `REFLEXION_TEST_DATA=none` lets CI go without it."""
+    if str(DATA) == "none":
+        pytest.skip("REFLEXION_TEST_DATA is none")
+    need(DATA.is_dir(), f"the public data ({DATA}, or the folder in REFLEXION_TEST_DATA)")
     return DATA
 
 
@@ -77,10 +79,12 @@ def invoke(request):
 
 def need(present, what):
     """Skip where something optional is missing, but never in CI."""
-    if not present:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            f"{what} is not installed; see docs/development.md"
-        )
+    if present:
+        return
+    reason = f"{what} is not installed; see docs/development.md"
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
 
 
 @pytest.fixture(scope="session")
