@@ -3,23 +3,26 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import count
 from typing import Literal
 
 import numpy as np
 from scipy import stats
 from typing_extensions import TypedDict
 
-ALPHA, POWER = 0.05, 0.8
-SMALLEST_GAIN = 0.05  # A study is sized to find at least this, where the observed difference is smaller.
+from reflexion_graph.experiments.report.words import SMALLEST_GAIN
+
+ALPHA = 0.05
+POWER = 0.8
 
 
 class Comparison(TypedDict):
-    difference: float
-    interval: list[float]
+    difference: float  # Between the shares solved.
+    interval: list[float]  # Its 95% interval, which holds 0 exactly if the verdict is `unclear`.
     p_value: float
     verdict: Literal["helps", "hurts", "unclear"]
     tasks: int
-    tasks_needed: int | None
+    tasks_needed: int | None  # If unclear: how many would show a difference of this size four times in five.
 
 
 def compare(strategy: Sequence[float], baseline: Sequence[float], comparisons: int = 1) -> Comparison:
@@ -27,29 +30,45 @@ def compare(strategy: Sequence[float], baseline: Sequence[float], comparisons: i
 
     A verdict needs both the exact sign test, which is McNemar's with one repeat, and the interval.
     """
-    differences = np.subtract(strategy, baseline)
+    differences = np.subtract(strategy, baseline, dtype=float)
     if not len(differences):
         return Comparison(
             difference=0, interval=[-1, 1], p_value=1, verdict="unclear", tasks=0, tasks_needed=None
         )
-    alpha, mean = ALPHA / comparisons, float(differences.mean())
+    alpha = ALPHA / comparisons
+    mean = float(differences.mean())
     wins, losses = int((differences > 0).sum()), int((differences < 0).sum())
-    p_value = float(stats.binomtest(wins, wins + losses).pvalue) if wins + losses else 1.0
+    p_value = _sign_test(wins, losses)
+
     # One imagined win and one loss (Bonett and Price) keep the interval honest when few tasks differ.
     padded = np.append(differences, [1, -1])
-    reach = float(stats.sem(padded) * stats.t.isf(alpha / 2, len(padded) - 1))
-    low, high = max(-1, min(mean, padded.mean() - reach)), min(1, max(mean, padded.mean() + reach))
-    decided = p_value < alpha and (low > 0 if wins > losses else high < 0)
-    z = stats.norm.isf(alpha / 2) + stats.norm.ppf(POWER)
-    needed = math.ceil((z * padded.std(ddof=1) / max(abs(mean), SMALLEST_GAIN)) ** 2)
-    return Comparison(
+    spread = float(padded.std(ddof=1))
+    reach = spread / math.sqrt(len(padded)) * _t_quantile(alpha, len(padded) - 1)
+    low = max(-1.0, min(mean, float(padded.mean()) - reach))
+    high = min(1.0, max(mean, float(padded.mean()) + reach))
+
+    found = Comparison(
         difference=mean,
-        interval=[float(low), float(high)] if decided else [float(min(low, 0)), float(max(high, 0))],
+        interval=[low, high],
         p_value=min(1, p_value * comparisons),
-        verdict="unclear" if not decided else "helps" if mean > 0 else "hurts",
+        verdict="unclear",
         tasks=len(differences),
-        tasks_needed=None if decided else needed,
+        tasks_needed=None,
     )
+    if p_value < alpha and wins > losses and low > 0:
+        found["verdict"] = "helps"
+    elif p_value < alpha and losses > wins and high < 0:
+        found["verdict"] = "hurts"
+    else:
+        found["interval"] = [min(low, 0.0), max(high, 0.0)]
+        z = stats.norm.isf(alpha / 2) + stats.norm.ppf(POWER)
+        found["tasks_needed"] = math.ceil((z * spread / max(abs(mean), SMALLEST_GAIN)) ** 2)
+    return found
+
+
+def fewest_tasks(comparisons: int = 1) -> int:
+    """With fewer tasks than this, `compare` calls no gain clear, even if every one of them is fixed."""
+    return next(n for n in count(1) if compare([1] * n, [0] * n, comparisons)["verdict"] == "helps")
 
 
 def rate_interval(shares: Sequence[float]) -> list[float]:
@@ -57,6 +76,19 @@ def rate_interval(shares: Sequence[float]) -> list[float]:
     if not shares:
         return [0, 1]
     return list(_wilson(round(sum(shares)), len(shares)))
+
+
+# SciPy takes a millisecond for each of these, and a report or a simulation asks for the same ones often.
+
+
+@lru_cache(4096)
+def _sign_test(wins: int, losses: int) -> float:
+    return float(stats.binomtest(wins, wins + losses).pvalue) if wins + losses else 1.0
+
+
+@lru_cache(64)
+def _t_quantile(alpha: float, degrees_of_freedom: int) -> float:
+    return float(stats.t.isf(alpha / 2, degrees_of_freedom))
 
 
 @lru_cache(1024)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from reflexion_graph.experiments.statistics import SMALLEST_GAIN
+from reflexion_graph.experiments.report.words import SMALLEST_GAIN
 from reflexion_graph.text import dollars
 
 _MOVES = {

@@ -1,0 +1,96 @@
+"""Write a report's page: one file, with no script and nothing to fetch.
+
+A command's template extends `page.html` and calls the macros of `parts.html`, which it has as `parts`.
+"""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from reflexion_graph.experiments.report import words
+from reflexion_graph.experiments.report.cases import Link, anchor, natural_order
+from reflexion_graph.messages.layout import trajectory
+from reflexion_graph.text import clip, dollars, printable
+
+TEXT_LIMIT = 4000  # Characters of one prompt, answer or feedback. The cut is marked.
+MOST_LINKS = 1000  # In the list that one count opens. The list says how many it leaves out.
+
+
+class _List(NamedTuple):
+    title: str
+    links: list[Link]
+    size: int
+
+
+def write_page(path: Path, template: Path, /, **values: Any) -> None:
+    """Fill a command's template with `values`. It is streamed, so they may hold generators of any length."""
+    page = _environment(template.parent).get_template(template.name).stream(values)
+    page.enable_buffering(100)
+    draft = path.with_name(f".{uuid4().hex}.tmp")
+    try:
+        page.dump(str(draft), encoding="utf-8", errors="replace")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _environment(folder: Path) -> Environment:
+    lists: list[_List] = []
+
+    def add_list(title: str, entries: Iterable[Link | str]) -> int:
+        """Keep a list for the end of the page, and return its number."""
+        links = [Link(each) if isinstance(each, str) else each for each in entries]
+        links.sort(key=lambda link: natural_order(link.case))
+        lists.append(_List(title, links[:MOST_LINKS], len(links)))
+        return len(lists)
+
+    environment = Environment(
+        loader=FileSystemLoader([folder, Path(__file__).parent]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_harmless,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        counted=words.counted,
+        dollars=dollars,
+        duration=words.duration,
+        gist=gist,
+        number=words.number,
+        p_value=words.p_value,
+        percent=words.percent,
+        percent_range=words.percent_range,
+        points=words.points,
+        points_range=words.points_range,
+        text=_text,
+        trajectory=trajectory,
+    )
+    environment.globals.update(
+        add_list=add_list, anchor=anchor, difference_in_words=words.difference_in_words, lists=lists
+    )
+    environment.globals["parts"] = environment.get_template("parts.html").module
+    return environment
+
+
+def gist(value: Any, limit: int = 160) -> str:
+    """The start of a text, on one line."""
+    line = " ".join(_as_text(value)[: 10 * limit].split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def _text(value: Any) -> str:
+    return clip(_as_text(value), TEXT_LIMIT)
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _harmless(value: Any) -> Any:
+    """Escaping leaves control characters alone, and some of them reorder the text around them."""
+    return printable(value) if type(value) is str else value
