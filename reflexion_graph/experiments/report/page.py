@@ -7,7 +7,6 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
-from uuid import uuid4
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -15,6 +14,7 @@ from reflexion_graph.experiments.report import words
 from reflexion_graph.experiments.report.cases import Link, anchor, natural_order
 from reflexion_graph.messages.layout import trajectory
 from reflexion_graph.text import clip, dollars, printable
+from reflexion_graph.text.files import replacing
 
 TEXT_LIMIT = 4000  # Characters of one prompt, answer or feedback. The cut is marked.
 MOST_LINKS = 1000  # In the list that one count opens. The list says how many it leaves out.
@@ -30,12 +30,8 @@ def write_page(path: Path, template: Path, /, **values: Any) -> None:
     """Fill a command's template with `values`. It is streamed, so they may hold generators of any length."""
     page = _environment(template.parent).get_template(template.name).stream(values)
     page.enable_buffering(100)
-    draft = path.with_name(f".{uuid4().hex}.tmp")
-    try:
+    with replacing(path) as draft:
         page.dump(str(draft), encoding="utf-8", errors="replace")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _environment(folder: Path) -> Environment:
@@ -71,7 +67,7 @@ def _environment(folder: Path) -> Environment:
         trajectory=trajectory,
     )
     environment.globals.update(
-        add_list=add_list, anchor=anchor, difference_in_words=words.difference_in_words, lists=lists
+        add_list=add_list, anchor=anchor, difference_in_words=words.difference_in_words, _lists=lists
     )
     environment.globals["parts"] = environment.get_template("parts.html").module
     return environment
