@@ -46,6 +46,7 @@ def _environment(folder: Path) -> Environment:
 
     environment = Environment(
         loader=FileSystemLoader([folder, Path(__file__).parent]),
+        extensions=["jinja2.ext.do"],
         autoescape=True,
         undefined=StrictUndefined,
         finalize=_harmless,
