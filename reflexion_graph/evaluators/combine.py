@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_core.runnables import Runnable
 
+from reflexion_graph.evaluators.guidance import note_judges
 from reflexion_graph.models.saved_calls import saved
 from reflexion_graph.roles import Evaluation, Evaluator, Submission
 from reflexion_graph.runtime.driver import BuiltinRole, call
@@ -55,7 +56,7 @@ def all_of(
             by_model=any(each.by_model for each in (verdicts[-1:] if passed is False else verdicts)),
         )
 
-    return BuiltinRole(evaluate, prepare)
+    return note_judges(BuiltinRole(evaluate, prepare), members)
 
 
 async def _verdict(evaluator: Evaluator, submission: Submission) -> dict[str, Any]:

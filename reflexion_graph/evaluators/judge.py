@@ -1,5 +1,6 @@
 """A model as the evaluator, with a verdict and a reason for each criterion of a rubric."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,11 +10,12 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 
 from reflexion_graph.evaluators.criteria import criteria_in, read_criteria
-from reflexion_graph.evaluators.verdicts import read_verdicts, verdict_schema
-from reflexion_graph.messages.layout import numbered, reviewer_messages
+from reflexion_graph.evaluators.guidance import as_judge, guidance_of
+from reflexion_graph.evaluators.verdicts import Ruling, read_verdicts, verdict_schema
+from reflexion_graph.messages.layout import bullets, numbered, reviewer_messages
 from reflexion_graph.models import ModelCache
-from reflexion_graph.models.replies import ask, check_inputs, has_structured_output
-from reflexion_graph.prompts import DEFAULTS, fill, render
+from reflexion_graph.models.replies import Reply, ask, check_inputs, has_structured_output
+from reflexion_graph.prompts import DEFAULTS, PlaybookSource, fill, render
 from reflexion_graph.roles import Evaluation, Submission
 from reflexion_graph.runtime.driver import BuiltinRole, blocking
 from reflexion_graph.text import clip
@@ -24,7 +26,11 @@ REMINDER_LIMIT = 200  # Of an observation that the evidence already holds whole.
 
 
 def judge(
-    rubric: str | Sequence[str] | None = None, *, model: str | BaseChatModel | None = None
+    rubric: str | Sequence[str] | None = None,
+    *,
+    model: str | BaseChatModel | None = None,
+    playbook: PlaybookSource | None = None,
+    show_reference: bool = False,
 ) -> BuiltinRole[Submission, Evaluation]:
     """Have a model judge the answer. It must meet every criterion, or the share that `pass_score` sets.
 
@@ -35,6 +41,10 @@ def judge(
         rubric: A list of criteria, or a text with one in each line or table row. The default is the
             task's `data["rubric"]`, and without that, whether the answer does what the task asks.
         model: The judge's own model, as a name or a chat model. The default is the run's model.
+        playbook: The path of a Markdown file with advice for the judge, such as `reflexion audit --improve`
+            writes. It is read now, and stands ahead of the task in each of the judge's requests.
+        show_reference: Show the judge the task's `reference`. Its reasons could give that away, so the
+            feedback then only names the criteria that were not met.
     """
     fixed = None if rubric is None else read_criteria(rubric)
 
@@ -47,7 +57,8 @@ def judge(
     async def evaluate(submission: Submission) -> Evaluation:
         return await judge_criteria(submission, criteria_for(submission))
 
-    return with_model(BuiltinRole(evaluate, None if fixed else prepare), model)
+    evaluator = with_model(BuiltinRole(evaluate, None if fixed else prepare), model)
+    return as_judge(evaluator, playbook, show_reference)
 
 
 def with_model(
@@ -77,6 +88,35 @@ def with_model(
 
 async def judge_criteria(submission: Submission, criteria: list[str], *material: str) -> Evaluation:
     """Ask for a verdict on each criterion. `material` is anything else that the judge should read."""
+    if submission.model is None:
+        raise ValueError("The judge has no model. Pass one as model=, to the judge or in the Submission.")
+    guidance = guidance_of(submission)
+    if guidance.get("show_reference"):
+        reference = _reference_text(submission)
+        if not reference:
+            return Evaluation(None, basis="the task has no reference to show the judge")
+        material = (*material, render(submission, "judge_reference", reference=reference))
+    rulings = await _ask_for_rulings(submission, criteria, material)
+    if rulings is None:
+        return Evaluation(None, basis="the judge gave no readable verdict")
+
+    judged = list(zip(criteria, rulings, strict=True))
+    unmet = [criterion for criterion, ruling in judged if not ruling.passed]
+    if guidance.get("show_reference") and not guidance.get("keep_reasons"):
+        # No filter could tell a hint from a harmless reason, so none of the judge's words are passed on.
+        feedback = render(submission, "judge_unmet", criteria=bullets(unmet)) if unmet else ""
+    else:
+        feedback = "\n".join(_feedback_line(criterion, ruling) for criterion, ruling in judged)
+    met = len(criteria) - len(unmet)
+    basis = f"a model's judgement: {met} of {len(criteria)} criteria"
+    score = met / len(criteria)
+    return Evaluation(score >= submission.pass_score, score, feedback, basis, by_model=True)
+
+
+async def _ask_for_rulings(
+    submission: Submission, criteria: list[str], material: Sequence[str]
+) -> list[Ruling] | None:
+    """The judge's rulings, or `None` if they are unclear twice."""
     # A user's own request says in what form it wants the verdicts.
     is_structured = (
         has_structured_output(submission.model)
@@ -84,28 +124,46 @@ async def judge_criteria(submission: Submission, criteria: list[str], *material:
         and submission.prompts.get("judge_request", DEFAULTS["judge_request"]) == DEFAULTS["judge_request"]
     )
     prompt = "judge_request_json" if is_structured else "judge_request"
-    request = render_with_answer(submission, prompt, criteria=numbered(criteria))
     messages = reviewer_messages(
-        submission, "judge", *material, _steps(submission), request, evidence=submission.evidence
+        submission,
+        "judge",
+        *material,
+        _steps(submission),
+        render_with_answer(submission, prompt, criteria=numbered(criteria)),
+        evidence=submission.evidence,
+        playbook=guidance_of(submission).get("playbook", ""),
     )
     schema = verdict_schema(len(criteria)) if is_structured else None
     reply = await ask(submission.model, messages, save_as="judge", schema=schema)
-    if (rulings := read_verdicts(reply["text"], criteria, submission.answer)) is None:
-        again = render(submission, "judge_again", count=len(criteria))
-        messages += [AIMessage(reply["text"] or "..."), HumanMessage(again)]
-        reply = await ask(submission.model, messages, save_as="judge")
-        rulings = read_verdicts(reply["text"], criteria, submission.answer)
-    if rulings is None:
-        return Evaluation(None, basis="the judge gave no readable verdict")
+    if rulings := _rulings_in(reply, criteria, submission.answer):
+        return rulings
+    again = render(submission, "judge_again", count=len(criteria))
+    messages += [AIMessage(reply["text"] or "..."), HumanMessage(again)]
+    return _rulings_in(await ask(submission.model, messages, save_as="judge"), criteria, submission.answer)
 
-    met = sum(ruling.passed for ruling in rulings)
-    lines = [
-        f"{'PASS' if passed else 'FAIL'}: {criterion}" + (f" ({reason})" if reason else "")
-        for criterion, (passed, reason) in zip(criteria, rulings, strict=True)
+
+def _rulings_in(reply: Reply, criteria: list[str], answer: str) -> list[Ruling] | None:
+    rulings = read_verdicts(reply["text"], criteria, answer)
+    if rulings and reply["problem"] and rulings[-1].passed:  # It was cut off, perhaps before a "but".
+        return None
+    return rulings
+
+
+def _feedback_line(criterion: str, ruling: Ruling) -> str:
+    line = f"{'PASS' if ruling.passed else 'FAIL'}: {criterion}"
+    return f"{line} ({ruling.reason})" if ruling.reason else line
+
+
+def _reference_text(submission: Submission) -> str:
+    """The reference as a list. As for `exact_match`, a list of references holds alternatives."""
+    reference = submission.reference
+    has_alternatives = isinstance(reference, list) and not isinstance(submission.output, list)
+    texts = [
+        each if isinstance(each, str) else json.dumps(each, ensure_ascii=False, default=str)
+        for each in (reference if has_alternatives else [reference])
+        if each is not None
     ]
-    basis = f"a model's judgement: {met} of {len(criteria)} criteria"
-    score = met / len(criteria)
-    return Evaluation(score >= submission.pass_score, score, "\n".join(lines), basis, by_model=True)
+    return bullets(text for text in texts if text.strip())
 
 
 def render_with_answer(submission: Submission, prompt: str, /, **fields: object) -> str:
@@ -119,10 +177,10 @@ def render_with_answer(submission: Submission, prompt: str, /, **fields: object)
 
 def _steps(submission: Submission) -> str:
     """The actor's steps with whole observations, since a claim may rest on any part of one."""
-    lines = [
-        f"{key.capitalize()}: {clip(text, REMINDER_LIMIT) if text in submission.evidence else text}"
-        for step in submission.steps
-        for key, value in step.items()
-        if (text := str(value))
-    ]
+    lines = []
+    for step in submission.steps:
+        for key in ("thought", "action", "observation"):
+            if text := str(step.get(key, "")):
+                shown = clip(text, REMINDER_LIMIT) if text in submission.evidence else text
+                lines.append(f"{key.capitalize()}: {shown}")
     return render(submission, "judge_steps", steps=clip("\n".join(lines), STEPS_LIMIT)) if lines else ""

@@ -6,14 +6,20 @@ from langchain_core.language_models import BaseChatModel
 
 from reflexion_graph.evaluators.combine import all_of
 from reflexion_graph.evaluators.criteria import criteria_in, read_criteria
+from reflexion_graph.evaluators.guidance import as_judge, playbook_of
 from reflexion_graph.evaluators.judge import judge, with_model
+from reflexion_graph.prompts import PlaybookSource
 from reflexion_graph.roles import Evaluation, Submission
 from reflexion_graph.runtime.driver import BuiltinRole, blocking
 from reflexion_graph.tasks.writing.rules import checking, read_rule
 
 
 def rubric(
-    criteria: str | Sequence[str] | None = None, *, model: str | BaseChatModel | None = None
+    criteria: str | Sequence[str] | None = None,
+    *,
+    model: str | BaseChatModel | None = None,
+    playbook: PlaybookSource | None = None,
+    show_reference: bool = False,
 ) -> BuiltinRole[Submission, Evaluation]:
     """Check a rubric. Code checks criteria such as `At most 100 words`, and if they pass, `judge` the rest.
 
@@ -21,9 +27,19 @@ def rubric(
         criteria: A list of criteria, or a text with one in each line or table row. The default is
             the task's `data["rubric"]`, and without that, whether the answer does what the task asks.
         model: The judge's own model, as a name or a chat model. The default is the run's model.
+        playbook: The path of a Markdown file with advice for the judge, as for `judge`.
+        show_reference: Show the judge the task's `reference`, as for `judge`.
     """
     if criteria is not None:
-        return with_model(_evaluator_for(read_criteria(criteria)), model)
+        fixed = _evaluator_for(read_criteria(criteria))
+        if playbook_of(fixed) is not None:
+            return as_judge(with_model(fixed, model), playbook, show_reference)
+        if playbook is not None or show_reference:
+            raise ValueError(
+                "Code checks every criterion of this rubric, so no judge would read a playbook or the "
+                "reference. Leave them out, or use judge()."
+            )
+        return with_model(fixed, model)
 
     async def from_task(submission: Submission) -> BuiltinRole[Submission, Evaluation]:
         return await blocking(lambda: _evaluator_for(criteria_in(submission.task)))
@@ -34,7 +50,7 @@ def rubric(
     async def evaluate(submission: Submission) -> Evaluation:
         return await (await from_task(submission)).work(submission)
 
-    return with_model(BuiltinRole(evaluate, prepare), model)
+    return as_judge(with_model(BuiltinRole(evaluate, prepare), model), playbook, show_reference)
 
 
 def _evaluator_for(criteria: list[str]) -> BuiltinRole[Submission, Evaluation]:
@@ -43,4 +59,9 @@ def _evaluator_for(criteria: list[str]) -> BuiltinRole[Submission, Evaluation]:
     checks = {criterion: read_rule(criterion) for criterion in criteria}
     by_code = [(criterion, check) for criterion, check in checks.items() if check]
     by_model = [criterion for criterion, check in checks.items() if not check]
-    return all_of(*([checking(by_code)] if by_code else []), *([judge(by_model)] if by_model else []))
+    stages = []
+    if by_code:
+        stages.append(checking(by_code))
+    if by_model:
+        stages.append(judge(by_model))
+    return all_of(*stages)

@@ -1,0 +1,91 @@
+"""What a built-in judge is given besides its criteria: a playbook, and the task's reference.
+
+Both travel to the judge with the submission, so they reach one that is inside `rubric` or `all_of`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias, TypedDict, TypeVar, Unpack, cast
+from weakref import WeakKeyDictionary
+
+from reflexion_graph.prompts import PlaybookSource, read_playbook
+from reflexion_graph.roles import Evaluation, Submission
+from reflexion_graph.runtime.driver import BuiltinRole
+
+BuiltinEvaluator: TypeAlias = BuiltinRole[Submission, Evaluation]
+E = TypeVar("E")
+
+# Each evaluator that has a judge in it, and that judge's playbook. This is no field of the role, since a
+# benchmark's fingerprint covers those, and a new one would stop unfinished benchmarks from resuming.
+_PLAYBOOKS: WeakKeyDictionary[BuiltinEvaluator, str] = WeakKeyDictionary()
+
+
+class Guidance(TypedDict, total=False):
+    """What the judge is given. A key that is left out is off."""
+
+    playbook: str  # Its text.
+    show_reference: bool
+    keep_reasons: bool  # Put the reasons in the feedback, although the judge has seen the reference.
+
+
+@dataclass(frozen=True, kw_only=True)
+class _GuidedSubmission(Submission):
+    guidance: Guidance
+
+
+def guidance_of(submission: Submission) -> Guidance:
+    """What the evaluators around a judge have added to its submission."""
+    return submission.guidance if isinstance(submission, _GuidedSubmission) else {}
+
+
+def as_judge(
+    evaluator: BuiltinEvaluator, playbook: PlaybookSource | None, show_reference: bool
+) -> BuiltinEvaluator:
+    """An evaluator that asks a judge, with the two arguments that `judge` and `rubric` share."""
+    _PLAYBOOKS[evaluator] = ""
+    if show_reference:
+        evaluator = _guided(evaluator, show_reference=True)
+    advice = read_playbook(playbook)
+    return evaluator if advice is None else with_playbook(evaluator, advice.text)
+
+
+def note_judges(evaluator: BuiltinEvaluator, members: Sequence[object]) -> BuiltinEvaluator:
+    """Let `playbook_of` find the judges among the members of an evaluator, and return it."""
+    playbooks = [text for text in map(playbook_of, members) if text is not None]
+    if playbooks:
+        _PLAYBOOKS[evaluator] = "\n\n".join(dict.fromkeys(filter(None, playbooks)))
+    return evaluator
+
+
+def playbook_of(evaluator: object) -> str | None:
+    """The text of the judge's playbook, which may be empty, or `None` if there is no built-in judge."""
+    return _PLAYBOOKS.get(evaluator) if isinstance(evaluator, BuiltinRole) else None
+
+
+def with_playbook(evaluator: object, text: str) -> BuiltinEvaluator:
+    """The same evaluator, whose judges have this text in place of their own playbook."""
+    if playbook_of(evaluator) is None:
+        raise ValueError("Only judge() and rubric() take a playbook, alone or inside all_of().")
+    guided = _guided(cast(BuiltinEvaluator, evaluator), playbook=text)
+    _PLAYBOOKS[guided] = text
+    return guided
+
+
+def with_reasons(evaluator: E) -> E:
+    """The same evaluator, with the reasons of a judge that sees the reference in its feedback.
+
+    They may give the reference away, so this is for verdicts that no actor will read.
+    """
+    if playbook_of(evaluator) is None:
+        return evaluator
+    return cast(E, _guided(cast(BuiltinEvaluator, evaluator), keep_reasons=True))
+
+
+def _guided(evaluator: BuiltinEvaluator, **guidance: Unpack[Guidance]) -> BuiltinEvaluator:
+    async def evaluate(submission: Submission) -> Evaluation:
+        merged = guidance | guidance_of(submission)  # What was given further out wins.
+        return await evaluator.work(_GuidedSubmission(**{**vars(submission), "guidance": merged}))
+
+    guided = BuiltinRole(evaluate, evaluator.prepare)
+    _PLAYBOOKS[guided] = _PLAYBOOKS[evaluator]
+    return guided
