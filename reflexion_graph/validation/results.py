@@ -139,14 +139,7 @@ def as_attempt(result: object, brief: Brief) -> Attempt:
         raise TypeError(
             f"An actor must return text, or an Attempt whose answer is text, not {result!r:.100}."
         )
-    steps = [
-        Step(
-            thought=storable(str(step.get("thought", ""))),
-            action=storable(str(step.get("action", ""))),
-            observation=storable(clip(str(step.get("observation", "")), STORED_OBSERVATION_LIMIT)),
-        )
-        for step in result.steps
-    ]
+    steps = [_as_step(step) for step in result.steps]
     error = storable(clip(result.error, FEEDBACK_LIMIT)) if result.error else None
     observed = [str(step.get("observation", "")) for step in result.steps]
     cut = any(len(text) > STORED_OBSERVATION_LIMIT for text in observed)
@@ -158,6 +151,28 @@ def as_attempt(result: object, brief: Brief) -> Attempt:
         storable(result.evidence or ("\n\n".join(filter(None, observed)) if cut else "")),
         dict(result.state),
     )
+
+
+def _as_step(given: Mapping[str, Any]) -> Step:
+    step = Step(
+        thought=storable(str(given.get("thought", ""))),
+        action=storable(str(given.get("action", ""))),
+        observation=storable(clip(str(given.get("observation", "")), STORED_OBSERVATION_LIMIT)),
+    )
+    if given.get("tool"):
+        step["tool"] = storable(str(given["tool"]))
+    if isinstance(given.get("args"), Mapping):
+        # A model chose these values, so one that cannot be checkpointed becomes text, and is no fault.
+        text = json.dumps(dict(given["args"]), default=str, ensure_ascii=False)
+        step["args"] = json.loads(storable(text), parse_int=_int_or_text)
+    return step
+
+
+def _int_or_text(digits: str) -> int | str:
+    try:
+        return _storable_int(digits)
+    except ValueError:
+        return digits
 
 
 def as_trial(attempt: Pending, submission: Submission, evaluation: Evaluation, usage: Usage) -> Trial:

@@ -26,7 +26,9 @@ def submission(model, **fields):
     return Submission(task=task, model=model, answer="Incheon", **fields)
 
 
-@pytest.mark.parametrize("make", [judge, rubric, lambda **given: rubric("Under 9 words\nIt is right.", **given)])
+@pytest.mark.parametrize(
+    "make", [judge, rubric, lambda **given: rubric("Under 9 words\nIt is right.", **given)]
+)
 def test_the_playbook_is_ahead_of_the_task_for_the_judge_alone(make, playbook, invoke):
     model = RecordingModel(["Busan", "Who knows?", "1. PASS"])
     agent = create_reflexion_agent(model, evaluator=make(playbook=playbook))
