@@ -64,9 +64,7 @@ class Benchmark:
         tasks = read_tasks(
             self.source, custom=custom, oracle=self.plan.oracle, columns=self.columns, say=self.say
         )
-        self._digest = digest(
-            {k: v for k, v in asdict(task).items() if k != "other_columns"} for task in tasks
-        )
+        self._digest = digest(task.identity for task in tasks)
         # The order is random even without a limit, because it decides who gets the last spare trials.
         random.Random(self.plan.seed).shuffle(tasks)
         self.tasks = tasks[: self.plan.limit]
