@@ -12,7 +12,7 @@ MAX_LITERAL = 100_000  # Characters. Python's parser is slow on more.
 
 
 def field_name(name: object) -> str:
-    """In lower case, with `_` for spaces, hyphens and dots."""
+    """A column's name as we match it: in lower case, with `_` for spaces, hyphens and dots."""
     trimmed = str("" if name is None else name).strip(" \t\n\xa0\ufeff\u200b")
     return re.sub(r"[\s.-]+", "_", trimmed).lower()
 

@@ -15,45 +15,50 @@ _COLUMN = re.compile(r"(?:(?:option|choice|answer)_?)?([a-j])|(?:option|choice)_
 def take_choices(row: dict[str, Any]) -> dict[str, str]:
     """Remove the choices from the row, and return them by their labels."""
     if is_filled(row.get("choices")):
-        given = structured(row.pop("choices"))
-        if isinstance(given, str):
-            given = [
-                each for each in re.split(r"\n" if "\n" in given.strip() else r"[|;]", given) if each.strip()
-            ]
-        if isinstance(given, list) and all(isinstance(each, dict) and "text" in each for each in given):
-            given = {"text": [each["text"] for each in given], "label": [each.get("label") for each in given]}
-        if isinstance(given, dict) and isinstance(given.get("text"), list):  # As in ARC.
-            labels = given.get("label") or [None]
-            given = dict(zip(labels, given["text"], strict=True)) if all(labels) else given["text"]
-        if isinstance(given, dict):
-            return {str(label).upper(): str(text).strip() for label, text in given.items()}
-        if not isinstance(given, list) or not 2 <= len(given) <= len(ascii_uppercase):
-            raise ValueError('"choices" must list 2 to 26 choices: as JSON, or on lines of their own.')
-        return _lettered(given)
-    columns = {name: found[1] or found[2].zfill(2) for name in row if (found := _COLUMN.fullmatch(name))}
-    order = sorted(columns, key=lambda name: columns[name])
-    if [columns[name] for name in order[:2]] not in (["a", "b"], ["00", "01"], ["01", "02"]):
+        return _in_one_cell(structured(row.pop("choices")))
+    labels = {name: found[1] or found[2].zfill(2) for name in row if (found := _COLUMN.fullmatch(name))}
+    columns = sorted(labels, key=lambda name: labels[name])
+    if [labels[name] for name in columns[:2]] not in (["a", "b"], ["00", "01"], ["01", "02"]):
         return {}
-    if len(order) == 2 and order[0] == "a" and str(row.get("answer")).strip().lower() not in (
-        "a", "b", *(str(row[name]).strip().lower() for name in order)
-    ):  # fmt: skip
-        return {}  # Just two values that are called a and b.
-    return {label: text for label, text in _lettered([row.pop(name) for name in order]).items() if text}
+    if len(columns) == 2 and columns[0] == "a":
+        possible = ["a", "b", *(str(row[name]).strip().lower() for name in columns)]
+        if str(row.get("answer")).strip().lower() not in possible:
+            return {}  # Just two values that are called a and b.
+    return {label: text for label, text in _lettered([row.pop(name) for name in columns]).items() if text}
+
+
+def _in_one_cell(given: Any) -> dict[str, str]:
+    if isinstance(given, str):
+        separator = r"\n" if "\n" in given.strip() else r"[|;]"
+        given = [each for each in re.split(separator, given) if each.strip()]
+    if isinstance(given, list) and all(isinstance(each, dict) and "text" in each for each in given):
+        given = {"text": [each["text"] for each in given], "label": [each.get("label") for each in given]}
+    if isinstance(given, dict) and isinstance(given.get("text"), list):  # As in ARC.
+        labels = given.get("label") or [None]
+        given = dict(zip(labels, given["text"], strict=True)) if all(labels) else given["text"]
+    if isinstance(given, dict):
+        return {str(label).upper(): str(text).strip() for label, text in given.items()}
+    if not isinstance(given, list) or not 2 <= len(given) <= len(ascii_uppercase):
+        raise ValueError('"choices" must list 2 to 26 choices: as JSON, or on lines of their own.')
+    return _lettered(given)
 
 
 def _lettered(choices: Sequence[Any]) -> dict[str, str]:
-    texts = dict(
-        zip(ascii_uppercase, ("" if each is None else str(each).strip() for each in choices), strict=False)
-    )
-    labelled = {
-        label: re.match(rf"\(?{label}[.):] +(.+)", text, re.I | re.DOTALL) for label, text in texts.items()
+    """The choices by letter. If each starts with its own letter already, that is not part of its text."""
+    texts = {
+        letter: "" if choice is None else str(choice).strip()
+        for letter, choice in zip(ascii_uppercase, choices, strict=False)
     }
-    return (
-        {label: found[1] for label, found in labelled.items() if found} if all(labelled.values()) else texts
-    )
+    without_letters = {}
+    for letter, text in texts.items():
+        if not (found := re.match(rf"\(?{letter}[.):] +(.+)", text, re.I | re.DOTALL)):
+            return texts
+        without_letters[letter] = found[1]
+    return without_letters
 
 
 def label_of(answer: Any, choices: Mapping[str, str], naming: Naming) -> str | None:
+    """The label of the choice that an answer names in this way, if it names one."""
     text, labels = str(answer).strip(), list(choices)
     if naming == "text":
         return next((label for label in labels if choices[label].casefold() == text.casefold()), None)
@@ -61,8 +66,10 @@ def label_of(answer: Any, choices: Mapping[str, str], naming: Naming) -> str | N
         found = re.fullmatch(r"\(?(\w)(?:[.):] *(.*))?", text, re.DOTALL)
         label = found[1].upper() if found else ""
         return label if found and label in choices and found[2] in (None, "", choices[label]) else None
-    at = int(float(text)) - (naming == "number") if re.fullmatch(r"\d\d?(\.0)?", text) else -1
-    return labels[at] if 0 <= at < len(labels) else None
+    if not re.fullmatch(r"\d\d?(\.0)?", text):
+        return None
+    first = 1 if naming == "number" else 0
+    return dict(enumerate(labels, first)).get(int(float(text)))
 
 
 def naming_of(rows: Sequence[tuple[Any, Mapping[str, str]]], *, named: bool) -> tuple[Naming, ...]:

@@ -1,11 +1,13 @@
 """Which of a file's columns holds the prompt, the answer and so on."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from reflexion_graph.experiments.datasets.cells import field_name, is_filled, structured
+
+Fields: TypeAlias = dict[str, Any]
 
 # For each field, groups of the names that it goes by. A later group counts only where no earlier one does.
 _NAMES = {
@@ -26,6 +28,8 @@ _NAMES = {
     "choices": ("choices", "options"),
     "id": ("task_id", "id", "_id", "name"),
 }
+SURE_HEADER = 3  # The rank of a row that can only be the header.
+
 _SURE_NAMES = {"question", "prompt", "answer"}
 _CHECKS = ("tests", "hidden_tests", "rubric")
 FIELDS = (*_NAMES, *_CHECKS, "language", "data", "answer_index", "answer_number", "split")
@@ -37,35 +41,23 @@ _SIDE = re.compile(r"(?:(inputs?)|outputs?|reference)_(.+)")  # As LangSmith nam
 class Columns:
     """Gives a row's fields our names. `given` is `--columns`: `prompt=Frage,answer=Antwort`, or a mapping."""
 
-    SUREST = 3
-
     def __init__(self, given: str | Mapping[str, str] | None = None) -> None:
-        self.given: dict[str, str] = {}
-        if isinstance(given, str):
-            given = dict(pair.partition("=")[::2] for pair in re.split(r",(?=[^,=]*=)", given))
-        for field, column in (given or {}).items():
-            field = {"question": "prompt", "reference": "answer"}.get(field_name(field), field_name(field))
-            if field not in FIELDS or not field_name(column):
-                raise ValueError(
-                    "--columns takes FIELD=COLUMN pairs, such as prompt=Frage,answer=Antwort. "
-                    f"The fields are: {', '.join(FIELDS)}."
-                )
-            self.given[field] = field_name(column)
+        self.given = given_columns(given, FIELDS, {"question": "prompt", "reference": "answer"})
         self._prompts = {self.given["prompt"]} if "prompt" in self.given else _all_names("prompt")
         self._others = {*_all_names("answer"), *_CHECKS, "id", *self.given.values()} - self._prompts
 
     def rank(self, names: Iterable[str]) -> int:
-        """How much these names look like a header, from 0 to `SUREST`."""
+        """How much these names look like a header, from 0 to `SURE_HEADER`."""
         found = set(names) - {""}
         sides = {name: side for name in found if (side := _SIDE.fullmatch(name))}
         if "test_list" in found and "text" in found:
-            return self.SUREST
+            return SURE_HEADER
         if not (found & self._prompts or any(side[1] for side in sides.values())):
             return 0
         checked = found & self._others or any(not side[1] for side in sides.values())
-        return self.SUREST if checked else min(len(found), 2)
+        return SURE_HEADER if checked else min(len(found), 2)
 
-    def no_prompt(self, names: Iterable[str]) -> str:
+    def missing(self, names: Iterable[str]) -> str:
         wanted = f'"{self.given["prompt"]}"' if "prompt" in self.given else '"question" or "prompt"'
         return (
             f"{wanted} column (found: {', '.join(names)[:200]}). "
@@ -86,6 +78,24 @@ class Columns:
     @property
     def _numbers_choices(self) -> bool:
         return bool({"answer_index", "answer_number"} & self.given.keys())
+
+
+def given_columns(
+    given: str | Mapping[str, str] | None, fields: Sequence[str], synonyms: Mapping[str, str]
+) -> dict[str, str]:
+    """The column that `--columns` names for each field."""
+    if isinstance(given, str):
+        given = dict(pair.partition("=")[::2] for pair in re.split(r",(?=[^,=]*=)", given))
+    columns = {}
+    for field, column in (given or {}).items():
+        field = synonyms.get(field_name(field), field_name(field))
+        if field not in fields or not field_name(column):
+            raise ValueError(
+                "--columns takes FIELD=COLUMN pairs, such as prompt=Frage,answer=Antwort. "
+                f"The fields are: {', '.join(fields)}."
+            )
+        columns[field] = field_name(column)
+    return columns
 
 
 def is_answer_column(name: str) -> bool:
@@ -121,30 +131,13 @@ def _is_checked(row: Mapping[str, Any]) -> bool:
 
 def _unwrapped(row: Mapping[str, Any], given: Mapping[str, str]) -> dict[str, Any]:
     """Lift out the fields of LangSmith's `inputs` and `outputs`, or of a `task` as our graphs take it."""
-    flat, named = dict(row), set(given.values())
-    inputs: dict[str, Any] = {}
-    outputs: dict[str, Any] = {}
-    is_table = "inputs" not in row and any(
-        _SIDE.fullmatch(name) for name in row.keys() - _all_names("answer")
-    )
-    is_table &= not row.keys() & _all_names("prompt") - {"input_text"}
-    for name in [name for name in row if name not in named]:
-        if is_table and (side := _SIDE.fullmatch(name)):
-            # An experiment's table has the model's `outputs` beside the `reference`.
-            if side[1] or name.startswith("reference") or not any(n.startswith("reference_") for n in row):
-                (inputs if side[1] else outputs)[side[2]] = flat.pop(name)
-        elif name in ("inputs", "outputs", "input", "task"):
-            inner = structured(row[name]) if name.endswith("s") else row[name]
-            if isinstance(inner, dict) and inner:
-                (outputs if name == "outputs" else inputs).update(
-                    {field_name(k): v for k, v in inner.items()}
-                )
-                del flat[name]
+    flat, inputs, outputs = _taken_apart(row, set(given.values()))
     if isinstance(inputs.get("task"), dict):
         inputs |= inputs.pop("task")
     for field, inner in (("prompt", inputs), ("answer", outputs)):
-        known = {*_all_names(field), *named, *_CHECKS, *_OF_CODE}
-        if inner and field not in given and not known & inner.keys() and not _all_names(field) & flat.keys():
+        known = {*_all_names(field), *given.values(), *_CHECKS, *_OF_CODE}
+        is_named = field in given or known & inner.keys() or _all_names(field) & flat.keys()
+        if inner and not is_named:
             if len(inner) == 1:  # The only input is the prompt, and the only output the answer.
                 inner = {field: next(iter(inner.values()))}
             elif field == "answer":
@@ -155,3 +148,34 @@ def _unwrapped(row: Mapping[str, Any], given: Mapping[str, str]) -> dict[str, An
             }
         flat |= inner
     return flat
+
+
+def _taken_apart(row: Mapping[str, Any], named: set[str]) -> tuple[Fields, Fields, Fields]:
+    """A row's plain fields, its inputs and its outputs. The columns that the user has `named` stay plain."""
+    flat = dict(row)
+    inputs: Fields = {}
+    outputs: Fields = {}
+    is_table = _is_langsmith_table(row)
+    # An experiment's table has the model's `outputs` beside the `reference`.
+    answer_prefix = "reference" if any(name.startswith("reference_") for name in row) else "output"
+    for name in row:
+        if name in named:
+            continue
+        if is_table and (side := _SIDE.fullmatch(name)):
+            if name.startswith("input"):
+                inputs[side[2]] = flat.pop(name)
+            elif name.startswith(answer_prefix):
+                outputs[side[2]] = flat.pop(name)
+        elif name in ("inputs", "outputs", "input", "task"):
+            inner = structured(row[name]) if name in ("inputs", "outputs") else row[name]
+            if isinstance(inner, dict) and inner:
+                target = outputs if name == "outputs" else inputs
+                target.update({field_name(key): value for key, value in inner.items()})
+                del flat[name]
+    return flat, inputs, outputs
+
+
+def _is_langsmith_table(row: Mapping[str, Any]) -> bool:
+    """Whether the columns are named like `input_question` and `output_answer`."""
+    has_own_prompt = row.keys() & (_all_names("prompt") - {"input_text"})
+    return not has_own_prompt and any(map(_SIDE.fullmatch, row.keys() - _all_names("answer")))

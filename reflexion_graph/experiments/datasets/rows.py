@@ -28,7 +28,7 @@ def as_bench_task(
         raise ValueError(
             f'"{sources.get("prompt", "prompt")}" is empty.'
             if "prompt" in row
-            else f"no {columns.no_prompt(sources.get(field, field) for field in row)}"
+            else f"no {columns.missing(sources.get(field, field) for field in row)}"
         )
     if is_published_code(row):
         with needs_folder("code"):

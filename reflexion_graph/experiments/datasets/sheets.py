@@ -16,6 +16,7 @@ _DIGITS = ("0", "#", "?")
 
 
 def read_sheets(content: bytes, path: Path, max_bytes: int) -> dict[str, list[list[str]]]:
+    """Each sheet's rows, by the sheet's name."""
     require("bench", "Reading xlsx", "openpyxl")
     import openpyxl
 
@@ -46,9 +47,13 @@ def _cell_text(cell: Any) -> str:
 
 def shown(value: float, number_format: str) -> str:
     """A number in a format of digits, separators and text. In any other format, the plain number."""
-    plain, sections = f"{value:.15g}", [list[str]()]
+    plain = f"{value:.15g}"
+    sections: list[list[str]] = [[]]  # The format of positive numbers, and then that of negative ones.
     for part in _PART.findall(number_format):
-        sections.append([]) if part == ";" else sections[-1].append(part)
+        if part == ";":
+            sections.append([])
+        else:
+            sections[-1].append(part)
     has_own_sign = value < 0 and len(sections) > 1 and "-" in "".join(sections[1]).replace("[$-", "")
     parts = sections[1 if has_own_sign else 0]
     if {"E", "e", "/", "@"} & set(parts) or not set(_DIGITS) & set(parts):
@@ -64,8 +69,12 @@ def shown(value: float, number_format: str) -> str:
     fraction = fraction.rstrip("0").ljust(after.count("0"), "0")
     if "," in parts[: min(last, point)] and whole:
         whole = f"{int(whole):,}"
-    text = _fill(before[::-1], whole[::-1])[::-1] + ["."] * bool(fraction) + _fill(after, fraction)
-    return "-" * (value < 0 and not has_own_sign) + "".join(text).strip()
+    text = _fill(before[::-1], whole[::-1])[::-1]  # The whole part is filled from the right.
+    if fraction:
+        text.append(".")
+    text += _fill(after, fraction)
+    sign = "-" if value < 0 and not has_own_sign else ""
+    return sign + "".join(text).strip()
 
 
 def _fill(parts: list[str], digits: str) -> list[str]:

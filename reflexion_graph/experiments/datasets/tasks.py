@@ -1,8 +1,7 @@
 """Read tasks from a file, a list of rows, a folder of games or a LangSmith dataset."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -20,7 +19,7 @@ from reflexion_graph.experiments.datasets.rows import (
     is_published_code,
     take_conversation,
 )
-from reflexion_graph.experiments.datasets.tables import Row, read_rows
+from reflexion_graph.experiments.datasets.tables import Row, at_row, read_rows
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.prompts import DEFAULTS
 from reflexion_graph.validation.tasks import as_task
@@ -52,9 +51,10 @@ def read_tasks(
     if isinstance(source, str | os.PathLike) and Path(source).is_dir():
         return _games(Path(source))
     names = Columns(columns)
-    rows, sources = [], dict[str, str]()
+    rows = []
+    sources: dict[str, str] = {}
     for number, given in _within_limit(_rows(source, names), name):
-        with _at(name, number):
+        with at_row(name, number):
             row, found = names.read(given)
             sources |= found
             take_conversation(row)
@@ -68,12 +68,12 @@ def read_tasks(
     answers = [
         (row["answer"], choices) for _, row, choices in rows if choices and is_filled(row.get("answer"))
     ]
-    with _at(name, rows[0][0]):
+    with at_row(name, rows[0][0]):
         namings = naming_of(answers, named="answer" in names.given)
     tasks: dict[str, BenchTask] = {}
     unused: dict[str, None] = {}
     for number, row, choices in rows:
-        with _at(name, number):
+        with at_row(name, number):
             if choices:
                 _ask_to_choose(row, choices, namings, custom=custom)
             task_id = text_in(row, "id").strip() or str(len(tasks) + 1)
@@ -94,25 +94,27 @@ def read_tasks(
             given={**task.given, "reference": answer if oracle else None},
         )
 
-    guessed = [
-        f'"{sources[field]}" is the {field}'
-        for field in ("prompt", "answer")
-        if sources.get(field, field) not in (field, "question") and field not in names.given
-    ]
-    guessed += ["an answer of 0 is the first choice"] * (namings == ("index",))
-    guessed += ["an answer of 1 is the first choice"] * (namings == ("number",))
-    if guessed or unused:
-        left = [f"not used: {', '.join(unused)[:200]}"] if unused else []
-        say(f"{name}: {'; '.join(guessed + left)}. To change that, pass --columns.")
+    if guesses := _guesses(names, sources, namings, list(unused)):
+        say(f"{name}: {'; '.join(guesses)}. To change that, pass --columns.")
     return list(tasks.values())
 
 
-@contextmanager
-def _at(name: str, number: int) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"{name}, row {number}: {error}") from None
+def _guesses(
+    columns: Columns, sources: dict[str, str], namings: tuple[Naming, ...], unused: list[str]
+) -> list[str]:
+    """What was decided about the columns without being obvious."""
+    guesses = [
+        f'"{sources[field]}" is the {field}'
+        for field in ("prompt", "answer")
+        if sources.get(field, field) not in (field, "question") and field not in columns.given
+    ]
+    if namings == ("index",):
+        guesses.append("an answer of 0 is the first choice")
+    if namings == ("number",):
+        guesses.append("an answer of 1 is the first choice")
+    if unused:
+        guesses.append(f"not used: {', '.join(unused)[:200]}")
+    return guesses
 
 
 def _ask_to_choose(
@@ -123,8 +125,8 @@ def _ask_to_choose(
         row["prompt"] = f"{prompt}\n\n{listed(choices)}"
     answer = row.get("answer")
     if not is_filled(answer):
-        field, naming = ("answer_number", "number") if "answer_number" in row else ("answer_index", "index")
-        answer, namings = row.get(field), (naming,)  # type: ignore[assignment]
+        namings = ("number",) if "answer_number" in row else ("index",)
+        answer = row.get(f"answer_{namings[0]}")
         if not is_filled(answer):
             return
     label = next(filter(None, (label_of(answer, choices, naming) for naming in namings)), None)
