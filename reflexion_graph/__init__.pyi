@@ -4,10 +4,16 @@ from .defaults.agent import agent_actor as agent_actor
 from .evaluators.combine import all_of as all_of
 from .evaluators.human import human as human
 from .evaluators.judge import judge as judge
+from .experiments.audit.api import audit_evaluator as audit_evaluator
 from .experiments.bench.api import run_benchmark as run_benchmark
+from .experiments.compare.api import compare_agents as compare_agents
+from .experiments.learn.api import learn_playbook as learn_playbook
+from .experiments.runs.api import report_runs as report_runs
 from .graph import create_reflexion_agent as create_reflexion_agent
 from .lessons.settings import Lessons as Lessons
 from .middleware import ReflexionMiddleware as ReflexionMiddleware
+from .middleware.variants import with_arguments as with_arguments
+from .models import load_model as load_model
 from .roles import Actor as Actor
 from .roles import Attempt as Attempt
 from .roles import Brief as Brief
@@ -41,5 +47,6 @@ from .tasks.questions.actors import react as react
 from .tasks.questions.answers import exact_match as exact_match
 from .tasks.questions.answers import f1 as f1
 from .tasks.questions.critic import critic as critic
+from .tasks.writing.actor import write_text as write_text
 from .tasks.writing.rubric import rubric as rubric
 from .tasks.writing.rules import rules as rules

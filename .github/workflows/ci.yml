@@ -5,6 +5,8 @@ on:
   pull_request:
 permissions:
   contents: read
+env:
+  REFLEXION_TEST_DATA: none # These machines have no copy of the public data sets.
 jobs:
   ci:
     runs-on: ubuntu-latest
