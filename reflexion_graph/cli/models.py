@@ -15,6 +15,7 @@ from reflexion_graph.models.local import LocalModel
 
 
 def model_name(model: str | None, base_url: str | None) -> str:
+    """The model that a command uses: the flag's, the environment's, the server's only one, or `local`."""
     name = model or os.environ.get("REFLEXION_MODEL")
     if base_url is None:
         return name or "local"
@@ -25,13 +26,15 @@ def model_name(model: str | None, base_url: str | None) -> str:
         raise ValueError(
             "--base-url is stored with the run, so it cannot hold a password. Use OPENAI_API_KEY."
         )
-    return model or (name if name and not is_local(name) else served_model(base_url))
+    if model:
+        return model
+    return name if name and not is_local(name) else served_model(base_url)
 
 
 def _load(name: str, options: Mapping[str, Any]) -> BaseChatModel:
-    # Runs that were stored before `--seed` existed have no such option.
-    seed = {} if options.get("seed") is None else {"seed": options["seed"]}
-    return load_model(name, options["base_url"], options["temperature"], options["max_tokens"], **seed)
+    # Not every command has these options, and nor have the runs that an earlier release stored.
+    later = {key: options[key] for key in ("seed", "default_temperature") if options.get(key) is not None}
+    return load_model(name, options["base_url"], options["temperature"], options["max_tokens"], **later)
 
 
 def load_models(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -62,7 +65,8 @@ def warm_up(models: Mapping[str, Any]) -> None:
         models: The result of `load_models`, plus any other model that the run calls, such as the judge's.
     """
     listed = [each for value in models.values() for each in (value if isinstance(value, list) else [value])]
-    for model in {each.model: each for each in listed if isinstance(each, LocalModel)}.values():
+    embedded = {each.model: each for each in listed if isinstance(each, LocalModel)}
+    for model in embedded.values():
         # Loading blocks the event loop, which would act on a Ctrl-C only afterwards.
         handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
         try:

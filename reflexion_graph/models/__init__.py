@@ -1,36 +1,18 @@
-"""Chat models by name."""
+"""Load chat models by name. The modules beside this one call them, read their replies and count the cost."""
 
 import asyncio
-import logging
-import math
 import os
 from typing import Any
-from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
 
+from reflexion_graph.models.client_options import missing_key, request_seconds, suited_options
 from reflexion_graph.models.prices import Called
 from reflexion_graph.runtime.driver import blocking
 
-logger = logging.getLogger(__name__)
-
-REQUEST_SECONDS = 300
-
-# These refuse a request that has both of the names for the limit on a reply.
-_ONE_LIMIT_HOSTS = (".openai.com", ".azure.com", ".googleapis.com")
-
-
-def _request_seconds() -> float:
-    try:
-        seconds = float(os.environ.get("REFLEXION_REQUEST_TIMEOUT") or REQUEST_SECONDS)
-    except ValueError:
-        seconds = 0
-    if not 0 < seconds < math.inf:
-        raise ValueError("REFLEXION_REQUEST_TIMEOUT must be a number of seconds, above 0.")
-    return seconds
-
 
 def is_local(name: str) -> bool:
+    """Whether the name is that of an embedded model: `local` or `local:SOMETHING`."""
     return name.partition(":")[0] == "local"
 
 
@@ -40,6 +22,7 @@ def load_model(
     temperature: float | None = None,
     max_tokens: int | None = None,
     seed: int | None = None,
+    default_temperature: float | None = None,
 ) -> BaseChatModel:
     """A new chat model, with a request timeout. Retries are left to its client, so that they do not multiply.
 
@@ -49,25 +32,32 @@ def load_model(
         temperature: Not sent to a model whose profile says that it takes none.
         max_tokens: The limit on a reply.
         seed: For the embedded model alone. A server would give every retry of a request the same reply.
+        default_temperature: Used without `temperature`, and only for a model that surely takes one.
     """
     given = {"temperature": temperature, "max_tokens": max_tokens}
     options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     if is_local(name) and not base_url:
         from reflexion_graph.models.local import DEFAULT_MODEL, LocalModel
 
+        if default_temperature is not None:
+            options.setdefault("temperature", default_temperature)
         return LocalModel(model=name.partition(":")[2] or DEFAULT_MODEL, seed=seed, **options)
     if base_url:
         name = f"openai:{name.removeprefix('openai:')}"
         options |= {"base_url": base_url, "use_responses_api": False}
     if name.startswith(("openai:", "gpt-")):
-        options |= {"timeout": _request_seconds(), "stream_usage": True}
+        options |= {"timeout": request_seconds(), "stream_usage": True}
         if not os.environ.get("OPENAI_API_KEY"):
             if not (base_url or os.environ.get("OPENAI_BASE_URL")):
                 raise ValueError(f"{name} needs a key. Set OPENAI_API_KEY, or use the model 'local'.")
             options["api_key"] = "none"
     model = _create(name, options)
-    if (suited := _suited(model, options)) != options:
+    # Only a model that has been built says which options it takes.
+    suited = suited_options(model, options, default_temperature)
+    if suited != options:
         model = _create(name, suited)
+    if variable := missing_key(model):
+        raise ValueError(f"{name} needs a key. Set {variable}, or use the model 'local'.")
     Called.of(model).listed()  # Loads the price list now, so that no event loop waits for it later.
     return model
 
@@ -79,36 +69,24 @@ class ModelCache:
         self._models: dict[tuple[str, asyncio.AbstractEventLoop | None], BaseChatModel] = {}
 
     async def get(self, name: str) -> BaseChatModel:
-        key: tuple[str, asyncio.AbstractEventLoop | None]
-        try:
-            key = name, asyncio.get_running_loop()
-        except RuntimeError:
-            key = name, None
-        if (model := self._models.get(key)) is None:
+        key = name, _running_loop()
+        model = self._models.get(key)
+        if model is None:
             model = await blocking(lambda: load_model(name))
-            known = {**self._models, key: model}
-            self._models = {each: known[each] for each in known if not (each[1] and each[1].is_closed())}
+            # A new dictionary, because other threads may be reading the old one.
+            self._models = {
+                (known_name, loop): known
+                for (known_name, loop), known in {**self._models, key: model}.items()
+                if loop is None or not loop.is_closed()
+            }
         return model
 
 
-def _suited(model: BaseChatModel, given: dict[str, Any]) -> dict[str, Any]:
-    """The options as this model's client and server take them."""
-    options, seconds = dict(given), _request_seconds()
-    fields = {each for key, field in type(model).model_fields.items() for each in (key, field.alias)}
-    if "temperature" in options and (model.profile or {}).get("temperature") is False:
-        logger.warning("The model %s takes no temperature, so none is sent.", Called.of(model).name)
-        del options["temperature"]
-    if "num_predict" in fields:  # Ollama
-        options |= {"num_predict": options.pop("max_tokens", None), "client_kwargs": {"timeout": seconds}}
-    elif "timeout" in fields:
-        options.setdefault("timeout", math.ceil(seconds))  # Bedrock takes whole seconds.
-    # ChatOpenAI sends `max_completion_tokens`, which Ollama's server and some others ignore.
-    address = options.get("base_url") or os.environ.get("OPENAI_BASE_URL")
-    compatible = address and model._llm_type == "openai-chat" and not model.profile
-    host = urlsplit(address or "").hostname or ""
-    if "max_tokens" in options and compatible and not host.endswith(_ONE_LIMIT_HOSTS):
-        options["extra_body"] = {"max_tokens": options["max_tokens"]}
-    return options
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
 
 
 def _create(name: str, options: dict[str, Any]) -> BaseChatModel:

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from cli_runs import ASK
 from clients import StandIn
 
 from reflexion_graph import run_benchmark
@@ -22,6 +23,7 @@ def serve(monkeypatch):
             monkeypatch.setenv(f"{name}_API_KEY", "dummy")
         for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
             monkeypatch.setenv(name, "dummy")
+        monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", server.address)
         monkeypatch.setenv("AWS_ENDPOINT_URL", server.address)
         monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
         monkeypatch.setenv("OPENAI_API_VERSION", "2024-10-21")
@@ -35,6 +37,60 @@ def test_a_temperature_is_sent_only_to_a_model_that_takes_one(serve, name, sent)
     with serve("anthropic") as server:
         load_model(f"anthropic:{name}", temperature=0.7, max_tokens=50).invoke("x")
     assert server.bodies[0].get("temperature") == sent
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "sent"),
+    [
+        ("openai", "openai:gpt-4o", 0.7),
+        ("openai", "openai:qwen3-8b", 0.7),
+        ("openai", "openai:gpt-oss-20b", 0.7),
+        ("anthropic", "anthropic:claude-sonnet-4-6", 0.7),
+        ("openai", "openai:gpt-6-luna", None),
+        ("openai", "openai:gpt-9", None),
+        ("openai", "openai:o3", None),
+        ("openai", "openai:anthropic/claude-opus-5", None),
+        ("anthropic", "anthropic:claude-mythos-5-2", None),
+    ],
+)
+def test_our_default_temperature_goes_only_to_a_model_that_surely_takes_one(serve, caplog, kind, name, sent):
+    with serve(kind) as server:
+        load_model(name, max_tokens=50, default_temperature=0.7).invoke("x")
+    assert server.bodies[0].get("temperature") == sent
+    assert "temperature" not in caplog.text
+
+
+def test_a_users_temperature_is_sent_or_they_are_told(serve, caplog):
+    with serve("openai") as server:
+        for name in ("gpt-6-luna", "gpt-5.5"):
+            load_model(f"openai:{name}", temperature=0.2, default_temperature=0.7).invoke("x")
+    assert [body.get("temperature") for body in server.bodies] == [0.2, None]
+    assert caplog.messages == ["The model gpt-5.5 takes no temperature, so none is sent."]
+
+
+@pytest.mark.parametrize(
+    ("name", "variable"),
+    [
+        ("anthropic:claude-sonnet-4-6", "ANTHROPIC_API_KEY"),
+        ("google_genai:gemini-2.5-flash", "GOOGLE_API_KEY"),
+        ("bedrock_converse:us.anthropic.claude-sonnet-4-6", "AWS_PROFILE"),
+    ],
+)
+def test_a_missing_key_is_bad_input_and_names_its_variable(serve, cli, monkeypatch, tmp_path, name, variable):
+    with serve("anthropic") as server:
+        for key in ("ANTHROPIC_API_KEY", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            monkeypatch.delenv(key)
+        monkeypatch.setenv("HOME", str(tmp_path))  # It holds no profile.
+        done = cli(*ASK, "--model", name)
+    assert (done.status, server.bodies) == (2, [])
+    assert variable in done.err
+
+
+def test_anthropics_token_serves_in_place_of_a_key(serve, monkeypatch):
+    with serve("anthropic"):
+        monkeypatch.delenv("ANTHROPIC_API_KEY")
+        monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "dummy")
+        assert load_model("anthropic:claude-sonnet-4-6", max_tokens=50).invoke("x").text == "42"
 
 
 def test_ollama_gets_the_limit_on_a_reply(serve):
