@@ -315,3 +315,79 @@ def test_a_perfect_model_solves_gsm8k_as_published(data):
         for n, task in zip(numbers, read_tasks(path), strict=True)
     ]
     assert scores == [1] * 200
+
+
+def solves(reply, task):
+    return best_score(same_answer, reply, task.answer) == 1
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ['["Pier 4", "the fourth pier"]', "['Pier 4', 'the fourth pier']", "['Pier 4'\n 'the fourth pier']"],
+)
+def test_a_cell_that_lists_texts_holds_several_right_answers(tmp_path, cell):
+    for content in saved_in_many_ways(["question", "answer"], [["Where?", cell], ["Primes?", "[2, 3]"]]):
+        (tmp_path / "tasks").write_bytes(content)
+        notes = []
+        pier, primes = read_tasks(tmp_path / "tasks", say=notes.append)
+        assert [solves(reply, pier) for reply in ("Pier 4", "the fourth pier", "Pier 5")] == [1, 1, 0]
+        assert [solves(reply, primes) for reply in ("[2, 3]", "2")] == [1, 0]
+        assert "any one of them is right" in notes[0]
+
+
+@pytest.mark.parametrize(
+    ("fields", "right"),
+    [
+        ({"options": ["(A)41", "(B)42", "(C)43"], "label": "B"}, {"B", "42"}),
+        ({"options": ["A)41", "B)42"], "label": ["B"], "answer": None}, {"B", "42"}),
+        ({"options": "['A.41' 'B.42' 'C.43']", "label": "['B']"}, {"B", "42"}),
+        ({"options": ["42", "41", "42"], "answer": "A"}, {"A", "C", "42"}),
+        ({"options": ["42", "41", "42"], "answer": "42"}, {"A", "C", "42"}),
+    ],
+)
+def test_every_way_to_give_the_right_choice_solves_a_task_and_no_other(fields, right):
+    (task,) = read_tasks([{"question": "Six sevens?", **fields}])
+    assert {reply for reply in ("A", "B", "C", "41", "42", "43") if solves(reply, task)} == right
+
+
+@pytest.mark.parametrize("choices", [["a.txt", "b.txt", "c.txt"], ["A.D. 100", "B.C. 100"]])
+def test_a_choice_that_only_starts_like_its_letter_is_kept_whole(choices):
+    assert read_tasks([{"question": "Which?", "choices": choices, "answer": "B"}])[0].answer[1] == choices[1]
+
+
+def test_an_answer_that_names_two_choices_is_refused():
+    with pytest.raises(ValueError, match="all of them or any one"):
+        read_tasks([{"question": "Which?", "options": ["x", "y", "z"], "label": ["A", "C"]}])
+
+
+@pytest.mark.parametrize("custom", [False, True])
+@pytest.mark.parametrize("old", ["answer", "response"])
+@pytest.mark.parametrize("truth", ["ground_truths", "references", "Gold Labels", "true_answer"])
+def test_a_models_old_answer_beside_the_truth_gets_a_question(old, truth, custom):
+    rows = [{"question": "Capital?", old: "Lyon", truth: ["Paris"]}]
+    with pytest.raises(ValueError, match=f'both "{old}" and .* could be the answer'):
+        read_tasks(rows, custom=custom)
+    (task,) = read_tasks(rows, custom=custom, columns={"answer": truth})
+    assert (task.answer, task.input["data"]) == (["Paris"], {})
+
+
+def test_a_column_that_is_only_named_a_little_like_the_truth_is_no_rival():
+    row = {"question": "q", "answer": "a", "reference_url": "u", "expected_tools": "t", "right": "r"}
+    assert read_tasks([row])[0].answer == "a"
+    assert read_tasks([{"question": "q", "ground_truths": ["a"]}])[0].answer == ["a"]
+
+
+def test_a_system_message_alone_is_a_task():
+    (task,) = read_tasks([{"input": [{"role": "system", "content": "Name a prime."}], "ideal": "2"}])
+    assert (task.prompt, task.given["history"], task.answer) == ("Name a prime.", [], "2")
+
+
+def test_a_list_in_a_cell_gives_its_texts_or_stays_text():
+    chance = random.Random(0)
+    for _ in range(300):
+        texts = ["".join(["t", *chance.choices("'\"[], é\\", k=4), "."]) for _ in range(chance.randint(1, 3))]
+        whole = chance.choice([json.dumps(texts), repr(texts), f"[{' '.join(map(repr, texts))}]"])
+        cut = whole[: chance.randrange(2, len(whole) - 1)].strip()
+        cells = [whole, f"See {whole}", f"{whole} or so", whole + whole, cut]
+        answers = [task.answer for task in read_tasks([{"prompt": "q", "answer": cell} for cell in cells])]
+        assert answers == [[*texts, whole], *cells[1:]]

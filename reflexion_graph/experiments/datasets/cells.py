@@ -1,8 +1,10 @@
 """The names and values of a row's fields."""
 
 import ast
+import io
 import json
 import re
+import tokenize
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
@@ -27,11 +29,31 @@ def structured(value: Any) -> Any:
         return value
     with suppress(ValueError, RecursionError):
         return json.loads(value)
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), warnings.catch_warnings():
+    unreadable = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, tokenize.TokenError)
+    with suppress(*unreadable), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         if len(value) <= MAX_LITERAL:
-            return json.loads(json.dumps(ast.literal_eval(value.strip())))
+            return json.loads(json.dumps(ast.literal_eval(_with_commas(value.strip()))))
     return value
+
+
+def _with_commas(literal: str) -> str:
+    """NumPy prints a list as `['a' 'b']`, which Python would read as `['ab']`."""
+    parts = []
+    after_string = False
+    for token in tokenize.generate_tokens(io.StringIO(literal).readline):
+        if token.string.strip():
+            is_string = token.type == tokenize.STRING
+            parts.append(f", {token.string}" if is_string and after_string else token.string)
+            after_string = is_string
+    return " ".join(parts)
+
+
+def texts_in(value: Any) -> list[str] | None:
+    """The texts of a cell that spells a list of them, such as `["Pier 4", "the fourth pier"]`."""
+    listed = structured(value)
+    is_texts = isinstance(listed, list) and listed and all(isinstance(each, str) for each in listed)
+    return listed if is_texts else None
 
 
 def text_in(row: Mapping[str, Any], *names: str) -> str:

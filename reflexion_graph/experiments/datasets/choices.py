@@ -49,9 +49,12 @@ def _lettered(choices: Sequence[Any]) -> dict[str, str]:
         letter: "" if choice is None else str(choice).strip()
         for letter, choice in zip(ascii_uppercase, choices, strict=False)
     }
+    marker = r"(?i:\(?{0}(?:\) *|[.:] +))"
+    if len(texts) > 2:  # Then `A.5` is safe too. Two choices could be `A.D. 100` and `B.C. 100`.
+        marker = rf"(?:{marker}|{{0}}[.:])"
     without_letters = {}
     for letter, text in texts.items():
-        if not (found := re.match(rf"\(?{letter}[.):] +(.+)", text, re.I | re.DOTALL)):
+        if not (found := re.match(rf"{marker.format(letter)}(.+)", text, re.DOTALL)):
             return texts
         without_letters[letter] = found[1]
     return without_letters
@@ -70,6 +73,19 @@ def label_of(answer: Any, choices: Mapping[str, str], naming: Naming) -> str | N
         return None
     first = 1 if naming == "number" else 0
     return dict(enumerate(labels, first)).get(int(float(text)))
+
+
+def one_answer(answer: Any, choices: Mapping[str, str]) -> Any:
+    """The answer itself, also where the file wraps it in a list, as in `["B"]`."""
+    listed = structured(answer)
+    if not isinstance(listed, list) or label_of(answer, choices, "text"):
+        return answer
+    if len(listed) > 1:
+        raise ValueError(
+            f"the answer {answer!r:.80} names several choices, and could mean all of them or any one. "
+            "Keep one, or put the choices in the prompt and bring your own evaluator."
+        )
+    return listed[0] if listed else None
 
 
 def naming_of(rows: Sequence[tuple[Any, Mapping[str, str]]], *, named: bool) -> tuple[Naming, ...]:

@@ -31,6 +31,20 @@ _NAMES = {
 SURE_HEADER = 3  # The rank of a row that can only be the header.
 
 _SURE_NAMES = {"question", "prompt", "answer"}
+_TRUTH_WORDS = {
+    "truth",
+    "groundtruth",
+    "gt",
+    "gold",
+    "golden",
+    "expected",
+    "reference",
+    "correct",
+    "ideal",
+    "target",
+}
+_TRUTH_ADJECTIVES = {"true", "right", "accepted", "ref"}  # Alone, these name other things too.
+_ANSWER_WORDS = {"ground", "answer", "output", "response", "result", "label", "final", "value"}
 _CHECKS = ("tests", "hidden_tests", "rubric")
 FIELDS = (*_NAMES, *_CHECKS, "language", "data", "answer_index", "answer_number", "split")
 
@@ -49,13 +63,12 @@ class Columns:
     def rank(self, names: Iterable[str]) -> int:
         """How much these names look like a header, from 0 to `SURE_HEADER`."""
         found = set(names) - {""}
-        sides = {name: side for name in found if (side := _SIDE.fullmatch(name))}
-        if "test_list" in found and "text" in found:
+        sides = [side for name in found if (side := _SIDE.fullmatch(name))]
+        has_prompt = found & self._prompts or any(side[1] for side in sides)
+        has_check = found & self._others or any(not side[1] for side in sides) or any(map(_says_truth, found))
+        if (has_prompt and has_check) or {"text", "test_list"} <= found:  # The second is MBPP's.
             return SURE_HEADER
-        if not (found & self._prompts or any(side[1] for side in sides.values())):
-            return 0
-        checked = found & self._others or any(not side[1] for side in sides.values())
-        return SURE_HEADER if checked else min(len(found), 2)
+        return min(len(found), SURE_HEADER - 1) if has_prompt else 0
 
     def missing(self, names: Iterable[str]) -> str:
         wanted = f'"{self.given["prompt"]}"' if "prompt" in self.given else '"question" or "prompt"'
@@ -64,7 +77,7 @@ class Columns:
             "Name the columns with --columns prompt=NAME,answer=NAME."
         )
 
-    def read(self, row: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    def read(self, row: Mapping[str, Any], *, custom: bool) -> tuple[dict[str, Any], dict[str, str]]:
         """The row with our names, and for each of those the column that it came from."""
         row = _unwrapped(row, self.given)
         sources = {field: name for field, name in self.given.items() if name in row}
@@ -72,6 +85,8 @@ class Columns:
             spoken_for = field in self.given or (field == "answer" and self._numbers_choices)
             if not spoken_for and (name := _choose(field, row, set(sources.values()))):
                 sources[field] = name
+        if "answer" not in self.given and not self._numbers_choices and not _is_checked(row):
+            _find_the_truth(row, sources, custom=custom)
         rest = {name: value for name, value in row.items() if name not in (*sources.values(), *self.given)}
         return rest | {field: row[name] for field, name in sources.items()}, sources
 
@@ -120,9 +135,37 @@ def _choose(field: str, row: Mapping[str, Any], taken: set[str]) -> str | None:
                 f'both "{filled[0]}" and "{filled[1]}" could be the {field}. '
                 f"Choose with --columns {field}={filled[-1]}."
             )
+        if field == "answer" and not filled and _has_choices(row) and is_filled(row.get("label")):
+            continue  # AGIEval leaves `answer` empty where `label` has the letter.
         if filled or (names and field in ("prompt", "answer")):
             return (filled or names)[0]
     return None
+
+
+def _find_the_truth(row: Mapping[str, Any], sources: dict[str, str], *, custom: bool) -> None:
+    """Beside a column such as `ground_truths`, one called `answer` or `output` may be a model's old one."""
+    truths = [name for name in row if name not in sources.values() and _says_truth(name)]
+    if "answer" not in sources and truths and not custom:
+        sources["answer"] = truths.pop(0)
+    elif "answer" not in sources or _says_truth(sources["answer"]):
+        return
+    chosen = sources["answer"]
+    for name in truths:
+        if is_filled(row[name]) and str(row[name]) != str(row[chosen]):
+            raise ValueError(
+                f'both "{chosen}" and "{name}" could be the answer. Choose with --columns answer={name}.'
+            )
+
+
+def _says_truth(name: str) -> bool:
+    """Whether a name says that its column holds the right answer, and nothing else, as `gold_labels` does."""
+    words = {word.removesuffix("s") for word in name.split("_")}
+    telling = _TRUTH_WORDS | _TRUTH_ADJECTIVES if len(words) > 1 else _TRUTH_WORDS
+    return bool(words & telling) and words <= telling | _ANSWER_WORDS
+
+
+def _has_choices(row: Mapping[str, Any]) -> bool:
+    return any(is_filled(row.get(name)) for name in _all_names("choices"))
 
 
 def _is_checked(row: Mapping[str, Any]) -> bool:

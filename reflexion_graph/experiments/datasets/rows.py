@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, convert_to_messages
 
 from reflexion_graph.evaluators.criteria import read_criteria
-from reflexion_graph.experiments.datasets.cells import is_filled, structured, text_in
+from reflexion_graph.experiments.datasets.cells import is_filled, structured, text_in, texts_in
 from reflexion_graph.experiments.datasets.columns import FIELDS, Columns
 from reflexion_graph.experiments.datasets.optional import needs_folder
 from reflexion_graph.experiments.datasets.task import BenchTask
@@ -89,23 +89,38 @@ def _criteria(text: str) -> list[str]:
 
 def take_conversation(row: dict[str, Any]) -> None:
     """Split messages into the history, the prompt and, if the model has the last word, the answer."""
-    if is_filled(row.get("history")):
-        if (history := _messages(row["history"])) is None:
-            raise ValueError('"history" must be a list of {"role": ..., "content": ...}.')
-        row["history"] = history
-    else:
-        row.pop("history", None)
+    take_history(row)
     if answer := _messages(row.get("answer")):
         row["answer"] = answer[-1].text
-    if not (messages := _messages(row.get("prompt"))):
-        return
-    if messages[-1].type == "ai":
-        last = messages.pop().text
-        if not any(is_filled(row.get(name)) for name in ("answer", "tests", "hidden_tests", "rubric")):
-            row["answer"] = last
-    if not messages or messages[-1].type != "human":
+    last_word = take_prompt(row)
+    is_checked = any(is_filled(row.get(name)) for name in ("answer", "tests", "hidden_tests", "rubric"))
+    if last_word is not None and not is_checked:
+        row["answer"] = last_word
+
+
+def take_history(row: dict[str, Any]) -> None:
+    """Turn the row's history into messages."""
+    if not is_filled(row.get("history")):
+        row.pop("history", None)
+    elif (history := _messages(row["history"])) is not None:
+        row["history"] = history
+    else:
+        raise ValueError('"history" must be a list of {"role": ..., "content": ...}.')
+
+
+def take_prompt(row: dict[str, Any]) -> str | None:
+    """If the prompt is a conversation, keep only its last request. Returns the model's reply to that."""
+    messages = _messages(row.get("prompt"))
+    if not messages:
+        return None
+    *earlier, last = messages
+    reply = None
+    if last.type == "ai" and earlier:
+        reply, last = last.text, earlier.pop()
+    if last.type not in ("human", "system"):  # OpenAI's evals often ask in a system message.
         raise ValueError("the messages must end with one from the user, or with one reply to it.")
-    row["prompt"], row["history"] = messages[-1].content, [*row.get("history", []), *messages[:-1]]
+    row["prompt"], row["history"] = last.content, [*row.get("history", []), *earlier]
+    return reply
 
 
 def _messages(value: Any) -> list[BaseMessage] | None:
@@ -143,6 +158,9 @@ def _reference(answer: Any, *, custom: bool) -> Any:
         return answer
     if isinstance(answer, list):
         return answer if custom else [str(each) for each in answer]
+    if not custom and (several := texts_in(answer)):
+        # A reply that gives the whole list is right too, since the cell may have meant that.
+        return [*several, answer.strip()]
     text = str(answer).replace("\r\n", "\n").strip()
     if worked := _GSM8K_ANSWER.search(text):
         return worked[1]

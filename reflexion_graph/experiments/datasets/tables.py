@@ -6,11 +6,11 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from reflexion_graph.experiments.datasets.cells import field_name
 from reflexion_graph.experiments.datasets.columns import SURE_HEADER, Columns
@@ -19,7 +19,9 @@ from reflexion_graph.storage.log import is_record
 from reflexion_graph.text import decode, read_bytes
 
 MAX_BYTES = 200_000_000
+MAX_ROWS = 100_000
 
+T = TypeVar("T")
 Row: TypeAlias = tuple[int, dict[str, Any]]
 
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")
@@ -51,6 +53,22 @@ def read_rows(path: Path, columns: ExpectedColumns | None = None) -> Iterator[Ro
     if is_named_json or re.match(r"\s*\[?\s*\{", text):
         return _json_rows(text, path, columns)
     return _delimited_rows(text, path, columns)
+
+
+def numbered_rows(rows: Iterable[Mapping[str, Any]]) -> Iterator[Row]:
+    """Rows from Python, in the form in which `read_rows` gives a file's."""
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, Mapping):
+            raise ValueError(f"Row {number} must be a dictionary, not {row!r:.60}.")
+        yield number, {field_name(key): value for key, value in row.items()}
+
+
+def within_limit(rows: Iterable[T], name: object, what: str = "rows") -> list[T]:
+    """All the rows. They are counted before any is checked, which takes longer."""
+    first = list(islice(rows, MAX_ROWS + 1))
+    if len(first) > MAX_ROWS:
+        raise ValueError(f"{name}: more than the limit of {MAX_ROWS:,} {what}.")
+    return first
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """One task of an experiment."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from reflexion_graph.experiments.datasets.splitting import side_named
@@ -17,11 +17,8 @@ class BenchTask:
     game: str | None = None  # The path of the game's file.
     answer: Any = None  # The right answer, or a list of them.
     other_columns: dict[str, Any] | None = None  # The user's own roles get them in the task's `data`.
-
-    @property
-    def split(self) -> str | None:
-        """What the user's `split` column says."""
-        return str((self.other_columns or {}).get("split") or "").strip() or None
+    split: str | None = None  # What the user's `split` column says.
+    cells: dict[str, Any] = field(default_factory=dict)  # The row by its columns, for reports alone.
 
     @property
     def input(self) -> TaskInput:

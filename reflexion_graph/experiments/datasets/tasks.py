@@ -1,17 +1,25 @@
-"""Read tasks from a file, a list of rows, a folder of games or a LangSmith dataset."""
+"""Read tasks from a file, a log, a list of rows, a folder of games or a LangSmith dataset."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from pydantic_core import to_jsonable_python
 
-from reflexion_graph.experiments.datasets.cells import field_name, is_filled, text_in
-from reflexion_graph.experiments.datasets.choices import Naming, label_of, listed, naming_of, take_choices
+from reflexion_graph.experiments.datasets.cells import is_filled, text_in, texts_in
+from reflexion_graph.experiments.datasets.choices import (
+    Naming,
+    label_of,
+    listed,
+    naming_of,
+    one_answer,
+    take_choices,
+)
 from reflexion_graph.experiments.datasets.columns import Columns, is_answer_column
+from reflexion_graph.experiments.datasets.logs import logged_tasks, records_in
 from reflexion_graph.experiments.datasets.optional import needs_folder
 from reflexion_graph.experiments.datasets.rows import (
     READ_FIELDS,
@@ -19,13 +27,12 @@ from reflexion_graph.experiments.datasets.rows import (
     is_published_code,
     take_conversation,
 )
-from reflexion_graph.experiments.datasets.tables import Row, at_row, read_rows
+from reflexion_graph.experiments.datasets.saving import as_saved
+from reflexion_graph.experiments.datasets.tables import Row, at_row, numbered_rows, read_rows, within_limit
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.prompts import DEFAULTS
+from reflexion_graph.storage.log import is_log, is_record
 from reflexion_graph.validation.tasks import as_task
-
-MAX_TASKS = 100_000
-T = TypeVar("T")
 
 Source: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, Any] | str]
 
@@ -41,7 +48,7 @@ def read_tasks(
     """Read and check every task.
 
     Args:
-        source: A file, a folder of games, `langsmith:NAME`, or rows.
+        source: A file, a log, a folder of games, `langsmith:NAME`, or rows.
         custom: The user checks the answers. A row then needs only its prompt, and keeps its other columns.
         oracle: Whether the loop's evaluator gets the right answer. If not, that only scores.
         columns: Which column holds which field, as in `--columns`.
@@ -53,12 +60,15 @@ def read_tasks(
     names = Columns(columns)
     rows = []
     sources: dict[str, str] = {}
-    for number, given in _within_limit(_rows(source, names), name):
+    for number, given in _rows(source, name, names, say, custom=custom):
         with at_row(name, number):
-            row, found = names.read(given)
+            row, found = names.read(as_saved(given), custom=custom)
             sources |= found
+            choices = {} if "test_list" in row else take_choices(row)
+            if choices and "answer" in row:
+                row["answer"] = one_answer(row["answer"], choices)
             take_conversation(row)
-            rows.append((number, row, {} if "test_list" in row else take_choices(row)))
+            rows.append((number, row, choices))
     if not rows:
         raise ValueError(f"{name}: there are no tasks in it.")
     if absent := [column for field, column in names.given.items() if field not in sources]:
@@ -73,6 +83,7 @@ def read_tasks(
     tasks: dict[str, BenchTask] = {}
     unused: dict[str, None] = {}
     for number, row, choices in rows:
+        cells = {sources.get(field, field): value for field, value in row.items() if field != "prompt"}
         with at_row(name, number):
             if choices:
                 _ask_to_choose(row, choices, namings, custom=custom)
@@ -80,22 +91,27 @@ def read_tasks(
             task = as_bench_task(row, task_id, names, sources, custom=custom)
             if task.id in tasks:
                 raise ValueError(f'the "id" {task.id!r} is used twice.')
-        others = {key: value for key, value in row.items() if key not in READ_FIELDS}
-        if not is_published_code(row):
-            passed_on = {key: value for key, value in others.items() if custom and not is_answer_column(key)}
-            if "split" in row:
-                passed_on["split"] = row["split"]
-            unused |= dict.fromkeys(key for key in others if key not in (*passed_on, "split"))
-            task = replace(task, other_columns=to_jsonable_python(passed_on, fallback=str) or None)
+        others = {} if is_published_code(row) else {key: row[key] for key in row if key not in READ_FIELDS}
+        passed_on = {key: value for key, value in others.items() if custom and not is_answer_column(key)}
+        unused |= dict.fromkeys(key for key in others if key not in (*passed_on, "split"))
         answer = task.given.get("reference")
         tasks[task.id] = replace(
             task,
             answer=answer,
             given={**task.given, "reference": answer if oracle else None},
+            other_columns=to_jsonable_python(passed_on, fallback=str) or None,
+            split=str(row.get("split") or "").strip() or None,
+            cells=cells,
         )
 
     if guesses := _guesses(names, sources, namings, list(unused)):
         say(f"{name}: {'; '.join(guesses)}. To change that, pass --columns.")
+    plain_answers = (row.get("answer") for _, row, choices in rows if not (choices or custom))
+    if example := next((cell for cell in plain_answers if isinstance(cell, str) and texts_in(cell)), None):
+        say(
+            f"{name}: an answer such as {example:.60} is read as several, and any one of them is right. "
+            "To ask for a whole list, give your agent a response_format."
+        )
     return list(tasks.values())
 
 
@@ -132,24 +148,38 @@ def _ask_to_choose(
     label = next(filter(None, (label_of(answer, choices, naming) for naming in namings)), None)
     if label is None:
         raise ValueError(f"the answer {answer!r:.80} is none of the choices {', '.join(choices)}.")
-    is_other_label = choices[label].upper() in choices
-    row["answer"] = label if custom or is_other_label else [label, choices[label]]
+    text = choices[label]
+    labels = [label, *(other for other in choices if other != label and choices[other] == text)]
+    if custom or text.upper() in choices:  # A reply of such a text would name another choice.
+        row["answer"] = label if len(labels) == 1 else labels
+    else:
+        row["answer"] = [*labels, text]
 
 
-def _rows(source: Source, columns: Columns) -> Iterable[Row]:
-    if isinstance(source, str | os.PathLike):
-        if not str(source).startswith("langsmith:"):
-            return read_rows(Path(source), columns)
-        source = _dataset(str(source).removeprefix("langsmith:"))
-    rows = ({"prompt": each} if isinstance(each, str) else each for each in source)
-    return enumerate(({field_name(key): value for key, value in row.items()} for row in rows), 1)
+def _rows(
+    source: Source, name: str, columns: Columns, say: Callable[[str], object], *, custom: bool
+) -> list[Row]:
+    found = _rows_or_records(source, columns, say)
+    first = list(islice(found, 1))
+    if not (first and is_record(first[0][1])):
+        return within_limit(chain(first, found), name, "tasks")
+    rows = within_limit(logged_tasks(chain(first, found), name, say), name, "tasks")
+    if not custom and not all("answer" in row for _, row in rows):
+        raise ValueError(
+            f"{name} is a log, and a logged answer is never taken for the right one. Bring an evaluator, "
+            f"or add the right answers to the file that `reflexion export {name} --format tasks` writes."
+        )
+    return rows
 
 
-def _within_limit(tasks: Iterable[T], name: object) -> list[T]:
-    """Counted before any is checked, which takes longer."""
-    if len(first := list(islice(tasks, MAX_TASKS + 1))) > MAX_TASKS:
-        raise ValueError(f"{name}: more than the limit of {MAX_TASKS:,} tasks.")
-    return first
+def _rows_or_records(source: Source, columns: Columns, say: Callable[[str], object]) -> Iterator[Row]:
+    if not isinstance(source, str | os.PathLike):
+        return numbered_rows({"prompt": each} if isinstance(each, str) else each for each in source)
+    if str(source).startswith("langsmith:"):
+        return numbered_rows(_dataset(str(source).removeprefix("langsmith:")))
+    if Path(source).is_file() and is_log(Path(source)):
+        return numbered_rows(records_in(Path(source), say))
+    return read_rows(Path(source), columns)
 
 
 def _dataset(name: str) -> list[dict[str, Any]]:
@@ -175,7 +205,7 @@ def _games(folder: Path) -> list[BenchTask]:
         from reflexion_graph.tasks.games.text_games import SUFFIXES, goal_in
 
     found = (path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES)
-    if not (paths := sorted(_within_limit(found, folder))):
+    if not (paths := sorted(within_limit(found, folder, "tasks"))):
         raise ValueError(
             f"{folder}: a folder must hold game files ({', '.join(SUFFIXES)}), and this has none."
         )

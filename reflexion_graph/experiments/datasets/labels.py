@@ -1,0 +1,261 @@
+"""Read answers that somebody has labelled as right or wrong."""
+
+import json
+import math
+import os
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeAlias, cast
+
+from pydantic_core import to_jsonable_python
+
+from reflexion_graph.experiments.datasets.cells import is_filled, structured, text_in, texts_in
+from reflexion_graph.experiments.datasets.columns import SURE_HEADER, given_columns
+from reflexion_graph.experiments.datasets.rows import take_history, take_prompt
+from reflexion_graph.experiments.datasets.saving import as_saved
+from reflexion_graph.experiments.datasets.tables import Row, at_row, numbered_rows, read_rows, within_limit
+from reflexion_graph.roles import Attempt, Task
+from reflexion_graph.validation.tasks import as_task
+
+Examples: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+
+# The names that each field goes by. Its own name comes first, and wins over the others.
+_NAMES = {
+    "prompt": "prompt question input query user_input instruction task messages",
+    "answer": "answer response output completion reply draft prediction model_answer model_output",
+    "label": "label human_label human human_verdict is_correct correct is_right acceptable",
+    "reference": "reference references reference_answer expected expected_answer expected_output "
+    "correct_answer gold_answer gold_answers ground_truth ground_truths",
+    "evidence": "evidence context contexts retrieved_contexts",
+    "note": "note notes comment comments critique",
+    "verdict": "verdict judge_verdict judge",
+    **{name: name for name in ("id", "split", "history", "data", "steps", "details")},
+}
+_RIGHT = "yes y true t pass passed correct right good ok 1 1.0 \u2713 \u2714 \u2705 \u2611 \U0001f44d"
+_WRONG = "no n false f fail failed incorrect wrong bad 0 0.0 \u2717 \u2718 \u2715 \u2716 \u274c \U0001f44e"
+_LABELS = {**dict.fromkeys(_RIGHT.split(), True), **dict.fromkeys(_WRONG.split(), False)}
+
+
+@dataclass(frozen=True, slots=True)
+class LabelledAnswer:
+    id: str
+    task: Task
+    attempt: Attempt
+    label: bool | None  # Whether the answer is right. `None` if nobody has said.
+    reference: Any = None
+    note: str = ""  # The labeller's reason.
+    verdict: bool | None = None  # An evaluator's, as recorded in the file.
+    split: str | None = None
+
+    @property
+    def prompt(self) -> str:
+        return self.task["prompt"]
+
+    @property
+    def material(self) -> str:
+        """What tells rows with the same prompt apart."""
+        return json.dumps([self.task["history"], self.attempt.answer])
+
+
+class LabelColumns:
+    """Finds the column of each field. `given` is `--columns`, such as `label=ok,verdict=gpt4`."""
+
+    def __init__(self, given: str | Mapping[str, str] | None = None) -> None:
+        self.given = given_columns(given, list(_NAMES), {"question": "prompt"})
+
+    def rank(self, names: Iterable[str]) -> int:
+        found = set(names)
+        fields = [field for field in ("prompt", "answer", "label", "verdict") if self._fitting(field, found)]
+        return SURE_HEADER if len(fields) > 1 and "label" in fields else min(len(fields), SURE_HEADER - 1)
+
+    def missing(self, names: Iterable[str], field: str = "label") -> str:
+        return (
+            f'"{self.given.get(field, field)}" column (found: {", ".join(names)[:200]}). '
+            f"Name it with --columns {field}=NAME."
+        )
+
+    def find(self, names: list[str]) -> dict[str, str]:
+        """The column of each field that the file has."""
+        sources = {}
+        for name in _NAMES:
+            fitting = self._fitting(name, set(names))
+            if name in fitting:
+                fitting = [name]
+            if len(fitting) > 1:
+                raise ValueError(
+                    f'both "{fitting[0]}" and "{fitting[1]}" could be the {name}. '
+                    f"Choose with --columns {name}={fitting[0]}."
+                )
+            if fitting:
+                sources[name] = fitting[0]
+            elif name in self.given or name == "label":
+                raise ValueError(f"no {self.missing(names, name)}")
+        if sources.get("verdict") == sources["label"]:
+            raise ValueError(f'"{sources["label"]}" cannot be both the label and the verdict.')
+        return sources
+
+    def _fitting(self, field: str, names: set[str]) -> list[str]:
+        if field in self.given:
+            return [self.given[field]] if self.given[field] in names else []
+        return [name for name in _NAMES[field].split() if name in names and name not in self.given.values()]
+
+
+def read_labels(
+    source: Examples,
+    *,
+    columns: str | Mapping[str, str] | None = None,
+    to_judge: bool = True,
+    say: Callable[[str], object] = lambda note: None,
+) -> list[LabelledAnswer]:
+    """Read and check every row.
+
+    Args:
+        source: A file, or rows.
+        columns: Which column holds which field, as in `--columns`.
+        to_judge: An evaluator will read the prompts and the answers. If not, the rows must have verdicts.
+        say: Is told which columns were taken for what.
+    """
+    expected = LabelColumns(columns)
+    if isinstance(source, str | os.PathLike):
+        name, rows = str(source), within_limit(read_rows(Path(source), expected), source)
+    else:
+        name, rows = "examples", within_limit(numbered_rows(source), "examples")
+    rows = [(number, as_saved(row)) for number, row in rows]
+    if not rows:
+        raise ValueError(f"{name}: there are no answers in it.")
+    sources = _sources(name, rows, expected, to_judge=to_judge)
+    guessed = [
+        f'"{column}" is the {field}'
+        for field, column in sources.items()
+        if column not in (field, "question") and field not in expected.given
+    ]
+    if guessed:
+        say(f"{name}: {'; '.join(guessed)}. To change that, pass --columns.")
+
+    answers: dict[str, LabelledAnswer] = {}
+    for number, row in rows:
+        with at_row(name, number):
+            answer = _as_answer(row, sources, str(len(answers) + 1), to_judge=to_judge)
+        # A file often numbers its questions, and has several answers to each.
+        while answer.id in answers:
+            answer = replace(answer, id=f"{answer.id} (row {number})")
+        answers[answer.id] = answer
+    _check_both_kinds(name, sources["label"], {answer.label for answer in answers.values()})
+    return list(answers.values())
+
+
+def read_label(value: Any, column: str) -> bool | None:
+    """Right or wrong, as people write it. An empty cell is neither."""
+    is_nan = isinstance(value, float) and math.isnan(value)  # An empty cell, as pandas gives it.
+    if is_nan or not is_filled(value):
+        return None
+    word = unicodedata.normalize("NFKC", str(value)).strip(" \t\n\ufe0f\u200b").casefold()
+    if word not in _LABELS:
+        raise ValueError(
+            f'"{column}" is {value!r:.60}, which says neither right nor wrong. '
+            "Write yes or no, pass or fail, true or false, or 1 or 0, or leave the cell empty."
+        )
+    return _LABELS[word]
+
+
+def _sources(name: str, rows: list[Row], expected: LabelColumns, *, to_judge: bool) -> dict[str, str]:
+    names = list({column: None for _, row in rows for column in row})
+    try:
+        sources = expected.find(names)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+    if not to_judge and "verdict" not in sources:
+        raise ValueError(
+            f"{name}: there is nothing to audit. Name an evaluator with --evaluator, --agent or --rubric, "
+            f"or a column of its verdicts with --columns verdict=NAME (found: {', '.join(names)[:200]})."
+        )
+    for field in ("prompt", "answer"):
+        if to_judge and field not in sources:
+            raise ValueError(f"{name}: no {expected.missing(names, field)}")
+    # In a task file, "answer" is the right one.
+    rivals = [each for each in _NAMES["answer"].split() if each in names and each not in sources.values()]
+    if to_judge and rivals and "answer" not in expected.given:
+        raise ValueError(
+            f'{name}: both "answer" and "{rivals[0]}" could be what is judged. '
+            f"Choose with --columns answer=answer, or --columns answer={rivals[0]},reference=answer."
+        )
+    return sources
+
+
+def _as_answer(
+    cells: dict[str, Any], sources: dict[str, str], number: str, *, to_judge: bool
+) -> LabelledAnswer:
+    row = {field: cells.get(column) for field, column in sources.items()}
+    others = {column: value for column, value in cells.items() if column not in (*sources.values(), *_NAMES)}
+    data = to_jsonable_python(others, fallback=str, inf_nan_mode="null") | _object_in(row, "data")
+    if to_judge and not is_filled(row["prompt"]):
+        raise ValueError(f'"{sources["prompt"]}" is empty.')
+    return LabelledAnswer(
+        id=text_in(row, "id").strip() or number,
+        task=_task(row, data),
+        attempt=Attempt(
+            answer=_as_text(row.get("answer")),
+            steps=_steps(row.get("steps")),
+            details=_object_in(row, "details"),
+            evidence=text_in(row, "evidence"),
+        ),
+        label=read_label(row["label"], sources["label"]),
+        reference=_reference(row.get("reference")),
+        note=text_in(row, "note").strip(),
+        verdict=read_label(row["verdict"], sources["verdict"]) if "verdict" in row else None,
+        split=text_in(row, "split").strip() or None,
+    )
+
+
+def _task(row: dict[str, Any], data: dict[str, Any]) -> Task:
+    if not is_filled(row.get("prompt")):
+        return Task(prompt="", history=[], data=data)
+    take_history(row)
+    take_prompt(row)
+    prompt = row["prompt"] if isinstance(row["prompt"], list) else text_in(row, "prompt").strip()
+    task: Any = as_task({"prompt": prompt, "history": row.get("history"), "data": data})
+    del task["reference"]
+    return cast(Task, task)
+
+
+def _as_text(answer: Any) -> str:
+    """An answer that is an object is judged as its JSON, as in the loop."""
+    if isinstance(answer, dict | list):
+        return json.dumps(answer, ensure_ascii=False)
+    return text_in({"answer": answer}, "answer").strip()
+
+
+def _reference(value: Any) -> Any:
+    if not is_filled(value):
+        return None
+    return texts_in(value) or (value if isinstance(value, dict | list) else _as_text(value))
+
+
+def _object_in(row: Mapping[str, Any], name: str) -> dict[str, Any]:
+    value = structured(row.get(name))
+    if is_filled(value) and not isinstance(value, dict):
+        raise ValueError(f'"{name}" must be a JSON object. If the column means something else, rename it.')
+    return value if isinstance(value, dict) else {}
+
+
+def _steps(cell: Any) -> list[Any]:
+    steps = structured(cell)
+    if not is_filled(steps):
+        return []
+    if not (isinstance(steps, list) and all(isinstance(step, dict) for step in steps)):
+        raise ValueError('"steps" must be a JSON list of objects. If it means something else, rename it.')
+    return [{"thought": "", "action": "", "observation": "", **step} for step in steps]
+
+
+def _check_both_kinds(name: str, column: str, labels: set[bool | None]) -> None:
+    if labels == {None}:
+        raise ValueError(f'{name}: "{column}" is empty in every row. Write yes or no in some of them.')
+    for label, given, lacking in ((False, "right", "wrong"), (True, "wrong", "right")):
+        if label not in labels:
+            raise ValueError(
+                f'{name}: every label in "{column}" says {given}, and an audit needs {lacking} answers too. '
+                f'An empty cell counts as not labelled, so write "{"yes" if label else "no"}" '
+                f"for each {lacking} answer."
+            )

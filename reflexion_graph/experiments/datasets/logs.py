@@ -1,0 +1,49 @@
+"""A log of finished runs as a task file. What the agent answered is left behind, since it may be wrong."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from reflexion_graph.experiments.datasets.cells import is_filled, structured
+from reflexion_graph.experiments.datasets.tables import Row
+from reflexion_graph.storage.log import LogReader, Record
+
+
+def records_in(path: Path, say: Callable[[str], object]) -> Iterator[Record]:
+    """A log's records. A run that was resumed may have been logged twice, and is given once."""
+    log = LogReader(path)
+    seen = set()
+    for record in log:
+        if record["id"] not in seen:
+            seen.add(record["id"])
+            yield record
+    if log.damaged:
+        say(f"{path}: skipped lines that were cut short: {', '.join(map(str, log.damaged))[:200]}.")
+
+
+def logged_tasks(
+    records: Iterable[tuple[int, Mapping[str, Any]]], name: str, say: Callable[[str], object]
+) -> Iterator[Row]:
+    """One row for each different task. Its answer is the reference that the caller gave, if any."""
+    rows: dict[str, Row] = {}
+    repeats = with_media = 0
+    for number, record in records:
+        task = structured(record.get("task"))
+        if not isinstance(task, dict) or "prompt" not in task:
+            raise ValueError(f"{name}, row {number}: not a record of a run, as log= writes them.")
+        if task.get("media_left_out"):
+            with_media += 1
+            continue
+        row = {"id": record.get("id"), **{key: task.get(key) for key in ("prompt", "history", "data")}}
+        key = json.dumps([row["prompt"], row["history"], row["data"]], sort_keys=True)
+        if key in rows:
+            repeats += 1
+        _, first = rows.setdefault(key, (number, row))
+        if is_filled(task.get("reference")):
+            first["answer"] = task["reference"]  # The latest one, in case it was corrected.
+    if repeats:
+        say(f"{name}: runs that repeat an earlier task were left out: {repeats:,}.")
+    if with_media:
+        say(f"{name}: runs whose images or files are not in the log were left out: {with_media:,}.")
+    return iter(rows.values())
