@@ -63,12 +63,12 @@ def test_a_count_opens_a_list_in_natural_order_whose_links_lead_to_the_trials(tm
 def test_a_very_long_list_says_that_it_is_cut(tmp_path):
     page = page_of(tmp_path, [str(n) for n in range(1001)])
     assert page.text("td .count") == "1,001"
-    assert "These are the first 1,000." in page.text(".list")
+    assert "Only 1,000 of them are listed." in page.text(".list")
 
 
 def test_ids_sort_by_their_numbers_however_long():
     ids = ["a", "A2", "a010", "a" + "9" * 5000, "b"]
-    assert sorted(ids[::-1], key=natural_order) == ids
+    assert sorted(set(ids), key=natural_order) == ids
 
 
 def name(chance):

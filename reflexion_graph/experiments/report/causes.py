@@ -6,7 +6,7 @@ task are left out: numbers, quotations and words that hardly any other failure h
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
@@ -28,10 +28,12 @@ _ANY_VALUE = "..."
 
 @dataclass
 class Cause(Generic[T]):
-    """Failures that have one cause. `feedback` is the commonest text among them, and may be empty."""
+    """Failures that have one cause."""
 
-    feedback: str
+    feedback: str  # The commonest text among them. It may be empty.
     failures: list[T]
+    count: int  # How many there are, which stays true if a caller keeps only some `failures`.
+    note: str = ""  # What a page says after the count.
 
 
 class _Wording(NamedTuple):
@@ -44,33 +46,31 @@ def group_by_cause(failures: Iterable[tuple[T, str]]) -> list[Cause[T]]:
     by_text: dict[str, list[T]] = defaultdict(list)
     for failure, feedback in failures:
         by_text[clip(feedback.strip(), FEEDBACK_LIMIT)].append(failure)
-    counts = Counter({text: len(each) for text, each in by_text.items()})
+    counts = {text: len(each) for text, each in by_text.items()}
 
     causes = []
-    for texts in _joined(_by_wording(counts), counts):
-        commonest = max(texts, key=counts.__getitem__)
-        causes.append(Cause(commonest, [failure for text in texts for failure in by_text[text]]))
-    return sorted(causes, key=lambda cause: -len(cause.failures))
+    for texts in _joined(_wordings(counts)):
+        members = [failure for text in texts for failure in by_text[text]]
+        causes.append(Cause(max(texts, key=counts.__getitem__), members, len(members)))
+    return sorted(causes, key=lambda cause: -cause.count)
 
 
-def _by_wording(counts: Counter[str]) -> dict[_Wording, list[str]]:
-    """The texts that are the same but for their values."""
+def _wordings(counts: Mapping[str, int]) -> Iterator[tuple[str, _Wording]]:
+    """Each text with what is left of it without its values. The commonest patterns come first."""
     by_pattern: dict[str, list[str]] = defaultdict(list)
     for text in counts:
         by_pattern[_WITH_A_DIGIT.sub("", _QUOTATION.sub("", text))].append(text)
-    sizes = {pattern: sum(counts[text] for text in texts) for pattern, texts in by_pattern.items()}
+    sizes = Counter({pattern: sum(counts[text] for text in texts) for pattern, texts in by_pattern.items()})
     common = _common_words(sizes)
 
-    wordings: dict[_Wording, list[str]] = defaultdict(list)
-    for pattern, texts in by_pattern.items():
+    for pattern, size in sizes.most_common():
         words = _without_rare_words(frozenset(terms(pattern)), common)
         quoted = Counter[str]()
-        for text in texts:
+        for text in by_pattern[pattern]:
             quoted.update(dict.fromkeys(_QUOTATION.findall(text), counts[text]))
-        usual = frozenset(each for each, count in quoted.items() if count >= max(2, USUAL * sizes[pattern]))
-        for text in texts:
-            wordings[_Wording(words, usual.intersection(_QUOTATION.findall(text)))].append(text)
-    return wordings
+        usual = frozenset(each for each, count in quoted.items() if count >= max(2, USUAL * size))
+        for text in by_pattern[pattern]:
+            yield text, _Wording(words, usual.intersection(_QUOTATION.findall(text)))
 
 
 def _common_words(sizes: Mapping[str, int]) -> set[str]:
@@ -89,17 +89,16 @@ def _without_rare_words(words: frozenset[str], common: set[str]) -> frozenset[st
     return words
 
 
-def _joined(wordings: Mapping[_Wording, list[str]], counts: Counter[str]) -> list[list[str]]:
-    """From the commonest wording down, each joins the first group that started with a similar one."""
-    groups: list[tuple[_Wording, list[str]]] = []
-    for wording in sorted(wordings, key=lambda each: -sum(counts[text] for text in wordings[each])):
-        for first, texts in groups[:MOST_CAUSES_TO_JOIN]:
-            if _similar(first, wording):
-                texts += wordings[wording]
-                break
-        else:
-            groups.append((wording, list(wordings[wording])))
-    return [texts for _, texts in groups]
+def _joined(wordings: Iterable[tuple[str, _Wording]]) -> Iterable[list[str]]:
+    """Each text joins the first group that started with a similar wording, or starts one."""
+    groups: dict[int, list[str]] = defaultdict(list)  # By a hash, since wordings would fill the memory.
+    firsts: list[_Wording] = []
+    for text, wording in wordings:
+        first = next((each for each in firsts if _similar(each, wording)), None)
+        if first is None and len(firsts) < MOST_CAUSES_TO_JOIN:
+            firsts.append(wording)
+        groups[hash(first or wording)].append(text)
+    return groups.values()
 
 
 def _similar(one: _Wording, other: _Wording) -> bool:

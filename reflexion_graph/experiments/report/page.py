@@ -3,7 +3,6 @@
 A command's template extends `page.html` and calls the macros of `parts.html`, which it has as `parts`.
 """
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,11 +36,11 @@ def write_page(path: Path, template: Path, /, **values: Any) -> None:
 def _environment(folder: Path) -> Environment:
     lists: list[_List] = []
 
-    def add_list(title: str, entries: Iterable[Link | str]) -> int:
+    def add_list(title: str, entries: Iterable[Link | str], size: int) -> int:
         """Keep a list for the end of the page, and return its number."""
         links = [Link(each) if isinstance(each, str) else each for each in entries]
         links.sort(key=lambda link: natural_order(link.case))
-        lists.append(_List(title, links[:MOST_LINKS], len(links)))
+        lists.append(_List(title, links[:MOST_LINKS], size))
         return len(lists)
 
     environment = Environment(
@@ -57,7 +56,7 @@ def _environment(folder: Path) -> Environment:
         counted=words.counted,
         dollars=dollars,
         duration=words.duration,
-        gist=gist,
+        gist=words.gist,
         number=words.number,
         p_value=words.p_value,
         percent=words.percent,
@@ -74,18 +73,8 @@ def _environment(folder: Path) -> Environment:
     return environment
 
 
-def gist(value: Any, limit: int = 160) -> str:
-    """The start of a text, on one line."""
-    line = " ".join(_as_text(value)[: 10 * limit].split())
-    return line if len(line) <= limit else line[: limit - 3] + "..."
-
-
 def _text(value: Any) -> str:
-    return clip(_as_text(value), TEXT_LIMIT)
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return clip(words.as_text(value), TEXT_LIMIT)
 
 
 def _harmless(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Figures as text, the same on a page and in a terminal."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -72,6 +73,16 @@ def about(count: int) -> str:
 def listed(names: Sequence[str]) -> str:
     """`a, b and c`."""
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def gist(value: Any, limit: int = 160) -> str:
+    """The start of a text, on one line."""
+    line = " ".join(as_text(value).split(maxsplit=limit)[:limit])
+    return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
 def difference_in_words(comparison: Mapping[str, Any], name: str, baseline: str, unit: str = "task") -> str:
