@@ -4,7 +4,6 @@ Flags go to the `reflexion` command, as in `python examples/demo/run.py --seed 2
 where no sandbox can start, the task is a text, so no program that the model wrote is run.
 """
 
-import os
 import sys
 from pathlib import Path
 
@@ -15,8 +14,6 @@ HERE = Path(__file__).parent
 CODE = ["code", str(HERE / "spec.md"), "--tests", str(HERE / "tests.py"), "--hide-tests"]
 WRITING = ["write", str(HERE / "notice.md"), "--rubric", str(HERE / "rubric.md"), "--hide-rubric"]
 SEED = "1"
-# The requests are short, and room for longer ones would take 0.9 GB and time to set aside.
-CONTEXT_TOKENS = "2048"
 
 
 def choose_task(flags: list[str]) -> list[str]:
@@ -39,5 +36,4 @@ def demo(flags: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    os.environ.setdefault("REFLEXION_LOCAL_CONTEXT", CONTEXT_TOKENS)
     sys.exit(demo(sys.argv[1:]))
