@@ -30,7 +30,8 @@ def main() -> None:
     parser.add_argument("--timeout", type=float, default=1)
     arguments = parser.parse_args()
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    programs, start = [ENDLESS, *[RIGHT] * arguments.runs], time.monotonic()
+    programs = [ENDLESS, *[RIGHT] * arguments.runs]
+    start = time.monotonic()
     with ThreadPoolExecutor(len(programs)) as pool:
         endless, *right = pool.map(lambda code: first_trial(code, arguments.timeout), programs)
     print(f"{sum(passed for passed, _ in right)} of {len(right)} passed in {time.monotonic() - start:.0f} s")

@@ -1,14 +1,15 @@
 """What ten times each input costs, and how soon an input past its limit is refused. No model is involved."""
 
+import argparse
 import gc
 import json
-import sys
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeAlias
 
 import openpyxl
 from langgraph.checkpoint.memory import InMemorySaver
@@ -24,11 +25,24 @@ from reflexion_graph.tasks.fix.replies import read_edits
 from reflexion_graph.tasks.questions.documents import library_of
 from reflexion_graph.text.actions import read_move
 
-Work = Callable[[], object]
+Work: TypeAlias = Callable[[], object]
+
+ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Input:
+    """A kind of input. `prepare` takes a size and an unused path, and returns the work to time."""
+
+    name: str
+    size: int
+    prepare: Callable[[int, Path], Work]
+    is_limit: bool = False  # Whether `size` is the most that is accepted.
+    clock: Callable[[], float] = time.process_time
 
 
 def lines(form: str, count: int) -> str:
-    return "".join(form.format(n=n) + "\n" for n in range(count))
+    return "".join(form.format(n=number) + "\n" for number in range(count))
 
 
 def saved(path: Path, text: str) -> Path:
@@ -37,129 +51,137 @@ def saved(path: Path, text: str) -> Path:
     return path
 
 
-def run(task: object, create: Any = create_reflexion_agent, **settings: Any) -> Work:
-    parts = {"actor": lambda brief: f"attempt {brief.trial}", "evaluator": lambda _: False}
-    return lambda: create(**parts | settings, checkpointer=InMemorySaver()).invoke(
-        {"task": task}, {"configurable": {"thread_id": "1"}}
-    )
+def failing_run(task: object, factory: Any = create_reflexion_agent, **settings: Any) -> Work:
+    def work() -> None:
+        agent = factory(
+            actor=lambda brief: f"attempt {brief.trial}",
+            evaluator=lambda _: False,
+            checkpointer=InMemorySaver(),
+            **settings,
+        )
+        agent.invoke({"task": task}, {"configurable": {"thread_id": "1"}})
+
+    return work
 
 
-def sheet(count: int, path: Path) -> Work:
+def tests(count: int, _: Path) -> Work:
+    return partial(PYTHON.run, "f = abs", lines("assert f({n}) == {n}", count), RunOptions(60))
+
+
+def python_blocks(count: int, _: Path) -> Work:
+    return partial(PYTHON.extract, lines("```python\ndef f{n}():\n    return 1\n```", count), "Write f.")
+
+
+def documents(count: int, _: Path) -> Work:
+    return partial(library_of, {f"d{number}": words(200, number) for number in range(count)})
+
+
+def html_paragraphs(count: int, path: Path) -> Work:
+    return partial(library_of, saved(path / "a.html", lines("<p>Paragraph <b>{n}</b>.</p>", count)))
+
+
+def csv_tasks(count: int, path: Path) -> Work:
+    return partial(read_tasks, saved(path, "question,answer\n" + lines("Question {n}?,{n}", count)))
+
+
+def json_tasks(count: int, path: Path) -> Work:
+    line = json.dumps({"question": "Why?", "answer": 1}) + "\n"
+    return partial(read_tasks, saved(path, line * count))
+
+
+def xlsx_tasks(count: int, path: Path) -> Work:
     book = openpyxl.Workbook(write_only=True)
-    page = book.create_sheet()
-    for row in [("question", "answer"), *((f"Question {n}?", n) for n in range(count))]:
-        page.append(row)
+    sheet = book.create_sheet()
+    sheet.append(("question", "answer"))
+    for number in range(count):
+        sheet.append((f"Question {number}?", number))
     book.save(path)
     return partial(read_tasks, path)
 
 
-def edit(count: int) -> Work:
+def lessons(count: int, path: Path) -> Work:
+    return partial(imported, saved(path, lines("- Check case {n} before you answer.", count)), {})
+
+
+def edit(count: int, _: Path) -> Work:
     files = {"a.py": lines("value_{n} = {n}", count)}
     reply = f"<<<<<<< SEARCH\nvalue_{count // 2} = {count // 2}\n=======\nvalue = 0\n>>>>>>> REPLACE"
     return lambda: diff(files, apply_edits(files, read_edits(reply)))
 
 
-# What is counted: the larger size, whether twice that is past the limit, and the work for a size and a path.
-INPUTS: dict[str, tuple[int, bool, Callable[[int, Path], Work]]] = {
-    "Characters of a prompt": (1_000_000, True, lambda n, _: run("x" * n)),
-    "Turns of a history": (10_000, False, lambda n, _: run({"prompt": "x", "history": ["Hello."] * n})),
-    "Trials": (1_000, True, lambda n, _: run("x", max_trials=n)),
-    "Nodes of a search": (1_000, True, lambda n, _: run("x", create_search_agent, max_trials=n)),
-    "Criteria": (100, True, lambda n, _: partial(rubric, lines("Includes 'word{n}'", n))),
-    "Examples in a specification": (
-        10_000,
-        False,
-        lambda n, _: partial(PYTHON.examples, lines("f({n}) == 1", n)),
+INPUTS = [
+    Input("Characters of a prompt", 1_000_000, lambda n, _: failing_run("x" * n), is_limit=True),
+    Input("Turns of a history", 10_000, lambda n, _: failing_run({"prompt": "x", "history": ["Hello."] * n})),
+    Input("Trials", 1_000, lambda n, _: failing_run("x", max_trials=n), is_limit=True),
+    Input("Nodes of a search", 1_000, lambda n, _: failing_run("x", create_search_agent, max_trials=n), True),
+    Input("Criteria", 100, lambda n, _: partial(rubric, lines("Includes 'word{n}'", n)), is_limit=True),
+    Input(
+        "Examples in a specification", 10_000, lambda n, _: partial(PYTHON.examples, lines("f({n}) == 1", n))
     ),
-    "Tests": (
+    Input("Tests", 10_000, tests, clock=time.perf_counter),  # They run in another process.
+    Input("Python blocks in a reply", 1_000, python_blocks),
+    Input(
+        "Rust functions in a reply",
         10_000,
-        False,
-        lambda n, _: partial(PYTHON.run, "f = abs", lines("assert f({n}) == {n}", n), RunOptions(60)),
-    ),
-    "Python blocks in a reply": (
-        1_000,
-        False,
-        lambda n, _: partial(
-            PYTHON.extract, lines("```python\ndef f{n}():\n    return 1\n```", n), "Write f."
-        ),
-    ),
-    "Rust functions in a reply": (
-        10_000,
-        False,
         lambda n, _: partial(RUST.extract, lines("fn f{n}() {{}}", n), ""),
     ),
-    "Blank lines in a verdict": (
-        100_000,
-        False,
-        lambda n, _: partial(read_verdicts, "\n" * n + "PASS", ["x"]),
-    ),
-    "Unclosed actions in a reply": (
-        100_000,
-        False,
-        lambda n, _: partial(read_move, "Search[" * n, ["Search"]),
-    ),
-    "Documents of 200 words": (
-        10_000,
-        False,
-        lambda n, _: partial(library_of, {f"d{at}": words(200, at) for at in range(n)}),
-    ),
-    "Paragraphs of an HTML file": (
-        20_000,
-        False,
-        lambda n, path: partial(library_of, saved(path / "a.html", lines("<p>Paragraph <b>{n}</b>.</p>", n))),
-    ),
-    "Tasks in CSV": (
-        100_000,
-        True,
-        lambda n, path: partial(read_tasks, saved(path, "question,answer\n" + lines("Question {n}?,{n}", n))),
-    ),
-    "Tasks in JSON Lines": (
-        100_000,
-        True,
-        lambda n, path: partial(
-            read_tasks, saved(path, f"{json.dumps({'question': 'Why?', 'answer': 1})}\n" * n)
-        ),
-    ),
-    "Tasks in xlsx": (20_000, False, sheet),
-    "Lessons in a file": (
-        10_000,
-        False,
-        lambda n, path: partial(imported, saved(path, lines("- Check case {n} before you answer.", n)), {}),
-    ),
-    "Lines of a file to fix": (20_000, False, lambda n, _: edit(n)),
-}
+    Input("Blank lines in a verdict", 100_000, lambda n, _: partial(read_verdicts, "\n" * n + "PASS", ["x"])),
+    Input("Unclosed actions in a reply", 100_000, lambda n, _: partial(read_move, "Search[" * n, ["Search"])),
+    Input("Documents of 200 words", 10_000, documents),
+    Input("Paragraphs of an HTML file", 20_000, html_paragraphs),
+    Input("Tasks in CSV", 100_000, csv_tasks, is_limit=True),
+    Input("Tasks in JSON Lines", 100_000, json_tasks, is_limit=True),
+    Input("Tasks in xlsx", 20_000, xlsx_tasks),
+    Input("Lessons in a file", 10_000, lessons),
+    Input("Lines of a file to fix", 20_000, edit),
+]
 
 
-def seconds(work: Work) -> float:
+def seconds(work: Work, clock: Callable[[], float]) -> float:
     gc.collect()
-    start = time.perf_counter()
+    start = clock()
     work()
-    return time.perf_counter() - start
+    return clock() - start
 
 
-def refusal_seconds(work: Work) -> float:
-    start = time.perf_counter()
-    try:
-        work()
-    except ValueError:
-        return time.perf_counter() - start
-    raise AssertionError("An input past its limit was accepted.")
+def seconds_to_refuse(work: Work, clock: Callable[[], float]) -> float:
+    def refused() -> None:
+        try:
+            work()
+        except ValueError:
+            return
+        raise SystemExit("An input past its limit was accepted.")
+
+    return seconds(refused, clock)
 
 
-def main(chosen: str = "") -> None:
+def row(kind: Input, size: int, rounds: int) -> str:
+    with TemporaryDirectory() as folder:
+        small, large = (
+            kind.prepare(size // 10, Path(folder, "small")),
+            kind.prepare(size, Path(folder, "large")),
+        )
+        times = [(seconds(small, kind.clock), seconds(large, kind.clock)) for _ in range(rounds)]
+        best_small, best_large = min(each for each, _ in times), min(each for _, each in times)
+        refusal = ""
+        if kind.is_limit and size == kind.size:
+            too_large = kind.prepare(2 * size, Path(folder, "too large"))
+            refusal = f"{seconds_to_refuse(too_large, kind.clock) / best_large:.2f}"
+    return f"| {kind.name} | {size:,} | {best_large / best_small:.1f} | {refusal} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", nargs="?", default="", help="only the inputs with this in their name")
+    parser.add_argument("--size", type=int, help="one size for every input, to try the script")
+    parser.add_argument("--rounds", type=int, default=ROUNDS, help="the best of how many")
+    arguments = parser.parse_args()
     print("| Input | Size | Time, against a tenth of it | Refusing twice it, against taking it |")
     print("|---|---|---|---|")
-    for name, (size, at_limit, prepare) in INPUTS.items():
-        if chosen not in name:
-            continue
-        with TemporaryDirectory() as folder:
-            works = [prepare(n, Path(folder, str(n))) for n in (size // 10, size)]
-            rounds = [[seconds(work) for work in works] for _ in range(3)]
-            small, large = map(min, zip(*rounds, strict=True))
-            refusal = refusal_seconds(prepare(2 * size, Path(folder, "past"))) if at_limit else None
-        refused = "" if refusal is None else f"{refusal / large:.2f}"
-        print(f"| {name} | {size:,} | {large / small:.1f} | {refused} |", flush=True)
+    for kind in INPUTS:
+        if arguments.name in kind.name:
+            print(row(kind, arguments.size or kind.size, arguments.rounds), flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

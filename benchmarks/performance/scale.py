@@ -1,76 +1,74 @@
-"""A benchmark of 10,000 tasks against one of 1,000, with an instant model; and a search over documents."""
+"""A large benchmark against a tenth of it, with an instant model; and a search over as many documents.
 
-import json
+Linux only. Times are CPU time.
+"""
+
+import argparse
+import multiprocessing
 import re
-import subprocess
-import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.stand_ins import second_try, servers, words
+from benchmarks.stand_ins import second_try, words
 from reflexion_graph import run_benchmark
 from reflexion_graph.tasks.questions.library import Library
 from reflexion_graph.testing import ScriptedModel
 
 
-def bench(count: int, out: str) -> float:
-    """One task in ten needs a second trial. Returns the seconds."""
+def bench(count: int, out: Path) -> float:
+    """Returns the seconds for so many tasks, of which one in ten needs a reflection."""
 
     def reply(request: str) -> str:
-        model.requests.clear()
+        model.requests.clear()  # They would count as the benchmark's memory.
         return second_try(request) if "0?" in request else "42"
 
-    model, start = ScriptedModel(reply), time.perf_counter()
-    tasks = [{"question": f"Question {n}?", "answer": "42"} for n in range(count)]
-    run_benchmark(tasks, out=out, model=model, strategies="single,reflexion", langsmith=False)
-    return time.perf_counter() - start
+    model = ScriptedModel(reply)
+    tasks = [{"question": f"Question {number}?", "answer": "42"} for number in range(count)]
+    start = time.process_time()
+    summary = run_benchmark(tasks, out=out, model=model, strategies="single,reflexion", langsmith=False)
+    seconds = time.process_time() - start
+    if not summary["strategies"]["single"]["solved"] < summary["strategies"]["reflexion"]["solved"] == count:
+        raise SystemExit("Reflecting did not rescue the failed tasks, so the stand-in is out of date.")
+    return seconds
 
 
-def measure(count: int, folder: str) -> None:
-    bench(1, f"{folder}/imports")
-    seconds = bench(count, f"{folder}/out")
+def seconds_and_megabytes(count: int, folder: Path) -> tuple[float, float]:
+    bench(1, folder / "imports")
+    seconds = bench(count, folder / "out")
     # Not `ru_maxrss`, which starts from the parent's peak.
-    (peak,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    print(json.dumps([seconds, int(peak)]))
+    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return seconds, int(kilobytes) / 1024
 
 
-def open_report(path: Path) -> None:
-    with servers.browser() as browser:
-        start = time.perf_counter()
-        browser.get(path.as_uri())
-        page = browser.find_elements("css selector", "body > details")[-1]
-        for selector in ("summary", "details:last-child > summary:has(b)"):
-            page.find_element("css selector", selector).click()
-        shown = page.find_element("css selector", "details[open] > pre").text
-        print(
-            f"The report opened and showed its last task, {shown!r}, in {time.perf_counter() - start:.1f} s"
-        )
+def in_a_new_process(count: int) -> tuple[float, float]:
+    spawn = multiprocessing.get_context("spawn")
+    with TemporaryDirectory() as folder, ProcessPoolExecutor(1, spawn) as process:
+        return process.submit(seconds_and_megabytes, count, Path(folder)).result()
 
 
-def documents() -> None:
-    texts, start = {f"d{n}": words(200, n) for n in range(10_000)}, time.perf_counter()
+def search_documents(count: int) -> None:
+    texts = {f"d{number}": words(200, number) for number in range(count)}
+    start = time.process_time()
     library = Library(texts)
-    indexed = time.perf_counter()
+    indexed = time.process_time()
     library.search("w3 w77 w1234", 10)
-    searched = time.perf_counter()
-    print(f"10,000 documents: indexed in {indexed - start:.1f} s, searched in {searched - indexed:.3f} s")
+    searched = time.process_time()
+    print(f"{count:,} documents: indexed in {indexed - start:.1f} s, searched in {searched - indexed:.3f} s")
 
 
-def main() -> None:
-    with TemporaryDirectory() as folder:
-        small, large = (
-            json.loads(
-                subprocess.check_output(
-                    [sys.executable, "-m", "benchmarks.performance.scale", n, f"{folder}/{n}"]
-                )
-            )
-            for n in ("1000", "10000")
-        )
-        print(f"{large[0] / small[0]:.1f} times the time, {large[1] / small[1]:.2f} times the peak memory")
-        open_report(Path(folder, "10000/out/report.html"))
-    documents()
+def main(size: int) -> None:
+    small_seconds, small_peak = in_a_new_process(size // 10)
+    seconds, peak = in_a_new_process(size)
+    print(
+        f"{size:,} tasks: {seconds:.0f} s and {peak:.0f} MB, which is {seconds / small_seconds:.1f} times "
+        f"the time of {size // 10:,} and {peak / small_peak:.2f} times the peak memory"
+    )
+    search_documents(size)
 
 
 if __name__ == "__main__":
-    measure(int(sys.argv[1]), sys.argv[2]) if sys.argv[1:] else main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--size", type=int, default=10_000, help="how many tasks, and how many documents")
+    main(parser.parse_args().size)

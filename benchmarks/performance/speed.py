@@ -1,5 +1,6 @@
 """`make bench`: ratios measured side by side, with an instant model on loopback."""
 
+import argparse
 import asyncio
 import gc
 import itertools
@@ -21,19 +22,19 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, StateGraph
 
 from benchmarks.performance.middleware import middleware_ratios
-from benchmarks.replays import lessons
 from benchmarks.stand_ins import servers
 from reflexion_graph import Evaluation, create_reflexion_agent
 
 TASK = {"task": "What is six times seven?"}
 
 
-def serve(addresses: Any) -> None:
+def serve(addresses: Any, slow_seconds: float) -> None:
     """In a process of its own, so that the server's work is in neither side's time."""
     serial = itertools.count()
 
     def reply(request: str) -> str:
-        time.sleep(1 if "slowly" in request else 0)
+        if "slowly" in request:
+            time.sleep(slow_seconds)
         text = f"reply number {next(serial)}"
         if "<advice>" in request:  # dspy's two kinds of request.
             return f'<discussion>\n{text}\n</discussion>\n<advice>\n{{"self": "{text}"}}\n</advice>'
@@ -77,7 +78,7 @@ def bare_graph(model: ChatOpenAI, *, awaited: bool = False) -> Any:
     ).compile()
 
 
-def crowd_ratios(model: ChatOpenAI) -> list[float]:
+def crowd_ratios(model: ChatOpenAI, runs: int, rounds: int) -> list[float]:
     """Ours, and then a bare LangGraph, against the calls alone."""
 
     async def failing(submission: object) -> bool:
@@ -90,15 +91,15 @@ def crowd_ratios(model: ChatOpenAI) -> list[float]:
             await model.ainvoke("slowly")
 
     async def gathered(work: Callable[[], Any]) -> None:
-        await asyncio.gather(*(work() for _ in range(100)))
+        await asyncio.gather(*(work() for _ in range(runs)))
 
     with asyncio.Runner() as runner:
 
-        def hundred(work: Callable[[], Any]) -> Callable[[], None]:
+        def at_once(work: Callable[[], Any]) -> Callable[[], None]:
             return lambda: runner.run(gathered(work))
 
-        runs = partial(agent.ainvoke, {"task": "slowly"}), partial(bare.ainvoke, {"trial": 0, "text": "?"})
-        return [ratio(hundred(run), hundred(calls), 3) for run in runs]
+        graphs = partial(agent.ainvoke, {"task": "slowly"}), partial(bare.ainvoke, {"trial": 0, "text": "?"})
+        return [ratio(at_once(graph), at_once(calls), rounds) for graph in graphs]
 
 
 def no_reward(inputs: object, prediction: object) -> float:
@@ -120,10 +121,11 @@ def dspy_ratio(agent: Any, url: str) -> float:
 
 
 def isolation_ratio() -> float:
+    from human_eval.data import HUMAN_EVAL
+
     def seconds(side: str) -> float:
-        return float(
-            subprocess.check_output([sys.executable, "-m", "benchmarks.performance.isolation", side])
-        )
+        command = [sys.executable, "-m", "benchmarks.performance.isolation", side, HUMAN_EVAL]
+        return float(subprocess.check_output(command))
 
     return statistics.median(seconds("ours") / seconds("theirs") for _ in range(3))
 
@@ -146,11 +148,12 @@ def checkpoint_bytes(trials: int) -> int:
         return sum(saver.conn.execute(f"SELECT {each}").fetchone()[0] for each in sums)
 
 
-def memory_growth() -> float:
+def memory_growth(runs: int) -> float:
+    """The memory after so many runs, against that after a tenth of them."""
     agent = create_reflexion_agent(actor=lambda brief: "42", evaluator=lambda _: True)
     sizes = []
-    for runs in (1_000, 9_000):
-        for _ in range(runs):
+    for more in (runs // 10, runs - runs // 10):
+        for _ in range(more):
             agent.invoke(TASK)
         gc.collect()
         sizes.append(psutil.Process().memory_info().rss)
@@ -167,26 +170,39 @@ def row(ours: str, beside: str, value: float) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--quick", action="store_true", help="try the script: tiny sizes, no dspy or human-eval"
+    )
+    quick = parser.parse_args().quick
+
+    def sized(full: int, tiny: int = 1) -> int:
+        return tiny if quick else full
+
     addresses: Any = multiprocessing.Queue()
-    multiprocessing.Process(target=serve, args=(addresses,), daemon=True).start()
-    model = ChatOpenAI(model="stand-in", base_url=(url := addresses.get()), api_key=lambda: "none")
+    slow_seconds = sized(1, 0)
+    multiprocessing.Process(target=serve, args=(addresses, slow_seconds), daemon=True).start()
+    url = addresses.get()
+    model = ChatOpenAI(model="stand-in", base_url=url, api_key=lambda: "none")
     agent, bare = create_reflexion_agent(model, evaluator=lambda _: False), bare_graph(model)
     assert agent.invoke(TASK)["usage"]["calls"] == 5
 
     print("| Ours | Beside | Ratio |\n|---|---|---|")
-    overhead = ratio(lambda: agent.invoke(TASK), lambda: bare.invoke({"trial": 0, "text": "?"}), 200)
-    crowd, bare_crowd = crowd_ratios(model)  # Before dspy's objects give the garbage collector more to walk.
+    overhead = ratio(lambda: agent.invoke(TASK), lambda: bare.invoke({"trial": 0, "text": "?"}), sized(200))
     row("A run of 3 trials and 5 calls", "A bare LangGraph", overhead)
-    row("100 runs at once, 1 s a call", "The calls alone", crowd)
-    row("A bare LangGraph, 100 runs at once", "The calls alone", bare_crowd)
-    for case, value in middleware_ratios(ratio).items():
+    # Before dspy's objects give the garbage collector more to walk.
+    crowd, bare_crowd = crowd_ratios(model, sized(100), sized(3))
+    row(f"{sized(100)} runs at once, {slow_seconds} s a call", "The calls alone", crowd)
+    row("A bare LangGraph, as many at once", "The calls alone", bare_crowd)
+    for case, value in middleware_ratios(ratio, sized(200)).items():
         row("An agent with the middleware", case if "Middleware" in case else f"Without it, {case}", value)
-    row("A run of 3 trials and 5 calls", "`dspy.Refine`", dspy_ratio(agent, url))
-    row("164 HumanEval solutions, isolated", "human-eval, not isolated", isolation_ratio())
+    if not quick:
+        row("A run of 3 trials and 5 calls", "`dspy.Refine`", dspy_ratio(agent, url))
+        row("164 HumanEval solutions, isolated", "human-eval, not isolated", isolation_ratio())
+        row("`reflexion --help`", "`import langgraph.graph`", help_ratio())
     row("Checkpoint bytes, 30 trials", "3 trials", checkpoint_bytes(30) / checkpoint_bytes(3))
-    row("`reflexion --help`", "`import langgraph.graph`", help_ratio())
-    lessons.speed()
-    print(f"Memory after 10,000 runs, against 1,000: {memory_growth():.3f}")
+    runs = sized(10_000, 10)
+    row(f"Memory after {runs:,} runs", f"After {runs // 10:,}", memory_growth(runs))
 
 
 if __name__ == "__main__":

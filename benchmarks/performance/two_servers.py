@@ -1,13 +1,13 @@
 """Two Aegra servers on one Postgres and Redis finish a benchmark while one is killed.
 
-python -m benchmarks.performance.two_servers PATH_TO_AEGRA
+It needs Aegra, Postgres and redis-server.
 """
 
+import argparse
 import json
 import os
 import signal
 import subprocess
-import sys
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -32,7 +32,8 @@ def is_up(url: str) -> bool:
 def main(aegra: str) -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
-        database, provider = stack.enter_context(servers.postgres()), stack.enter_context(servers.Provider())
+        database = stack.enter_context(servers.postgres())
+        provider = stack.enter_context(servers.Provider())
 
         def slowly(request: str) -> str:
             time.sleep(1)
@@ -48,7 +49,8 @@ def main(aegra: str) -> None:
             stack.callback(kill, process)
             return process
 
-        provider.replies, redis = slowly, str(servers.free_port())
+        provider.replies = slowly
+        redis = str(servers.free_port())
         start("redis-server", "--bind", "127.0.0.1", "--port", redis, "--save", "", cwd=folder)
         environment = os.environ | {
             "DATABASE_URL": database,
@@ -73,26 +75,30 @@ def main(aegra: str) -> None:
         with psycopg.connect(database, autocommit=True) as connection:
 
             def held() -> list[Any]:
+                """The runs that the second server is working on, once the benchmark is well under way."""
+                if len(provider.requests) <= TASKS:
+                    return []
                 query = "SELECT run_id FROM runs WHERE status = 'running' AND claimed_by LIKE ANY(%s)"
                 family = [
                     f"%-{each.pid}-%" for each in psutil.Process(processes[1].pid).children(recursive=True)
                 ]
-                return (
-                    connection.execute(query, [family]).fetchall() if len(provider.requests) > TASKS else []
-                )
+                return connection.execute(query, [family]).fetchall()
 
             orphans = servers.wait_until(held, 180)
         kill(processes[1])
         bench.wait(600)
         records = [json.loads(line) for line in (folder / "out/results.jsonl").read_text().splitlines()]
     print(f"Killed a server that held {len(orphans)} runs. The benchmark exited with {bench.returncode}.")
-    tasks, solved = {each["task_id"] for each in records}, sum(each["solved"] for each in records)
+    tasks = {each["task_id"] for each in records}
+    solved = sum(each["solved"] for each in records)
     print(f"{len(records)} records of {len(tasks)} tasks, {solved} solved")
     calls = sum(each["usage"]["calls"] for each in records)
     print(f"{calls} calls counted, {len(provider.requests)} requests made to the stand-in model")
     if (bench.returncode, len(records), len(tasks), solved, calls) != (0, TASKS, TASKS, TASKS, 3 * TASKS):
-        sys.exit("A run was lost, or counted twice.")
+        raise SystemExit("A run was lost, or counted twice.")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("aegra", help="the path of its command")
+    main(parser.parse_args().aegra)

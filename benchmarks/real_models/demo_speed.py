@@ -1,7 +1,4 @@
-"""Time the demo of one or more checkouts, with the real embedded model. Run each demo once beforehand.
-
-    git worktree add ../release a34a3a6
-    python -m benchmarks.real_models.demo_speed . ../release
+"""Time the demo with the real embedded model. Run the demo once beforehand, so that the model is ready.
 
 The first token is timed from the command's start to its first attempt on the terminal, in a run that stops
 after one token. Memory is the sum over all processes.
@@ -15,17 +12,11 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
 
-
-def demo_command(checkout: Path) -> list[str]:
-    if (checkout / "examples/demo/run.py").exists():
-        return [sys.executable, "examples/demo/run.py"]
-    task = ["code", "examples/demo/spec.md", "--tests", "examples/demo/tests.py"]
-    return [sys.executable, "-m", "reflexion_graph.cli", *task]
+from benchmarks.real_models.demo_seeds import DEMO
 
 
 def seconds_to_first_attempt(output: Iterable[str], start: float) -> float:
@@ -38,14 +29,13 @@ def seconds_to_first_attempt(output: Iterable[str], start: float) -> float:
     return first
 
 
-def measure(checkout: Path, *flags: str) -> tuple[float, float, float]:
+def measure(*flags: str) -> tuple[float, float, float]:
     """The seconds to the first attempt and to the end, and the peak gigabytes, of one run."""
     with TemporaryDirectory() as home, ThreadPoolExecutor() as reader:
-        environment = os.environ | {"PYTHONPATH": str(checkout), "REFLEXION_HOME": home}
+        environment = os.environ | {"REFLEXION_HOME": home}
         start, peak = time.perf_counter(), 0
         run = subprocess.Popen(
-            [*demo_command(checkout), *flags],
-            cwd=checkout,
+            [sys.executable, DEMO, *flags],
             env=environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -58,12 +48,11 @@ def measure(checkout: Path, *flags: str) -> tuple[float, float, float]:
                 peak = max(peak, sum(p.memory_info().rss for p in [parent, *parent.children(recursive=True)]))
             time.sleep(0.2)
         if run.returncode not in (0, 1):  # 1: no attempt passed.
-            raise SystemExit(f"The demo of {checkout} ended with status {run.returncode}.")
+            raise SystemExit(f"The demo ended with status {run.returncode}.")
         return first.result(), time.perf_counter() - start, peak / 1e9
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["."]:
-        first_token, _, _ = measure(Path(name).resolve(), "--max-trials=1", "--max-tokens=1")
-        _, whole, memory = measure(Path(name).resolve())
-        print(f"{name}: first token {first_token:.1f} s, whole demo {whole:.1f} s, peak {memory:.2f} GB")
+    first_token, _, _ = measure("--max-trials=1", "--max-tokens=1")
+    _, whole, memory = measure()
+    print(f"First token {first_token:.1f} s, whole demo {whole:.1f} s, peak {memory:.2f} GB")

@@ -1,12 +1,11 @@
-"""The extraction example on the embedded model: python -m benchmarks.real_models.extraction RESULTS.jsonl [URL]
+"""The extraction example on the embedded model.
 
-The 20 invoices are made from templates. The same command resumes. URL is a llama.cpp server
-with the embedded model's weights, which is quicker if it was compiled for your CPU.
+The 20 invoices are made from templates. The same command resumes.
 """
 
+import argparse
 import json
 import random
-import sys
 from datetime import date
 from pathlib import Path
 
@@ -28,10 +27,8 @@ def invoices() -> list[tuple[str, Invoice]]:
     for vendor in VENDORS:
         for template in TEMPLATES:
             net, rate = chance.randrange(40, 400, 20), chance.choice((5, 10, 20))
-            issued, currency = (
-                date(2026, chance.randint(1, 12), chance.randint(1, 28)),
-                chance.choice([*SIGNS]),
-            )
+            issued = date(2026, chance.randint(1, 12), chance.randint(1, 28))
+            currency = chance.choice([*SIGNS])
             amounts = {"net": net, "tax": net * rate / 100, "total": net + net * rate / 100}
             fields = {"vendor": vendor, "issued": issued, "currency": currency, **amounts}
             text = template.format(**fields, sign=SIGNS[currency], half=net / 2, goods=net - 10, rate=rate)
@@ -58,4 +55,10 @@ def main(path: Path, url: str | None) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), next(iter(sys.argv[2:]), None))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path, help="a JSON Lines file")
+    parser.add_argument(
+        "url", nargs="?", help="a llama.cpp server with the same weights, which can be quicker"
+    )
+    arguments = parser.parse_args()
+    main(arguments.results, arguments.url)

@@ -1,8 +1,9 @@
 """Run `reflexion fix`, with no paths, on bugs that were planted in well-known packages.
 
-    python benchmarks/real_models/fix_packages.py CACHE                      # A scripted model that knows the right edit.
-    python benchmarks/real_models/fix_packages.py CACHE --real NAME -- FLAGS # A real model, named by the flags of `fix`.
+    python -m benchmarks.real_models.fix_packages CACHE
+    python -m benchmarks.real_models.fix_packages CACHE --real NAME -- FLAGS
 
+The first has a scripted model that knows the right edit. The second has the real one that `fix`'s FLAGS name.
 Downloads, bugs and results are kept in CACHE, so a stopped run goes on where it was.
 The count of tokens needs `pip install 'tokenizers>=1'`.
 """
@@ -20,17 +21,16 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from reflexion_graph.cli import main
+from benchmarks.real_models import planted_bugs as planting
+from benchmarks.real_models.planted_bugs import Bug
+from benchmarks.stand_ins import servers
+from reflexion_graph.cli import main as reflexion
 from reflexion_graph.models.replies import ask
-
-sys.path.insert(0, str(Path(__file__).parent))
-planting: Any = import_module("planted_bugs")
-servers: Any = import_module("stand_ins").servers
 
 TOKENIZER = "HuggingFaceTB/SmolLM3-3B"
 
 
-def fix(cache: Path, root: Path, bug: Any, flags: list[str]) -> dict[str, Any]:
+def fix(cache: Path, root: Path, bug: Bug, flags: list[str]) -> dict[str, Any]:
     """The command's result, as a user in the package's folder gets it, and the actor's first request."""
     out, err = io.StringIO(), io.StringIO()
     with (
@@ -39,26 +39,27 @@ def fix(cache: Path, root: Path, bug: Any, flags: list[str]) -> dict[str, Any]:
         contextlib.redirect_stderr(err),
         patch("reflexion_graph.tasks.fix.actor.ask", wraps=ask) as asked,
     ):
-        status = main(["fix", "--check", planting.check_command(cache, bug.package), "--json", *flags])
+        status = reflexion(["fix", "--check", planting.check_command(cache, bug.package), "--json", *flags])
     if not out.getvalue():  # A fault or an interrupt is no result, and the next run repeats this bug.
         raise SystemExit(f"{bug.name} ended with status {status}: {err.getvalue()[-500:]}")
     messages = asked.call_args_list[0].args[1] if asked.called else []
     return {**json.loads(out.getvalue()), "request": "\n\n".join(message.text for message in messages)}
 
 
-def right_edit(root: Path, bug: Any) -> str:
+def right_edit(root: Path, bug: Bug) -> str:
     """With as many lines before and after as make it unique."""
     text = (root / bug.file).read_text("utf-8")
     lines, at = text.split("\n"), bug.line - 1
     for around in range(len(lines)):
         before, after = lines[max(at - around, 0) : at], lines[at + 1 : at + 1 + around]
-        if text.count(old := "\n".join([*before, bug.wrong, *after])) == 1:
+        old = "\n".join([*before, bug.wrong, *after])
+        if text.count(old) == 1:
             break
     new = "\n".join([*before, bug.right, *after])
     return f"{bug.file}\n<<<<<<< SEARCH\n{old}\n=======\n{new}\n>>>>>>> REPLACE"
 
 
-def holds_faulty_line(request: str, bug: Any) -> bool:
+def holds_faulty_line(request: str, bug: Bug) -> bool:
     """The very line, among the editable ones. The same text elsewhere, or in a traceback, does not count."""
     excerpt = rf"The file {re.escape(bug.file)}(?: \(lines (\d+)-\d+\))?:\n```\n(.*?)\n```(?:\n|\Z)"
     return any(
@@ -67,13 +68,13 @@ def holds_faulty_line(request: str, bug: Any) -> bool:
     )
 
 
-def scripted(cache: Path, root: Path, bug: Any, flags: list[str]) -> dict[str, Any]:
+def scripted(cache: Path, root: Path, bug: Bug, flags: list[str]) -> dict[str, Any]:
     with servers.Provider() as provider:
         provider.replies = [right_edit(root, bug)]
         return fix(cache, root, bug, [*provider.flags, "--max-trials", "1", *flags])
 
 
-def report_scripted(results: dict[Any, dict[str, Any]]) -> None:
+def report_scripted(results: dict[Bug, dict[str, Any]]) -> None:
     from huggingface_hub import hf_hub_download
 
     file = hf_hub_download(TOKENIZER, "tokenizer.json")
@@ -92,14 +93,14 @@ def report_scripted(results: dict[Any, dict[str, Any]]) -> None:
             print(f"{bug.name}, {bug.file}:{bug.line}: {result['status']}, {bug.wrong.strip()}")
 
 
-def report_real(results: dict[Any, dict[str, Any]]) -> None:
+def report_real(results: dict[Bug, dict[str, Any]]) -> None:
     for bug, result in results.items():
         shown = "shown" if holds_faulty_line(result["request"], bug) else "not shown"
         print(f"{bug.name} ({bug.kind}, {shown}): {result['status']} in trial {len(result['trials'])}")
     print(f"Mended {sum(result['status'] == 'passed' for result in results.values())} of {len(results)}")
 
 
-def run() -> None:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cache", type=Path)
     parser.add_argument("--packages", nargs="+", choices=planting.PACKAGES, default=list(planting.PACKAGES))
@@ -109,23 +110,23 @@ def run() -> None:
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     arguments, flags = parser.parse_args(sys.argv[1:split]), sys.argv[split + 1 :]
     cache = arguments.cache.resolve()
-    (folder := cache / "results" / (arguments.real or "".join(["scripted", *flags]))).mkdir(
-        parents=True, exist_ok=True
-    )
+    folder = cache / "results" / (arguments.real or "".join(["scripted", *flags]))
+    folder.mkdir(parents=True, exist_ok=True)
+    attempt, report = (fix, report_real) if arguments.real else (scripted, report_scripted)
     os.environ["REFLEXION_HOME"] = str(cache / "home")
     results = {}
     for package in arguments.packages:
         for bug in planting.bugs_of(cache, package, arguments.bugs):
             if arguments.only and bug.name not in arguments.only:
                 continue
-            if not (kept := folder / f"{bug.name}.json").exists():
-                with planting.planted(root := planting.checkout(cache, package), bug):
-                    kept.write_text(
-                        json.dumps((fix if arguments.real else scripted)(cache, root, bug, flags))
-                    )
+            kept = folder / f"{bug.name}.json"
+            if not kept.exists():
+                root = planting.checkout(cache, package)
+                with planting.planted(root, bug):
+                    kept.write_text(json.dumps(attempt(cache, root, bug, flags)))
             results[bug] = json.loads(kept.read_text())
-    (report_real if arguments.real else report_scripted)(results)
+    report(results)
 
 
 if __name__ == "__main__":
-    run()
+    main()

@@ -84,7 +84,8 @@ def checkout(cache: Path, package: str) -> Path:
         subprocess.run([cache / "env/bin/pip", "install", "-q", *TOOLS], check=True)
     version = PACKAGES[package][0]
     root = cache / f"{package.replace('-', '_')}-{version}"
-    if not (archive := cache / f"{root.name}.tar.gz").exists():
+    archive = cache / f"{root.name}.tar.gz"
+    if not archive.exists():
         download = ["download", "-q", "--no-deps", "--no-binary", package, "-d", str(cache)]
         subprocess.run([sys.executable, "-m", "pip", *download, f"{package}=={version}"], check=True)
     if not root.exists():
@@ -111,11 +112,14 @@ def planted(root: Path, bug: Bug) -> Iterator[None]:
 def bugs_of(cache: Path, package: str, count: int) -> list[Bug]:
     """The first `count` bugs that the tests catch. Each try takes a random kind, then a random place."""
     root, kept = checkout(cache, package), cache / f"{package}.json"
-    if kept.exists() and len(bugs := [Bug(**each) for each in json.loads(kept.read_text())]) >= count:
-        return bugs[:count]
+    earlier = [Bug(**each) for each in json.loads(kept.read_text())] if kept.exists() else []
+    if len(earlier) >= count:
+        return earlier[:count]
     if _exit_status(cache, package, root) != 0:
         raise SystemExit(f"The tests of {package} fail without any bug.")
-    chance, places, bugs = random.Random(f"{SEED} {package}"), _places(root, package), []
+    chance = random.Random(f"{SEED} {package}")
+    places = _places(root, package)
+    bugs: list[Bug] = []
     while len(bugs) < count:
         kind = chance.choice([kind for kind in KINDS if places[kind]])
         bug = Bug(package, len(bugs) + 1, kind, *places[kind].pop(chance.randrange(len(places[kind]))))
@@ -150,7 +154,8 @@ def _places(root: Path, package: str) -> dict[str, list[tuple[str, int, str, str
             text = line[start:end].decode()
             for kind, (type_, swaps) in KINDS.items():
                 swapped = (re.sub(old, new, text, count=1) for old, new in swaps.items())
-                if isinstance(node, type_) and (new := next((s for s in swapped if s != text), None)):
+                new = next((each for each in swapped if each != text), None)
+                if new and isinstance(node, type_):
                     wrong = line[:start].decode() + new + line[end:].decode()
                     places[kind].append(
                         (path.relative_to(root).as_posix(), node.lineno, line.decode(), wrong)

@@ -1,12 +1,7 @@
-"""How much of a run's requests a cache can serve: python benchmarks/real_models/prefix.py URL
+"""How much of a run's requests a cache can serve."""
 
-URL is a freshly started llama.cpp server with a context of 8,192 tokens. The script uses only names that
-every release has, so it also measures an older one.
-"""
-
+import argparse
 import os
-import sys
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -29,14 +24,16 @@ class Recorder(BaseCallbackHandler):
         self.usages.append(response.generations[0][0].message.usage_metadata)
 
 
+def shared_start(one: str, other: str) -> int:
+    return len(os.path.commonprefix([one, other]))  # noqa: RUF071 - They are texts, not paths.
+
+
 def repeated_share(requests: list[str]) -> float:
     """Of the characters after the first request, the share that repeats the start of an earlier one."""
-    repeated = [
-        max(sum(takewhile(bool, map(str.__eq__, each, old))) for old in requests[:at])
-        for at, each in enumerate(requests)
-        if at
-    ]
-    return sum(repeated) / sum(map(len, requests[1:]))
+    repeated = 0
+    for at in range(1, len(requests)):
+        repeated += max(shared_start(requests[at], earlier) for earlier in requests[:at])
+    return repeated / sum(map(len, requests[1:]))
 
 
 def main(url: str) -> None:
@@ -54,4 +51,6 @@ def main(url: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("url", help="a freshly started llama.cpp server with a context of 8,192 tokens")
+    main(parser.parse_args().url)

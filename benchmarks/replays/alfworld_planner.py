@@ -1,6 +1,6 @@
 """ALFWorld's own planner plays each game in a folder through our adapter and loop. No model is involved."""
 
-import sys
+import argparse
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +25,8 @@ def wins(path: Path) -> bool:
 
 
 if __name__ == "__main__":
-    games = sorted(Path(sys.argv[1]).rglob("*.tw-pddl"))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("games", type=Path, help="a folder of ALFWorld games")
+    games = sorted(parser.parse_args().games.rglob("*.tw-pddl"))
     lost = [path for path in games if not wins(path)]
     print(*lost, f"{len(games) - len(lost)} of {len(games)} games won", sep="\n")

@@ -1,14 +1,12 @@
 """Replay real models' graded replies through the real graph, and compare `exact_match` with the labels.
 
-usage: replay_answers.py RECORDING [all|even|odd]
-
 Each reply goes through the default actor, whose answer is the whole reply, and through `chain_of_thought`.
 A recording cannot react to our prompts, so this measures only how answers are found and compared.
 """
 
+import argparse
 import gzip
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +25,10 @@ def replay(rows: dict[int, dict[str, Any]], actor: Actor | None) -> dict[str, An
     """The disagreements, as rows counted from 0."""
     model = ScriptedModel([row["reply"] for row in rows.values()])
     agent = create_reflexion_agent(model, actor=actor, evaluator=exact_match(), max_trials=1)
-    passed = {
-        at: agent.invoke({"task": {"prompt": "Recorded.", "reference": row["reference"]}})["status"]
-        == "passed"
-        for at, row in rows.items()
-    }
+    passed = {}
+    for at, row in rows.items():
+        result = agent.invoke({"task": {"prompt": "Recorded.", "reference": row["reference"]}})
+        passed[at] = result["status"] == "passed"
     disputed = [at for at, row in rows.items() if passed[at] != row["right"]]
     return {
         "disagreement": round(len(disputed) / len(rows), 4),
@@ -50,6 +47,8 @@ def main(recording: Path, half: str = "all") -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2 or sys.argv[2:] not in ([], *([name] for name in HALVES)):
-        sys.exit(__doc__)
-    print(json.dumps(main(Path(sys.argv[1]), *sys.argv[2:])))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recording", type=Path, help="graded-answers.jsonl.gz")
+    parser.add_argument("half", nargs="?", choices=HALVES, default="all", help="which rows")
+    arguments = parser.parse_args()
+    print(json.dumps(main(arguments.recording, arguments.half)))

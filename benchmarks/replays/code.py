@@ -9,15 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from benchmarks.stand_ins import is_for
 from reflexion_graph import code_tests, create_reflexion_agent, write_code
-from reflexion_graph.prompts import DEFAULTS
 from reflexion_graph.testing import ScriptedModel
 
 
 def replay(run: dict[str, Any], examples: bool) -> dict[str, Any]:
     completions = iter(run["completions"])
     tests = "\n".join(run["self_tests"])
-    model = ScriptedModel(lambda request: tests if DEFAULTS["tester"] in request else next(completions))
+    model = ScriptedModel(lambda request: tests if is_for("tester", request) else next(completions))
     agent = create_reflexion_agent(
         model,
         actor=write_code(),

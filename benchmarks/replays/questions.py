@@ -3,8 +3,8 @@
 A recording cannot react to our prompts, so this measures parsing, evaluating and stopping.
 """
 
+import argparse
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -56,8 +56,6 @@ def main(recording: Path) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    print(
-        json.dumps(main(Path(sys.argv[1])))
-        if len(sys.argv) == 2
-        else sys.exit("usage: replay_questions.py RECORDING")
-    )
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recording", type=Path, help="hotpotqa-react.jsonl")
+    print(json.dumps(main(parser.parse_args().recording)))

@@ -1,11 +1,8 @@
-"""Replay recorded attempts of a cheap and a strong model through the loop and its accounting.
+"""Replay recorded attempts of a cheap and a strong model through the loop and its accounting."""
 
-python -m benchmarks.replays.schedules humaneval-two-models.jsonl.gz
-"""
-
+import argparse
 import gzip
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -34,15 +31,13 @@ def replies(row: dict[str, Any], name: str) -> list[AIMessage]:
 def column(rows: list[dict[str, Any]], cheap: int, strong: int) -> tuple[float, float]:
     """The share that is solved, and the dollars for 164 tasks."""
     waiting: dict[str, list[AIMessage]] = {}
-    models = (
-        ScriptedModel(lambda _: waiting["cheap"].pop(0)),
-        ScriptedModel(lambda _: waiting["strong"].pop(0)),
-    )
+    cheap_model = ScriptedModel(lambda _: waiting["cheap"].pop(0))
+    strong_model = ScriptedModel(lambda _: waiting["strong"].pop(0))
     agent = create_reflexion_agent(
-        models[not cheap],
+        cheap_model if cheap else strong_model,
         evaluator=lambda submission: submission.answer == "passes",
         schedule=[*["retry"] * (cheap - 1), "escalate", "retry"] if cheap and strong else ["retry"],
-        escalate_to=models[1],
+        escalate_to=strong_model,
         max_trials=cheap + strong,
         prices=PRICES,
     )
@@ -51,7 +46,8 @@ def column(rows: list[dict[str, Any]], cheap: int, strong: int) -> tuple[float, 
         waiting.update({name: replies(row, name) for name in PRICES})
         result: Any = agent.invoke({"task": row["task_id"]})
         best = result["trials"][result["trials"][-1]["best"] - 1]
-        solved += row[best["model"]]["last_is_right"]
+        if row[best["model"]]["last_is_right"]:
+            solved += 1
         dollars += result["usage"]["cost"]
     return solved / len(rows), dollars * TASKS / len(rows)
 
@@ -61,6 +57,9 @@ def read(path: Path) -> list[dict[str, Any]]:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recording", type=Path, help="humaneval-two-models.jsonl.gz")
+    recorded = read(parser.parse_args().recording)
     for cheap, strong in COLUMNS:
-        share, cost = column(read(Path(sys.argv[1])), cheap, strong)
+        share, cost = column(recorded, cheap, strong)
         print(f"{cheap} cheap, then {strong} strong: {share:.1%} solved for ${cost:.2f}")

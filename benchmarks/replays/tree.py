@@ -1,16 +1,13 @@
 """Replay GPT-4's recorded proposals and values for the Game of 24 through the real beam search."""
 
+import argparse
 import gzip
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
-from reflexion_graph import Attempt, Brief, Submission, create_search_agent
-
-sys.path.insert(0, str(Path(__file__).parents[2]))
-
 from examples.game24 import makes_24
+from reflexion_graph import Attempt, Brief, Submission, create_search_agent
 
 BEAM = 5
 
@@ -21,7 +18,8 @@ def last_beam(puzzle: dict[str, Any]) -> list[str]:
 
     def propose(brief: Brief) -> list[Attempt]:
         """The recorded children of this node, whichever nodes the search has kept."""
-        depth, path = len(brief.prefix), brief.prefix[-1]["action"] if brief.prefix else ""
+        depth = len(brief.prefix)
+        path = brief.prefix[-1]["action"] if brief.prefix else ""
         mine = [each for each in unused[depth] if each[0].startswith(path)]
         # A node that is twice in the beam was expanded twice.
         unused[depth] = [each for each in unused[depth] if each not in mine]
@@ -46,22 +44,18 @@ def last_beam(puzzle: dict[str, Any]) -> list[str]:
     )
     events = list(agent.stream({"task": levels[0]["x"]}, {"max_concurrency": 1}, stream_mode="custom"))
     answers = {event["trial"]: event["answer"] for event in events if event["event"] == "evaluated"}
-    return [
-        answers[number]
-        for number in [event for event in events if event["event"] == "selected"][-1]["trials"]
-    ]
+    selections = [event["trials"] for event in events if event["event"] == "selected"]
+    return [answers[number] for number in selections[-1]]
+
+
+def is_right(puzzle: dict[str, Any], text: str) -> bool:
+    last_line = text.strip().rpartition("\n")[2]
+    return makes_24(last_line.lower().removeprefix("answer:"), puzzle["steps"][0]["x"])
 
 
 def main(recording: Path) -> dict[str, int]:
-    verdicts = [
-        [
-            makes_24(
-                text.strip().rpartition("\n")[2].lower().removeprefix("answer:"), puzzle["steps"][0]["x"]
-            )
-            for text in last_beam(puzzle)
-        ]
-        for puzzle in json.loads(gzip.decompress(recording.read_bytes()))
-    ]
+    puzzles = json.loads(gzip.decompress(recording.read_bytes()))
+    verdicts = [[is_right(puzzle, text) for text in last_beam(puzzle)] for puzzle in puzzles]
     return {
         "puzzles": len(verdicts),
         "in_last_beam": sum(map(any, verdicts)),
@@ -70,4 +64,6 @@ def main(recording: Path) -> dict[str, int]:
 
 
 if __name__ == "__main__":
-    print(json.dumps(main(Path(sys.argv[1]))))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recording", type=Path, help="game24-gpt4-tree.json.gz")
+    print(json.dumps(main(parser.parse_args().recording)))

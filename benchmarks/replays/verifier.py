@@ -4,9 +4,10 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-from reflexion_graph import code_tests, create_reflexion_agent
+from reflexion_graph import Trial, code_tests, create_reflexion_agent
 from reflexion_graph.experiments.datasets.tables import read_rows
 from reflexion_graph.experiments.datasets.tasks import read_tasks
+from reflexion_graph.prompts import DEFAULTS
 from reflexion_graph.tasks.code.languages import PYTHON, RUST, RunOptions
 from reflexion_graph.testing import ScriptedModel
 
@@ -25,13 +26,18 @@ def confusion(data: Path) -> None:
         model = ScriptedModel([code, "\n".join(run["self_tests"])])
         agent = create_reflexion_agent(model, evaluator=code_tests(), max_trials=1)
         trial = agent.invoke({"task": run["prompt"]})["trials"][0]
-        doubted = trial["feedback"].startswith("These self-written")
-        verdict = {True: "passed", None: "unverified", False: "doubted" if doubted else "failed"}[
-            trial["passed"]
-        ]
-        counts["ours", truth, verdict] += 1
+        counts["ours", truth, _verdict(trial)] += 1
     for key in sorted(counts):
         print(*key, counts[key])
+
+
+def _verdict(trial: Trial) -> str:
+    if trial["passed"] is None:
+        return "unverified"
+    if trial["passed"]:
+        return "passed"
+    only_self_tests_failed = trial["feedback"].startswith(DEFAULTS["self_tests_failed"].partition("{")[0])
+    return "doubted" if only_self_tests_failed else "failed"
 
 
 def _passes(code: str, test: str) -> bool:
@@ -45,28 +51,27 @@ def rust(data: Path) -> None:
     hidden = {
         task.id: task.hidden_tests or "" for task in read_tasks(data / "code/humaneval-rs-hardest50.jsonl")
     }
-    runs, same = [run for _, run in read_rows(data / "recorded/humaneval-rs-hardest50-gpt4.jsonl")], 0
+    runs = [run for _, run in read_rows(data / "recorded/humaneval-rs-hardest50-gpt4.jsonl")]
+    same = 0
     for run in runs:
         report = RUST.run(RUST.extract(run["solution"], ""), hidden[run["name"]], PATIENT)
-        same += report.passed == run["is_solved"]
-        if report.passed != run["is_solved"]:
-            print(
-                run["name"],
-                "logged",
-                run["is_solved"],
-                report.problem,
-                *(each.message for each in report.results),
-            )
+        if report.passed == run["is_solved"]:
+            same += 1
+        else:
+            messages = [each.message for each in report.results]
+            print(f"{run['name']}, logged as {run['is_solved']}:", report.problem, *messages)
     print(f"{same} of {len(runs)} verdicts match the logged ones")
 
 
 def references(data: Path) -> None:
     for name in ("HumanEval.jsonl.gz", "HumanEvalPlus.jsonl.gz", "sanitized-mbpp.json", "mbpp.jsonl"):
-        tasks, failed = read_tasks(data / "code" / name), 0
+        tasks = read_tasks(data / "code" / name)
+        failed = 0
         for task, (_, row) in zip(tasks, read_rows(data / "code" / name), strict=True):
             code = row.get("code") or row["prompt"] + row["canonical_solution"]
             PYTHON.rehearse(task.hidden_tests or "", PATIENT)  # It must not refuse tests that can pass.
-            if not (report := PYTHON.run(code, task.hidden_tests or "", PATIENT)).passed:
+            report = PYTHON.run(code, task.hidden_tests or "", PATIENT)
+            if not report.passed:
                 failed += 1
                 print(task.id, report.problem, *(each.message[:200] for each in report.results))
         print(f"{name}: {len(tasks) - failed} of {len(tasks)} reference solutions pass", flush=True)
@@ -77,4 +82,5 @@ if __name__ == "__main__":
     parser.add_argument("check", choices=("confusion", "rust", "references"))
     parser.add_argument("data", type=Path, help="a folder with code/ and recorded/")
     arguments = parser.parse_args()
-    {"confusion": confusion, "rust": rust, "references": references}[arguments.check](arguments.data)
+    checks = {"confusion": confusion, "rust": rust, "references": references}
+    checks[arguments.check](arguments.data)

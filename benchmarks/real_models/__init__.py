@@ -1,0 +1,1 @@
+"""Runs on a real model, and the inputs that are made for them."""

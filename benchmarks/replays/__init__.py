@@ -1,0 +1,1 @@
+"""What the product decides, on recordings and in simulations. No model is called."""

@@ -1,0 +1,209 @@
+"""Each script in benchmarks/ runs on a tiny input, so that none goes out of date unseen.
+
+These tests check what a script counts, never how long anything took.
+"""
+
+import gzip
+import json
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from conftest import ROOT, need
+
+from benchmarks.real_models import fix_packages, planted_bugs
+from benchmarks.stand_ins import second_try
+from reflexion_graph import create_reflexion_agent
+from reflexion_graph.testing import ScriptedModel
+
+# Python warns when a module that another test has imported is run as a script.
+pytestmark = pytest.mark.filterwarnings("ignore:.*found in sys.modules:RuntimeWarning")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="the script is for Linux")
+
+
+@pytest.fixture
+def script(monkeypatch, capsys, tmp_path):
+    """Runs `python -m benchmarks.NAME` in this process, and returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_module(f"benchmarks.{name}", run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+def in_a_process(name, *arguments):
+    """For a script that forks, or that changes its own process."""
+    command = [sys.executable, "-m", f"benchmarks.{name}", *map(str, arguments)]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def head(data, tmp_path):
+    """Copies the first records of a public file to the same place under `tmp_path`."""
+
+    def copy(name, count=1):
+        opener = gzip.open if name.endswith(".gz") else open
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        with opener(data / name, "rb") as whole, opener(tmp_path / name, "wb") as part:
+            if ".jsonl" in name:
+                part.writelines(whole.readline() for _ in range(count))
+            else:
+                part.write(json.dumps(json.load(whole)[:count]).encode())
+        return tmp_path / name
+
+    return copy
+
+
+def test_the_stand_in_passes_only_after_a_reflection():
+    agent = create_reflexion_agent(ScriptedModel(second_try), evaluator=lambda each: each.answer == "42")
+    assert [trial["answer"] for trial in agent.invoke({"task": "Why?"})["trials"]] == ["41", "42"]
+    retried = agent.invoke({"task": "Why?"}, context={"schedule": ["revise"]})
+    assert retried["answer"] == "41"
+
+
+def test_the_replay_of_answers(script, head):
+    result = json.loads(script("replays.answers", head("recorded/graded-answers.jsonl.gz", 4), "odd"))
+    assert (result["replies"], result["chain_of_thought"]["disagreement"]) == (2, 0)
+
+
+def test_the_replay_of_code(script, head, tmp_path):
+    script("replays.code", head("recorded/humaneval-codegen16b.jsonl"), "--out", "answers.jsonl")
+    assert "def has_close_elements(" in json.loads((tmp_path / "answers.jsonl").read_text())["answer"]
+
+
+def test_the_replay_of_lessons(script, head):
+    printed = script("replays.lessons", head("recorded/alfworld-reflections.jsonl", 5), "--lessons", 3)
+    assert "-30 points: 100.0% retired" in printed
+    assert re.search(r"Precision at 3: 0\.\d\d", printed)
+
+
+def test_the_replay_of_questions(script, head):
+    result = json.loads(script("replays.questions", head("recorded/hotpotqa-react.jsonl", 3)))
+    assert 3 <= result["trials_used"] <= result["trials_recorded"]
+
+
+def test_the_replay_of_schedules(script, head):
+    printed = script("replays.schedules", head("recorded/humaneval-two-models.jsonl.gz"))
+    assert printed.count("100.0% solved for $") == 4
+
+
+def test_the_replay_of_a_tree(script, head):
+    result = json.loads(script("replays.tree", head("recorded/game24-gpt4-tree.json.gz")))
+    assert result == {"puzzles": 1, "in_last_beam": 1, "ranked_first": 1}
+
+
+def test_the_replay_of_the_verifier(script, head, tmp_path):
+    for name in ("HumanEval.jsonl.gz", "HumanEvalPlus.jsonl.gz", "sanitized-mbpp.json", "mbpp.jsonl"):
+        head(f"code/{name}")
+    head("recorded/humaneval-gpt4.jsonl")
+    assert re.fullmatch(
+        r"ours right \w+ 1\npaper right \w+ 1\n", script("replays.verifier", "confusion", ".")
+    )
+    assert script("replays.verifier", "references", ".").count("1 of 1 reference solutions pass") == 4
+
+
+def test_the_replay_of_rust(script, head):
+    need(shutil.which("rustc"), "rustc")
+    head("code/humaneval-rs-hardest50.jsonl", 50)
+    head("recorded/humaneval-rs-hardest50-gpt4.jsonl")
+    assert script("replays.verifier", "rust", ".") == "1 of 1 verdicts match the logged ones\n"
+
+
+def test_the_replay_of_alfworlds_planner(script, alfworld):
+    assert (
+        script("replays.alfworld_planner", next(alfworld.rglob("*.tw-pddl")).parent) == "1 of 1 games won\n"
+    )
+
+
+@linux_only
+def test_crowding():
+    printed = in_a_process("performance.crowding", "--runs", 1, "--timeout", 0.6)
+    assert printed.startswith("1 of 1 passed")
+    assert "time" in printed.splitlines()[1]
+
+
+def test_the_growth_of_fix(script, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # So that the script's own setting is undone.
+    assert "20 files: " in script("performance.fix_growth", "--files", 20, "--rounds", 1)
+
+
+def test_growth(script, monkeypatch):
+    monkeypatch.setattr(
+        "gc.collect", lambda: 0
+    )  # In a process as large as this, that takes most of the time.
+    assert script("performance.growth", "--size", 20, "--rounds", 1).count(" | 20 | ") == 18
+    assert re.search(r"\| Criteria \| 100 \| [\d.]+ \| [\d.]+ \|", script("performance.growth", "Criteria"))
+
+
+def test_isolation(script, head):
+    assert float(script("performance.isolation", "ours", head("code/HumanEval.jsonl.gz", 2))) > 0
+
+
+@linux_only
+def test_kills():
+    assert in_a_process("performance.kills", "--kills", 1).startswith("1 of 1 killed runs resumed")
+
+
+def test_the_speed_of_lessons(script):
+    assert script("performance.lessons", "--lessons", 20, "--runs", 1).count("20 lessons in") == 2
+
+
+@linux_only
+def test_scale(script, monkeypatch):
+    monkeypatch.setattr("concurrent.futures.ProcessPoolExecutor", lambda count, _: ThreadPoolExecutor(count))
+    assert re.match(r"10 tasks: .*\n10 documents: ", script("performance.scale", "--size", 10))
+
+
+def test_speed():
+    printed = in_a_process("performance.speed", "--quick")
+    assert len(re.findall(r"(?m)\| \d+\.\d\d \|$", printed)) >= 8
+
+
+def test_the_judge_of_drafts_counts_a_lenient_judges_false_passes(script, provider):
+    provider.replies = lambda request: "1. PASS: It does.\n2. PASS: It does."
+    printed = script("real_models.judge", *provider.flags, "--out", "verdicts.jsonl")
+    assert "False passes: 28 of 28" in printed
+    assert "False failures: 0 of 12" in printed
+
+
+def test_a_planted_bug_is_shown_and_its_right_edit_passes(tmp_path, monkeypatch):
+    root = tmp_path / "package"
+    root.mkdir()
+    (root / "calc.py").write_text("def add(a, b):\n    return a + b\n")
+    (root / "test_calc.py").write_text(
+        "from calc import add\n\n\ndef test_add():\n    assert add(1, 2) == 3\n"
+    )
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setattr(
+        planted_bugs, "check_command", lambda cache, package: f"{sys.executable} -m pytest -q"
+    )
+    bug = planted_bugs.Bug("calc", 1, "arithmetic", "calc.py", 2, "    return a + b", "    return a - b")
+    with planted_bugs.planted(root, bug):
+        result = fix_packages.scripted(tmp_path, root, bug, [])
+    assert result["status"] == "passed"
+    assert fix_packages.holds_faulty_line(result["request"], bug)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "performance.two_servers",
+        "real_models.demo_seeds",
+        "real_models.extraction",
+        "real_models.fix_packages",
+        "real_models.prefix",
+    ],
+)
+def test_a_script_that_needs_a_server_a_download_or_a_real_model_at_least_starts(script, name, capsys):
+    with pytest.raises(SystemExit) as exit:
+        script(name, "--help")
+    assert (exit.value.code, capsys.readouterr().out[:6]) == (0, "usage:")
