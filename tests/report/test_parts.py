@@ -142,7 +142,7 @@ def test_a_column_groups_tasks_however_people_typed_it():
 
 
 def test_a_missing_column_or_one_with_too_many_values_is_refused():
-    with pytest.raises(ValueError, match=r"no column 'topic' \(their further columns: area\)"):
+    with pytest.raises(ValueError, match=r"no column 'topic' \(their columns: area\)"):
         values_of(tasks_with("area", "ab"), "topic")
     with pytest.raises(ValueError, match="101 different values"):
         values_of(tasks_with("area", range(101)), "area")

@@ -53,7 +53,7 @@ class Link(NamedTuple):
     """An entry in the list that a count opens. It leads to a case, to one of its runs, or to a trial."""
 
     case: str
-    note: str = ""  # A line beside the link, such as the answer that was given.
+    note: str = ""  # One or two lines under the link, such as the answer that was given.
     run: str | None = None
     trial: int | None = None
 

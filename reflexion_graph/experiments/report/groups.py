@@ -18,7 +18,7 @@ def values_of(tasks: Iterable[BenchTask], column: str) -> dict[str, str]:
     wanted = _plain(column)
     if not any(wanted in row for row in rows.values()):
         found = ", ".join(sorted({name for row in rows.values() for name in row})) or "none"
-        raise ValueError(f"--by: the tasks have no column {column!r} (their further columns: {found}).")
+        raise ValueError(f"--by: the tasks have no column {column!r} (their columns: {found}).")
 
     spellings: dict[str, str] = {}
     values = {}
@@ -34,7 +34,7 @@ def values_of(tasks: Iterable[BenchTask], column: str) -> dict[str, str]:
 
 
 def _columns(task: BenchTask) -> dict[str, Any]:
-    columns = {**(task.other_columns or {}), **task.given["data"]}
+    columns = {**task.given["data"], **task.cells}
     return {_plain(name): value for name, value in columns.items()}
 
 
