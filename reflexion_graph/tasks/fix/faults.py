@@ -51,6 +51,13 @@ def require_mendable(check: Check, before: Checked, files: Sequence[str]) -> Non
     # Tests that ran may have logged anything, so then only exceptions count.
     raised = "\n".join(_EXCEPTION.findall(before.output)) if any(counts((), before.output)) else before.output
     errors = errors or [("The check", raised, before.output)]
+    _require_no_network(check, errors)
+    if not any(map(is_test, check.scope.named)):  # Else an edit can change what the tests need.
+        _require_installed(check, "\n".join(error for _, error, _ in errors), files)
+
+
+def _require_no_network(check: Check, errors: Sequence[tuple[str, str, str]]) -> None:
+    """Each of `errors` is a failure's title, its exceptions, and its whole text."""
     for title, error, text in errors:
         lines = [line for line in error.splitlines() if not _ASSERTION.match(line)]
         cause = next((line for line in lines if _NETWORK.search(line)), None)
@@ -60,9 +67,10 @@ def require_mendable(check: Check, before: Checked, files: Sequence[str]) -> Non
                 f"{title} needs the network, which no edit can mend ({(cause or 'denied').strip()[:300]}). "
                 f"{step}, download what it needs first, or leave that part out of the check."
             )
-    if any(map(is_test, check.scope.named)):  # Then an edit can change what the tests need.
-        return
-    said = "\n".join(error for _, error, _ in errors)
+
+
+def _require_installed(check: Check, said: str, files: Sequence[str]) -> None:
+    """Raise if the errors show that a pytest plug-in or a declared dependency is missing."""
     if (plugin := _MISSING_PLUGIN.search(said)) and not (plugin[1] and _has_fixtures(check, files)):
         raise CheckError(
             f"The tests need a pytest plug-in that is not installed ({plugin[0]}). "

@@ -74,7 +74,7 @@ def _status(path: str) -> os.stat_result | None:
 
 
 def _content(path: str) -> bytes | None:
-    """Only of a regular file that is small enough to edit."""
+    """What a file holds, or `None` unless it is a regular one that is small enough to edit."""
     status = _status(path)
     if not status or not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
         return None
@@ -95,8 +95,9 @@ def read_source(root: Path, name: str) -> str | None:
 
 
 def fingerprint(root: Path, name: str) -> str | None:
-    """`None` if there is nothing of this name."""
-    content = _content(path := f"{root}/{name}")
+    """A hash of a file's content, or `None` if there is nothing of this name."""
+    path = f"{root}/{name}"
+    content = _content(path)
     if content is None:
         return "not editable" if _status(path) else None
     return hashlib.sha256(content).hexdigest()

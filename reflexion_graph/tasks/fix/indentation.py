@@ -19,6 +19,7 @@ def reindented(
     if all(a == b for a, b in pairs):
         foreign = {line[0] for line in written if line.startswith(("\t", "  "))} - styles
         return None if styles and foreign else new
+    # First try whether only tabs and spaces differ, and then whether the lines have moved too.
     tabs = any("\t" in b for _, b in pairs) or styles == {"\t"}
     for width in TAB_WIDTHS:
         shifts = [_columns(b, width) - _columns(a, width) for a, b in pairs]
@@ -27,8 +28,10 @@ def reindented(
     for width in TAB_WIDTHS:
         shifts = [_columns(b, width) - _columns(a, width) for a, b in pairs]
         if moves := _moves(shifts, pairs[0][0], written, width, width if tabs else _step(file)):
+            first_move, other_move = moves
             first = new.index(written[0])
-            return _shifted(new, [moves[at != first] for at in range(len(new))], width, tabs)
+            each_move = [first_move if at == first else other_move for at in range(len(new))]
+            return _shifted(new, each_move, width, tabs)
     return None
 
 
@@ -45,7 +48,8 @@ def _moves(shifts: list[int], old: str, new: list[str], width: int, step: int) -
     if len(shifts) == 1 and len(new) > 1:
         # A model often drops the indentation of a first line alone.
         opens = new[0].rstrip().endswith((":", "{", "(", "["))
-        only_first = _columns(new[1], width) - _columns(new[0], width) == shift + opens * step
+        deeper = step if opens else 0
+        only_first = _columns(new[1], width) - _columns(new[0], width) == shift + deeper
     return shift, 0 if only_first else shift
 
 

@@ -95,8 +95,11 @@ def _python_starts(body: list[ast.stmt], owner: str, lines: Sequence[str]) -> It
             yield first, "data", "", owner
             blocks = [node.body, *(each.body for each in getattr(node, "handlers", [])), node.orelse]
             yield from (start for block in blocks for start in _python_starts(block, owner, lines))
-        elif not kind == previous == "imports" and not (kind == "data" and not name and previous == "class"):
-            yield first, kind, name, owner
+        else:
+            is_next_import = kind == "imports" and previous == "imports"
+            is_class_docstring = kind == "data" and not name and previous == "class"
+            if not is_next_import and not is_class_docstring:
+                yield first, kind, name, owner
         if isinstance(node, ast.ClassDef):
             inner = _python_starts(node.body, node.name, lines)
             yield from (start for start in inner if start[0] >= node.lineno)

@@ -75,7 +75,8 @@ class Project:
     def _by_stem(self) -> dict[str, list[str]]:
         index = defaultdict(list)
         for name in self.names:
-            index[stem := _stem(name)].append(name)
+            stem = _stem(name)
+            index[stem].append(name)
             if stem in _INDEX_FILES:
                 path = PurePosixPath(name)
                 package = path.parent.parent if path.parent.name == "src" else path.parent
@@ -89,6 +90,7 @@ class Project:
             words = dict.fromkeys(re.findall(r"\w[\w-]*", line[:500]))
             for word in words:
                 modules = [each for each in self._by_stem.get(word, [])[:500] if is_code(each)]
+                # The import names most of its folders, it is nearest, and its path is shortest.
                 fits = {
                     each: (
                         sum(p in words for p in each.split("/")),
@@ -97,7 +99,8 @@ class Project:
                     )
                     for each in modules
                 }
-                found += [max(fits, key=fits.__getitem__)] if fits else []
+                if fits:
+                    found.append(max(fits, key=fits.__getitem__))
         return list(dict.fromkeys(found))
 
     def search(self, words: Iterable[str], count: int, characters: int) -> tuple[list[str], dict[str, float]]:
@@ -112,7 +115,9 @@ class Project:
             self.names, key=lambda n: (not self.scope.covers(n), not is_code(n), not n.startswith(self.here))
         )
         for name in (each for each in order if not _BULK.search(each)):
-            if (left := left - len(text := self.text(name) or "")) < 0:
+            text = self.text(name) or ""
+            left -= len(text)
+            if left < 0:
                 break
             own = {*text.translate(_SEPARATORS).split(), *IDENTIFIER.findall(name)}
             hits[name], lengths[name] = wanted & own, len(own)
@@ -135,4 +140,5 @@ class Project:
         holders.sort(key=lambda each: not self.scope.covers(each))
         likely = [each for each in holders[:2_000] if defines.search(self.text(each) or "")][:40]
         found = [part for each in likely for part in self.parts(each) if last in (part.name, part.owner)]
-        return [part for part in found if part.owner == owner.rpartition(".")[2] != ""] or found
+        class_name = owner.rpartition(".")[2]
+        return [part for part in found if class_name and part.owner == class_name] or found

@@ -21,7 +21,7 @@ IN_ERROR, TABLE_HAS_KEY, IN_TRACEBACK, NAMED_BY_TEST = 0.8, 0.7, 0.5, 0.3
 SHARES_WORDS, IN_NAMED_FILE = 0.15, 0.1
 NOT_RUN = 0.5  # The factor for a function that no traced test ran.
 # The share of its score that a line or a part passes on to a definition that it names.
-TO_DATA, TO_CODE, TO_UNTRACED = 0.8, 0.7, 0.22
+TO_DATA, TO_CODE, TO_UNTRACED_FUNCTION, TO_UNTRACED_DATA = 0.8, 0.7, 0.22, 0.44
 
 _ERROR = re.compile(r"(?:(?<!Assertion)Error|Exception|Warning|error(?:\[\w+\])?): (.*)")
 _KEY = re.compile(r"""["'](\w{3,})["']""")
@@ -55,24 +55,29 @@ def rank(
     for part in mentioned:
         if part not in tests:
             scores[part] += IN_TRACEBACK if suspects else 1
-    classes = {(part.path, part.name) for part in tests if part.kind == "class"}
-    users = [
-        *tests,
-        *(part for path, name in sorted(classes) for part in project.parts(path) if part.owner == name),
-    ]
-    named = [_meant(word, user, definitions) for user in users for word in sorted(user.words)]
+    users = _with_their_methods(project, tests)
     decorators = {word for user in users for word in re.findall(r"@(?:\w+\.)*(\w+)", user.text)}
-    named = named if tests else [definitions[word] for word in sorted(words & definitions.keys())]
+    if tests:
+        named = [_meant(word, user, definitions) for user in users for word in sorted(user.words)]
+    else:
+        named = [definitions[word] for word in sorted(words & definitions.keys())]
     for part, share in {part: 1 / _ambiguity(meant) for meant in named for part in meant}.items():
         scores[part] += share * (NAMED_BY_TEST if suspects else TO_CODE)
     _follow_names(scores, definitions, traced=bool(suspects))
     for part, score in _by_words(parts, rarity, clues, tests).items():
         scores[part] += score
     for part in parts:
-        scores[part] += IN_NAMED_FILE * (part.path in files and not suspects)
+        if part.path in files and not suspects:
+            scores[part] += IN_NAMED_FILE
         if suspects and part.kind == "function" and part not in ran and part.name not in decorators:
             scores[part] *= NOT_RUN
     return tests, {part: score for part, score in scores.items() if score and part not in tests}
+
+
+def _with_their_methods(project: Project, parts: Sequence[Part]) -> list[Part]:
+    classes = sorted({(part.path, part.name) for part in parts if part.kind == "class"})
+    methods = [part for path, name in classes for part in project.parts(path) if part.owner == name]
+    return [*parts, *methods]
 
 
 def _traced(project: Project, suspects: Sequence[Suspect], definitions: Definitions) -> dict[Part, float]:
@@ -105,9 +110,8 @@ def _by_words(
             for part in holders:
                 scores[part] = max(scores[part], IN_ERROR / len(holders) ** 0.5)
     tables = [part for part in parts if part.kind == "data"]
-    for key in sorted(
-        {key for text in [clues, *(test.text for test in tests)] for key in _KEY.findall(text)}
-    )[:MAX_PLACES]:
+    keys = {key for text in [clues, *(test.text for test in tests)] for key in _KEY.findall(text)}
+    for key in sorted(keys)[:MAX_PLACES]:
         if len(holders := [part for part in tables if key in part.words]) <= FEW:
             for part in holders:
                 scores[part] = max(scores[part], TABLE_HAS_KEY)
@@ -126,7 +130,8 @@ def _mentions(project: Project, clues: str) -> tuple[list[str], list[Part]]:
             parts += [part for part in project.parts(name) if test and part.name == test][:1]
     # A test that is only named, as in "FAIL: test_add", or a test file without any place in it.
     unplaced = [name for name in files if is_test(name) and all(part.path != name for part in parts)]
-    shown, words = 0 if parts else 5, set(IDENTIFIER.findall(clues))
+    words = set(IDENTIFIER.findall(clues))
+    shown = 0 if parts else 5  # With nothing better to go by, the start of the file.
     for name in dict.fromkeys(unplaced):
         parts += [part for part in project.parts(name) if part.name in words] or project.parts(name)[:shown]
     return list(dict.fromkeys(files)), list(dict.fromkeys(parts))
@@ -153,7 +158,8 @@ def _parts_near(project: Project, files: list[str], found: list[str]) -> list[Pa
     queue += [name for name in project.scope.named[:MAX_FILES] if name not in queue]
     parts, left = [], MAX_PARSED_CHARACTERS
     for at, name in enumerate(queue):
-        if at >= MAX_FILES or (left := left - len(project.text(name) or "")) < 0:
+        left -= len(project.text(name) or "")
+        if at >= MAX_FILES or left < 0:
             break
         queue += [each for each in project.imported_by(name) if each not in queue]
         if not is_test(name) or project.scope.covers(name):
@@ -162,17 +168,21 @@ def _parts_near(project: Project, files: list[str], found: list[str]) -> list[Pa
 
 
 def _follow_names(scores: dict[Part, float], definitions: Definitions, *, traced: bool) -> None:
+    """Pass each part's score on to the definitions that it names, a few names deep."""
     changed: Iterable[Part] = list(scores)
     for _ in range(HOPS):
         raised = {}
         for user in changed:
             for word in sorted({*user.words, user.owner} & definitions.keys()):
                 on_import = user.kind != "function" or f"@{word}" in user.text
-                for part in (meant := _meant(word, user, definitions)):
-                    share = (
-                        TO_CODE if on_import or not traced else TO_UNTRACED * (1 + (part.kind != "function"))
-                    )
-                    if (score := scores[user] * share / _ambiguity(meant)) > scores[part]:
+                meant = _meant(word, user, definitions)
+                for part in meant:
+                    if on_import or not traced:
+                        share = TO_CODE
+                    else:  # The trace would have shown it, had it mattered.
+                        share = TO_UNTRACED_FUNCTION if part.kind == "function" else TO_UNTRACED_DATA
+                    score = scores[user] * share / _ambiguity(meant)
+                    if score > scores[part]:
                         scores[part] = raised[part] = score
         changed = raised
 

@@ -15,8 +15,17 @@ from reflexion_graph.tasks.fix.suspects import Suspect
 
 TESTS_SHARE = 0.2  # Of the limit.
 LEAST_SCORE = 0.08  # As a share of the best.
+READ_ONLY = 0.4  # The factor for the score of a part that may not change.
 SMALL_FILE, SMALL_IMPORTS, LONG_PART, HEADING = 1_200, 600, 2_000, 60  # Characters.
 MAX_LISTED = 40
+
+_REQUEST = re.compile(
+    r"""(?P<path>.*?)
+    (?: (?::|[ ]\(?lines?[ ]) (?P<first>\d{1,9}) (?:-(?P<last>\d{1,9}))? \)?
+      | ::? (?P<name>[\w.:]+) )?
+    (?:\(\))?""",
+    re.DOTALL | re.VERBOSE,
+)
 
 
 class View:
@@ -32,12 +41,14 @@ class View:
         project, scope = self.project, self.project.scope
         tests, scores = rank(project, clues, suspects)
         tests_limit = int(limit * TESTS_SHARE)
-        left = limit - tests_limit + self._add(tests, tests_limit, cut=True)
+        left = self._add(tests, tests_limit, cut=True) + (limit - tests_limit)
         # What the user named is shown whole if it fits.
         named = scope.named if "" in scope.folders else [name for name in project.names if scope.covers(name)]
         if sum((scope.root / name).lstat().st_size + HEADING for name in named) <= left:
             left = self._add([part for name in named for part in project.parts(name)], left, whole=False)
-        scores = {part: score * (1 if scope.covers(part.path) else 0.4) for part, score in scores.items()}
+        scores = {
+            part: score * (1 if scope.covers(part.path) else READ_ONLY) for part, score in scores.items()
+        }
         least = LEAST_SCORE * max(scores.values(), default=0)
         worth = {
             part: score / (LONG_PART + len(part.text)) ** 0.25
@@ -46,9 +57,8 @@ class View:
         }
         best = sorted(worth, key=lambda part: -worth[part])
         left = self._add(best, left)
-        for name in [name for name in self._new if scope.covers(name)][
-            :2
-        ]:  # An edit may need one more import.
+        editable = [name for name in self._new if scope.covers(name)]
+        for name in editable[:2]:  # An edit may need one more import.
             imports = [p for p in project.parts(name) if p.kind == "imports" and len(p.text) < SMALL_IMPORTS]
             left = self._add(imports[:2], left)
         return self._flush()
@@ -56,15 +66,10 @@ class View:
     def add_requested(self, wanted: str, limit: int) -> str:
         """Add a file, `file:10-40`, `file:name` or a definition, or list a folder."""
         project = self.project
-        path, first, last, name = re.fullmatch(  # type: ignore[union-attr]
-            r"(.*?)(?:(?::| \(?lines? )(\d{1,9})(?:-(\d{1,9}))?\)?|::?([\w.:]+))?(?:\(\))?",
-            wanted[:500],
-            re.S,
-        ).groups()
+        path, first, last, name = _REQUEST.fullmatch(wanted[:500]).groups()  # type: ignore[union-attr]
         files = [each for each in project.matching(path) if project.text(each) is not None]
-        if inside := [
-            each for each in project.names if each.startswith(f"{path.strip('/')}/") or path == "."
-        ]:
+        inside = [each for each in project.names if each.startswith(f"{path.strip('/')}/") or path == "."]
+        if inside:
             return render(self.request, "edit_files_are", files=listed(inside))
         if len(files) > 1:
             return render(self.request, "edit_files_are", files=listed(files))
@@ -109,7 +114,7 @@ class View:
             wanted = [n for n in (range(len(lines)) if small else part.lines) if n not in seen]
             heading = 0 if not wanted or wanted[0] - 1 in seen or wanted[-1] + 1 in seen else HEADING
             cost = heading + sum(len(lines[n]) + 1 for n in wanted)
-            while cut and not at and wanted and cost > left:
+            while cut and at == 0 and wanted and cost > left:
                 cost -= len(lines[wanted.pop()]) + 1
             if wanted and cost <= left:
                 left -= cost
@@ -118,6 +123,7 @@ class View:
         return left
 
     def _flush(self) -> str:
+        """The text of the lines that were added since the last call."""
         texts = []
         for name, numbers in self._new.items():
             lines = self.project.lines(name)

@@ -81,11 +81,8 @@ class Tracer:
         def on_call(frame: Any, event: str, argument: Any) -> Any:
             # Only functions: an import would run the first line of every definition in its module.
             name, is_function = frame.f_code.co_filename, frame.f_code.co_flags & CO_OPTIMIZED
-            return (
-                on_line
-                if is_function and name.startswith(self.copy) and "site-packages" not in name
-                else None
-            )
+            is_own = name.startswith(self.copy) and "site-packages" not in name
+            return on_line if is_function and is_own else None
 
         threading.settrace(on_call)
         sys.settrace(on_call)
@@ -94,6 +91,7 @@ class Tracer:
         ran = [(name[len(self.copy) :], line) for name, line in lines if line]
         with self.output.open("a", encoding="utf-8") as file:
             file.write(json.dumps({"kind": kind, "lines": ran}) + "\n")
-        self.passing_seconds += (time.process_time() - began) * (kind == "passing")
+        if kind == "passing":
+            self.passing_seconds += time.process_time() - began
         if self.passing_seconds > PASSING_SECONDS:
             item.session.shouldstop = "Enough tests are traced."

@@ -25,6 +25,8 @@ def in_copy(path: str) -> str:
 
 
 class Redirect:
+    """An import hook that asks the others, and swaps a module of the original for its copy."""
+
     @classmethod
     def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         later = sys.meta_path[sys.meta_path.index(cls) + 1 :]
@@ -40,6 +42,7 @@ class Redirect:
 
 if __name__ == "sitecustomize":
     sys.meta_path.insert(0, Redirect)
+    # This file hides any sitecustomize of the user's own, which must still run.
     hidden = PathFinder.find_spec(
         __name__, [each for each in sys.path if Path(each) != Path(__file__).parent]
     )
