@@ -2,13 +2,24 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := install --quiet --constraint requirements.lock
 
-.PHONY: demo test lint dev games bench lock
+OLDEST ?= .venv-oldest
+UV ?= $(BIN)/uv
+CORE_TESTS ?= tests/test_graph.py tests/test_chat.py tests/text tests/validation tests/evaluators \
+	tests/lessons tests/search tests/cli tests/tasks/code/test_code_command.py tests/tasks/fix/test_fix.py
+
+.PHONY: demo test test-oldest lint dev games bench lock
 
 demo: .venv/.local
 	$(BIN)/python examples/demo/run.py $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+# The core tests, with each direct dependency at the oldest version that pyproject.toml allows.
+test-oldest: | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) $(OLDEST)
+	$(UV) pip install --quiet --python $(OLDEST) --resolution lowest-direct --editable .
+	$(OLDEST)/bin/pytest $(CORE_TESTS) $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -26,10 +37,12 @@ bench:  # In an environment of its own, which also holds what we compare with.
 	.venv-bench/bin/pip install --quiet --editable . deepagents dspy human-eval
 	.venv-bench/bin/python -m benchmarks.performance.speed
 
-lock: | .venv
-	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header \
+lock: | $(UV)
+	$(UV) pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header \
 		--all-extras --output-file requirements.lock pyproject.toml
+
+$(BIN)/uv: | .venv
+	$(BIN)/pip install --quiet uv
 
 .venv:
 	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11+ is needed: make PYTHON=python3.12" if sys.version_info < (3, 11) else 0)'
