@@ -33,7 +33,7 @@ class Policy:
         seconds: The limit on wall time.
         cpu_seconds: The limit on the CPU time of all its processes. With it, `seconds` counts only time
             in which they sleep or block, so that a busy machine cannot make a program fail.
-        memory: Bytes for all its processes together, or `None` for no limit.
+        memory: Bytes for all its processes together, or `None` for no limit. Each thread's stack counts.
         processes: How many may exist at once.
         readable: Further files and folders that it may read and run.
         writable: Further files and folders that it may also change.

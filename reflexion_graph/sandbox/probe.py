@@ -35,6 +35,23 @@ open("own", "w").close()
 """
 
 
+def require_sandbox(*, unconfined: bool) -> None:
+    """Raise `SandboxError` unless programs can be run here, confined or as `unconfined` allows."""
+    if unconfined:
+        _refuse_windows()
+    else:
+        require_confinement()
+
+
+def _refuse_windows() -> None:
+    """Even an unconfined program is forked by the supervisor, which keeps its time limit."""
+    if sys.platform == "win32":
+        raise SandboxError(
+            "Code that a model wrote cannot be run on Windows, in the sandbox or outside it. "
+            "Install reflexion-graph in WSL 2, and run it there."
+        )
+
+
 def require_confinement() -> int:
     """Check that a sandbox starts here and holds. A success is remembered.
 
@@ -44,6 +61,7 @@ def require_confinement() -> int:
     Raises:
         SandboxError: It does not. The message gives the reason.
     """
+    _refuse_windows()
     version = landlock.version()
     try:
         with _one_at_a_time:
@@ -59,7 +77,7 @@ def require_confinement() -> int:
 @cache
 def _try_sandbox(executable: str, version: int) -> None:
     if sys.platform not in ("linux", "darwin"):
-        raise SandboxError("the sandbox needs Linux or macOS; on Windows, use WSL")
+        raise SandboxError("the sandbox needs Linux or macOS")
     if sys.platform == "linux" and not version:
         raise SandboxError(
             "Landlock is not available; it needs Linux 5.13 or later with Landlock enabled, "

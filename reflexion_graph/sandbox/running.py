@@ -5,7 +5,7 @@ from pathlib import Path
 
 from reflexion_graph.sandbox.folders import scratch_folder
 from reflexion_graph.sandbox.policy import Outcome, Policy
-from reflexion_graph.sandbox.probe import require_confinement
+from reflexion_graph.sandbox.probe import require_sandbox
 from reflexion_graph.sandbox.slots import slot
 from reflexion_graph.sandbox.workers import borrowed_worker
 
@@ -21,8 +21,7 @@ def run(command: Sequence[str], folder: Path, policy: Policy) -> Outcome:
     Raises:
         SandboxError: This system cannot confine it, or it cannot be started.
     """
-    if not policy.unconfined:
-        require_confinement()
+    require_sandbox(unconfined=policy.unconfined)
     with slot(), borrowed_worker() as worker:
         return worker.run(command, folder, policy)
 
@@ -35,7 +34,6 @@ def run_python(program: Path, files: Mapping[str, bytes], policy: Policy) -> Out
         files: What its new working folder holds, by relative path.
         policy: Its limits, and what else it may do.
     """
-    if not policy.unconfined:
-        require_confinement()
+    require_sandbox(unconfined=policy.unconfined)
     with slot(), scratch_folder(files) as folder, borrowed_worker(program, policy.environment) as worker:
         return worker.run((), folder, policy)

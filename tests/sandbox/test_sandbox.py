@@ -7,14 +7,15 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from types import SimpleNamespace
 from uuid import uuid4
 
 import psutil
 import pytest
 from servers import wait_until
 
-from reflexion_graph import SandboxError, code_tests, create_reflexion_agent, sandbox
-from reflexion_graph.sandbox import slots
+from reflexion_graph import SandboxError, code_tests, command_check, create_reflexion_agent, sandbox
+from reflexion_graph.sandbox import probe, slots
 from reflexion_graph.tasks.code.languages import PYTHON, RunOptions
 
 
@@ -174,6 +175,66 @@ def test_code_dies_with_the_process_that_ran_it():
         wait_until(lambda: sleepers(mark))
         process.kill()
     assert wait_until(lambda: not sleepers(mark), 10)
+
+
+THREADS = """
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from threading import Barrier
+
+def depth(n):
+    return n and 1 + cache(depth)(n - 1)
+
+def f():
+    together = Barrier(128)
+    with ThreadPoolExecutor(128) as pool:
+        assert sorted(pool.map(lambda _: together.wait(), range(128))) == list(range(128))
+        return pool.submit(depth, 400).result() // 400
+"""
+
+
+@pytest.mark.parametrize("tests", ["assert f() == 1", "def test_f():\n    assert f() == 1"])
+def test_right_code_may_use_128_threads_at_once(tests):
+    assert trial(THREADS, tests)["passed"]
+
+
+@pytest.mark.confinement("linux")
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "import threading; [threading.Thread(target=time.sleep, args=[9], daemon=True).start() for _ in range(600)]",
+        "bytearray(1100 << 20)",
+    ],
+)
+def test_the_feedback_names_the_limit_that_the_code_ran_into(statement):
+    assert "1 GB of memory, of which each thread takes 2 MB" in doing(statement)["feedback"]
+
+
+@pytest.mark.parametrize("unconfined", [False, True])
+def test_windows_is_refused_at_once_with_advice_that_works_there(unconfined, tmp_path, monkeypatch):
+    monkeypatch.setattr(probe, "sys", SimpleNamespace(platform="win32"))
+    for start in (
+        lambda: code_tests("assert f()", unconfined=unconfined),
+        lambda: command_check("true", folder=tmp_path, unconfined=unconfined),
+        lambda: sandbox.run(["true"], tmp_path, sandbox.Policy(unconfined=unconfined)),
+    ):
+        with pytest.raises(SandboxError, match="WSL 2") as refusal:
+            start()
+        assert "unconfined" not in str(refusal.value)
+
+
+@pytest.mark.confinement("linux")
+def test_a_seccomp_listener_that_is_taken_is_named_with_the_remedy():
+    """This holds the listener as WSL's first process does, with a filter that refers no call to it."""
+    host = (
+        "from reflexion_graph.sandbox import require_confinement\n"
+        "from reflexion_graph.sandbox.supervisor import call, seccomp\n"
+        "call('prctl', 38, 1, 0, 0, 0)\n"
+        "listener = seccomp.install_with_listener(seccomp.assemble([], newer_calls=seccomp.ALLOW))\n"
+        "require_confinement()"
+    )
+    error = subprocess.run([sys.executable, "-c", host], capture_output=True, text=True).stderr
+    assert "mirrored networking: set networkingMode=nat in .wslconfig" in error.splitlines()[-1]
 
 
 def test_a_flood_of_output_keeps_its_head_and_tail():

@@ -1,5 +1,6 @@
 """What a fork of the supervisor does: confine itself, then become the job's program."""
 
+import errno
 import os
 import resource
 import signal
@@ -12,6 +13,11 @@ from typing import NoReturn
 from . import Job, call, landlock, seatbelt, seccomp
 
 _PR_SET_PDEATHSIG = 1
+_LISTENER_IS_TAKEN = (
+    "Linux allows one seccomp listener for a process, and a program above this one holds it. WSL 2 does so "
+    "with mirrored networking: set networkingMode=nat in .wslconfig, then run `wsl --shutdown`. "
+    "Inside another sandbox, run outside it"
+)
 
 
 def become(job: Job, program: Callable[[], object], output: list[int], parent: socket.socket) -> NoReturn:
@@ -66,6 +72,8 @@ def _confine(job: Job, parent: socket.socket) -> None:
     try:
         listener = seccomp.install_with_listener(filter_for(job))
     except OSError as error:
+        if error.errno == errno.EBUSY:
+            raise OSError(_LISTENER_IS_TAKEN) from None
         raise OSError(f"a seccomp filter with a listener was refused ({error.strerror})") from None
     socket.send_fds(parent, [b"\0"], [listener])
     os.close(listener)

@@ -1,5 +1,6 @@
 """Check code by the best evidence there is: the user's tests, else examples and self-written tests."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +11,10 @@ from reflexion_graph.models.replies import ask
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Evaluation, Submission
 from reflexion_graph.runtime.driver import BuiltinRole, blocking
-from reflexion_graph.sandbox import require_confinement
+from reflexion_graph.sandbox.probe import require_sandbox
 from reflexion_graph.tasks.code.agreement import Behaviour, behaviour_of, scores
 from reflexion_graph.tasks.code.languages import (
+    LANGUAGES,
     Language,
     Report,
     Result,
@@ -24,6 +26,12 @@ from reflexion_graph.text import clip, read_text
 
 MAX_SELF_TESTS = 20
 MAX_FAILURES_SHOWN = 20
+
+# How Python and Rust say that they were refused a thread, a process or memory.
+_AT_A_LIMIT = re.compile(
+    r"can't start new thread|failed to spawn thread|raised MemoryError|memory allocation of \d+ bytes failed"
+    r"|raised BlockingIOError: \[Errno 11\]"
+)
 
 
 def code_tests(
@@ -63,8 +71,8 @@ def code_tests(
     verifier = Verifier(chosen, RunOptions(timeout, trace, unconfined), examples, self_tests, explain)
     fixed = None if tests is None else _as_file(tests)
     chosen.check(fixed)
-    if not unconfined:
-        require_confinement()
+    if not unconfined or chosen.name in LANGUAGES:  # A user's own language may need no sandbox.
+        require_sandbox(unconfined=unconfined)
 
     def tests_for(submission: Submission) -> str | None:
         given = submission.task["data"].get("tests")
@@ -72,7 +80,8 @@ def code_tests(
 
     async def prepare(submission: Submission) -> None:
         if (given := tests_for(submission)) is not None:
-            await blocking(lambda: (chosen.check(given), chosen.rehearse(given, verifier.options)))
+            await blocking(lambda: chosen.check(given))
+            await blocking(lambda: chosen.rehearse(given, verifier.options))
 
     async def evaluate(submission: Submission) -> Evaluation:
         if (given := tests_for(submission)) is None:
@@ -90,6 +99,8 @@ def _as_file(tests: str | Sequence[str]) -> str:
 
 @dataclass(frozen=True)
 class Verifier:
+    """The ways to check an attempt, with the settings of `code_tests`."""
+
     language: Language
     options: RunOptions
     examples: bool
@@ -103,7 +114,9 @@ class Verifier:
     async def by_tests(self, submission: Submission, tests: str) -> Evaluation:
         report = await self.run(submission, tests)
         passed, count = sum(result.passed for result in report.results), len(report.results)
-        score = passed / (count + bool(report.problem and passed == count) or 1)
+        if report.problem and passed == count:  # The score must stay below that of a pass.
+            count += 1
+        score = passed / count if count else 0.0
         feedback = paragraphs(report.problem, _failures(submission, "tests_failed", report.results))
         return Evaluation(report.passed, score, _with_output(submission, feedback, report), _basis(report))
 
@@ -186,21 +199,22 @@ def _tally(results: Sequence[Result], noun: str) -> str:
 
 def _failures(submission: Submission, prompt: str, results: Sequence[Result]) -> str:
     failed = [result for result in results if not result.passed and result.message]
+    if not failed:
+        return ""
     lines = [
         each.message if each.message.startswith(each.test) else f"{each.test}\n  {each.message}"
         for each in failed[:MAX_FAILURES_SHOWN]
     ]
-    lines += [f"... and {len(failed) - len(lines)} more"] if len(failed) > len(lines) else []
-    if not failed:
-        return ""
+    if len(failed) > len(lines):
+        lines.append(f"... and {len(failed) - len(lines)} more")
     trace = render(submission, "trace", trace=failed[0].trace) if failed[0].trace else ""
     return paragraphs(render(submission, prompt, failures="\n".join(lines)), trace)
 
 
 def _with_output(submission: Submission, feedback: str, report: Report) -> str:
+    """The feedback on a failure, with any limit of the sandbox that caused it, and what the code printed."""
+    if not feedback:
+        return ""
+    limits = render(submission, "sandbox_limits") if _AT_A_LIMIT.search(feedback) else ""
     output = clip(report.output.strip(), 800)
-    return (
-        paragraphs(feedback, render(submission, "printed", output=output))
-        if feedback and output
-        else feedback
-    )
+    return paragraphs(feedback, limits, render(submission, "printed", output=output) if output else "")

@@ -25,6 +25,7 @@ from reflexion_graph.tasks.code.python.suite import (
 
 HARNESS = Path(__file__).with_name("harness")
 MEMORY, FILE_SIZE = 1 << 30, 64 << 20
+THREAD_STACK = 2 << 20  # Stacks count as memory. At the usual 8 MB, about 110 threads would fill it.
 NO_TEST_RAN = "No test ran: none was found, or all were skipped."
 
 _ENVIRONMENT = {
@@ -76,6 +77,7 @@ def run(code: str, tests: str | Sequence[str], options: RunOptions, origin: Orig
         "trace": options.trace,
         "token": secrets.token_hex(8),
         "paths": packages(),
+        "thread_stack": THREAD_STACK,
         "limits": {
             "RLIMIT_AS": MEMORY,
             "RLIMIT_FSIZE": FILE_SIZE,

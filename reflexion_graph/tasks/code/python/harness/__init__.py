@@ -3,6 +3,7 @@
 A test passes only by a report that carries the job's token. An exit status or printed text is none.
 """
 
+import _thread
 import builtins
 import os
 import resource
@@ -34,6 +35,7 @@ def main() -> None:
             resource.setrlimit(getattr(resource, limit), (value, value))
         except ValueError:  # Already lower, or not enforced on this system.
             continue
+    _thread.stack_size(job["thread_stack"])
     sys.path += [str(Path.cwd()), *job["paths"]]
     sys.argv[:] = [SOLUTION]
     vars(builtins).update(_Witness=Witness, exit=sys.exit, quit=sys.exit)
