@@ -1,138 +1,161 @@
-"""Read a model's reply: its edits, or what it asks to see."""
+"""Read a model's reply: its edits, or what it asks to see.
+
+Edits are accepted only if every other line is accounted for, as the name of an edited file, as prose or as
+a quotation. Anything else could be a change in a format that we do not know, which must not be dropped.
+"""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
 
-MAX_DIVIDERS, MAX_REQUESTS = 50, 6
+from reflexion_graph.tasks.fix.file_names import (
+    TAG,
+    is_surely_a_file,
+    name_on,
+    possible_names,
+    short_phrase_on,
+)
+from reflexion_graph.tasks.fix.formats import Edit, EditError, FileHeader, Line, Piece, split_reply
 
-_OPENER = re.compile(r"[ \t]*<{4,} *SEARCH\b", re.I)
-_CLOSER = re.compile(r"[ \t]*(?:>{4,} *(?:REPLACE|END)\b|>{7}\s*$)", re.I)
-_DIVIDER = re.compile(r"[ \t]*={4,}\s*$")
-_HUNK = re.compile(r"@@(?: *-(\d{1,9})(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))?)?")
-_PATH_IN_PROSE = re.compile(r"[\w.-]+(?:/[\w.-]+)+\.\w+|[\w-]+\.(?:py|[jt]sx?|rs|go|md|rst|txt|toml)")
+MAX_REQUESTS, MAX_CANDIDATES = 6, 50
+
 _REQUEST = re.compile(r"^[ \t*`-]*READ[:*]* +`?([^\n`*]+)", re.M)
-
-
-@dataclass(frozen=True)
-class Edit:
-    """Replace `old` with `new`. `path` is empty if the model named none.
-
-    `line` is where a diff's hunk begins, counted from 0. In a block with several lines of equals signs,
-    `old` ends at the first, `divider`, and only the file can tell which of them divides the block.
-    """
-
-    path: str
-    old: str
-    new: str
-    line: int | None = None
-    divider: str = ""
-
-
-class EditError(Exception):
-    """An edit does not apply. `prompt` names the feedback, which is filled with `fields`."""
-
-    def __init__(self, prompt: str, **fields: str) -> None:
-        self.prompt, self.fields = prompt, fields
-
-
-def is_divider(line: str) -> bool:
-    return bool(_DIVIDER.match(line))
+_PROSE = re.compile(
+    r"""\s*+(?:
+        [-*_]{3,}+\s*+$                                           # A horizontal rule.
+        | (?:(?:-(?:[ ]{3}|[ ])|[*>][ ]++|\#++[ ]*+|[-=]>[ ]))*+  # The marks of lists, quotes and headings.
+          [*_]{0,3}+ (?:>?$|\[(?!\s*+[{"]|$)|[^\s+*@=<>{}\[\]\\-])  # Then words, not the signs of a format.
+    )""",
+    re.VERBOSE,
+)
+_TAGS_AROUND_EDITS = {"answer", "response", "output", "code", "diff", "patch", "edit", "edits", "file"}
+_TAGS_AROUND_PROSE = {"analysis", "explanation", "plan", "reasoning", "summary"}
+_COMMENT_OR_OMISSION = re.compile(r"(?:^|\s)(?:#(?!\S)|//|\.\.\.$).*")
+_SHOWS_HOW_TO_TEST = re.compile(
+    r">>> |(?:\$ )?(?:uv run |python3? -m )?(?:pytest|unittest|\w+ test)\b(?![^;&|>]*[;&|>])"
+)
 
 
 def read_requests(reply: str) -> list[str]:
     """What the `READ` lines name, unless the reply has edits as well."""
-    if "<<<<" in reply or "\n@@" in reply:
+    if re.search(r"<<<<|^@@|^\*\*\* (?:Add|Update) File", reply, re.M):
         return []
     return list(dict.fromkeys(each.strip().rstrip(".") for each in _REQUEST.findall(reply)))[:MAX_REQUESTS]
 
 
-def read_edits(reply: str) -> list[Edit]:
-    """SEARCH/REPLACE blocks and the hunks of a unified diff. A broken one is an error, never dropped."""
+def read_edits(reply: str, shown: str = "") -> list[Edit]:
+    """All of a reply's edits. Raises `EditError` rather than return only some of them.
+
+    Args:
+        reply: The model's text.
+        shown: What the model was sent, which it may quote.
+    """
+    pieces = [piece for piece in split_reply(reply) if not isinstance(piece, Line) or piece.text.strip()]
+    if edits := _with_their_files(pieces):
+        _account_for((piece for piece in pieces if isinstance(piece, Line)), edits, shown)
+    return _without_illustrations(edits)
+
+
+def _with_their_files(pieces: Iterable[Piece]) -> list[Edit]:
     edits: list[Edit] = []
-    outside: list[str] = []
-    body: list[str] | None = None
-    path, since = "", 0
-    for line in reply.replace("\r\n", "\n").split("\n"):
-        if _OPENER.match(line):
-            if body is not None:
-                raise EditError("edit_malformed")
-            path, body = _path_in(outside[since:]) or path, []
-        elif _CLOSER.match(line):
-            edits.append(_block(path, body or []))
-            body, since = None, len(outside)
-        else:
-            (outside if body is None else body).append(line)
-    if body is not None:
-        raise EditError("edit_malformed")
-    # Beside blocks, a diff of the same file only illustrates them.
-    edited = {"", *(edit.path for edit in edits)} if edits else set()
-    hunks = [] if edited == {""} else [hunk for hunk in _hunks(outside) if hunk.path not in edited]
-    return list(dict.fromkeys(edits)) + hunks
-
-
-def _block(path: str, body: list[str]) -> Edit:
-    dividers = [at for at, line in enumerate(body) if is_divider(line)]
-    if not 0 < len(dividers) <= MAX_DIVIDERS:
-        raise EditError("edit_malformed")
-    at = dividers[0]
-    return Edit(path, _text(body[:at]), _text(body[at + 1 :]), divider=body[at])
-
-
-def _text(lines: list[str]) -> str:
-    return "".join(f"{line}\n" for line in lines)
-
-
-def _path_in(lines: list[str]) -> str:
-    """The file that the last line before a block names, if any."""
-    for line in reversed(lines):
-        is_fence = line.lstrip().startswith(("```", "~~~"))
-        bare = re.sub(r" \(lines [\d-]+\)", "", line[:500]).strip(" \t#*`:")
-        whole = re.fullmatch(r"(?:(?:the )?(?:file|path):? +)?[`*]*([^\s`*:]+)", bare, re.I)
-        if whole and re.search(r"[./]\w|file$", whole[1]):
-            return whole[1]
-        words = [word.strip(".") for word in re.findall(r"[\w./-]+", bare)]
-        if not is_fence and len(words) <= 3 and re.fullmatch(r"[\w./ -]+\.\w+", bare):
-            return bare  # A name with spaces, or a short sentence. The files will tell.
-        if len(named := {word for word in words if _PATH_IN_PROSE.fullmatch(word)}) == 1:
-            return str(named.pop())
-        if bare and not is_fence:
+    lead: list[Line] = []
+    header = None
+    for piece in pieces:
+        if isinstance(piece, Edit):
+            if header:
+                edits.append(replace(piece, path=header.path, creates=header.creates))
+            else:
+                edits.append(_named_by(lead, piece, edits[-1] if edits else None))
+            lead, header = [], None
+        elif header:
             break
-    return ""
-
-
-def _hunks(lines: list[str]) -> Iterator[Edit]:
-    path, at = "", 0
-    while at < len(lines):
-        line, at = lines[at], at + 1
-        if line.startswith(("+++ /dev/null", "rename from ")):
-            raise EditError("edit_malformed")
-        if line.startswith("+++ "):
-            path = line[4:].partition("\t")[0].strip(' "').removeprefix("b/")
-        elif header := _HUNK.match(line):
-            end = _end_of_hunk(lines, at, header)
-            body = [each or " " for each in "\n".join(lines[at:end]).rstrip("\n").split("\n")]
-            old, new = (_text([each[1:] for each in body if each[0] in side]) for side in (" -", " +"))
-            if not old and not header[1]:
-                raise EditError("edit_malformed")
-            # A hunk that only inserts names the line before it.
-            yield Edit(path, old, new, max(int(header[1]) - bool(old), 0) if header[1] else None)
-            at = end
-
-
-def _end_of_hunk(lines: list[str], start: int, header: re.Match[str]) -> int:
-    """Models miscount, so the counts only tell a blank line of the file from the one before prose."""
-    old, new = (int(header[2] or 1), int(header[3] or 1)) if header[1] else (len(lines), len(lines))
-    end = None
-    for at in range(start, len(lines)):
-        line, following = lines[at], "".join(lines[at + 1 : at + 2])
-        if line.startswith(("@@", "```", "diff ")) or (line[:4], following[:4]) == ("--- ", "+++ "):
-            return at if end is None else end
-        if end is not None:
-            if line.startswith(("+", "-")) and not re.match(r"- \w", line):  # Stopping would drop a change.
-                raise EditError("edit_malformed")
-        elif line[:1] not in " +-\\" or (not line and max(old, new) <= 0 and following[:1] not in (" ", "+")):
-            end = at
+        elif isinstance(piece, FileHeader):
+            header = piece
         else:
-            old, new = old - (line[:1] in " -"), new - (line[:1] in " +")
-    return len(lines) if end is None else end
+            lead.append(piece)
+    if header:
+        raise EditError("edit_unread", line=header.path)
+    return edits
+
+
+def _named_by(lead: Sequence[Line], edit: Edit, previous: Edit | None) -> Edit:
+    """The edit with the file that the lines since the previous edit name, else with that edit's file."""
+    if not lead:
+        return replace(edit, path=previous.path, candidates=previous.candidates) if previous else edit
+    if name := name_on(lead[-1].text):
+        return replace(edit, path=name)
+    if phrase := short_phrase_on(lead[-1].text):
+        if not edit.old.strip():
+            raise EditError("edit_unnamed")
+        return replace(edit, path=phrase)
+
+    prose = [line.text for line in lead if not line.is_code]
+    headings = [name for line in lead if is_surely_a_file(name := name_on(line.text))]
+    last_words = possible_names(prose[-1]) if prose else []
+    named = {*headings[-1:], *filter(is_surely_a_file, last_words)}
+    if len(named) == 1:
+        return replace(edit, path=named.pop())
+    if not edit.old.strip():  # No lines to find could show that the file is the wrong one.
+        raise EditError("edit_unnamed")
+
+    words = [*headings, *(word for line in prose for word in possible_names(line))][-MAX_CANDIDATES:]
+    if previous:
+        words += [previous.path] if previous.path else previous.candidates[-MAX_CANDIDATES:]
+    return replace(edit, candidates=tuple(dict.fromkeys(words)))
+
+
+def _account_for(lines: Iterable[Line], edits: Sequence[Edit], shown: str) -> None:
+    """Raise for the first line that is neither an edited file's name, nor prose, nor a quotation."""
+    edited = {PurePosixPath(name).name for edit in edits for name in (edit.path, *edit.candidates)}
+    added = "".join(edit.new for edit in edits)
+    quotable = "".join([shown, added, *(edit.old for edit in edits)])
+    for line in lines:
+        if name := name_on(line.text):
+            is_known = PurePosixPath(name).name in edited or not is_surely_a_file(name)
+        elif _only_wraps(line.text):
+            is_known = True
+        elif line.is_code:
+            is_known = _is_quotation(line.text.strip(), quotable, added)
+        else:
+            is_known = _is_prose(line.text)
+        if not is_known:
+            raise EditError("edit_unread", line=line.text.strip()[:200])
+
+
+def _only_wraps(line: str) -> bool:
+    """Whether a line has only closing tags, and opening ones that are known to change nothing."""
+    opened = {tag[1].lower() for tag in TAG.finditer(line) if not tag[0].startswith("</")}
+    return not TAG.sub("", line).strip() and opened <= _TAGS_AROUND_EDITS | _TAGS_AROUND_PROSE
+
+
+def _is_prose(line: str) -> bool:
+    if (tag := TAG.match(line.lstrip())) and tag[1].lower() in {"answer", *_TAGS_AROUND_PROSE}:
+        line = line.lstrip()[tag.end() :]
+    return bool(_PROSE.match(line)) and "<<<<" not in line and ">>>>" not in line
+
+
+def _is_quotation(code: str, quotable: str, added: str) -> bool:
+    """Whether a line of code only repeats the request or the edits, perhaps with a comment or as a diff."""
+    bare = _COMMENT_OR_OMISSION.sub("", code).strip()
+    if bare in quotable or _SHOWS_HOW_TO_TEST.match(bare):
+        return True
+    sign, rest = bare[0], bare[1:].strip()
+    return (sign == "-" and rest in quotable) or (sign == "+" and rest in added)
+
+
+def _without_illustrations(edits: Sequence[Edit]) -> list[Edit]:
+    """Drop a diff that shows the same change as a SEARCH/REPLACE block."""
+    blocks = [edit for edit in edits if edit.divider]
+    return [edit for edit in edits if edit.divider or not any(_illustrates(edit, each) for each in blocks)]
+
+
+def _illustrates(hunk: Edit, block: Edit) -> bool:
+    """Whether a hunk is the block again, with more or less context."""
+    shorter, longer = sorted((hunk.path, block.path), key=len)
+    if shorter and not f"/{longer}".endswith(f"/{shorter}"):
+        return False
+    if not hunk.old.strip() or not block.old.strip():
+        return (hunk.old, hunk.new) == (block.old, block.new)
+    small, large = sorted((hunk, block), key=lambda edit: len(edit.old))
+    return small.old in large.old and large.old.replace(small.old, small.new, 1) == large.new

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from reflexion_graph.tasks.fix.edits import apply_edits, diff
-from reflexion_graph.tasks.fix.replies import Edit, EditError, read_edits
+from reflexion_graph.tasks.fix.formats import Edit, EditError
+from reflexion_graph.tasks.fix.replies import read_edits
 
 CODE = "def f(x):\n    if x:\n        return 1\n    return 2\n"
 TABS = CODE.replace("    ", "\t")
