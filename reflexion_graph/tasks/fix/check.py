@@ -11,10 +11,12 @@ from pathlib import Path
 from tempfile import gettempdir
 
 from reflexion_graph import sandbox
+from reflexion_graph.sandbox.probe import require_sandbox
 from reflexion_graph.tasks.fix.environment import install_hooks, installs_outside, shell_command, variables
 from reflexion_graph.tasks.fix.files import git, project_files
-from reflexion_graph.tasks.fix.results import Case, counts, digest, read_reports
+from reflexion_graph.tasks.fix.results import Case, counts, digest, read_reports, shows_failure
 from reflexion_graph.tasks.fix.scope import Scope
+from reflexion_graph.tasks.fix.summaries import cargo_was_cut_short
 from reflexion_graph.tasks.fix.suspects import Suspect, rank_lines, tests_to_trace
 from reflexion_graph.tasks.fix.workspace import Workspace
 from reflexion_graph.text import clip, without_secrets
@@ -50,6 +52,12 @@ class Checked:
         last_line = self.output.rpartition("\n")[2][:200]
         return f"{without_secrets(digest(self.failures))}\n{last_line}"
 
+    @property
+    def failure(self) -> str:
+        """What a model is told before its first edit. A test runner's usual exit status adds nothing."""
+        text = self.summary if self.exit_code in (1, 2) else f"{self.summary}\n{self.problem}"
+        return text.strip() or self.problem
+
 
 @dataclass(frozen=True)
 class Check:
@@ -63,9 +71,8 @@ class Check:
     def __post_init__(self) -> None:
         if not self.command.strip() or not self.seconds > 0:
             raise ValueError("The check needs a command, and a timeout above 0 seconds.")
-        if not self.unconfined:
-            sandbox.require_confinement()
-        elif installs_outside(self.command, self.scope.root):
+        require_sandbox(unconfined=self.unconfined)
+        if self.unconfined and installs_outside(self.command, self.scope.root):
             raise ValueError(
                 "The check would install into an environment outside the project, and so change it. "
                 "Install first, and leave that step out of the check."
@@ -93,6 +100,7 @@ class Check:
             return replace(checked, suspects=rank_lines(scratch.glob("traces/*.jsonl")))
 
     def _patch(self, copy: Path, patch: str, files: set[str]) -> str:
+        """Apply a diff to the copy. Returns what is wrong with it, or nothing."""
         # As its own repository, the copy is patched alike wherever the temporary folder is.
         git("init", "--quiet", folder=copy)
         content = patch.encode() if patch.endswith("\n") else f"{patch}\n".encode()
@@ -111,11 +119,9 @@ class Check:
             return f"The diff may only edit {self.scope}, but it has: {', '.join(forbidden)}"
         applied = git("-c", "core.autocrlf=false", "apply", "--whitespace=nowarn", folder=copy, stdin=content)
         shutil.rmtree(copy / ".git")
-        return (
-            f"The diff does not apply: {applied.stderr.decode(errors='replace')}"
-            if applied.returncode
-            else ""
-        )
+        if applied.returncode:
+            return f"The diff does not apply: {applied.stderr.decode(errors='replace')}"
+        return ""
 
     def _execute(self, workspace: Workspace, scratch: Path, seconds: float, **more: str) -> sandbox.Outcome:
         shared = [] if workspace.root.is_relative_to(Path(gettempdir()).resolve()) else [gettempdir()]
@@ -140,31 +146,29 @@ class Check:
         # Without our plug-in, there is only the report of the last pytest that ran.
         reports = sorted(scratch.glob("reports/*.xml")) or list(scratch.glob("last.xml"))
         cases = read_reports(reports, workspace.copy)
-        passed, failed = counts(cases, output)
+        has_results = any(counts(cases, output))
         no_tests = (
-            not passed + failed
-            and outcome.exit_code in (0, 5)
-            and _promises_tests(self.command, output, cases)
+            not has_results and outcome.exit_code in (0, 5) and _promises_tests(self.command, output, cases)
         )
         if outcome.timed_out:
             problem = f"The check was stopped at its time limit of {self.seconds:g} s."
         elif outcome.exit_code:
             problem = f"The check failed with exit status {outcome.exit_code}."
-        elif no_tests or _cargo_was_cut_short(output):
+        elif no_tests or cargo_was_cut_short(output):
             problem = "The check ended without running its tests to the end."
+        elif shows_failure(cases, output):
+            problem = "Tests failed, although the check's exit status is 0."
         else:
-            problem = "Tests failed, although the check's exit status is 0." if cases and failed else ""
-        return Checked(problem, output, outcome.exit_code, cases, (), workspace.left_out, no_tests)
+            problem = ""
+        return Checked(
+            problem, output, outcome.exit_code, cases, left_out=workspace.left_out, ran_no_tests=no_tests
+        )
 
 
 def _promises_tests(command: str, output: str, cases: Sequence[Case]) -> bool:
     """Code can end a test runner with status 0, so the runners that we know must also show a result."""
-    if re.search(r"[>|]|--no-run|--co\b|--collect-only|--version", command) or (
-        "[100%]" in output and not cases
-    ):
+    may_show_no_result = re.search(r"[>|]|--no-run|--co\b|--collect-only|--version", command)
+    finished_without_report = "[100%]" in output and not cases
+    if may_show_no_result or finished_without_report:
         return False
     return bool(re.search(r"\bpytest\b(?![.-])|\bcargo test\b|-m unittest", command))
-
-
-def _cargo_was_cut_short(output: str) -> bool:
-    return output.count("test result: ") < len(re.findall(r"^running \d+ tests?$", output, re.M))

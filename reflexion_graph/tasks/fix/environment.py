@@ -4,11 +4,31 @@ import os
 import re
 import shlex
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 from reflexion_graph.tasks.fix.workspace import Workspace, relocated
 from reflexion_graph.text import is_secret, without_secrets
 
+# Programs that only cut or rearrange what they are given, so that their exit status says nothing.
+_DISPLAY_FILTERS = {
+    "tail",
+    "head",
+    "tee",
+    "cat",
+    "sed",
+    "cut",
+    "sort",
+    "uniq",
+    "tr",
+    "less",
+    "more",
+    "column",
+}
+# `head` reads on after its last line, so that it does not kill the program before it.
+_KEEP_EXIT_STATUS = (
+    'set -o pipefail; head() { command head "$@" && { [ ! -p /dev/stdin ] || cat >/dev/null; }; }; '
+)
 _INSTALLS = re.compile(r"(\S*)\b(?:(uv) pip|python[\d.]* -m pip|pip[\d.]*) install\b")
 
 
@@ -27,8 +47,19 @@ def shell_command(command: str, workspace: Workspace, scratch: Path) -> list[str
     command = relocated(command, workspace.root, workspace.copy)
     hooks = f"PYTHONPATH={shlex.quote(str(scratch / 'hooks'))}{os.pathsep}"
     command = re.sub(r"\bPYTHONPATH=(?=\S)", lambda _: hooks, command)
-    # bash where there is one, since people write `source .venv/bin/activate`.
-    return [shutil.which("bash") or "/bin/sh", "-c", f"exec 2>&1\n{command}"]
+    bash = shutil.which("bash")  # Where there is one, since people write `source .venv/bin/activate`.
+    preamble = _KEEP_EXIT_STATUS if bash and _pipes_only_to_display(command) else ""
+    return [bash or "/bin/sh", "-c", f"{preamble}exec 2>&1\n{command}"]
+
+
+def _pipes_only_to_display(command: str) -> bool:
+    """True of `pytest | tail`. In `app | grep -q refused` the last program is meant to decide."""
+    try:
+        words = list(shlex.shlex(command, posix=True, punctuation_chars=True))
+    except ValueError:  # An odd quotation mark, as in a here-document.
+        return False
+    readers = [after for word, after in pairwise(words) if word in ("|", "|&")]
+    return bool(readers) and all(Path(reader).name in _DISPLAY_FILTERS for reader in readers)
 
 
 def variables(command: str, workspace: Workspace, scratch: Path, seconds: float) -> dict[str, str]:
@@ -77,7 +108,9 @@ def installs_outside(command: str, root: Path) -> bool:
     for install in _INSTALLS.finditer(command):
         if "activate" in command[: install.start()]:
             continue
-        active = os.environ.get("VIRTUAL_ENV") or (root if install[2] else shutil.which("python3") or "/")
-        if not Path(os.path.normpath(root / (install[1] or active))).is_relative_to(root):
+        folder, is_uv = install.groups()
+        default = root if is_uv else shutil.which("python3") or "/"
+        environment = folder or os.environ.get("VIRTUAL_ENV") or default
+        if not Path(os.path.normpath(root / environment)).is_relative_to(root):
             return True
     return False

@@ -3,24 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
+from reflexion_graph.tasks.fix.summaries import summaries_in
 from reflexion_graph.text import clip
 
 FAILURES_IN_FULL, FAILURES_NAMED, FAILURE_LIMIT = 2, 6, 1_200
 DAY = 86_400
 
-# The summaries of pytest, cargo, Jest, Vitest and Mocha, and those of `node --test`.
-_SUMMARY = re.compile(
-    r"^(?:test result: | *Tests:? |=* ?(?=\d+ \w+.* in [\d.]+s)| +(?=\d+ \w+ing\b)).*", re.M
-)
-_COUNT = re.compile(r"\b(\d+) (pass|fail)(?:ed|ing)\b")
-_NODE_COUNT = re.compile(r"^[#\u2139] (pass|fail) (\d+)$", re.M)
-_UNITTEST = re.compile(r"^Ran (\d+) tests? in .*\n+(?:OK|FAILED)(.*)", re.M)
 _UNITTEST_FRAME = re.compile(r'^Traceback .*\n  File "(.+)", line \d+, in test', re.M)
 _TRACEBACK_LINE = re.compile(r"[>E] |\S+:\d+:|\w+ = ")
 
@@ -59,8 +53,8 @@ class Baseline(TypedDict):
 
 
 def read_reports(reports: Iterable[Path], copy: Path) -> list[Case]:
-    from junitparser import JUnitXml, JUnitXmlError, Skipped
-    from junitparser.junitparser import Attr
+    """The tests in JUnit reports. One that ran more than once has failed if it ever did."""
+    from junitparser import JUnitXml, JUnitXmlError
 
     cases: dict[str, Case] = {}
     for report in reports:
@@ -68,21 +62,36 @@ def read_reports(reports: Iterable[Path], copy: Path) -> list[Case]:
             suites = JUnitXml.fromstring(report.read_bytes().replace(f"{copy}/".encode(), b""))
         except (JUnitXmlError, SyntaxError):  # Cut short. Its tests then count as not run.
             continue
-        for test in (test for suite in suites for test in suite if test.name):
-            name = f"{test.classname or ''}::{test.name}"
-            file, line = (Attr(key).__get__(test, None) for key in ("file", "line"))  # type: ignore[no-untyped-call]
-            result = min(test.result, key=lambda each: isinstance(each, Skipped), default=None)
-            case = Case(
-                name,
-                "passed" if result is None else "skipped" if isinstance(result, Skipped) else "failed",
-                file or "",
-                int(line) + 1 if line and line.isdigit() else 0,
-                seconds if 0 < (seconds := test.time or 0) < DAY else 0,  # A test may have faked the clock.
-                *(() if result is None else (result.message or "", result.text or "")),
-            )
-            if name not in cases or cases[name].outcome != "failed":
-                cases[name] = case
+        for case in (_case(test) for suite in suites for test in suite if test.name):
+            if case.name not in cases or cases[case.name].outcome != "failed":
+                cases[case.name] = case
     return list(cases.values())
+
+
+def _case(test: Any) -> Case:
+    from junitparser import Skipped
+    from junitparser.junitparser import Attr
+
+    # junitparser has no fields for these attributes of the xunit1 form.
+    file, line = (Attr(key).__get__(test, None) or "" for key in ("file", "line"))  # type: ignore[no-untyped-call]
+    seconds = test.time or 0
+    case = Case(
+        name=f"{test.classname or ''}::{test.name}",
+        outcome="passed",
+        file=file,
+        line=int(line) + 1 if line.isdigit() else 0,
+        seconds=seconds if 0 < seconds < DAY else 0,  # A test may have faked the clock.
+    )
+    if not test.result:
+        return case
+    failures = [result for result in test.result if not isinstance(result, Skipped)]
+    result = (failures or test.result)[0]
+    return replace(
+        case,
+        outcome="failed" if failures else "skipped",
+        message=result.message or "",
+        text=result.text or "",
+    )
 
 
 def counts(cases: Sequence[Case], output: str) -> tuple[int, int]:
@@ -90,15 +99,15 @@ def counts(cases: Sequence[Case], output: str) -> tuple[int, int]:
     if cases:
         outcomes = Counter(case.outcome for case in cases)
         return outcomes["passed"], outcomes["failed"]
-    found = [each for line in _SUMMARY.findall(output) for each in _COUNT.findall(line)]
-    found += [(number, kind) for kind, number in _NODE_COUNT.findall(output)]
-    passed, failed = (sum(int(number) for number, kind in found if kind == each) for each in ("pass", "fail"))
-    for ran, rest in _UNITTEST.findall(output):
-        others = {kind: int(number) for kind, number in re.findall(r"(\w[\w ]*)=(\d+)", rest)}
-        tests = max(int(ran) - others.pop("skipped", 0) - others.pop("expected failures", 0), 0)
-        wrong = min(sum(others.values()), tests)  # Each failing subtest is counted.
-        passed, failed = passed + tests - wrong, failed + wrong
-    return passed, failed
+    summaries = list(summaries_in(output))
+    return sum(each.passed for each in summaries), sum(each.failed for each in summaries)
+
+
+def shows_failure(cases: Sequence[Case], output: str) -> bool:
+    """Whether a report or a summary contradicts an exit status of 0."""
+    # A report covers each pytest of the check. Any other such summary was printed by a test.
+    summaries = summaries_in(output, with_pytest=not cases)
+    return any(case.outcome == "failed" for case in cases) or not all(each.is_clean for each in summaries)
 
 
 def baseline_of(cases: Sequence[Case], output: str) -> Baseline:
@@ -139,7 +148,8 @@ def varied(failures: Sequence[Case]) -> list[Case]:
     seen: Counter[str] = Counter()
     turns = []
     for case in failures:
-        seen[function := case.name.partition("[")[0]] += 1
+        function = case.name.partition("[")[0]
+        seen[function] += 1
         turns.append(seen[function])
     return [case for _, case in sorted(zip(turns, failures, strict=True), key=lambda pair: pair[0])]
 

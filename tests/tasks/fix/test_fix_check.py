@@ -1,6 +1,7 @@
 """What makes a pass, what is a fault, and the copy that the check runs in."""
 
 import json
+import random
 import shutil
 import subprocess
 import sys
@@ -14,7 +15,8 @@ from tasks.fix.projects import BUGGY, PYTEST, SOURCE, edit, fixing, snapshot, wr
 
 from reflexion_graph import command_check, create_reflexion_agent, edit_files
 from reflexion_graph.tasks.fix import workspace
-from reflexion_graph.tasks.fix.results import Case, baseline_of, counts, lost_tests
+from reflexion_graph.tasks.fix.edits import diff
+from reflexion_graph.tasks.fix.results import Case, baseline_of, counts, lost_tests, shows_failure
 from reflexion_graph.testing import ScriptedModel
 
 fix = pytest.fixture(fixing)
@@ -93,6 +95,93 @@ def test_a_skip_under_unittest_is_no_pass_for_the_roles_either(fix, tmp_path):
 )
 def test_other_runners_are_counted_by_their_summaries(output, expected):
     assert counts([], output) == expected
+
+
+UNITTEST = f"{sys.executable} -m unittest discover tests"
+UNITTEST_FILE = "import unittest, calc\nclass T(unittest.TestCase):\n    def test_add(self):\n        self.assertEqual(calc.add(1, 2), 3)\n"
+
+
+@pytest.mark.parametrize(
+    "check", [f"{UNITTEST} | tail", f"{UNITTEST} 2>&1 | tail -1 | grep .", f"{UNITTEST} || true"]
+)
+def test_a_check_that_hides_its_exit_status_does_not_pass_a_wrong_fix(fix, provider, tmp_path, check):
+    write(tmp_path, {"tests/test_add.py": UNITTEST_FILE})
+    provider.replies = [edit(new="    return a * b"), edit()]
+    done = fix("--apply", "--json", "--schedule", "retry", check=check)
+    assert [trial["passed"] for trial in done.json()["trials"]] == [False, True]
+    assert b"a + b" in (tmp_path / SOURCE).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("check", "passes"),
+    [
+        ("(echo unknown runner; exit 1) 2>&1 | tee log | tail -3", False),
+        ("false | head -1 && true", False),
+        ("seq 100000 | head -1", True),
+        ("(echo refused; exit 1) | grep -q refused", True),
+        ("echo 'FAILED to connect, retrying'; echo '3 files built in 1.2s'", True),
+    ],
+)
+def test_a_program_that_only_displays_does_not_decide_a_pipeline(fix, check, passes):
+    patch = diff({}, {"src/new.py": "\n"})
+    agent = create_reflexion_agent(actor=lambda brief: patch, evaluator=command_check(check), max_trials=1)
+    assert agent.invoke({"task": "x"})["trials"][0]["passed"] is passes
+
+
+# For each runner: how it ends when all is well, and when not.
+ENDINGS = [
+    ("=== 5 passed, 1 skipped, 2 warnings in 0.12s ===", "=== 1 failed, 4 passed in 0.12s ==="),
+    ("5 passed, 3 subtests passed in 61.00s (0:01:01)", "4 passed, 1 error in 0.12s"),
+    ("5 passed, 1 xfailed in 0.12s", "4 passed, 1 crashed in 0.12s"),
+    ("Ran 5 tests in 0.001s\n\nOK", "Ran 5 tests in 0.001s\n\nFAILED (failures=2)"),
+    ("Ran 6 tests in 0.001s\n\nOK (skipped=1)", "FAILED (unexpected successes=1)"),
+    ("Ran 5 tests in 0.001s\n\nPASSED (successes=5)", "Ran 5 tests in 0.001s"),
+    (
+        "test result: ok. 5 passed; 0 failed; 1 ignored; 0 measured; 2 filtered out; finished in 0.00s",
+        "test result: FAILED. 4 passed; 1 failed; 0 ignored; 0 measured; 0 filtered out; finished in 0.00s",
+    ),
+    (
+        "Tests:       1 todo, 5 passed, 6 total",
+        "Test Suites: 1 failed, 1 passed, 2 total\nTests: 5 passed, 5 total",
+    ),
+    ("      Tests  5 passed | 1 skipped (6)", "      Tests  1 failed | 4 passed (5)"),
+    ("  5 passing (8ms)\n  1 pending", "  4 passing (8ms)\n  1 failing"),
+    ("# pass 5\n# fail 0\n# cancelled 0", "# pass 4\n# fail 0\n# cancelled 1"),
+    ("ok  \texample.com/calc\t0.002s", "FAIL\texample.com/calc\t0.002s"),
+]
+LOGS = [
+    "",
+    "The log says 3 failed.",
+    "FAILED to connect",
+    "OK",
+    "12 files built in 0.3s",
+    "  2 failing hosts",
+]
+
+
+def test_no_mix_of_logs_and_summaries_hides_a_failure_or_invents_one():
+    chance = random.Random(0)
+    for _ in range(2_000):
+        parts = [chance.choice(ENDINGS)[0] for _ in range(chance.randint(0, 3))]
+        parts = parts * chance.randint(1, 2) + chance.choices(LOGS, k=chance.randint(0, 4))
+        fails = chance.random() < 0.5
+        if fails:
+            parts.append(chance.choice(ENDINGS)[1] + "\nDone.")
+        chance.shuffle(parts)
+        output = "\n".join(parts).replace("\n", chance.choice(["\n", "\r\n"]))
+        assert shows_failure([], output) == fails, output
+
+
+def test_an_output_that_is_cut_short_never_counts_as_all_tests_passed():
+    for failing in (failing for _, failing in ENDINGS if "Suites" not in failing):
+        for end in range(len(failing)):
+            assert shows_failure([], failing[:end]) or counts([], failing[:end])[0] < 5
+
+
+def test_a_report_does_not_hide_the_failure_of_another_runner():
+    cases = [Case("t::test", "passed")]
+    assert shows_failure(cases, "1 passed in 0.1s\nRan 1 test in 0.0s\n\nFAILED (errors=1)")
+    assert not shows_failure(cases, "A test printed this:\n1 failed in 0.1s\n1 passed in 0.1s")
 
 
 def test_parameters_may_get_other_ids_but_not_become_fewer():
