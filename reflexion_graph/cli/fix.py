@@ -48,17 +48,16 @@ async def run(arguments: Namespace) -> int:
     from reflexion_graph.prompts import DEFAULTS, fill, load_prompts
     from reflexion_graph.runtime.driver import blocking
     from reflexion_graph.tasks.fix.evaluator import run_before_edits
-    from reflexion_graph.tasks.fix.files import fingerprint, project_files
 
     prompts = DEFAULTS | load_prompts(arguments.prompts)
     options = picked(arguments, "check", "apply", "timeout", "unconfined", "source_limit")
     options |= {"paths": arguments.paths or None, "folder": str(Path.cwd())}
     check = _check(options)
     scope = check.scope
-    editable = [*scope.named, *filter(scope.covers, project_files(scope.root))]
-    if arguments.paths and not editable and any(any((scope.root / each).iterdir()) for each in scope.folders):
+    fingerprints = scope.fingerprints()
+    has_files = any(any((scope.root / each).iterdir()) for each in scope.folders)
+    if arguments.paths and has_files and not fingerprints:
         raise ValueError("There is no file to edit. Tests in a folder are left out unless you name them.")
-    fingerprints = {name: fingerprint(scope.root, name) for name in editable}
     note("Running the check in a copy of the project")
     before, baseline = await blocking(lambda: run_before_edits(check, trace=True))
     if before.left_out:
@@ -74,13 +73,8 @@ async def run(arguments: Namespace) -> int:
             print_json({"run_id": None, "status": "passed", **empty, "usage": total()})
         return PASSED
     show_section(progress, before.problem, clip(before.summary, 2_000))
-    output = before.summary if before.exit_code in (1, 2) else f"{before.summary}\n{before.problem}"
-    prompt = fill(
-        prompts["fix"],
-        task=arguments.task or prompts["fix_default"],
-        command=check.command,
-        output=output.strip() or before.problem,
-    )
+    wanted = arguments.task or prompts["fix_default"]
+    prompt = fill(prompts["fix"], task=wanted, command=check.command, output=before.failure)
     task = {"prompt": prompt, "data": {"fix_suspects": before.suspects}}
     return await start(
         arguments, task, **options, root=str(scope.root), fingerprints=fingerprints, baseline=baseline
@@ -97,6 +91,7 @@ def _check(options: dict[str, Any]) -> "Check":
 
 
 def parts(options: dict[str, Any]) -> dict[str, Any]:
+    """The actor and the evaluator of a new or a resumed run."""
     from reflexion_graph.tasks.fix.actor import SOURCE_LIMIT, editor
     from reflexion_graph.tasks.fix.evaluator import check_evaluator
 
@@ -113,6 +108,7 @@ def printed(values: dict[str, Any]) -> str:
 
 
 def conclude(options: dict[str, Any], values: dict[str, Any]) -> None:
+    """With `--apply`, write the edits of a run that passed."""
     from reflexion_graph.cli.display import note
     from reflexion_graph.tasks.fix.files import apply_changes
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from reflexion_graph.messages.layout import bullets, paragraphs
 from reflexion_graph.prompts import render
@@ -32,8 +33,9 @@ def command_check(
 ) -> BuiltinRole[Submission, Evaluation]:
     """An evaluator that applies the answer, a diff, to a copy of the project and runs `command` there.
 
-    The command also runs once before the first trial. An attempt passes if the command exits with 0 and
-    every test that ran then still runs and passes. The score is the share of tests that pass.
+    The command also runs before the first trial, and `edit_files` is shown how it fails. An attempt passes if
+    the command exits with 0, reports no failure, and every test that ran before still runs and passes. The
+    score is the share of tests that pass.
 
     Args:
         command: A shell command, such as `pytest -q`.
@@ -52,25 +54,27 @@ def check_evaluator(check: Check, known: Baseline | None = None) -> BuiltinRole[
     """`known` saves the run before the first trial, where the caller has made it."""
     latest = known
 
-    async def prepare(request: Request) -> None:
+    async def prepare(request: Request) -> dict[str, Any]:
+        """What the actor needs to know of the failure, for the task's data."""
         nonlocal latest
-        latest = known or await blocking(lambda: run_before_edits(check, trace=False)[1])
+        if known:
+            return {}
+        checked, latest = await blocking(lambda: run_before_edits(check, trace=True))
+        failure = {"command": check.command, "output": checked.failure} if checked.problem else None
+        return {"fix_failure": failure, "fix_suspects": [list(each) for each in checked.suspects]}
 
     async def evaluate(submission: Submission) -> Evaluation:
         notes = submission.notes if isinstance(submission.notes, dict) else {}
-        # Neither is there after an early resume in a new process, or inside a user's own evaluator.
-        before = (
-            notes.get("baseline") or latest or await blocking(lambda: run_before_edits(check, trace=False)[1])
-        )
-        guarded = replace(
-            check, scope=replace(check.scope, protected=check.scope.protected | {*before["test_files"]})
-        )
+        before = notes.get("baseline") or latest
+        if not before:  # After an early resume in a new process, or inside a user's own evaluator.
+            _, before = await blocking(lambda: run_before_edits(check, trace=False))
+        scope = replace(check.scope, protected=check.scope.protected | {*before["test_files"]})
+        guarded = replace(check, scope=scope)
 
         def fails_anew(checked: Checked) -> bool:
-            return (
-                not submission.task["data"].get("fix_suspects")
-                or [c.name for c in checked.failures] != before["failed"]
-            )
+            """Whether tracing could find other suspects than those that the actor has."""
+            failed = [case.name for case in checked.failures]
+            return failed != before["failed"] or not submission.task["data"].get("fix_suspects")
 
         checked = await blocking(lambda: guarded.run(submission.answer, fails_anew))
         evaluation = _judge(submission, before, checked, check.command)
@@ -100,7 +104,10 @@ def _judge(submission: Submission, before: Baseline, checked: Checked, command: 
         lost += [
             f"{c.title}: skipped" for c in checked.cases if c.outcome == "skipped" and c.name not in known
         ]
-    total = max(passed + failed + (len(lost) if checked.cases else 0), before["count"])
+    total = passed + failed
+    if checked.cases:  # Without a report, `lost` holds a sentence and not the tests.
+        total += len(lost)
+    total = max(total, before["count"])
     basis = f"your check: {command}"
     if not checked.problem and not lost:
         return Evaluation(True, basis=basis)
@@ -113,7 +120,9 @@ def _judge(submission: Submission, before: Baseline, checked: Checked, command: 
         render(submission, "fix_suspects", places=_places(checked.suspects)) if checked.suspects else "",
     )
     # Where every test passes but another step of the check fails, the score must stay below a pass.
-    return Evaluation(False, passed / (total + (passed == total)), feedback, basis)
+    if passed == total:
+        total += 1
+    return Evaluation(False, passed / total, feedback, basis)
 
 
 def _places(suspects: Sequence[Suspect]) -> str:

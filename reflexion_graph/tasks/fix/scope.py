@@ -7,9 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Self, TypeAlias
 
-from reflexion_graph.tasks.fix.files import MAX_FILE_BYTES, project_root, read_source
+from reflexion_graph.tasks.fix.files import (
+    MAX_FILE_BYTES,
+    fingerprint,
+    project_files,
+    project_root,
+    read_source,
+)
 
 Paths: TypeAlias = Iterable[str | os.PathLike[str]]
+
+MAX_NAMED_SHOWN = 20
 
 _TEST = re.compile(
     r"^(?:spec/|tests?\.py$)|(?:^|/)(?:(?:tests?|testdata|__tests__|__mocks__|__snapshots__)/"
@@ -52,8 +60,13 @@ class Scope:
 
     @classmethod
     def of(cls, paths: Paths | None, folder: Path, command: str = "", tests: Iterable[str] = ()) -> Self:
+        """The scope of a user's `paths`. Neither the scripts that `command` runs nor `tests` may change."""
         root, named, folders = project_root(folder), [], []
-        for given in [root] if paths is None else [paths] if isinstance(paths, str | os.PathLike) else paths:
+        if paths is None:
+            paths = [root]
+        elif isinstance(paths, str | os.PathLike):
+            paths = [paths]
+        for given in paths:
             path = (folder / given).resolve()
             if not path.exists() or not path.is_relative_to(root):
                 raise ValueError(
@@ -84,6 +97,11 @@ class Scope:
             return False
         return not _CONFIGURATION.search(name[len(inside) :])
 
+    def fingerprints(self) -> dict[str, str | None]:
+        """A hash of each file that may change, to find out later whether someone else has changed it."""
+        names = [*self.named, *filter(self.covers, project_files(self.root))]
+        return {name: fingerprint(self.root, name) for name in names}
+
     def may_create(self, name: str) -> bool:
         if not self.covers(name) or not name.isprintable() or max(map(len, name.encode().split(b"/"))) > 255:
             return False
@@ -101,4 +119,7 @@ class Scope:
     def __str__(self) -> str:
         inside = [f"the files in {each or 'the project'}" for each in self.folders]
         exception = ", except for tests and the check's configuration" if inside else ""
-        return ", ".join([*self.named[:20], *["..."] * (len(self.named) > 20), *inside]) + exception
+        named = list(self.named[:MAX_NAMED_SHOWN])
+        if len(self.named) > MAX_NAMED_SHOWN:
+            named.append("...")
+        return ", ".join([*named, *inside]) + exception

@@ -1,12 +1,14 @@
 """The command and the two roles, from the first request to `--apply`."""
 
+import os
+import re
 import shutil
 import subprocess
 
 import pytest
-from tasks.fix.projects import BUGGY, SOURCE, edit, fixing, snapshot, write
+from tasks.fix.projects import BUGGY, PYTEST, SOURCE, edit, fixing, snapshot, write
 
-from reflexion_graph import command_check, create_reflexion_agent, edit_files
+from reflexion_graph import all_of, command_check, create_reflexion_agent, edit_files
 from reflexion_graph.tasks.fix.edits import diff
 from reflexion_graph.testing import ScriptedModel
 
@@ -138,6 +140,17 @@ def test_apply_keeps_line_endings_and_modes(fix, provider, tmp_path):
     assert (tmp_path / SOURCE).stat().st_mode & 0o777 == 0o755
 
 
+def test_apply_keeps_the_owner_and_a_hard_link(fix, provider, tmp_path, tmp_path_factory):
+    (link := tmp_path_factory.mktemp("elsewhere") / "link.py").hardlink_to(tmp_path / SOURCE)
+    if os.geteuid() == 0:
+        os.chown(link, 1234, 1234)
+    owner = link.stat().st_uid
+    provider.replies = [edit()]
+    assert fix("--apply", check=GREP).status == 0
+    assert link.read_bytes() == BUGGY.replace(b"-", b"+")
+    assert (tmp_path / SOURCE).stat().st_uid == owner
+
+
 @pytest.mark.parametrize("paths", [[], [SOURCE]])
 def test_apply_never_overwrites_a_change_made_meanwhile(fix, provider, tmp_path, paths):
     mine = b"# mine\r\n\r\n\r\n\r\n" + BUGGY
@@ -155,6 +168,25 @@ def test_a_paused_run_resumes_and_applies(fix, cli, provider, tmp_path):
     assert "held no edit" in paused["trials"][0]["feedback"]
     assert cli("runs", "resume", paused["run_id"]).status == 0
     assert b"a + b" in (tmp_path / SOURCE).read_bytes()
+
+
+def test_the_roles_show_the_model_what_the_command_does(fix, provider, tmp_path):
+    hidden = "import importlib\ndef add(a, b):\n    return importlib.import_module('calc.de' + 'ep').__dict__['s' + 'um'](a, b)\n"
+    write(tmp_path, {SOURCE: hidden, "src/calc/deep.py": "def sum(x, y):\n    return x - y\n"})
+    provider.replies = ["No idea."]
+    fix("--task", "Mend it.", "--max-trials", 1)
+
+    model, task = ScriptedModel(["No idea."]), {"prompt": "Mend it.", "data": {}}
+    evaluator = all_of(command_check(PYTEST))
+    create_reflexion_agent(model, actor=edit_files(), evaluator=evaluator, max_trials=1).invoke(
+        {"task": task}
+    )
+
+    in_python, by_command = (re.sub(r" in [\d.]+s", "", each.requests[0]) for each in (model, provider))
+    assert "assert -1 == 3" in in_python
+    assert "return x - y" in in_python
+    assert in_python.partition("Mend it.")[2] == by_command.partition("Mend it.")[2]
+    assert task == {"prompt": "Mend it.", "data": {}}
 
 
 def test_the_roles_work_without_paths_and_with_a_replaced_prompt(fix, invoke):
