@@ -17,7 +17,7 @@ KEPT_BYTES = 2 << 20  # Of the head, and again of the tail, of each stream.
 TICK = 0.05
 
 
-class Meter:
+class Monitor:
     """Samples all processes below a supervisor. `exceeded` names the limit that they broke."""
 
     def __init__(self, supervisor: int, cpu_before: float, policy: Policy) -> None:
@@ -55,7 +55,8 @@ class Meter:
                 with suppress(psutil.Error), process.oneshot():
                     times = process.cpu_times()
                     cpu += times.children_user + times.children_system
-                    cpu += 0 if process is supervisor else times.user + times.system
+                    if process is not supervisor:
+                        cpu += times.user + times.system
                     runnable = runnable or process.status() == psutil.STATUS_RUNNING
         return cpu, runnable and sys.platform == "linux"  # macOS also calls a sleeping process "running".
 
@@ -84,6 +85,8 @@ class Meter:
 
 
 class _HeadAndTail:
+    """A stream's output, which loses its middle if it grows long."""
+
     def __init__(self) -> None:
         self.kept, self.cut = bytearray(), 0
 
@@ -98,7 +101,7 @@ class _HeadAndTail:
         return (self.kept[:KEPT_BYTES] + mark + self.kept[KEPT_BYTES:]).decode(errors="replace")
 
 
-def collect(pipes: Sequence[int], control: int, meter: Meter) -> tuple[str, str]:
+def collect(pipes: Sequence[int], control: int, monitor: Monitor) -> tuple[str, str]:
     """Read both pipes until the supervisor has a report on `control`, or the job breaks a limit."""
     streams = _HeadAndTail(), _HeadAndTail()
     with selectors.DefaultSelector() as selector:
@@ -112,10 +115,10 @@ def collect(pipes: Sequence[int], control: int, meter: Meter) -> tuple[str, str]
                 else:
                     selector.unregister(key.fd)
 
-        while not meter.exceeded:
+        while not monitor.exceeded:
             read(TICK)
             if control not in selector.get_map():
                 break
-            meter.sample()
+            monitor.sample()
         read(0)  # One read empties a pipe.
     return streams[0].text(), streams[1].text()

@@ -3,6 +3,7 @@
 import atexit
 import marshal
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -19,7 +20,7 @@ import psutil
 
 from reflexion_graph.sandbox.policy import SYSTEM, Outcome, Policy, SandboxError
 from reflexion_graph.sandbox.supervisor import Job, landlock
-from reflexion_graph.sandbox.watching import Meter, collect
+from reflexion_graph.sandbox.watching import Monitor, collect
 
 MAX_IDLE = 8
 
@@ -56,7 +57,7 @@ class Worker:
     def run(self, command: Sequence[str], folder: Path, policy: Policy) -> Outcome:
         """Without a command, the worker's Python program runs."""
         self.reusable = False
-        meter = Meter(self.process.pid, self.cpu_used, policy)
+        monitor = Monitor(self.process.pid, self.cpu_used, policy)
         job = marshal.dumps(dict(job_for(command, folder.resolve(), self.environment, policy)))
         with ExitStack() as stack:
             readers, writers = zip(os.pipe(), os.pipe(), strict=True)
@@ -69,13 +70,13 @@ class Worker:
             finally:
                 for writer in writers:
                     os.close(writer)
-            stdout, stderr = collect(readers, self.control.fileno(), meter)
-        if meter.exceeded:
-            return Outcome(-9, meter.exceeded == "time", stdout, stderr)
+            stdout, stderr = collect(readers, self.control.fileno(), monitor)
+        if monitor.exceeded:
+            return Outcome(-signal.SIGKILL, monitor.exceeded == "time", stdout, stderr)
         try:
             exit_code, problem, self.reusable, self.cpu_used = marshal.loads(self.control.recv(1 << 16))
         except (EOFError, ConnectionError):
-            meter.kill_last_seen()
+            monitor.kill_last_seen()
             cause = self.close().strip().rpartition("\n")[2] or f"exit status {self.process.returncode}"
             raise SandboxError(f"The sandbox's supervisor does not start, or was ended: {cause}") from None
         if problem:
@@ -101,6 +102,7 @@ class Worker:
 
 
 def job_for(command: Sequence[str], folder: Path, environment: Mapping[str, str], policy: Policy) -> Job:
+    """What the supervisor is sent. Without a command, the job runs the supervisor's Python program."""
     home = {"HOME": str(folder), "TMPDIR": str(folder), "USER": "sandbox"}
     return {
         "command": [os.fspath(word) for word in command],
@@ -118,6 +120,7 @@ def job_for(command: Sequence[str], folder: Path, environment: Mapping[str, str]
 
 
 def _interpreter() -> list[str]:
+    """What this Python must be able to read in order to run."""
     framework = [sys.base_prefix] if sysconfig.get_config_var("PYTHONFRAMEWORK") else []
     libraries = [
         Path(os.__file__).parent,

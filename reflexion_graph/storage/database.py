@@ -35,6 +35,7 @@ async def stop_worker(store: BaseStore) -> None:
 
 
 async def check_format(store: BaseStore, name: str) -> None:
+    """Record the format of a new database, and refuse one from a later release."""
     record = await store.aget(_META, "format")
     if record is None:
         await store.aput(_META, "format", {"version": FORMAT_VERSION})

@@ -1,4 +1,4 @@
-"""Choose the database."""
+"""Open the database that the user has chosen: SQLite or Postgres."""
 
 import os
 from collections.abc import AsyncIterator
@@ -21,7 +21,8 @@ def home() -> Path:
 @asynccontextmanager
 async def open_database(url: str | None = None) -> AsyncIterator[Database]:
     """Postgres at `url` or $REFLEXION_DATABASE, else SQLite in the data folder."""
-    if not (url := url or os.environ.get("REFLEXION_DATABASE")):
+    url = url or os.environ.get("REFLEXION_DATABASE")
+    if not url:
         opening = open_sqlite(home() / FILE_NAME)
     elif url.startswith(("postgresql://", "postgres://")):
         require("postgres", "Postgres", "psycopg", "langgraph.checkpoint.postgres")

@@ -19,9 +19,10 @@ async def read_all(store: BaseStore, namespace: tuple[str, ...]) -> dict[str, An
             lambda: store.asearch(namespace, limit=limit, offset=offset),
         )
 
-    items = await page(0, asked := FIRST_PAGE)
+    items, asked = await page(0, FIRST_PAGE), FIRST_PAGE
     while len(items) == asked:
-        items += await page(asked, limit := min(4 * asked, LARGEST_PAGE))
+        limit = min(4 * asked, LARGEST_PAGE)
+        items += await page(asked, limit)
         asked += limit
     if len({item.key for item in items}) < len(items):
         # Pages overlap, and so miss something, after a write or where Postgres orders ties differently.

@@ -47,7 +47,8 @@ async def open_postgres(url: str) -> AsyncIterator[Database]:
                     await ask("pg_advisory_unlock")
 
         try:
-            checkpointer = AsyncPostgresSaver(connection := await connect())
+            connection = await connect()
+            checkpointer = AsyncPostgresSaver(connection)
             store = AsyncPostgresStore(await connect())
             stack.push_async_callback(stop_worker, store)
             # Polled, because a statement that waits for the lock would block CREATE INDEX CONCURRENTLY.

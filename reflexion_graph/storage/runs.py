@@ -49,7 +49,7 @@ def _read(record: dict[str, Any]) -> StoredRun:
 
 
 async def all_runs(database: Database) -> list[StoredRun]:
-    """Newest first."""
+    """The stored runs, newest first."""
     runs = map(_read, (await read_all(database.store, _RUNS)).values())
     return sorted(runs, key=lambda run: run["created"], reverse=True)
 

@@ -58,6 +58,7 @@ async def _set_up(store: AsyncSqliteStore) -> None:
 
 @contextmanager
 def file_claim(path: Path) -> Iterator[bool]:
+    """Try to lock a file without waiting, and yield whether that worked. A dead process holds no lock."""
     lock = FileLock(path)
     try:
         lock.acquire(blocking=False)

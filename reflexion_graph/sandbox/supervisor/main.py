@@ -23,7 +23,7 @@ from .referee import Referee
 
 def serve(program_file: str) -> None:
     """Run each job that arrives on standard input, a socket, and report there how it ended."""
-    program = _load(Path(program_file)) if program_file else int
+    program = _load(Path(program_file)) if program_file else _no_program
     control, host = socket.socket(fileno=os.dup(0)), os.getppid()
     ended, wake = os.pipe()
     os.set_blocking(wake, False)
@@ -31,7 +31,7 @@ def serve(program_file: str) -> None:
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     adopts_orphans = processes.adopt_orphans()
-    gc.freeze()
+    gc.freeze()  # A fork's garbage collector then copies none of the pages that it shares with us.
     with suppress(ConnectionError, EOFError), control.makefile("rb") as jobs:
         while output := socket.recv_fds(control, 1, 2)[1]:
             job: Job = marshal.load(jobs)
@@ -44,6 +44,10 @@ def serve(program_file: str) -> None:
                 os.close(listener)
             reusable = clean and adopts_orphans and threading.active_count() == 1
             control.sendall(marshal.dumps((exit_code, problem, reusable, sum(os.times()[2:4]))))
+
+
+def _no_program() -> None:
+    """A supervisor without a program is only given commands."""
 
 
 def _load(program: Path) -> Callable[[], object]:
@@ -65,7 +69,8 @@ def _start(job: Job, program: Callable[[], object], output: list[int]) -> tuple[
     if job["confined"] and sys.platform == "linux":
         child.filter_for(job)  # Cached here, once for all forks.
     ours, theirs = socket.socketpair()
-    if not (pid := os.fork()):
+    pid = os.fork()
+    if pid == 0:
         child.become(job, program, output, theirs)
     for descriptor in (theirs.detach(), *output):
         os.close(descriptor)

@@ -22,7 +22,7 @@ def adopt_orphans() -> bool:
 
 
 def descendants() -> dict[int, int]:
-    """The process group of each, by its ID."""
+    """The ID of each process below this one, with that of its process group."""
     children = defaultdict(list)
     for folder in Path("/proc").iterdir() if sys.platform == "linux" else ():
         with suppress(OSError, ValueError):
@@ -30,7 +30,7 @@ def descendants() -> dict[int, int]:
             _, parent, group = (folder / "stat").read_bytes().rpartition(b")")[2].split()[:3]
             children[int(parent)].append((pid, int(group)))
     found = children.pop(os.getpid(), [])
-    for pid, _ in found:
+    for pid, _ in found:  # The list grows by each one's children.
         found += children.pop(pid, [])
     return dict(found)
 
@@ -38,15 +38,17 @@ def descendants() -> dict[int, int]:
 def reap(exit_codes: dict[int, int]) -> bool:
     """Collect the children that have ended. Returns whether any is left."""
     try:
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            exit_codes[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+        while True:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+            if pid == 0:
+                return True
+            exit_codes[pid] = os.waitstatus_to_exitcode(status)
     except ChildProcessError:
         return False
-    return True
 
 
 def end_all(group: int) -> bool:
-    """Returns whether none is left."""
+    """Kill a job's process group and all other descendants. Returns whether none is left."""
     with suppress(OSError):
         os.killpg(group, signal.SIGKILL)
     deadline = time.monotonic() + 10

@@ -17,6 +17,8 @@ _AT_SYMLINK_NOFOLLOW, _SA_RESTART = 0x100, 0x10000000
 
 
 class Referee:
+    """Counts one job's forks, checks its signals, and changes files and connects on its behalf."""
+
     def __init__(self, job: Job) -> None:
         self.job = job
         self.folders = tuple(

@@ -13,10 +13,13 @@ from . import call
 PROCEED = None  # As a result: let the kernel carry the call out.
 AT_FDCWD = -100
 
+_CONTINUE = 1  # SECCOMP_USER_NOTIF_FLAG_CONTINUE
 _RECEIVE, _SEND, _IS_WAITING, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
 
 
 class Request:
+    """The next call on a listener. Its caller waits until `answer` is called."""
+
     def __init__(self, listener: int) -> None:
         received = ctypes.create_string_buffer(80)
         call("ioctl", listener, _RECEIVE, received)
@@ -31,7 +34,8 @@ class Request:
             result, error = decide(self), 0
         except (OSError, ValueError, OverflowError, struct.error) as failure:
             result, error = 0, getattr(failure, "errno", None) or errno.EINVAL
-        response = struct.pack("QqiI", self.id, result or 0, -error, result is PROCEED)
+        flags = _CONTINUE if result is PROCEED else 0
+        response = struct.pack("QqiI", self.id, result or 0, -error, flags)
         with suppress(OSError):  # The caller has been killed or interrupted.
             call("ioctl", self.listener, _SEND, response)
         os.close(self.listener)

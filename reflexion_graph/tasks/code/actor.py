@@ -22,19 +22,16 @@ def write_code(language: str | Language = "python") -> BuiltinRole[Brief, Attemp
 
     async def act(brief: Brief) -> Attempt:
         tests = brief.task["data"].get("tests")
-        shown = (
-            render(brief, "code_tests", tests=clip(str(tests).strip(), SHOWN_TESTS_LIMIT)) if tests else ""
-        )
-        reply = await ask(
-            brief.model, actor_messages(brief, render(brief, "code", language=chosen.name), shown)
-        )
+        shown = ""
+        if tests:
+            shown = render(brief, "code_tests", tests=clip(str(tests).strip(), SHOWN_TESTS_LIMIT))
+        instructions = render(brief, "code", language=chosen.name)
+        reply = await ask(brief.model, actor_messages(brief, instructions, shown))
         if reply["problem"]:
             return attempt_from(reply, brief)
         code = chosen.extract(reply["text"], brief.task["prompt"])
-        return (
-            Attempt(code, evidence=shown)
-            if code.strip()
-            else Attempt(reply["text"], error=render(brief, "reply_without_code"))
-        )
+        if not code.strip():
+            return Attempt(reply["text"], error=render(brief, "reply_without_code"))
+        return Attempt(code, evidence=shown)
 
     return BuiltinRole(act)

@@ -13,6 +13,8 @@ from reflexion_graph.tasks.code.languages import Result
 
 
 class Behaviour(TypedDict):
+    """Which of the examples and of the self-written tests an attempt passed."""
+
     examples: list[bool]
     tests: list[bool]
 

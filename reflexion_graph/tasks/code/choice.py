@@ -48,7 +48,10 @@ def solution_among(candidates: Sequence[Candidate], wanted: str = "") -> list[Ca
     kept, defined, is_aside = [], set[str](), False
     for candidate in candidates:
         lead = candidate.lead[-400:]
-        is_aside = bool(defined) and not _CORRECTION.search(lead) and (is_aside or bool(_ASIDE.search(lead)))
+        if not defined or _CORRECTION.search(lead):
+            is_aside = False
+        elif _ASIDE.search(lead):  # It lasts over the following blocks, until a correction.
+            is_aside = True
         redefines = not defined.isdisjoint(candidate.names)
         if (redefines and not candidate.is_whole) or (is_aside and (redefines or wanted in defined)):
             continue

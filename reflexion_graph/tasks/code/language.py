@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from reflexion_graph.sandbox import Outcome
+from reflexion_graph.sandbox import Outcome, Policy
 
 
 @dataclass(frozen=True)
 class RunOptions:
+    """The `timeout`, `trace` and `unconfined` that `code_tests` was given."""
+
     seconds: float = 10
     trace: bool = False
     unconfined: bool = False
@@ -66,7 +69,13 @@ class Language:
         return self.extract(answer, specification) if is_reply else answer
 
 
+def policy_for(seconds: float, options: RunOptions, **rights: Any) -> Policy:
+    """A policy with `seconds` of CPU time. Code that sleeps uses none, and is stopped much later."""
+    return Policy(cpu_seconds=seconds, seconds=3 * seconds + 3, unconfined=options.unconfined, **rights)
+
+
 def why_unfinished(outcome: Outcome, options: RunOptions) -> str:
+    """The feedback on a program that ended before its last test."""
     if outcome.timed_out:
         return f"Stopped at the time limit of {options.seconds:g} s. Is there an endless loop?"
     if outcome.exit_code < 0:

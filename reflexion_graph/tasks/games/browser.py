@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -21,6 +22,7 @@ _NO_HOSTS = "--host-resolver-rules='MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 
 # A page ends its episode after some seconds, which is too soon for a model.
 _STOP_THE_CLOCK = "clearTimeout(core.EP_TIMER); core.EP_TIMER = -1; core.clearTimer();"
 _COMMAND = re.compile(r"(click|type)\W+(?:\w+ )?\[?(\d+)\]?[ ,:]*(.*)", re.I)
+_IS_LEAF = 3  # Among an element's flags.
 
 _starting = threading.Lock()  # miniwob takes the browser's path from the environment.
 
@@ -34,9 +36,11 @@ class MiniWoB:
     """
 
     def __init__(self, task: str, seed: int = 0) -> None:
+        if sys.platform == "win32":  # The browser is started through a shell script.
+            raise ValueError("MiniWoB++ tasks need Linux or macOS. On Windows, use WSL 2.")
         require("browser", "MiniWoB++", "miniwob")
         import gymnasium
-        from miniwob.reward import get_raw_reward
+        import miniwob  # noqa: F401  It registers its tasks.
 
         if f"miniwob/{task}-v1" not in gymnasium.registry:
             raise ValueError(f"MiniWoB++ has no task {task!r}. Try click-button or enter-text.")
@@ -47,20 +51,7 @@ class MiniWoB:
             raise RuntimeError(
                 "MiniWoB++ needs a browser and its driver. On Debian: apt install chromium chromium-driver"
             )
-        with TemporaryDirectory() as folder, _starting:
-            launcher = Path(folder, "browser")
-            launcher.write_text(f'#!/bin/sh\nexec {shlex.quote(browser)} {_QUIET} {_NO_HOSTS} "$@"\n')
-            launcher.chmod(0o700)
-            paths = {"MINIWOB_CHROME_BINARY": str(launcher), "MINIWOB_CHROMEDRIVER": driver}
-            before = {name: os.environ[name] for name in paths if name in os.environ}
-            os.environ.update(paths)
-            try:
-                made = gymnasium.make(f"miniwob/{task}-v1", refresh_freq=1, reward_processor=get_raw_reward)
-            finally:
-                for name in paths:
-                    del os.environ[name]
-                os.environ.update(before)
-        self._page: Any = made.unwrapped
+        self._page = _open_page(task, browser, driver)
         self._elements: list[Any] = []
         self.seed, self.won, self.reward = seed, False, 0.0
         self._render: Callable[[str], str] = DEFAULTS.__getitem__
@@ -88,14 +79,14 @@ class MiniWoB:
             made = self._page.create_action("FOCUS_ELEMENT_AND_TYPE_TEXT", ref=int(command[2]), text=text)
         observation, reward, terminated, truncated, _ = self._page.step(made)
         self.reward, self.won = float(reward), bool(terminated and reward >= 1)
-        return (
-            (self._render("browser_done"), True)
-            if terminated or truncated
-            else (self._described(observation), False)
-        )
+        if terminated or truncated:
+            return self._render("browser_done"), True
+        return self._described(observation), False
 
     def _described(self, observation: Any) -> str:
-        self._elements = [each for each in observation["dom_elements"] if each["flags"][3] or each["text"]]
+        self._elements = [
+            each for each in observation["dom_elements"] if each["flags"][_IS_LEAF] or each["text"]
+        ]
         return "\n".join(
             " ".join(
                 [f"[{each['ref']}] {each['tag']}" if each["ref"] > 0 else "text"]
@@ -106,3 +97,24 @@ class MiniWoB:
 
     def close(self) -> None:
         self._page.close()
+
+
+def _open_page(task: str, browser: str, driver: str) -> Any:
+    """miniwob takes no flags for the browser, so it is given a script that adds ours."""
+    import gymnasium
+    from miniwob.reward import get_raw_reward
+
+    with TemporaryDirectory() as folder, _starting:
+        launcher = Path(folder, "browser")
+        launcher.write_text(f'#!/bin/sh\nexec {shlex.quote(browser)} {_QUIET} {_NO_HOSTS} "$@"\n')
+        launcher.chmod(0o700)
+        paths = {"MINIWOB_CHROME_BINARY": str(launcher), "MINIWOB_CHROMEDRIVER": driver}
+        before = {name: os.environ[name] for name in paths if name in os.environ}
+        os.environ.update(paths)
+        try:
+            made = gymnasium.make(f"miniwob/{task}-v1", refresh_freq=1, reward_processor=get_raw_reward)
+        finally:
+            for name in paths:
+                del os.environ[name]
+            os.environ.update(before)
+    return made.unwrapped

@@ -61,7 +61,11 @@ class Episode:
 
     def attempt(self, error: str | None = None) -> Attempt:
         won, reward = self.environment.won, getattr(self.environment, "reward", None)
-        details = {"won": won and bool(won), "reward": reward and float(reward), "ended": self.ended}
+        details = {  # As plain values, since an environment may give numpy's.
+            "won": None if won is None else bool(won),
+            "reward": None if reward is None else float(reward),
+            "ended": self.ended,
+        }
         return Attempt("\n".join(step["action"] for step in self.steps[1:]), self.steps, details, error)
 
 

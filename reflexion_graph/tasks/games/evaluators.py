@@ -19,7 +19,7 @@ def episode_heuristic() -> BuiltinRole[Submission, Evaluation]:
             return _WON
         if (action := going_in_circles(submission.steps)) is not None:
             feedback = render(submission, "episode_circles", action=action)
-        elif sum(bool(step["action"]) for step in submission.steps) > MAX_ACTIONS:
+        elif len([step for step in submission.steps if step["action"]]) > MAX_ACTIONS:
             feedback = render(submission, "episode_too_long", count=MAX_ACTIONS)
         elif submission.details.get("won") is None:
             return Evaluation(None, basis="the environment does not say whether it is won")
@@ -37,7 +37,8 @@ def episode_judge() -> BuiltinRole[Submission, Evaluation]:
     """
 
     async def evaluate(submission: Submission) -> Evaluation:
-        if (won := submission.details.get("won")) is True:
+        won = submission.details.get("won")
+        if won is True:
             return _WON
         verdict = await judge_criteria(submission, [render(submission, "episode_criterion")])
         if won is False and verdict.passed is not False:
@@ -50,4 +51,5 @@ def episode_judge() -> BuiltinRole[Submission, Evaluation]:
 
 
 def _partial_reward(submission: Submission) -> float:
+    """The episode's reward as a score, which stays below that of a win."""
     return min(max(float(submission.details.get("reward") or 0), 0), 0.99)

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 from langchain_core.messages import AIMessage, HumanMessage
@@ -16,10 +16,12 @@ from reflexion_graph.models.saved_calls import saved
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief
 from reflexion_graph.runtime.driver import BuiltinRole, blocking, either
-from reflexion_graph.tasks.games.environment import MAX_ACTIONS, Environment, episode_in
+from reflexion_graph.tasks.games.environment import MAX_ACTIONS, Environment, Episode, episode_in
 from reflexion_graph.tasks.games.play import choices, instructions
 from reflexion_graph.text import clip
 from reflexion_graph.text.ranking import Ranking, terms
+
+Plan = list[tuple[str, str]]  # Each action, with what it is expected to show.
 
 MAX_EXAMPLES = 500
 
@@ -47,31 +49,23 @@ def adaplanner(
     plans = ("reflexion", "plans", namespace)
 
     async def act(brief: Brief) -> Attempt:
-        store = get_store() if current_meter.get() else None
+        store = get_store() if current_meter.get() else None  # Outside a graph there is none.
         async with episode_in(make_environment, max_actions, render=partial(render, brief)) as episode:
             situation = clip(episode.steps[0]["observation"], ANSWER_LIMIT)
-            example = (
-                await saved("recall_plan", lambda: _example(brief, store, plans, situation)) if store else ""
-            )
+            example = ""
+            if store:
+                example = await saved("recall_plan", lambda: _example(brief, store, plans, situation))
             material = paragraphs(
                 example, "" if situation in brief.task["prompt"] else situation, choices(brief, episode)
             )
             messages = actor_messages(brief, instructions(brief, "plan"), material)
-            held: list[tuple[str, str]] = []
+            taken: Plan = []
             for _ in range(max_revisions + 1):
                 reply = await ask(brief.model, messages, save_as="plan")
                 if not (plan := read_plan(reply["text"])):
                     return episode.attempt(render(brief, reply["problem"] or "no_plan"))
-                start, problem = len(episode.steps), render(brief, "plan_ran_out")
-                for action, expected in plan:
-                    observation = await episode.take(action, f"Expected: {expected}" if expected else "")
-                    holds = set(terms(expected)) <= set(terms(observation))
-                    # The example gets what really followed a step that surprised the plan.
-                    held.append((action, expected if holds else clip(" ".join(observation.split()), 80)))
-                    if not holds:
-                        problem = render(brief, "plan_broke", action=action, expected=expected)
-                    if episode.ended or not holds:
-                        break
+                start = len(episode.steps)
+                problem = await _follow(brief, plan, episode, taken)
                 if episode.ended:
                     break
                 revise = render(brief, "replan", steps=trajectory(episode.steps[start:]), problem=problem)
@@ -80,34 +74,50 @@ def adaplanner(
                     HumanMessage(paragraphs(revise, choices(brief, episode))),
                 ]
             if store and episode.environment.won:
-                key = hashlib.sha256(situation.encode()).hexdigest()
-                value = {"situation": clip(situation, 1_500), "plan": _written(held)}
-                await either(
-                    lambda: store.put(plans, key, value, False), lambda: store.aput(plans, key, value, False)
-                )
+                await _keep(store, plans, situation, taken)
             return episode.attempt()
 
     return BuiltinRole(act)
 
 
-def read_plan(reply: str) -> list[tuple[str, str]]:
+async def _follow(brief: Brief, plan: Plan, episode: Episode, taken: Plan) -> str:
+    """Take a plan's actions until one has an unexpected result, and say why a new plan is needed.
+
+    Each action is added to `taken`: with what was expected if that held, else with what really followed.
+    """
+    for action, expected in plan:
+        observation = await episode.take(action, f"Expected: {expected}" if expected else "")
+        if not set(terms(expected)) <= set(terms(observation)):
+            taken.append((action, clip(" ".join(observation.split()), 80)))
+            return render(brief, "plan_broke", action=action, expected=expected)
+        taken.append((action, expected))
+        if episode.ended:
+            break
+    return render(brief, "plan_ran_out")
+
+
+def read_plan(reply: str) -> Plan:
     """Each numbered line's action, and what it expects."""
-    lines = re.findall(r"(?im)^[ \t]*(?:step )?\d+[.):][ \t]+(.+)", reply) or re.findall(
-        r"(?m)^.+=>.*", reply
-    )
+    numbered = re.findall(r"(?im)^[ \t]*(?:step )?\d+[.):][ \t]+(.+)", reply)
+    lines = numbered or re.findall(r"(?m)^.+=>.*", reply)
     steps = [
         [part.strip(' \t`*".') for part in re.split(_ARROW, line, maxsplit=1, flags=re.I)] for line in lines
     ]
     return [(step[0], "".join(step[1:])) for step in steps if step[0]]
 
 
-def _written(plan: Sequence[tuple[str, str]]) -> str:
-    return "\n".join(
-        f"{number}. {action} => {' '.join(seen.split())}" for number, (action, seen) in enumerate(plan, 1)
+async def _keep(store: BaseStore, plans: tuple[str, ...], situation: str, plan: Plan) -> None:
+    """Store a winning plan, in place of any earlier one for the same situation."""
+    lines = [f"{at}. {action} => {' '.join(seen.split())}" for at, (action, seen) in enumerate(plan, 1)]
+    key = hashlib.sha256(situation.encode()).hexdigest()
+    value = {"situation": clip(situation, 1_500), "plan": "\n".join(lines)}
+    await either(
+        lambda: store.put(plans, key, value, index=False), lambda: store.aput(plans, key, value, index=False)
     )
 
 
 async def _example(brief: Brief, store: BaseStore, plans: tuple[str, ...], situation: str) -> str:
+    """The stored plan whose situation is most like this one, if any."""
     items = await either(
         lambda: store.search(plans, limit=MAX_EXAMPLES), lambda: store.asearch(plans, limit=MAX_EXAMPLES)
     )

@@ -21,14 +21,11 @@ _TAKE_FOLDERS = (*_GLOBS, "Path", "join", "joinpath", "with_name", "listdir", "s
 def files_beside(tree: ast.Module, origin: Origin, solution: Collection[str]) -> dict[str, bytes]:
     """The files' contents, by their paths relative to the tests. `solution` are modules not to take."""
     folder, found, trees, size = origin.tests.parent, dict[str, bytes](), [tree], 0
-    for each in trees:
+    for each in trees:  # The list grows, since a helper module can name further files.
         for name, path in _named_files(each, origin, solution):
             real = path.resolve()
-            if (
-                name in found
-                or real in (origin.tests.resolve(), origin.output)
-                or not _is_plain(real, folder)
-            ):
+            is_tests_or_output = real in (origin.tests.resolve(), origin.output)
+            if name in found or is_tests_or_output or not _is_plain(real, folder):
                 continue
             size += real.stat().st_size
             if len(found) >= MAX_FILES or size > MAX_BYTES:
@@ -52,9 +49,8 @@ def _is_plain(real: Path, folder: Path) -> bool:
 def _named_files(tree: ast.Module, origin: Origin, solution: Collection[str]) -> Iterator[tuple[str, Path]]:
     folder = origin.tests.parent
     helpers = {top(module) for module, _ in imports_in(tree.body) if module not in solution} - {"solution"}
-    patterns = {f"{name}.py" for name in helpers} | {
-        f"{name}/**/*.py" for name in helpers if origin.module_file(name)
-    }
+    patterns = {f"{name}.py" for name in helpers}
+    patterns |= {f"{name}/**/*.py" for name in helpers if origin.module_file(name)}
     for pattern in sorted(patterns | set(_patterns(tree))):
         parts = PurePosixPath(pattern).parts
         if not parts or parts[0] in ("/", "**") or ".." in parts or len(pattern) > 200 or "\n" in pattern:

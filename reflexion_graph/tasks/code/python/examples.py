@@ -38,7 +38,8 @@ def examples(specification: str) -> list[str]:
 
 
 def _as_test(call: str, value: str) -> str:
-    if type(number := literal(value)) is float:  # Examples round.
+    number = literal(value)
+    if isinstance(number, float):  # Examples round.
         return f"assert abs({call} - {value}) <= {1e-6 * max(1, abs(number)):.0e}"
     return f"assert {call} == {value}"
 
@@ -63,6 +64,7 @@ def _calls(text: str, names: set[str]) -> Iterator[tuple[str, str]]:
 
 
 def _call_at(text: str, start: int) -> tuple[str | None, int]:
+    """The call that starts here, if its arguments are literals, and where it ends."""
     for close in re.finditer(r"\)", text[start : start + _SPAN]):
         if node := _expression(text[start : start + close.end()]):
             if isinstance(node, ast.Call) and all(
@@ -89,25 +91,23 @@ def _value_at(text: str, start: int) -> str | None:
 def _inputs_and_outputs(text: str, function: ast.FunctionDef) -> Iterator[tuple[str, str]]:
     parameters = [each.arg for each in function.args.args]
     for match in _INPUT_OUTPUT.finditer(text):
-        given = (
-            re.sub(r"(\w+) ?: ", r"\1=", match["input"])
-            if re.match(r"\w+ ?: ", match["input"])
-            else match["input"]
-        )
+        given = match["input"]
+        if re.match(r"\w+ ?: ", given):  # `a: 1, b: 2`
+            given = re.sub(r"(\w+) ?: ", r"\1=", given)
         given = re.sub(r",?(?:\s*\n\s*| and )(?=\w+ ?=)", ", ", given)
         call, _ = _call_at(f"{function.name}({given})", 0)
         node = _expression(call or "")
         if not isinstance(node, ast.Call) or len(node.args) + len(node.keywords) != len(parameters):
             continue
-        if {each.arg for each in node.keywords} <= set(parameters) and (
-            value := _value_at(text, match.end())
-        ):
-            order = {each.arg: each.value for each in node.keywords}
-            arguments = [*node.args, *(order[name] for name in parameters if name in order)]
+        by_name = {each.arg: each.value for each in node.keywords}
+        value = _value_at(text, match.end())
+        if value and by_name.keys() <= set(parameters):
+            arguments = [*node.args, *(by_name[name] for name in parameters if name in by_name)]
             yield f"{function.name}({', '.join(map(ast.unparse, arguments))})", value
 
 
 def _expression(text: str) -> ast.expr | None:
+    """A text that is one expression, with JSON's `true`, `false` and `null` as Python spells them."""
     tree = parse(textwrap.dedent(text).strip())
     if not tree or len(tree.body) != 1 or not isinstance(tree.body[0], ast.Expr):
         return None

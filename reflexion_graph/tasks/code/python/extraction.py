@@ -30,31 +30,38 @@ def extract(reply: str, specification: str) -> str:
     stub = stub_in(specification)
     wanted = _last_name(stub) if stub else ""
     candidates: list[Candidate] = []
-    has_body = False
+    starts_with_body = False
     for block in blocks:
-        defines_it = re.search(rf"\bdef {re.escape(wanted)}\b", block.code)
-        if stub and not (candidates or defines_it) and (module := _completed(stub, block.code)):
+        defines_wanted = re.search(rf"\bdef {re.escape(wanted)}\b", block.code)
+        may_be_body = stub and not candidates and not defines_wanted
+        if may_be_body and (module := _completed(stub, block.code)):
             candidates.append(_candidate(module, block.lead))
-            has_body = True
+            starts_with_body = True
         elif fenced or _is_code(block.code):
             candidates.append(_candidate(_tidy(textwrap.dedent(block.code)), block.lead))
+
     chosen = solution_among(candidates, wanted)
     solutions = [each.code for each in chosen if wanted in each.names]
-    if has_body and len(solutions) == 1:
+    if starts_with_body and len(solutions) == 1:
         return solutions[0]
-    if (
-        stub
-        and not solutions
-        and (body := next(filter(None, (_completed(stub, b.code) for b in blocks)), ""))
-    ):
-        return body
+    if stub and not solutions:  # The body may come after other blocks.
+        for block in blocks:
+            if module := _completed(stub, block.code):
+                return module
     if solutions and not any(map(parse, solutions)):
         return solutions[-1]  # So that the feedback is its syntax error.
-    modules = [each.code for each in chosen[has_body:]]
+    if starts_with_body:  # A later block has defined the whole function.
+        chosen = chosen[1:]
+    return _as_one_module(stub, [each.code for each in chosen])
+
+
+def _as_one_module(stub: str, modules: list[str]) -> str:
+    """The blocks that give something to a solution, joined. If none does, the likeliest block alone."""
     useful = [module for module in modules if _provides(module)]
-    if not any(_OPENS_CODE.search(module) for module in useful):
-        return next((module for module in modules if _OPENS_CODE.search(module)), "".join(modules[:1]))
-    return _with_preamble(stub, "\n\n\n".join(_without_corrected(useful)))
+    if any(_OPENS_CODE.search(module) for module in useful):
+        return _with_preamble(stub, "\n\n\n".join(_without_corrected(useful)))
+    likeliest = [module for module in modules if _OPENS_CODE.search(module)] or modules
+    return likeliest[0] if likeliest else ""
 
 
 def _candidate(module: str, lead: str) -> Candidate:
@@ -74,7 +81,9 @@ def _without_corrected(modules: list[str]) -> list[str]:
     kept, later = [], defaultdict[str, list[set[str]]](list)
     for module in reversed(modules):
         names = _provides(module)
-        if not any(names <= others for others in min((later[name] for name in names), key=len)):
+        # A block with all of these names has the rarest of them, which keeps a long reply quick.
+        later_blocks = min((later[name] for name in names), key=len)
+        if not any(names <= others for others in later_blocks):
             kept.append(module)
             for name in names:
                 later[name].append(names)
@@ -82,7 +91,9 @@ def _without_corrected(modules: list[str]) -> list[str]:
 
 
 def _last_name(stub: str) -> str:
-    return "".join(defined_names(f"{stub}\n    pass")[-1:] or defined_names(stub)[-1:]) or "?"
+    """The function that a stub asks for, or "?", which nothing defines."""
+    names = defined_names(f"{stub}\n    pass") or defined_names(stub)
+    return names[-1] if names else "?"
 
 
 def _is_code(text: str) -> bool:
@@ -92,10 +103,12 @@ def _is_code(text: str) -> bool:
 def _completed(stub: str, body: str) -> str:
     """The stub with this body, if it is one: indented, flush left, or with its first indent lost."""
     body = body.strip("\n")
-    indent = found[1] if (found := re.search(r"\n([ \t]+)\S[^\n]*\Z", stub)) and parse(stub) else "    "
-    indent = min(indent, "    ", key=len)
     if not body.strip():
         return ""
+    indent = "    "
+    last_line = re.search(r"\n([ \t]+)\S[^\n]*\Z", stub)
+    if last_line and len(last_line[1]) <= len(indent) and parse(stub):  # As its docstring is indented.
+        indent = last_line[1]
     if body[0].isspace():
         first, _, _ = re.sub(r"\n(?=[^\s#])", "\0", body, count=1).partition("\0")
         rest = body[len(first) :]
@@ -104,10 +117,10 @@ def _completed(stub: str, body: str) -> str:
         shapes = [f"\n{textwrap.indent(body, indent)}", f"\n{indent}{body}"]
     else:
         return ""
+    is_body = body[0].isspace() or re.search(r"\b(return|yield)\b", body)
     for shape in shapes:
-        if parse(module := _tidy(stub + shape)) and (
-            body[0].isspace() or re.search(r"\b(return|yield)\b", body)
-        ):
+        module = _tidy(stub + shape)
+        if is_body and parse(module):
             return module
     return _tidy(stub + shapes[0]) if body[0].isspace() else ""
 
@@ -154,10 +167,10 @@ def _is_demonstration(node: ast.stmt) -> bool:
 def _provides(module: str) -> set[str]:
     """The names that a block gives to a solution. One that only shows usage or tests gives none."""
     tree = parse(module)
-    if tree is None or re.search(r"(?m)^(?:from|import) (?:solution|unittest|pytest)\b", module):
-        return (
-            set() if tree is None else {name for name in defined_names(module) if "test" not in name.lower()}
-        )
+    if tree is None:
+        return set()
+    if re.search(r"(?m)^(?:from|import) (?:solution|unittest|pytest)\b", module):
+        return {name for name in defined_names(module) if "test" not in name.lower()}
     names = {name for node in tree.body for name in _bound(node)}
     constants = all(
         isinstance(node, ast.Import | ast.ImportFrom)

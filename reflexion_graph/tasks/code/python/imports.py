@@ -65,7 +65,8 @@ def names_in(tree: ast.Module) -> tuple[set[str], set[str]]:
     read, bound = set[str](), set(_MODULE_NAMES)
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):
-            (read if isinstance(node.ctx, ast.Load) else bound).add(node.id)
+            names = read if isinstance(node.ctx, ast.Load) else bound
+            names.add(node.id)
         elif isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
             bound.update(dir(sys.modules.get(node.module or "")))
         elif isinstance(node, ast.alias):
@@ -91,11 +92,8 @@ def solution_names(tree: ast.Module, origin: Origin | None) -> list[str]:
         own = _named_by_files(local, origin)
         # Tests that reach the code in no other way must mean it by one of their imports.
         if not (own or (free and not starred) or _mentions_solution(tree, beside.values())):
-            guesses = (
-                [each for each in group if each in used and top(each) not in TEST_TOOLS]
-                for group in (missing, beside)
-            )
-            own = _only(next(filter(None, guesses), []))
+            in_use = [module for module in local if module in used and top(module) not in TEST_TOOLS]
+            own = _only([module for module in in_use if module in missing] or in_use)
     elif (named := _named_by_files(modules, origin)) and not _mentions_solution(tree, ()):
         own = [] if names_in(tree)[1] else named  # An installed package has the same name.
     if absent := [module for module in missing if module not in own]:

@@ -41,6 +41,7 @@ _FILE_ADVICE = {
 
 
 def rehearse(tests: str, options: RunOptions, origin: Origin | None = None) -> None:
+    """Raise `ValueError` for tests that cannot run whatever the code, or that pass without any."""
     if origin:  # The files beside the tests may have changed.
         _rehearse(tests, options, origin)
     else:
@@ -64,7 +65,7 @@ def _rehearse(tests: str, options: RunOptions, origin: Origin | None) -> None:
     failures = [(result.test, result.message) for result in report.results if result.message]
     for at, (test, message) in enumerate([*failures, ("", report.problem)]):
         # After a first failure, or in a script, a file may be one that the code would have written.
-        advice = _ADVICE | _FILE_ADVICE if uses_code and not at else _ADVICE
+        advice = _ADVICE | _FILE_ADVICE if uses_code and at == 0 else _ADVICE
         if step := next((text for pattern, text in advice.items() if re.search(pattern, message)), None):
             cause = f"{test} {message}".strip().partition("\n")[0].rstrip(".")
             raise ValueError(f"the tests cannot run, whatever the code. {cause}. {step}")

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from reflexion_graph import sandbox
-from reflexion_graph.tasks.code.language import Report, Result, RunOptions, why_unfinished
-from reflexion_graph.tasks.code.limits import policy_for
+from reflexion_graph.tasks.code.language import Report, Result, RunOptions, policy_for, why_unfinished
 from reflexion_graph.tasks.code.python.beside import files_beside
 from reflexion_graph.tasks.code.python.imports import Origin, is_installed, packages, solution_names
 from reflexion_graph.tasks.code.python.source import literal, parse_or_raise
@@ -48,6 +47,7 @@ _PLUGINS = {
 
 
 def check(tests: str | None, origin: Origin | None = None) -> None:
+    """Raise `ValueError` for a test file that does not parse, lacks a module or has no test."""
     if tests is None:
         return
     try:
@@ -60,6 +60,7 @@ def check(tests: str | None, origin: Origin | None = None) -> None:
 
 
 def run(code: str, tests: str | Sequence[str], options: RunOptions, origin: Origin | None = None) -> Report:
+    """Run a test file, or a list of separate tests, against the code."""
     separate = not isinstance(tests, str)
     text = without_test_runner(tests if isinstance(tests, str) else "\n".join(tests))
     tree = parse_or_raise(text)
@@ -132,7 +133,8 @@ def _read_report(outcome: sandbox.Outcome, job: dict[str, Any], options: RunOpti
                 done = True
     if not done:
         problem = why_unfinished(outcome, options)
-        results += [Result(running, False, "was running at that moment")] if running else []
+        if running:
+            results.append(Result(running, False, "was running at that moment"))
     elif not problem and count != len(results):
         problem = "Not every test ran."
     elif not problem and not count and job["pytest_file"]:

@@ -26,7 +26,8 @@ def usable_tests(reply: str, code: str, known: Sequence[str]) -> list[str]:
     for test, earlier in _tests_in(_statements(reply)[:MAX_STATEMENTS], [], names):
         steps = [*_set_up(test, earlier, names), test]
         whole = ast.If(ast.Constant(True), steps, []) if len(steps) > 1 else test
-        if _variables(whole, names) - _bound(whole) or not (call := _call_under_test(whole, names)):
+        undefined, call = _variables(whole, names) - _bound(whole), _call_under_test(whole, names)
+        if undefined or not call:
             continue
         # Where an example has the same call, the test either contradicts it or adds nothing.
         if call not in settled:
@@ -44,7 +45,8 @@ def _statements(reply: str) -> list[ast.stmt]:
         lines, at = text.split("\n")[: MAX_STATEMENTS * 2], 0
         while at < len(lines):
             first = _LIST_MARK.sub("", lines[at], count=1)
-            for end in range(at + 1, at + (MAX_STATEMENT_LINES if re.search(r"[(\[{\\]", first) else 1) + 1):
+            most_lines = MAX_STATEMENT_LINES if re.search(r"[(\[{\\]", first) else 1
+            for end in range(at + 1, at + most_lines + 1):
                 if tree := parse("\n".join([first, *lines[at + 1 : end]]).rstrip("`")):
                     found += tree.body
                     at = end - 1
@@ -66,9 +68,11 @@ def _tests_in(
                 yield ast.Assert(node.test), list(earlier)
             # A later test needs what this one did, such as a `pop`, but not its verdict.
             done = node.test.left if isinstance(node.test, ast.Compare) else node.test
-            earlier += [ast.Expr(done)] if any(isinstance(each, ast.Call) for each in ast.walk(done)) else []
+            if any(isinstance(each, ast.Call) for each in ast.walk(done)):
+                earlier.append(ast.Expr(done))
         elif not any(isinstance(each, ast.Assert) for each in ast.walk(node)):
-            earlier += [node] if _is_set_up(node) else []
+            if _is_set_up(node):
+                earlier.append(node)
         elif isinstance(node, Definition | ast.If):
             yield from _tests_in(node.body, earlier, names)
         else:
@@ -99,8 +103,10 @@ def _set_up(test: ast.stmt, earlier: list[ast.stmt], names: set[str]) -> list[as
 
 def _read_first(node: ast.stmt) -> set[str]:
     """The names that an assignment such as `n += 1` or `s = s.push(1)` needs before it binds them."""
-    source = node.value if isinstance(node, ast.Assign) else node if isinstance(node, ast.AugAssign) else None
-    return {each.id for each in ast.walk(source) if isinstance(each, ast.Name)} if source else set()
+    if not isinstance(node, ast.Assign | ast.AugAssign):
+        return set()
+    read = node.value if isinstance(node, ast.Assign) else node
+    return {each.id for each in ast.walk(read) if isinstance(each, ast.Name)}
 
 
 def _variables(node: ast.stmt, names: set[str]) -> set[str]:

@@ -74,12 +74,15 @@ def stub_in(specification: str) -> str:
     """The code that the specification asks to complete, up to its last function's docstring."""
     for text in (specification, *(block.code for block in blocks_in(specification))):
         for stub in (text.rstrip(), f"{text.rstrip()}\n    pass"):
-            if (tree := parse(stub)) and tree.body and isinstance(last := tree.body[-1], ast.FunctionDef):
+            tree = parse(stub)
+            last = tree.body[-1] if tree and tree.body else None
+            if isinstance(last, ast.FunctionDef):
                 opening = list(takewhile(is_opening, last.body))
                 end = opening[-1].end_lineno if opening else last.body[0].lineno - 1
                 if (end or 0) >= last.lineno:
                     return "\n".join(stub.split("\n")[:end])
-    return f"{found[-1]}:" if (found := _SIGNATURE.findall(specification)) else ""
+    in_prose = _SIGNATURE.findall(specification)
+    return f"{in_prose[-1]}:" if in_prose else ""
 
 
 def is_opening(node: ast.stmt) -> bool:

@@ -56,7 +56,7 @@ def pytest_file(tree: ast.Module) -> str:
 
 def script_steps(tree: ast.Module) -> list[dict[str, Any]]:
     """A step for each statement. `test` is its name if it checks something, and `None` for set-up."""
-    checking: set[str] = set()
+    checking: set[str] = set()  # The functions whose call checks something.
     steps = []
     # Each step is compiled alone, so each needs the file's `__future__` imports.
     futures = "".join(
@@ -66,7 +66,8 @@ def script_steps(tree: ast.Module) -> list[dict[str, Any]]:
         checks = any(isinstance(each, ast.Assert | ast.Raise) for each in ast.walk(node))
         checks = checks or _calls_any([node], checking, inside=True) or isinstance(node, ast.With)
         if isinstance(node, Definition):
-            checking |= {node.name} if checks else set()
+            if checks:
+                checking.add(node.name)
             checks = False
         name = _name(node) if checks else None
         steps.append({"test": name, "source": futures + _source(_Revealing().visit(node))})

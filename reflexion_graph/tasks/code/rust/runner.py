@@ -10,8 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from reflexion_graph import sandbox
-from reflexion_graph.tasks.code.language import Report, Result, RunOptions, why_unfinished
-from reflexion_graph.tasks.code.limits import policy_for
+from reflexion_graph.tasks.code.language import Report, Result, RunOptions, policy_for, why_unfinished
 from reflexion_graph.tasks.code.rust.source import ASSERT, MAIN, masked, pieces
 from reflexion_graph.text import clip
 
@@ -69,8 +68,8 @@ def run(code: str, tests: str | Sequence[str], options: RunOptions) -> Report:
         if report:
             results.append(_result(test, report[2] == "true", report[1]))
         else:
-            running = f"{token} start {at}\n" in outcome.stderr
-            results.append(Result(test, False, "was running" * running, usable=at not in broken))
+            message = "was running" if f"{token} start {at}\n" in outcome.stderr else ""
+            results.append(Result(test, False, message, usable=at not in broken))
     problem = ""
     if f"{token} done" not in outcome.stderr:
         last_words = outcome.stderr.rpartition(token)[2].partition("\n")[2]
@@ -96,6 +95,7 @@ def _without_solution_imports(tests: str) -> str:
 
 
 def _program(items: str, statements: Sequence[str], token: str) -> str:
+    """A `main.rs` that reports each assertion under `token`, and goes on after one that panics."""
     lines = [
         f'::std::eprintln!("\\n{token} start {at}"); let passed_ = ::std::panic::catch_unwind('
         f"::std::panic::AssertUnwindSafe(|| {{\n{each.strip()} // test {at}\n;}})).is_ok(); "
@@ -110,6 +110,7 @@ def _program(items: str, statements: Sequence[str], token: str) -> str:
 
 
 def _tests_at_fault(program: str, errors: str) -> set[int]:
+    """The numbers of the tests at whose lines the compiler found errors."""
     lines = program.split("\n")
     numbers = re.findall(r"^error.*\n *--> main\.rs:(\d+)", errors, re.MULTILINE)
     marks = (re.search(r"// test (\d+)$", "\n".join(lines[int(at) - 1 :]), re.MULTILINE) for at in numbers)

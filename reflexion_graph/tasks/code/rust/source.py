@@ -33,11 +33,17 @@ def masked(source: str) -> str:
     return _NOT_CODE.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), source)
 
 
+def _depth_change(character: str) -> int:
+    if character in "([{":
+        return 1
+    return -1 if character in ")]}" else 0
+
+
 def pieces(source: str) -> list[str]:
     """The top-level items or statements, each with the comments and attributes before it."""
     code, found, start, depth = masked(source), [], 0, 0
     for match in re.finditer(r"[(\[{}\]);]", code):
-        depth += (match[0] in "([{") - (match[0] in ")]}")
+        depth += _depth_change(match[0])
         goes_on = re.compile(r"\s*(?:[;.?]|else\b)").match(code, match.end())
         if depth == 0 and (match[0] == ";" or (match[0] == "}" and not goes_on)):
             found.append(source[start : match.end()])
@@ -68,7 +74,8 @@ def extract(reply: str, specification: str) -> str:
     blocks = [each.code for each in solution_among([_candidate(block) for block in _blocks(reply)], name)]
     if stub and not re.search(rf"\bfn {name}\b", "\n".join(blocks) or reply):
         body = f"{stub}\n{blocks[0] if blocks else reply}"
-        blocks = [body + "\n}" * (masked(body).count("{") > masked(body).count("}"))]
+        is_open = masked(body).count("{") > masked(body).count("}")
+        blocks = [f"{body}\n}}" if is_open else body]
     elif not blocks and (first := _ITEM.search(reply)):
         blocks = [reply[first.start() : reply.rfind("}") + 1 or None]]
     imports = [item for item in pieces(stub) if masked(item).strip().startswith("use ")]
@@ -125,12 +132,14 @@ def usable_tests(reply: str, code: str, known: Sequence[str]) -> list[str]:
             scenario, variables = [], set()
         if not ASSERT.match(statement):
             scenario.append(statement)
-            variables |= {match["variable"]} - {None}
+            if match["variable"]:
+                variables.add(match["variable"])
         elif _is_whole(statement) and (argument := _first_argument(statement)) not in settled:
             needs_set_up = not variables.isdisjoint(re.findall(r"\w+", masked(statement)))
             tests.append(f"{{ {' '.join([*scenario, statement])} }}" if needs_set_up else statement)
             # A later test needs what this one did, such as a `pop`, but not its verdict.
-            scenario += [f"let _ = {argument};"] if needs_set_up and argument.endswith("()") else []
+            if needs_set_up and argument.endswith("()"):
+                scenario.append(f"let _ = {argument};")
     return list(dict.fromkeys(test for test in tests if calls.search(masked(test))))
 
 
@@ -141,7 +150,7 @@ def _is_whole(test: str) -> bool:
 def _first_argument(test: str) -> str:
     code, depth = masked(test), 0
     for at, character in enumerate(code):
-        depth += (character in "([{") - (character in ")]}")
+        depth += _depth_change(character)
         if depth == 1 and character == ",":
             return "".join(test[code.index("(") + 1 : at].split())
     return "".join(test[code.index("(") + 1 : -2].lstrip("!").split())

@@ -33,7 +33,7 @@ def show(value: object, limit: int = 400) -> str:
 
 
 class TimeUp(BaseException):
-    pass
+    """A separate test has used its time. The code's own `except Exception` must not catch this."""
 
 
 def describe(error: BaseException) -> str:
@@ -50,7 +50,8 @@ def describe(error: BaseException) -> str:
     if type(error).__name__ == "FixtureLookupError":
         return f"needs the fixture {getattr(error, 'argname', '')!r}, which is not defined"
     text = "did not finish in time" if isinstance(error, TimeUp) else f"raised {type(error).__name__}"
-    text += f": {str(error)[:600]}" if str(error) else ""
+    if str(error):
+        text += f": {str(error)[:600]}"
     return f"{text}, at line {lines[-1]}: {source_line(lines[-1])}" if lines else text
 
 

@@ -38,4 +38,7 @@ class Tracer:
 
 def finish_test(error: BaseException | None, tracer: Tracer) -> None:
     trace = tracer.stop()
-    report("result", *((True,) if error is None else (False, describe(error), trace)))
+    if error is None:
+        report("result", True)
+    else:
+        report("result", False, describe(error), trace)

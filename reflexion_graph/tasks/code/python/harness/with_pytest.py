@@ -53,19 +53,9 @@ def run_pytest(solution: ModuleType) -> None:
     except BaseException as error:
         report("problem", f"The tests could not be loaded: {describe(error)}")
         return
-    options = [
-        "--assert=plain",
-        "--capture=no",
-        "--noconftest",
-        "-c",
-        "/dev/null",
-        "--rootdir=.",
-        "--confcutdir=.",
-    ]
-    disabled = [f"-pno:{name}" for name in ("terminal", "cacheprovider", "faulthandler")]
-    if (status := pytest.main([*options, *disabled, *job["pytest_options"], TESTS], [Plugin()])) not in (
-        0,
-        1,
-        5,
-    ):
+    options = ["--assert=plain", "--capture=no", "--noconftest", "-c", "/dev/null"]
+    options += ["--rootdir=.", "--confcutdir=."]
+    options += [f"-pno:{name}" for name in ("terminal", "cacheprovider", "faulthandler")]
+    status = pytest.main([*options, *job["pytest_options"], TESTS], [Plugin()])
+    if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED):
         report("problem", f"pytest stopped early, with status {int(status)}.")
