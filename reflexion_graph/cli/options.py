@@ -21,8 +21,11 @@ LIMIT_FLAGS = ("pass_score", "stop_after_no_gain", "cost_budget")
 
 
 def at_least(least: float, kind: type[int] | type[float] = int) -> Callable[[str], Any]:
+    """A flag's `type`, for a finite number with a lower limit."""
+
     def number(text: str) -> float:
-        if not least <= (value := kind(text)) < float("inf"):
+        value = kind(text)
+        if not least <= value < float("inf"):
             raise ArgumentTypeError(f"must be at least {least:g}, not {text}")
         return value
 
@@ -30,6 +33,7 @@ def at_least(least: float, kind: type[int] | type[float] = int) -> Callable[[str
 
 
 def price(text: str) -> tuple[str, dict[str, float]]:
+    """The `type` of `--price`: a model's name, and its prices."""
     name, _, amounts = text.rpartition("=")
     with suppress(ValueError, ArgumentTypeError):
         dollars = [at_least(0, float)(each.strip().removeprefix("$")) for each in amounts.split(",")]
@@ -46,62 +50,85 @@ def add_output_flags(parser: ArgumentParser) -> None:
 
 def add_database_flag(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--database", metavar="URL", help="postgresql://... (default: $REFLEXION_DATABASE, else SQLite)"
+        "--database",
+        metavar="URL",
+        help="keep runs and lessons in the Postgres database at this postgresql:// URL "
+        "(default: $REFLEXION_DATABASE, else a SQLite file in your data folder)",
     )
 
 
 def add_model_flags(parser: ArgumentParser, *, whole_run: bool = False) -> None:
-    """With `whole_run`, also `OTHER_MODEL_FLAGS` and `--price`."""
+    """Add the flags that choose models. `whole_run` adds the seed, the judge, escalation and prices."""
     add = parser.add_argument_group("model").add_argument
     add(
         "--model",
         metavar="NAME",
-        help="PROVIDER:MODEL, local or local:HF_ID (default: $REFLEXION_MODEL, else local)",
+        help="the model to use: PROVIDER:MODEL, local for the embedded model, or local:ID for one from "
+        "Hugging Face (default: $REFLEXION_MODEL, else local)",
     )
-    add("--base-url", metavar="URL", help="an OpenAI-compatible server, such as http://localhost:8080/v1")
-    add("--reflector-model", metavar="NAME", help="another model for the reflector")
+    add(
+        "--base-url",
+        metavar="URL",
+        help="the address of an OpenAI-compatible server, such as http://localhost:8080/v1",
+    )
+    add("--reflector-model", metavar="NAME", help="the model that writes reflections (default: --model)")
     add(
         "--temperature",
         type=at_least(0, float),
         metavar="T",
-        help="for sampling (default: the model's own; 0.7 in bench)",
+        help="the sampling temperature (default: the model's own; in experiments, 0.7 where it is allowed)",
     )
-    add("--max-tokens", type=at_least(1), metavar="N", help="the most tokens in one reply")
+    add(
+        "--max-tokens",
+        type=at_least(1),
+        metavar="N",
+        help="the most tokens that a model may write in one reply",
+    )
     if not whole_run:
         return
     with suppress(ArgumentError):  # The command may have a --seed of its own, which then serves both ends.
-        add("--seed", type=at_least(0), metavar="N", help="for sampling, where the model takes a seed")
-    add("--judge-model", metavar="NAME", help="another model for a judge")
+        add("--seed", type=at_least(0), metavar="N", help="the seed for sampling, if the model takes one")
+    add("--judge-model", metavar="NAME", help="the model that judges answers (default: --model)")
     add(
         "--escalate-to",
         action="append",
         metavar="NAME",
-        help="the model that the move `escalate` goes to; repeat it for a ladder of models",
+        help="the stronger model that the move escalate switches to; repeat the flag to name several, in order",
     )
     add(
         "--price",
         action="append",
         type=price,
         metavar="NAME=INPUT,OUTPUT[,CACHED]",
-        help="a model's price, in dollars for a million tokens; may be repeated",
+        help="a model's price, in dollars for a million tokens; repeat the flag for each model",
     )
 
 
 def prices(arguments: Namespace) -> dict[str, dict[str, float]] | None:
-    """The factory's `prices`."""
+    """The `--price` flags, as the factories take them in `prices=`."""
     return dict(arguments.price or []) or None
 
 
 def add_limit_flags(add: Callable[..., object]) -> None:
-    """`LIMIT_FLAGS`."""
-    add("--pass-score", type=float, metavar="SCORE", help="a score passes from here, up to 1 (default: 1)")
+    """Add the flags that `LIMIT_FLAGS` names."""
+    add(
+        "--pass-score",
+        type=float,
+        metavar="SCORE",
+        help="the lowest score that passes, above 0 and at most 1 (default: 1)",
+    )
     add(
         "--stop-after-no-gain",
         type=at_least(1),
         metavar="N",
         help="stop after N trials without a better score",
     )
-    add("--cost-budget", type=float, metavar="DOLLARS", help="start no model call once this much is spent")
+    add(
+        "--cost-budget",
+        type=float,
+        metavar="DOLLARS",
+        help="start no model call once this many dollars are spent",
+    )
 
 
 def given(options: Mapping[str, Any], *names: str) -> dict[str, Any]:
@@ -110,15 +137,31 @@ def given(options: Mapping[str, Any], *names: str) -> dict[str, Any]:
 
 
 def add_trial_flags(add: Callable[..., object]) -> None:
-    add("--max-trials", type=at_least(1), metavar="N", help="the most attempts (default: 3)")
+    add(
+        "--max-trials", type=at_least(1), metavar="N", help="the most attempts to make at a task (default: 3)"
+    )
     add(
         "--max-reflections",
         type=at_least(0),
         default=3,
         metavar="N",
-        help="how many reflections the actor reads (default: 3)",
+        help="how many of the latest reflections the actor reads (default: 3)",
     )
-    add("--prompts", type=Path, metavar="FOLDER", help="NAME.md files that replace the built-in prompts")
+    add(
+        "--prompts",
+        type=Path,
+        metavar="FOLDER",
+        help="a folder of NAME.md files that replace the built-in prompts of those names",
+    )
+
+
+def add_playbook_flag(add: Callable[..., object]) -> None:
+    add(
+        "--playbook",
+        type=Path,
+        metavar="FILE",
+        help="a Markdown file of standing advice, such as AGENTS.md, that the actor reads in every request",
+    )
 
 
 def add_run_flags(parser: ArgumentParser) -> None:
@@ -128,54 +171,60 @@ def add_run_flags(parser: ArgumentParser) -> None:
     add_model_flags(parser, whole_run=True)
     add = parser.add_argument_group("loop").add_argument
     add_trial_flags(add)
+    add_playbook_flag(add)
     add(
         "--schedule",
         metavar="MOVE,MOVE",
-        help="what leads to trial 2, 3 and so on: reflect, rethink, revise, retry or escalate. "
-        "The last move repeats (default: reflect)",
+        help="the moves that lead to trial 2, 3 and so on: reflect, rethink, revise, retry or escalate; "
+        "the last move repeats (default: reflect)",
     )
     add(
         "--patience",
         type=at_least(0),
         default=2,
         metavar="N",
-        help="stop after N repeated attempts, or never with 0 (default: 2)",
+        help="stop after N attempts that repeat an earlier one; 0 turns this off (default: 2)",
     )
-    add("--summarize", action="store_true", help="summarise older reflections in place of dropping them")
-    add("--token-budget", type=at_least(1), metavar="N", help="start no model call after N tokens")
+    add("--summarize", action="store_true", help="summarise older reflections instead of dropping them")
+    add("--token-budget", type=at_least(1), metavar="N", help="start no model call once N tokens are spent")
     add(
         "--time-budget",
         type=at_least(0.001, float),
         metavar="SECONDS",
-        help="start no model call after this time",
+        help="start no model call once the run has taken this many seconds",
     )
     add_limit_flags(add)
-    add("--pause", action="store_true", help="stop before each further trial, with exit status 4")
+    add(
+        "--pause",
+        action="store_true",
+        help="stop before each further trial, with exit status 4; continue with `reflexion runs resume`",
+    )
     add(
         "--lessons",
         nargs="?",
         const="default",
         metavar="NAME",
-        help="use and keep lessons across tasks, under NAME",
+        help="use lessons from earlier tasks and keep new ones, in the collection NAME (default: default)",
     )
     add(
         "--withhold",
         type=at_least(0, float),
         default=0.2,
         metavar="SHARE",
-        help="fraction of retrieved lessons hidden from the actor, to measure their effect (default: 0.2)",
+        help="the fraction of recalled lessons to hide from the actor, to measure their effect (default: 0.2)",
     )
     add(
         "--search",
         choices=("lats", "beam"),
-        help="search a tree of attempts, with --max-trials nodes (default: 12)",
+        help="search a tree of attempts by this method; "
+        "--max-trials is then its size (default: 12, or 60 in play)",
     )
     add(
         "--width",
         type=at_least(1),
         default=3,
         metavar="N",
-        help="children of each node in a search (default: 3)",
+        help="how many attempts a search makes from each node (default: 3)",
     )
 
 
@@ -196,6 +245,7 @@ def add_sandbox_flags(parser: ArgumentParser, timeout: float, what: str) -> None
 
 
 def picked(arguments: Namespace, *names: str) -> dict[str, Any]:
+    """The values of the named flags, as a dictionary."""
     return {name: getattr(arguments, name) for name in names}
 
 
@@ -213,7 +263,8 @@ def writable(path: Path | None, *inputs: Path | str | None) -> str | None:
     """Check an output file before any model call, and make its path absolute for a later resume."""
     if path is None:
         return None
-    if path.is_dir() or not os.access(path.resolve().parent, os.W_OK) or not path.resolve().parent.is_dir():
+    folder = path.resolve().parent
+    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise ValueError(f"{path}: cannot be written. Name a file in a folder that exists.")
     if path.exists() and not path.is_file():
         raise ValueError(f"{path}: not a regular file. Leave out -o to print the result.")
