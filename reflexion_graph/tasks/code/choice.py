@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from reflexion_graph.text.markdown import Block
+
 _ASIDE = re.compile(
     r"\b(?:alternat\w+|another (?:\w+ )?(?:way|approach|option|version|solution|implementation)|variant|"
     r"(?:could|can|might) also|if you(?:'d)? (?:prefer|want|need|like|rather)|equivalently|one-liner|"
@@ -37,6 +39,15 @@ class Candidate:
 def has_omissions(code: str) -> bool:
     """Whether the code has a placeholder such as `...` or `# rest of the code`."""
     return bool(_OMISSION.search(code))
+
+
+def without_broken_repeat(blocks: list[Block], reply: str) -> list[Block]:
+    """Drop the last block if the reply ends inside it, and so far it only repeats an earlier one."""
+    if len(blocks) < 2 or not reply.replace("\r\n", "\n").rstrip().endswith(blocks[-1].code):
+        return blocks
+    *earlier, last = blocks
+    is_repeat = any(block.code.startswith(last.code.rstrip("`~\n")) for block in earlier)
+    return earlier if is_repeat else blocks
 
 
 def solution_among(candidates: Sequence[Candidate], wanted: str = "") -> list[Candidate]:

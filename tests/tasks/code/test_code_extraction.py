@@ -76,6 +76,73 @@ def test_no_reply_makes_a_parser_raise(seed):
                 assert "assert" in test
 
 
+SOLUTIONS = [
+    (PYTHON, ADD, "def add(a, b):"),
+    (
+        PYTHON,
+        "import operator\n\n\ndef add(a, b):\n    # Add them.\n    return operator.add(a, b)",
+        "Add them.",
+    ),
+    (PYTHON, "def wrap(c):\n    return [c]\n\n\ndef add(a, b):\n    return wrap(a + b)[0]", "def add(a, b):"),
+    (RUST, "fn add(a: i32, b: i32) -> i32 {\n    a + b\n}", "fn add(a: i32, b: i32) -> i32 {"),
+    (RUST, "use std::ops::Add;\n\nfn add(a: i32, b: i32) -> i32 {\n    a.add(b)\n}", "Add them."),
+]
+FENCES = [
+    "```{tag}\n{code}\n```",
+    "```\n{code}\n```",
+    "~~~{tag}\n{code}\n~~~",
+    "Here: ````{tag}\n{code}\n````",
+]
+PROSE = [
+    "Sure!",
+    "It's `add`, as asked.",
+    "## Solution",
+    "- We return the sum.",
+    "1. Add (a, b).",
+    "Voilà 🎉",
+]
+OTHER_BLOCKS = [
+    "```sh\nmake test\n```",
+    '```json\n{"sum": 3}\n```',
+    "```text\ndef add(): none\n```",
+    "```\n3\n```",
+]
+USAGE = {
+    "python": [
+        "print(add(1, 2))",
+        "assert add(1, 2) == 3",
+        "def test_add():\n    assert add(1, 2) == 3",
+        ">>> add(1, 2)\n3",
+    ],
+    "rust": [
+        'fn main() {\n    println!("{}", add(1, 2));\n}',
+        "assert_eq!(add(1, 2), 3);",
+        "#[test]\nfn adds() {}",
+    ],
+}
+
+
+def test_prose_copies_and_other_blocks_do_not_change_the_code():
+    chance = random.Random(0)
+    for _ in range(600):
+        language, code, specification = chance.choice(SOLUTIONS)
+        usage = [f"```{language.name}\n{each}\n```" for each in USAGE[language.name]]
+        parts = [
+            chance.choice(FENCES).format(tag=language.name, code=code) for _ in range(chance.randint(1, 2))
+        ]
+        parts += chance.choices([*PROSE, *OTHER_BLOCKS, *usage], k=chance.randint(0, 5))
+        chance.shuffle(parts)
+        reply = "\n\n".join(parts).replace("\n", chance.choice(["\n", "\r\n"]))
+        assert language.extract(reply, specification) == code, reply
+
+
+@pytest.mark.parametrize(("language", "code", "specification"), SOLUTIONS, ids=range(len(SOLUTIONS)))
+def test_a_block_that_breaks_off_does_not_replace_a_whole_solution(language, code, specification):
+    whole = f"```{language.name}\n{code}\n```"
+    for end in range(len(whole)):
+        assert language.extract(f"{whole}\nOnce more:\n{whole[:end]}", specification) == code, whole[:end]
+
+
 def test_a_reply_that_runs_on_in_circles_is_still_read():
     blocks = "".join(f"```python\ndef f{n % 500}():\n    return {n}\n```\n" for n in range(1000))
     assert PYTHON.extract(blocks, "Write them.").split("\n\n\n") == [

@@ -5,7 +5,7 @@ import re
 import textwrap
 from collections import Counter, defaultdict
 
-from reflexion_graph.tasks.code.choice import Candidate, has_omissions, solution_among
+from reflexion_graph.tasks.code.choice import Candidate, has_omissions, solution_among, without_broken_repeat
 from reflexion_graph.tasks.code.python.source import (
     Definition,
     blocks_in,
@@ -25,7 +25,7 @@ _MAX_REPAIRS = 50
 
 def extract(reply: str, specification: str) -> str:
     """The solution in a reply, as a whole module. Empty if the reply holds no code."""
-    fenced = blocks_in(reply)
+    fenced = without_broken_repeat(blocks_in(reply), reply)
     blocks = fenced or ([] if reply.lstrip().startswith("```") else [Block("", reply, "")])
     stub = stub_in(specification)
     wanted = _last_name(stub) if stub else ""

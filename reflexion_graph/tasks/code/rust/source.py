@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 
-from reflexion_graph.tasks.code.choice import Candidate, has_omissions, solution_among
+from reflexion_graph.tasks.code.choice import Candidate, has_omissions, solution_among, without_broken_repeat
 from reflexion_graph.text.markdown import Block, code_blocks
 
 TAGS = ("rust", "rs")
@@ -71,7 +71,8 @@ def extract(reply: str, specification: str) -> str:
     """The solution in a reply, without its `main` and its tests. Empty if the reply holds no code."""
     stub = specification.rstrip() if masked(specification).rstrip().endswith("{") else ""
     name = "".join(_FUNCTION.findall(masked(stub))[-1:])
-    blocks = [each.code for each in solution_among([_candidate(block) for block in _blocks(reply)], name)]
+    candidates = [_candidate(block) for block in without_broken_repeat(_blocks(reply), reply)]
+    blocks = [each.code for each in solution_among(candidates, name)]
     if stub and not re.search(rf"\bfn {name}\b", "\n".join(blocks) or reply):
         body = f"{stub}\n{blocks[0] if blocks else reply}"
         is_open = masked(body).count("{") > masked(body).count("}")
