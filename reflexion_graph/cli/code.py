@@ -28,11 +28,16 @@ def add_parser(commands: Commands) -> None:
         "--tests",
         type=Path,
         metavar="FILE",
-        help="asserts or a pytest file (default: the model writes its own)",
+        help="a file of assert statements or pytest tests (default: the model writes its own tests)",
     )
     add("--hide-tests", action="store_true", help="do not show the model the tests, only their failures")
-    add("-o", "--output", type=Path, metavar="FILE", help="also write the best attempt here")
-    add("--language", default="python", metavar="NAME", help="python (the default) or rust")
+    add("-o", "--output", type=Path, metavar="FILE", help="also write the best attempt to this file")
+    add(
+        "--language",
+        default="python",
+        metavar="NAME",
+        help="the language to write: python (the default) or rust",
+    )
     add(
         "--no-examples",
         dest="examples",
@@ -44,7 +49,7 @@ def add_parser(commands: Commands) -> None:
     add(
         "--explain",
         action="store_true",
-        help="with nothing to test against, judge a line-by-line explanation",
+        help="if there is nothing to test against, have the model explain the code and judge the explanation",
     )
     add_sandbox_flags(parser, 10, "the CPU time of one attempt's tests")
     add_run_flags(parser)
@@ -91,6 +96,7 @@ def _language(options: dict[str, Any]) -> "Language":
 
 
 def parts(options: dict[str, Any]) -> dict[str, Any]:
+    """The actor and the evaluator of a new or a resumed run."""
     from reflexion_graph import code_tests, write_code
     from reflexion_graph.cli.display import progress, show_section
 

@@ -24,6 +24,7 @@ _VERDICTS = {True: ("Passed", "green"), False: ("Failed", "red"), None: ("Not ve
 
 
 def note(text: str, style: str = "dim") -> None:
+    """Print a line for the user, on standard error."""
     progress.print(printable(text), style=style)
 
 
@@ -34,7 +35,7 @@ def print_json(value: object) -> None:
 def print_answer(text: str) -> None:
     """Exactly the answer for a pipe or a file, and harmless in a terminal."""
     text = printable(text) if sys.stdout.isatty() else text
-    sys.stdout.buffer.write(text.encode() + b"\n" * (not text.endswith("\n")))
+    sys.stdout.buffer.write(text.removesuffix("\n").encode() + b"\n")
     sys.stdout.flush()
 
 
@@ -50,7 +51,7 @@ def cost(usage: Usage) -> str:
     tokens = (
         "tokens not reported" if read is None or written is None else f"{read:,} tokens in, {written:,} out"
     )
-    calls = f"{usage['calls']} model call{'s' * (usage['calls'] != 1)}"
+    calls = "1 model call" if usage["calls"] == 1 else f"{usage['calls']} model calls"
     price = "cost unknown" if usage.get("cost") is None else dollars(usage["cost"])
     return f"{calls}, {tokens}, {price}, {usage['seconds']:.1f} s"
 
@@ -98,7 +99,7 @@ def show_tree(console: Console, trials: Sequence[Mapping[str, Any]]) -> None:
         partial = trial["details"].get("ended") is False
         verdict, colour = ("Partial", "none") if partial else _VERDICTS[trial["passed"]]
         gist = " ".join(printable(trial["answer"].strip().rpartition("\n")[2]).split())[:60]
-        best = " (best)" * (number == trials[-1]["best"])
+        best = " (best)" if number == trials[-1]["best"] else ""
         label = f"{number}. {verdict} {trial['score'] or 0:.2f}{best}: {gist}"
         nodes.append(nodes[trial["parent"]].add(Text(label, colour)))
     console.print()

@@ -46,12 +46,15 @@ _WORTH_A_WORD = re.compile(
 @contextmanager
 def env_file() -> Iterator[None]:
     """Add what `.env` may set to the environment, for the time of the block."""
-    values, taken, ignored = _read(Path(".env")), {}, dict[str, list[str]]()
+    values = _read(Path(".env"))
+    taken: dict[str, str] = {}
+    ignored: dict[str, list[str]] = {}  # The names, by the reason.
     already = {_usual_name(name) for name in os.environ}
     for name, value in values.items():
         if _usual_name(name) in already:
             continue
-        if not (objection := _objection(name, values)):
+        objection = _objection(name, values)
+        if not objection:
             taken[name] = value
         elif _WORTH_A_WORD.fullmatch(_usual_name(name)):
             ignored.setdefault(objection, []).append(name)
@@ -85,21 +88,25 @@ def _objection(name: str, values: Mapping[str, str]) -> str | None:
     if name == "OPENAI_API_BASE":
         return "other providers' clients read it too, and would send their keys there. Use OPENAI_BASE_URL"
     if service := _service_at(name):
-        own = [each for each, text in os.environ.items() if text and each.startswith(service.prefixes)]
-        if clash := [
-            each for each in own if is_secret(each) or "HEADERS" in each or each in service.addresses
-        ]:
-            return f"your environment has {clash[0]}, which is not for another address. Unset one of them"
-        keys = {_usual_name(each) for each, text in values.items() if "${" not in text}
-        return (
-            f"an address needs {service.key} beside it" if service.key and service.key not in keys else None
-        )
+        return _objection_to_address(service, values)
     if name == "REFLEXION_MODEL" and _names_files(value.partition(":")[2].strip()):
         return "it names files on this machine. Pass --model if you trust them"
     is_region = name in ("AWS_REGION", "AWS_DEFAULT_REGION") and re.fullmatch(r"[a-z0-9-]+", value)
     if is_region or _ALLOWED.fullmatch(_usual_name(name)):
         return None
     return "only models, keys and their addresses are read from it. Export anything else"
+
+
+def _objection_to_address(service: Service, values: Mapping[str, str]) -> str | None:
+    """An address is taken only if none of the user's own secrets could be sent there."""
+    for name, text in os.environ.items():
+        is_private = is_secret(name) or "HEADERS" in name or name in service.addresses
+        if text and is_private and name.startswith(service.prefixes):
+            return f"your environment has {name}, which is not for another address. Unset one of them"
+    keys = {_usual_name(name) for name, text in values.items() if "${" not in text}
+    if service.key and service.key not in keys:
+        return f"an address needs {service.key} beside it"
+    return None
 
 
 def _service_at(name: str) -> Service | None:

@@ -49,6 +49,7 @@ def _provider_fault(error: BaseException) -> tuple[str, str] | None:
 
 
 def status_for(error: BaseException) -> int:
+    """The exit status for an error that ended a command."""
     return BAD_INPUT if isinstance(error, ValueError | ImportError) and not _provider_fault(error) else FAULT
 
 
@@ -57,13 +58,11 @@ def explain(error: BaseException) -> str:
     cause = " ".join(printable(without_secrets(str(error))).split())
     if fault := _provider_fault(error):
         problem, step = fault
-        address = re.match(
-            r"(\w+://)(?:[^/@]*@)?([^/]*)", str(getattr(getattr(error, "request", 0), "url", ""))
-        )
+        url = getattr(getattr(error, "request", None), "url", "")
+        address = re.match(r"(\w+://)(?:[^/@]*@)?([^/]*)", str(url))  # Without a password or a path.
         where = f" at {address[1]}{address[2]}" if address else ""
         return f"The model's server{where} {problem} ({cause[:300].rstrip('.')}). {step}"
-    ours = (
-        type(error) in (ValueError, RuntimeError, ModuleNotFoundError)
-        or "reflexion" in type(error).__module__
-    )
-    return (cause[:2000] if ours else f"{type(error).__name__}: {cause[:500]}").removesuffix(".") + "."
+    kind = type(error)
+    is_ours = kind in (ValueError, RuntimeError, ModuleNotFoundError) or "reflexion" in kind.__module__
+    message = cause[:2000] if is_ours else f"{kind.__name__}: {cause[:500]}"
+    return message.removesuffix(".") + "."

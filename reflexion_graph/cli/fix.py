@@ -24,7 +24,7 @@ def add_parser(commands: Commands) -> None:
     add(
         "--check", required=True, metavar="COMMAND", help="a shell command that exits with 0 when all is well"
     )
-    add("--task", metavar="TEXT", help="what is wrong or wanted")
+    add("--task", metavar="TEXT", help="a description of what is wrong, or of the change that you want")
     add(
         "--apply",
         action="store_true",
@@ -34,7 +34,7 @@ def add_parser(commands: Commands) -> None:
         "--source-limit",
         type=at_least(1_000),
         metavar="N",
-        help="characters of tests and source in the first request (default: 24000)",
+        help="about how many characters of tests and source the first request holds (default: 24000)",
     )
     add_sandbox_flags(parser, 300, "one run of the check")
     add_run_flags(parser)
@@ -103,7 +103,7 @@ def parts(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def printed(values: dict[str, Any]) -> str:
-    """Standard output holds a diff or nothing."""
+    """What goes to standard output: a diff or nothing, never a reply that could not be applied."""
     return str(values["answer"]) if values["details"].get("changes") else ""
 
 

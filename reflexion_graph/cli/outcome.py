@@ -15,11 +15,16 @@ _ADVICE = {
 
 
 def outcome(values: Mapping[str, Any]) -> str:
-    status, trials, which = values["status"], values["trials"], "no trial was finished"
+    """How a finished run ended: its status, its best trial, any reason, and its cost."""
+    status, trials = values["status"], values["trials"]
+    which = "no trial was finished"
     if trials:
         best = trials[trials[-1]["best"] - 1]
-        which = f"trial {best['number']} of {len(trials)}{'' if status == 'passed' else ' was the best'}"
-        which += f", {best['basis']}" if best["basis"] not in ("", values.get("reason")) else ""
+        which = f"trial {best['number']} of {len(trials)}"
+        if status != "passed":
+            which += " was the best"
+        if best["basis"] not in ("", values.get("reason")):
+            which += f", {best['basis']}"
     sentences = [f"{status.replace('_', ' ')}: {which}", values.get("reason"), cost(values["usage"])]
     return " ".join(" ".join(f"{each.removesuffix('.')}." for each in sentences if each).split())
 

@@ -15,26 +15,26 @@ def add_parser(commands: Commands) -> None:
         "--actor",
         choices=("react", "plan"),
         default="react",
-        help="react: one model call for each action (the default); plan: plan ahead, as AdaPlanner",
+        help="how the model plays: react asks it for each action (the default), and plan has it plan ahead",
     )
     add(
         "--evaluator",
         choices=("heuristic", "judge"),
         default="heuristic",
-        help="what explains a lost episode (default: heuristic)",
+        help="what explains a lost episode: heuristic for fixed rules (the default), or judge for the model",
     )
     add(
         "--max-actions",
         type=at_least(1),
         default=31,
         metavar="N",
-        help="the most actions in one episode (default: 31)",
+        help="the most actions to take in one episode (default: 31)",
     )
     add(
         "--seed",
         type=at_least(0),
         metavar="N",
-        help="which instance of the task (default: 0); also the model's seed",
+        help="the seed that chooses the instance of the task (default: 0); the model samples with it too",
     )
     add_run_flags(parser)
     parser.set_defaults(run=run)
@@ -56,6 +56,7 @@ async def run(arguments: Namespace) -> int:
 
 
 def parts(options: dict[str, Any]) -> dict[str, Any]:
+    """The actor and the evaluator of a new or a resumed run."""
     from reflexion_graph import adaplanner, episode_heuristic, episode_judge, play
     from reflexion_graph.cli.models import judge_model
     from reflexion_graph.evaluators.judge import with_model
@@ -72,6 +73,9 @@ def _environment(options: dict[str, Any]) -> Any:
     from reflexion_graph import GymEnvironment, MiniWoB, TextGame
 
     kind, _, name = options["game"].partition(":")
-    if kind in ("gym", "miniwob"):
-        return (GymEnvironment if kind == "gym" else MiniWoB)(name, seed=options["seed"] or 0)
+    seed = options["seed"] or 0
+    if kind == "gym":
+        return GymEnvironment(name, seed)
+    if kind == "miniwob":
+        return MiniWoB(name, seed)
     return TextGame(options["game"])

@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -35,7 +36,7 @@ from reflexion_graph.context import Context, as_schedule
 from reflexion_graph.graph import create_reflexion_agent
 from reflexion_graph.lessons.settings import Lessons
 from reflexion_graph.models.prices import Called, require_price
-from reflexion_graph.prompts import load_prompts
+from reflexion_graph.prompts import Playbook, load_prompts, read_playbook
 from reflexion_graph.runtime.wiring import Graph
 from reflexion_graph.search.graph import create_search_agent
 from reflexion_graph.state import LoopOutput
@@ -50,17 +51,7 @@ async def start(
     arguments: Namespace, task: Mapping[str, Any], search_trials: int = 12, **own_options: Any
 ) -> int:
     """Run a command's task. Its module's `parts(options)` gives the actor and the evaluator."""
-    options = picked(arguments, *MODEL_FLAGS, *LOOP_FLAGS, "pause", "lessons", "withhold", "search", "width")
-    options |= picked(arguments, *OTHER_MODEL_FLAGS, *LIMIT_FLAGS) | own_options
-    options["prices"] = prices(arguments)
-    options["schedule"] = as_schedule("reflect" if arguments.schedule is None else arguments.schedule)
-    if "escalate" in options["schedule"] and not arguments.escalate_to:
-        raise ValueError("--schedule has the move escalate, so name a stronger model with --escalate-to.")
-    options["max_trials"] = arguments.max_trials or (search_trials if arguments.search else 3)
-    options["prompts"] = load_prompts(arguments.prompts)
-    options["model"] = model_name(arguments.model, arguments.base_url)
-    if arguments.escalate_to and "escalate" not in options["schedule"][: options["max_trials"] - 1]:
-        note("--escalate-to has no effect: no trial follows the move escalate. See --schedule.", "yellow")
+    options = _shared_options(arguments, search_trials) | own_options
     run = new_run(arguments.command, options, as_task(task))
     async with open_database(arguments.database) as database, database.claim(run["run_id"]):
         agent, models = build_agent(run, database)
@@ -77,15 +68,38 @@ async def start(
         return await drive(agent, run, None, database, as_json=arguments.json)
 
 
+def _shared_options(arguments: Namespace, search_trials: int) -> dict[str, Any]:
+    """The flags of `add_run_flags`, as a run stores them. Files are read now, so a resume needs none."""
+    options = picked(arguments, *MODEL_FLAGS, *OTHER_MODEL_FLAGS, *LOOP_FLAGS, *LIMIT_FLAGS)
+    options |= picked(arguments, "pause", "lessons", "withhold", "search", "width")
+    options["prices"] = prices(arguments)
+    options["schedule"] = as_schedule("reflect" if arguments.schedule is None else arguments.schedule)
+    if "escalate" in options["schedule"] and not arguments.escalate_to:
+        raise ValueError("--schedule has the move escalate, so name a stronger model with --escalate-to.")
+    options["max_trials"] = arguments.max_trials or (search_trials if arguments.search else 3)
+    options["prompts"] = load_prompts(arguments.prompts)
+    if playbook := read_playbook(arguments.playbook):
+        options["playbook"] = playbook.text
+    options["model"] = model_name(arguments.model, arguments.base_url)
+    if arguments.escalate_to and "escalate" not in options["schedule"][: options["max_trials"] - 1]:
+        note("--escalate-to has no effect: no trial follows the move escalate. See --schedule.", "yellow")
+    return options
+
+
 def build_agent(run: StoredRun, database: Database) -> tuple[Graph, dict[str, Any]]:
     """The run's graph, and its models for `warm_up`."""
     options = run["options"]
-    parts = import_module(f"reflexion_graph.cli.{run['command']}").parts(options)
+    parts = _command_of(run).parts(options)
     models, settings = load_models(options), given(options, *LIMIT_FLAGS, "schedule", "prices")
     judge = judge_model(options)
     if judge and options.get("cost_budget"):
         require_price(Called.of(judge), options["prices"] or {})
     return _graph(run, database, **parts, **models, **settings), models | {"judge": judge}
+
+
+def _command_of(run: StoredRun) -> ModuleType:
+    """The module of a run's command. It has `parts`, and may have `printed` and `conclude`."""
+    return import_module(f"reflexion_graph.cli.{run['command']}")
 
 
 async def stored_state(run: StoredRun, database: Database) -> StateSnapshot:
@@ -99,15 +113,20 @@ def _graph(run: StoredRun, database: Database, **parts: Any) -> Graph:
     settings["patience"] = options["patience"] or None
     if options["lessons"]:
         settings["lessons"] = Lessons(options["lessons"], withhold=options["withhold"])
+    if options.get("playbook"):
+        settings["playbook"] = Playbook(options["playbook"])
+    settings |= {
+        "prompts": options["prompts"],
+        "checkpointer": database.checkpointer,
+        "store": database.store,
+    }
     if options["search"]:
         settings |= {"method": options["search"], "width": options["width"]}
-    return (create_search_agent if options["search"] else create_reflexion_agent)(
-        **settings | parts,
-        prompts=options["prompts"],
-        checkpointer=database.checkpointer,
-        store=database.store,
-        interrupt_after=["reflector"] if options["pause"] and options["search"] else None,
-        interrupt_before=["actor"] if options["pause"] and not options["search"] else None,
+        return create_search_agent(
+            **settings | parts, interrupt_after=["reflector"] if options["pause"] else None
+        )
+    return create_reflexion_agent(
+        **settings | parts, interrupt_before=["actor"] if options["pause"] else None
     )
 
 
@@ -121,6 +140,7 @@ def is_finished(state: StateSnapshot) -> bool:
 
 
 async def drive(agent: Graph, run: StoredRun, first: Any, database: Database, *, as_json: bool) -> int:
+    """Run the graph, with the input `first`, until it ends, pauses or fails. Returns the exit status."""
     resume = f"reflexion runs resume {run['run_id']}"
     modes: list[StreamMode] = ["custom", "messages"] if progress.is_terminal else ["custom"]
     watcher, context = Watcher(), Context(prices=run["options"].get("prices"))  # A resume can add a price.
@@ -148,16 +168,23 @@ async def drive(agent: Graph, run: StoredRun, first: Any, database: Database, *,
         return await drive(agent, run, Command(resume=verdict), database, as_json=as_json)
     if not (state.interrupts or state.values["trials"]):  # `--pause` is not for the first trial.
         return await drive(agent, run, None, database, as_json=as_json)
-    editable = " [--reflection TEXT]" if state.values.get("reflected") else ""
-    note(f"\nPaused. Continue with: {resume}{' --verdict TEXT' if state.interrupts else editable}", "yellow")
+    if state.interrupts:
+        resume += " --verdict TEXT"
+    elif state.values.get("reflected"):
+        resume += " [--reflection TEXT]"
+    note(f"\nPaused. Continue with: {resume}", "yellow")
     if as_json:
         print_json(result(run, state))
     return exits.PAUSED
 
 
 def result(run: StoredRun, state: StateSnapshot) -> dict[str, Any]:
-    keys = [*LoopOutput.__annotations__, *(["lessons"] if run["options"]["lessons"] else [])]
-    values = {key: state.values.get(key) for key in keys if key != "reason" or state.values.get(key)}
+    """What `--json` prints of a run."""
+    values = {key: state.values.get(key) for key in LoopOutput.__annotations__}
+    if not values["reason"]:
+        del values["reason"]
+    if run["options"]["lessons"]:
+        values["lessons"] = state.values.get("lessons")
     return {"run_id": run["run_id"], **values}
 
 
@@ -168,14 +195,15 @@ async def deliver(run: StoredRun, state: StateSnapshot, database: Database, *, a
     if run["options"]["search"]:
         show_tree(progress, values["trials"])
     note("")
-    command = import_module(f"reflexion_graph.cli.{run['command']}")
-    answer = getattr(command, "printed", lambda values: values["answer"])(values)
+    command = _command_of(run)
+    answer = command.printed(values) if hasattr(command, "printed") else values["answer"]
     if as_json:
         print_json(result(run, state))
     elif answer:
         print_answer(answer)
     if not run["delivered"]:  # Once only: the user may have edited the files since.
-        if (path := run["options"].get("output")) and best and not values["trials"][best - 1]["error"]:
+        path = run["options"].get("output")
+        if path and best and not values["trials"][best - 1]["error"]:
             write_atomically({Path(path): answer.removesuffix("\n").encode() + b"\n"})
             note(f"Wrote {path}")
         if hasattr(command, "conclude"):

@@ -14,6 +14,7 @@ from reflexion_graph.cli.options import MODEL_FLAGS, OTHER_MODEL_FLAGS, picked, 
 from reflexion_graph.cli.outcome import outcome
 from reflexion_graph.cli.running import build_agent, deliver, drive, is_finished, result, stored_state, thread
 from reflexion_graph.models.usage import total
+from reflexion_graph.prompts import read_playbook
 from reflexion_graph.storage.database import Database
 from reflexion_graph.storage.runs import StoredRun, all_runs, delete_run, find_run, save_run
 from reflexion_graph.text import clip, storable
@@ -27,23 +28,18 @@ async def list_runs(arguments: Namespace, database: Database) -> int:
     if arguments.json:
         display.print_json(rows)
     elif not rows:
-        display.note("No runs yet. See how to start one with: reflexion --help")
-    else:
-        display.print_table(
-            ("ID", "Started", "Command", "Status", "Trials", "Task"),
-            (
-                (
-                    row["run_id"],
-                    _local(row["created"]),
-                    row["command"],
-                    row["status"],
-                    row["trials"],
-                    row["task"][:40],
-                )
-                for row in rows
-            ),
+        display.note(
+            "No runs yet. See how to start one with: reflexion --help. "
+            "For the log of an agent, use: reflexion runs report LOG"
         )
+    else:
+        display.print_table(("ID", "Started", "Command", "Status", "Trials", "Task"), map(_cells, rows))
     return 0
+
+
+def _cells(row: dict[str, Any]) -> tuple[object, ...]:
+    started = _local(row["created"])
+    return row["run_id"], started, row["command"], row["status"], row["trials"], row["task"][:40]
 
 
 async def show_runs(arguments: Namespace, database: Database) -> int:
@@ -59,8 +55,9 @@ async def show_runs(arguments: Namespace, database: Database) -> int:
     if hidden := run["options"].get("hidden_tests"):
         display.show_section(console, "Hidden tests", clip(hidden.strip(), 20_000))
     display.show_lessons(console, state.values.get("lessons", []))
-    for number, trial in enumerate(trials := state.values.get("trials", []), 1):
-        best = ", the best" * (number == trials[-1]["best"])
+    trials = state.values.get("trials", [])
+    for number, trial in enumerate(trials, 1):
+        best = ", the best" if number == trials[-1]["best"] else ""
         console.print(f"\n{display.trial_title(number, trial.get('move'))}{best}", style="bold reverse")
         display.show_trial(console, trial)
         console.print(display.cost(total(*trial["usage"].values())), style="dim")
@@ -68,32 +65,33 @@ async def show_runs(arguments: Namespace, database: Database) -> int:
             display.show_reflection(console, trial["reflection"])
     if run["options"]["search"]:
         display.show_tree(console, trials)
-    spent = f". {display.cost(state.values['usage'])}." if state.values.get("usage") else ""
-    step = "" if summary["status"] == "running" else f" Continue with: reflexion runs resume {run['run_id']}"
     console.print()
-    ending = outcome(state.values) if is_finished(state) else f"{summary['status']}{spent or '.'}{step}"
-    display.show_section(console, ending, "")
+    display.show_section(console, _ending(run, state, summary["status"]), "")
     return 0
+
+
+def _ending(run: StoredRun, state: StateSnapshot, status: str) -> str:
+    if is_finished(state):
+        return outcome(state.values)
+    sentences = [f"{status}."]
+    if usage := state.values.get("usage"):
+        sentences.append(f"{display.cost(usage)}.")
+    if status != "running":
+        sentences.append(f"Continue with: reflexion runs resume {run['run_id']}")
+    return " ".join(sentences)
 
 
 async def resume_runs(arguments: Namespace, database: Database) -> int:
     async with _claimed(arguments.run_id, database) as run:
         state = await stored_state(run, database)
-        edit = (
-            None if arguments.reflection is None else _with_reflection(state, storable(arguments.reflection))
-        )
+        edit = None
+        if arguments.reflection is not None:
+            edit = _with_reflection(state, storable(arguments.reflection))
         if arguments.verdict is not None and not state.interrupts:
             raise ValueError("This run is not waiting for a verdict. Resume it without --verdict.")
         if is_finished(state):
             return await deliver(run, state, database, as_json=arguments.json)
-        flags = picked(arguments, *MODEL_FLAGS, "pause")
-        flags |= picked(arguments, *OTHER_MODEL_FLAGS)
-        if flags["seed"] not in (None, run["options"].get("seed")):
-            raise ValueError("A run keeps the --seed that it was started with. Resume it without one.")
-        if arguments.price:
-            flags["prices"] = (run["options"].get("prices") or {}) | (prices(arguments) or {})
-        options = run["options"] | {name: value for name, value in flags.items() if value is not None}
-        run["options"] = options | {"model": model_name(options["model"], options["base_url"])}
+        run["options"] = _with_new_flags(run["options"], arguments)
         agent, models = build_agent(run, database)
         warm_up(models)
         await save_run(database, run)
@@ -103,6 +101,19 @@ async def resume_runs(arguments: Namespace, database: Database) -> int:
         if arguments.verdict is not None:
             given = Command(resume=storable(arguments.verdict) or "no")
         return await drive(agent, run, given, database, as_json=arguments.json)
+
+
+def _with_new_flags(stored: dict[str, Any], arguments: Namespace) -> dict[str, Any]:
+    """A run's options, with those that the flags of `resume` replace."""
+    flags = picked(arguments, *MODEL_FLAGS, *OTHER_MODEL_FLAGS, "pause")
+    if flags["seed"] not in (None, stored.get("seed")):
+        raise ValueError("A run keeps the --seed that it was started with. Resume it without one.")
+    if added := prices(arguments):
+        flags["prices"] = (stored.get("prices") or {}) | added
+    if playbook := read_playbook(getattr(arguments, "playbook", None)):
+        flags["playbook"] = playbook.text
+    options = stored | {name: value for name, value in flags.items() if value is not None}
+    return options | {"model": model_name(options["model"], options["base_url"])}
 
 
 async def delete_runs(arguments: Namespace, database: Database) -> int:
@@ -136,9 +147,11 @@ async def _claimed(name: str, database: Database) -> AsyncIterator[StoredRun]:
 
 
 def _with_reflection(state: StateSnapshot, text: str) -> dict[str, Any]:
+    """The state update that replaces the latest reflection."""
     if not _after_reflection(state):
         raise ValueError("This run is not waiting after a reflection. Resume it without --reflection.")
-    if not text.strip() or not (size := state.values["settings"]["max_reflections"]):
+    size = state.values["settings"]["max_reflections"]
+    if not text.strip() or size == 0:
         raise ValueError("--reflection needs some text, and a run whose --max-reflections is above 0.")
     trial, memory = state.values["trials"][state.values["reflected"] - 1], state.values["reflections"]
     kept = memory[:-1] if memory and memory[-1] == trial["reflection"] else memory
@@ -146,19 +159,26 @@ def _with_reflection(state: StateSnapshot, text: str) -> dict[str, Any]:
 
 
 def _after_reflection(state: StateSnapshot) -> bool:
-    return (
-        bool(state.values.get("reflected")) and bool(state.next) and set(state.next) <= {"actor", "reflector"}
-    )
+    waits_for_next_trial = bool(state.next) and set(state.next) <= {"actor", "reflector"}
+    return waits_for_next_trial and bool(state.values.get("reflected"))
+
+
+async def _status(run: StoredRun, state: StateSnapshot, database: Database) -> str:
+    """How a run ended, or else "running", "paused" or "interrupted"."""
+    if is_finished(state):
+        return str(state.values["status"])
+    async with database.claim(run["run_id"]) as is_free:
+        if not is_free:
+            return "running"
+    faulted = any(task.error for task in state.tasks)
+    between_trials = _after_reflection(state) or (state.next == ("actor",) and state.values["trials"])
+    if state.interrupts or (run["options"]["pause"] and between_trials and not faulted):
+        return "paused"
+    return "interrupted"
 
 
 async def _summary(run: StoredRun, state: StateSnapshot, database: Database) -> dict[str, Any]:
-    status = state.values.get("status")
-    if not is_finished(state):
-        async with database.claim(run["run_id"]) as free:
-            faulted = any(task.error for task in state.tasks)
-            waiting = _after_reflection(state) or (state.next == ("actor",) and state.values["trials"])
-            paused = state.interrupts or (run["options"]["pause"] and waiting and not faulted)
-            status = "running" if not free else "paused" if paused else "interrupted"
+    status = await _status(run, state, database)
     described = {"created": run["created"], "command": run["command"], "model": run["options"]["model"]}
     return {"run_id": run["run_id"], **described, "status": status, "task": run["task"]["prompt"]}
 
