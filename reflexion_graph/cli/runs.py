@@ -4,7 +4,13 @@ from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 from shlex import quote
 
-from reflexion_graph.cli.options import Commands, add_database_flag, add_model_flags, add_output_flags
+from reflexion_graph.cli.options import (
+    Commands,
+    add_database_flag,
+    add_model_flags,
+    add_output_flags,
+    add_playbook_flag,
+)
 
 
 def add_parser(commands: Commands) -> None:
@@ -33,6 +39,7 @@ def add_parser(commands: Commands) -> None:
         action=BooleanOptionalAction,
         help="stop before each further trial (default: as the run was started)",
     )
+    add_playbook_flag(resume.add_argument)
     add_model_flags(resume, whole_run=True)
 
     on_a_log = actions.add_parser("report", help="what fails most in an agent's log, why, and what it costs")
