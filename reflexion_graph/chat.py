@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, AIMessageChunk, AnyMessage, BaseMessage
+from langchain_core.messages import AIMessageChunk, AnyMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langgraph.graph import END, START, StateGraph, add_messages
 from typing_extensions import TypedDict
 
 from reflexion_graph import config
+from reflexion_graph.messages.conversation import closing_message
 from reflexion_graph.models.meter import NO_DRAFTS
 from reflexion_graph.runtime.wiring import Graph, extended, schema_of, without_step_limit
 from reflexion_graph.state import Status, Update
@@ -44,12 +45,11 @@ def as_chat(
 
     def reply(state: ChatState) -> Update:
         text = state["answer"] if state["status"] == "passed" or on_failure is None else on_failure
-        # Some providers refuse a history that holds an empty message.
-        message = AIMessage(text or f"No answer was reached ({state['status']}).")
-        message.response_metadata = {"status": state["status"]}
+        message = closing_message(text, state["status"])
         return {"messages": [AcceptedAnswer().invoke([message]) if stream == "accepted" else message]}
 
-    own = schema_of(made.own_keys if (made := config.find(agent)) else ())
+    found = config.find(agent)
+    own = schema_of(found.own_keys if found else ())
     given = extended(Messages, own)
     builder = StateGraph(
         extended(ChatState, own), agent.context_schema, input_schema=given, output_schema=given
@@ -69,6 +69,7 @@ def as_chat(
 
 
 def listen(state: ChatState) -> Update:
+    """Make the last human message the task, and what came before it the history."""
     messages = state["messages"]
     human = [position for position, message in enumerate(messages) if message.type == "human"]
     if not human:

@@ -1,16 +1,17 @@
 """What a factory was given, checked and with its defaults filled in."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, Literal, TypeAlias, cast
 
 from langchain_core.language_models import BaseChatModel
 from langgraph.channels import LastValue
 from langgraph.graph import StateGraph
 
-from reflexion_graph.context import DEFAULT_SETTINGS, Settings, check_settings
+from reflexion_graph.context import DEFAULT_SETTINGS, SETTINGS, Settings, check_settings
 from reflexion_graph.defaults.actor import answer, well_formed
-from reflexion_graph.defaults.agent import AgentActor, as_actor
+from reflexion_graph.defaults.agent import AgentActor, as_actor, has_own_model
 from reflexion_graph.defaults.reflector import model_reflector
 from reflexion_graph.models.choice import Model, Models
 from reflexion_graph.prompts import (
@@ -22,14 +23,19 @@ from reflexion_graph.prompts import (
     read_playbook,
 )
 from reflexion_graph.roles import Actor, Evaluator, Reflector
+from reflexion_graph.run_log import Log, as_log
 from reflexion_graph.runtime.wiring import Graph, Node, extended, keys_of, schema_of
 from reflexion_graph.state import State
 from reflexion_graph.validation.adapters import as_evaluator
 from reflexion_graph.validation.structured import ResponseFormat
 
+OnError: TypeAlias = Literal["raise", "keep"]
+
 
 @dataclass(frozen=True)
 class AgentConfig:
+    """An agent's parts and settings, which every run of it starts from."""
+
     actor: Actor
     evaluator: Evaluator
     reflector: Reflector
@@ -40,6 +46,10 @@ class AgentConfig:
     response_format: ResponseFormat | None
     state_schema: type[Any] | None  # The user's keys, and those of an agent that is the actor.
     own_keys: Mapping[str, bool]  # Those keys, and whether each has a reducer.
+    actor_has_own_model: bool  # It is an agent or a `Runnable`, which never calls the loop's model.
+    on_error: OnError
+    log: Log | None
+    rebuild: Callable[..., Graph] | None = None  # The factory, with the arguments that it was given.
     advice: Callable[[Any], dict[str, Any]] = lambda state: {}  # Lessons fill further fields of the `Brief`.
 
     def state(self, schema: type[Any]) -> Any:
@@ -47,6 +57,15 @@ class AgentConfig:
         return extended(
             schema, self.state_schema, self.response_format.state_schema() if self.response_format else None
         )
+
+    def stronger_models(self, settings: Settings) -> list[Model]:
+        """The models that a run may escalate to. Raises `ValueError` if it is to escalate, and cannot."""
+        if self.actor_has_own_model and "escalate" in settings["schedule"]:
+            raise ValueError(
+                "The actor is an agent with a model of its own, so the move escalate could not change it. "
+                "Give that agent ReflexionMiddleware(escalate_to=...), or take escalate out of the schedule."
+            )
+        return self.models.stronger(settings)
 
     def with_subgraph(self, graph: Graph) -> Graph:
         """Show an agent that is the actor in `get_graph(xray=True)` and `get_state(subgraphs=True)`."""
@@ -56,7 +75,7 @@ class AgentConfig:
 
 
 def configure(
-    model: Model | None,
+    model: Model | None = None,
     *,
     evaluator: Any = None,
     actor: Any = None,
@@ -67,6 +86,8 @@ def configure(
     playbook: PlaybookSource | None = None,
     response_format: Any = None,
     state_schema: type[Any] | None = None,
+    on_error: OnError = "raise",
+    log: Log | None = None,
     **settings: Any,
 ) -> AgentConfig:
     """Check the arguments that all our factories share, and fill in their defaults."""
@@ -76,6 +97,8 @@ def configure(
         raise TypeError("Pass evaluator=, or a response_format= to validate the answers against.")
     if taken := [key for key in keys_of(state_schema) if key in State.__annotations__]:
         raise ValueError(f"state_schema cannot have the key {taken[0]!r}, which the loop uses. Rename it.")
+    if on_error not in ("raise", "keep"):
+        raise ValueError(f'on_error must be "raise" or "keep", not {on_error!r:.100}.')
     actor = answer if actor is None else as_actor(actor)
     if isinstance(actor, AgentActor):
         its_own = [key for key in actor.state_keys if key not in State.__annotations__]
@@ -93,9 +116,18 @@ def configure(
         response_format=None if response_format is None else ResponseFormat(response_format),
         state_schema=state_schema,
         own_keys={key: not isinstance(channel, LastValue) for key, channel in channels.items()},
+        actor_has_own_model=has_own_model(actor),
+        on_error=on_error,
+        log=as_log(log),
     )
-    config.models.stronger(config.settings)
+    config.stronger_models(config.settings)
     return config
+
+
+def shared_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a factory's arguments that `configure` takes."""
+    wanted = {*SETTINGS, *inspect.signature(configure).parameters}
+    return {name: value for name, value in arguments.items() if name in wanted}
 
 
 def find(graph: object) -> AgentConfig | None:

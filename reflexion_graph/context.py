@@ -1,7 +1,7 @@
-"""The settings of a run, and their checks."""
+"""The settings of a run. `Context` declares each one, with its description, its default and its check."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, make_dataclass
 from difflib import get_close_matches
 from typing import Any, cast, get_args
@@ -39,19 +39,63 @@ class Settings(TypedDict):
     prices: dict[str, dict[str, float]] | None
 
 
-DEFAULT_SETTINGS = cast(
-    Settings,
-    dict.fromkeys(Settings.__annotations__)
-    | {"prompts": {}, "schedule": ["reflect"], "max_trials": 3, "max_reflections": 3}
-    | {"patience": PATIENCE, "pass_score": 1, "summarize": False},
-)
+@dataclass(frozen=True)
+class Setting:
+    """One of the settings that the factories, the middleware, a context and the command line share."""
+
+    description: str
+    default: Any = None
+    # Takes the name and a value. Returns the value as the state holds it, or raises `ValueError`.
+    check: Callable[[str, Any], Any] = lambda name, value: value
 
 
-def _setting(description: str, prompt_of: str | None = None) -> Any:
-    metadata: dict[str, Any] = {"description": description}
-    if prompt_of:
-        metadata["json_schema_extra"] = {"langgraph_nodes": [prompt_of], "langgraph_type": "prompt"}
+def _whole(least: int, most: float = math.inf, *, optional: bool = False) -> Callable[[str, Any], Any]:
+    def check(name: str, value: Any) -> Any:
+        if optional and value is None:
+            return None
+        if type(value) is not int or value < least:
+            raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+        if value > most:
+            raise ValueError(f"{name} can be at most {most:,}, not {value:,}.")
+        return value
+
+    return check
+
+
+def _amount(unit: str) -> Callable[[str, Any], Any]:
+    def check(name: str, value: Any) -> Any:
+        if value is not None and not (_is_number(value) and value > 0):
+            raise ValueError(f"{name} must be a number of {unit} above 0, not {value!r}.")
+        return value
+
+    return check
+
+
+def _share(name: str, value: Any) -> Any:
+    if not (_is_number(value) and 0 < value <= 1):
+        raise ValueError(f"{name} must be above 0 and at most 1, not {value!r}.")
+    return value
+
+
+def _model_names(name: str, value: Any) -> list[str] | None:
+    names = [value] if isinstance(value, str) else value
+    if not names:
+        return None
+    if not (isinstance(names, list | tuple) and all(isinstance(each, str) for each in names)):
+        raise ValueError(f"A context's {name} must list names of models, not {names!r:.100}.")
+    return list(names)
+
+
+def _setting(description: str, **declared: Any) -> Any:
+    """A field of `Context` that declares a setting. In a context, `None` stands for "not set"."""
+    metadata = {"description": description, "setting": Setting(description, **declared)}
     return field(default=None, metadata=metadata)
+
+
+def _prompt(description: str, node: str) -> Any:
+    """A field of `Context` that Studio edits as the prompt of a node."""
+    for_studio = {"langgraph_nodes": [node], "langgraph_type": "prompt"}
+    return field(default=None, metadata={"description": description, "json_schema_extra": for_studio})
 
 
 @dataclass(kw_only=True)
@@ -70,26 +114,52 @@ class Context:
 
     model: str | None = _setting("The model's name. A server takes only those that its owner listed.")
     reflector_model: str | None = _setting("The reflector's model, if it is to have its own.")
-    escalate_to: list[str] | None = _setting("The models that the move `escalate` goes to, in order.")
-    schedule: list[Move] | None = _setting("The moves that lead to trial 2, 3 and so on. The last repeats.")
-    max_trials: int | None = _setting("The most attempts to make.")
-    max_reflections: int | None = _setting("How many of the latest reflections the actor reads.")
-    patience: int | None = _setting("The run stalls at this many repeated attempts.")
-    stop_after_no_gain: int | None = _setting("The run stalls after this many trials without a better score.")
-    pass_score: float | None = _setting("A score without a verdict passes from here.")
-    summarize: bool | None = _setting("Summarise older reflections in place of dropping them.")
-    token_budget: int | None = _setting("No model call starts once this many tokens are spent.")
-    time_budget: float | None = _setting("No model call starts once this many seconds are spent.")
-    cost_budget: float | None = _setting("No model call starts once this many dollars are spent.")
-    prices: dict[str, dict[str, float]] | None = _setting(
-        "By a model's name: dollars for a million tokens of `input`, `output` and, optionally, `cached`."
+    escalate_to: list[str] | None = _setting(
+        "The models that the move `escalate` goes to, in order.", check=_model_names
     )
-    actor_prompt: str | None = _setting("The actor's instructions.", "actor")
-    judge_prompt: str | None = _setting("The instructions of the built-in judge.", "evaluator")
-    reflector_prompt: str | None = _setting("The reflector's instructions.", "reflector")
+    schedule: list[Move] | None = _setting(
+        "The moves that lead to trial 2, 3 and so on. The last repeats.",
+        default=["reflect"],
+        check=lambda name, value: as_schedule(value),
+    )
+    max_trials: int | None = _setting("The most attempts to make.", default=3, check=_whole(1, MAX_TRIALS))
+    max_reflections: int | None = _setting(
+        "How many of the latest reflections the actor reads.", default=3, check=_whole(0)
+    )
+    patience: int | None = _setting(
+        "The run stalls at this many repeated attempts.", default=PATIENCE, check=_whole(1, optional=True)
+    )
+    stop_after_no_gain: int | None = _setting(
+        "The run stalls after this many trials without a better score.", check=_whole(1, optional=True)
+    )
+    pass_score: float | None = _setting(
+        "A score without a verdict passes from here.", default=1, check=_share
+    )
+    summarize: bool | None = _setting("Summarise older reflections in place of dropping them.", default=False)
+    token_budget: int | None = _setting(
+        "No model call starts once this many tokens are spent.", check=_whole(1, optional=True)
+    )
+    time_budget: float | None = _setting(
+        "No model call starts once this many seconds are spent.", check=_amount("seconds")
+    )
+    cost_budget: float | None = _setting(
+        "No model call starts once this many dollars are spent.", check=_amount("dollars")
+    )
+    prices: dict[str, dict[str, float]] | None = _setting(
+        "By a model's name: dollars for a million tokens of `input`, `output` and, optionally, `cached`.",
+        check=lambda name, value: as_prices(value),
+    )
+    actor_prompt: str | None = _prompt("The actor's instructions.", "actor")
+    judge_prompt: str | None = _prompt("The instructions of the built-in judge.", "evaluator")
+    reflector_prompt: str | None = _prompt("The reflector's instructions.", "reflector")
 
 
 _FIELDS = [each.name for each in fields(Context)]
+
+SETTINGS: dict[str, Setting] = {
+    each.name: each.metadata["setting"] for each in fields(Context) if "setting" in each.metadata
+}
+DEFAULT_SETTINGS = cast(Settings, {"prompts": {}} | {name: each.default for name, each in SETTINGS.items()})
 
 
 class _OwnValues(dict[str, Any]):
@@ -136,32 +206,17 @@ def apply_context(settings: Settings, context: object, prompts: Mapping[str, str
     if values is None:
         values = {name: getattr(context, name) for name in _FIELDS}
     given = {name: value for name, value in values.items() if value not in (None, "")}
-    texts = settings["prompts"] | {
-        name.removesuffix("_prompt"): given.pop(name) for name in list(given) if name.endswith("_prompt")
-    }
+    edited = {name.removesuffix("_prompt"): text for name, text in given.items() if name not in SETTINGS}
+    texts = settings["prompts"] | edited
     changed = {name: str(text) for name, text in texts.items() if text != prompts.get(name)}
-    return check_settings({**settings, **given, "prompts": load_prompts(changed)})
+    chosen = {name: value for name, value in given.items() if name in SETTINGS}
+    return check_settings({**settings, **chosen, "prompts": load_prompts(changed)})
 
 
 def check_settings(given: Mapping[str, Any]) -> Settings:
     """The settings as the state holds them. Raises `ValueError` for one that makes no sense."""
-    whole = {"max_trials": 1, "max_reflections": 0, "patience": 1, "stop_after_no_gain": 1, "token_budget": 1}
-    for name, least in whole.items():
-        value = given[name]
-        if (value is not None or name.startswith("max_")) and (type(value) is not int or value < least):
-            raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    if given["max_trials"] > MAX_TRIALS:
-        raise ValueError(f"max_trials can be at most {MAX_TRIALS:,}, not {given['max_trials']:,}.")
-    for name, unit in {"time_budget": "seconds", "cost_budget": "dollars"}.items():
-        if (value := given[name]) is not None and not (_is_number(value) and value > 0):
-            raise ValueError(f"{name} must be a number of {unit} above 0, not {value!r}.")
-    if not (_is_number(score := given["pass_score"]) and 0 < score <= 1):
-        raise ValueError(f"pass_score must be above 0 and at most 1, not {score!r}.")
-    names = [given["escalate_to"]] if isinstance(given["escalate_to"], str) else given["escalate_to"]
-    if names and not (isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)):
-        raise ValueError(f"A context's escalate_to must list names of models, not {names!r:.100}.")
-    checked = {"schedule": as_schedule(given["schedule"]), "prices": as_prices(given["prices"])}
-    return cast(Settings, {**given, **checked, "escalate_to": list(names) if names else None})
+    checked = {name: setting.check(name, given[name]) for name, setting in SETTINGS.items()}
+    return cast(Settings, {**given, **checked})
 
 
 def as_schedule(given: object) -> list[Move]:

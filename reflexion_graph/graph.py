@@ -8,7 +8,7 @@ start → actor → evaluator ─┬─ passed, or a limit reached → finish
 `nodes.py` has the five steps, and `state.py` the state and the rules that read it.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -19,13 +19,16 @@ from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
 from reflexion_graph import nodes
-from reflexion_graph.config import configure
+from reflexion_graph.config import OnError, configure, shared_arguments
 from reflexion_graph.context import PATIENCE, context_with_defaults
+from reflexion_graph.lessons.nodes import LessonOutput, LessonState, advice, learn, recall
 from reflexion_graph.lessons.settings import Lessons, as_lessons
 from reflexion_graph.models.choice import Model
 from reflexion_graph.node_context import as_node
+from reflexion_graph.own_node import counted_node
 from reflexion_graph.prompts import PlaybookSource, Replacements
 from reflexion_graph.roles import Actor, Evaluator, Reflector
+from reflexion_graph.run_log import Log
 from reflexion_graph.runtime.typed import Agent, OwnState
 from reflexion_graph.runtime.wiring import Route, extended, without_step_limit
 from reflexion_graph.state import Input, LoopOutput, State, next_move, stop_reason
@@ -62,6 +65,8 @@ def create_reflexion_agent(
     cost_budget: float | None = None,
     prices: Mapping[str, Mapping[str, float]] | None = None,
     lessons: Lessons | str | bool = False,
+    on_error: OnError = "raise",
+    log: Log | None = None,
     before_reflector: Callable[..., Any] | None = None,
     state_schema: type[OwnState] | None = None,
     input_schema: type[Any] = Input,
@@ -103,67 +108,58 @@ def create_reflexion_agent(
         cost_budget: The same in dollars. Every model needs a known price.
         prices: `{"NAME": {"input": 0.5, "output": 1.5}}`, in dollars for a million tokens.
         lessons: Learn across tasks: `True`, a namespace or `Lessons(...)`. Needs `store`.
+        on_error: With `"keep"`, a fault in the evaluator, the reflector or a later trial is not raised. It
+            ends the run with the best answer so far and a `reason`, and never as `passed`.
+        log: A path, to which each finished run adds one line of JSON, or a function that takes that record.
         before_reflector: A LangGraph node of your own, which runs between the evaluator and the reflector.
         state_schema: Further state keys, which are input and output too. Roles read them as `.state`.
         input_schema: A narrower type for `task`, for Studio's form.
         context_schema: Your own subclass of `Context`, or any other context type.
         checkpointer, store, interrupt_before, interrupt_after, name: As in `StateGraph.compile`.
     """
-    config = configure(
-        model,
-        evaluator=evaluator,
-        actor=actor,
-        reflector=reflector,
-        reflector_model=reflector_model,
-        prompts=prompts,
-        playbook=playbook,
-        response_format=response_format,
-        state_schema=state_schema,
-        schedule=schedule,
-        escalate_to=escalate_to,
-        max_trials=max_trials,
-        max_reflections=max_reflections,
-        patience=patience,
-        stop_after_no_gain=stop_after_no_gain,
-        pass_score=pass_score,
-        summarize=summarize,
-        token_budget=token_budget,
-        time_budget=time_budget,
-        cost_budget=cost_budget,
-        prices=prices,
+    arguments = dict(locals())
+    config = configure(**shared_arguments(arguments))
+    config = replace(
+        config, rebuild=partial(create_reflexion_agent, **arguments | {"playbook": config.playbook})
     )
     state, output = config.state(State), config.state(LoopOutput)
-    if learning := as_lessons(lessons):
-        from reflexion_graph.lessons.nodes import LessonOutput, LessonState, advice, learn, recall
-
+    learning = as_lessons(lessons)
+    if learning:
         config = replace(config, advice=advice)
         state, output = extended(state, LessonState), extended(output, LessonOutput)
-    context = context_schema or context_with_defaults(config.settings, config.prompts)
-    given = extended(input_schema, config.state_schema)
-    builder = StateGraph(state, context, input_schema=given, output_schema=output)
 
+    builder = StateGraph(
+        state,
+        context_schema or context_with_defaults(config.settings, config.prompts),
+        input_schema=extended(input_schema, config.state_schema),
+        output_schema=output,
+    )
     builder.add_node("start", as_node(config, nodes.start))
     builder.add_node("actor", as_node(config, nodes.actor, live=True))
     builder.add_node("evaluator", as_node(config, nodes.evaluator, live=True))
     builder.add_node("reflector", as_node(config, nodes.reflector, live=True))
     builder.add_node("finish", as_node(config, nodes.finish))
 
-    first, reflect, over = "actor", "reflector", "finish"
+    after_start = "actor"
+    after_evaluator: dict[Hashable, str] = {"over": "finish", "reflect": "reflector", "try again": "actor"}
     if learning:  # Lessons add a step before the first trial, and one after the last.
-        builder.add_node(first := "recall", as_node(config, partial(recall, learning)))
-        builder.add_node(over := "learn", as_node(config, partial(learn, learning)))
+        builder.add_node("recall", as_node(config, partial(recall, learning)))
+        builder.add_node("learn", as_node(config, partial(learn, learning)))
         builder.add_edge("recall", "actor")
         builder.add_edge("learn", "finish")
+        after_start = "recall"
+        after_evaluator["over"] = "learn"
     if before_reflector:
-        builder.add_node(reflect := "before_reflector", before_reflector, input_schema=state)
+        builder.add_node(
+            "before_reflector", counted_node(config, before_reflector, state), input_schema=state
+        )
         builder.add_edge("before_reflector", "reflector")
+        after_evaluator["reflect"] = "before_reflector"
 
     builder.add_edge(START, "start")
-    builder.add_edge("start", first)
+    builder.add_edge("start", after_start)
     builder.add_edge("actor", "evaluator")
-    builder.add_conditional_edges(
-        "evaluator", Route(route), {"over": over, "reflect": reflect, "try again": "actor"}
-    )
+    builder.add_conditional_edges("evaluator", Route(route), after_evaluator)
     builder.add_edge("reflector", "actor")
     builder.add_edge("finish", END)
 

@@ -1,9 +1,10 @@
 """What a node is handed besides the state: the agent's config, and LangGraph's runtime for this run."""
 
 from collections.abc import Callable, Coroutine, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, cast
+from dataclasses import dataclass
+from typing import Any
 
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import Overwrite
@@ -16,11 +17,12 @@ from reflexion_graph.models.meter import Meter, current_meter
 from reflexion_graph.models.prices import Called, require_price
 from reflexion_graph.models.replies import check_inputs
 from reflexion_graph.prompts import render
-from reflexion_graph.roles import Brief, Submission, Task, Trial
+from reflexion_graph.roles import Brief, Submission, Task, Trial, Usage
 from reflexion_graph.runtime.driver import BuiltinRole
 from reflexion_graph.runtime.tracing import label_run
 from reflexion_graph.runtime.wiring import Node
-from reflexion_graph.state import Pending, State, Update, budget_left, escalations
+from reflexion_graph.spending import FaultKeepingMeter
+from reflexion_graph.state import Pending, State, Update, budget_left, escalations, shown_to_actor
 from reflexion_graph.validation.results import as_attempt
 from reflexion_graph.validation.structured import InvalidOutput
 from reflexion_graph.validation.tasks import media_in, refuse_addresses
@@ -28,6 +30,8 @@ from reflexion_graph.validation.tasks import media_in, refuse_addresses
 
 @dataclass(frozen=True)
 class NodeContext:
+    """Builds the roles' inputs, meters their calls, and writes the run's events."""
+
     config: AgentConfig
     runtime: Runtime[Any]
 
@@ -41,20 +45,17 @@ class NodeContext:
 
     async def check_models(self, state: State) -> None:
         """A wrong name or a missing price fails now, not after the first trial is paid for."""
-        settings, content = state["settings"], state.get("content")
-        steps = range(len(self.config.models.stronger(settings)) + 1)
-        for role, step in [*(("actor", step) for step in steps), ("reflector", 0)]:
-            model = await self.config.models.load(role, settings, step, served=self._served)
-            if settings["cost_budget"] and model._llm_type != "missing":
-                require_price(Called.of(model), settings["prices"] or {})
-            default = (
-                self.config.actor is answer if role == "actor" else self.config.reflector is model_reflector
-            )
-            if content and default:
-                check_inputs(model, [HumanMessage(list(media_in(content)))])
+        for escalations_so_far in range(len(self.config.stronger_models(state["settings"])) + 1):
+            model = await self._model("actor", state, escalations_so_far)
+            _check_model(model, state, gets_the_task=self.config.actor is answer)
+        model = await self._model("reflector", state)
+        _check_model(model, state, gets_the_task=self.config.reflector is model_reflector)
 
-    async def prepare(self, state: State) -> None:
-        """Find all that is wrong with a new run before its first model call."""
+    async def prepare(self, state: State) -> Mapping[str, Any]:
+        """Find all that is wrong with a new run before its first model call.
+
+        Returns what the evaluator found out meanwhile, for the task's data.
+        """
         if self._served and (content := state.get("content")):
             refuse_addresses(content)
         await self.check_models(state)
@@ -63,23 +64,25 @@ class NodeContext:
             await actor.prepare(Brief(**await self.request("actor", state)))
         if isinstance(evaluator, BuiltinRole) and evaluator.prepare:
             request, reference = await self.request("evaluator", state), state["task"].get("reference")
-            await evaluator.prepare(Submission(**request, answer="", reference=reference))
+            return await evaluator.prepare(Submission(**request, answer="", reference=reference)) or {}
+        return {}
 
     async def request(self, role: str, state: State) -> dict[str, Any]:
-        """The fields that every role's input has."""
+        """The fields of a role's input that are the same in every trial."""
         values: Mapping[str, Any] = state
         given = values["task"]
         task = Task(prompt=given["prompt"], history=given.get("history", []), data=given.get("data", {}))
         if content := state.get("content") or given.get("content"):
             task["content"] = content
         own = {key: values[key] for key in self.config.own_keys if key in values}
-        step = escalations(state) if role == "actor" else 0
+        if role == "evaluator" and (attempt := state.get("attempt")):
+            own |= attempt.get("state", {})
         fields = {
             "task": task,
-            "model": await self.config.models.load(role, state["settings"], step, served=self._served),
+            "model": await self._model(role, state, escalations(state) if role == "actor" else 0),
             "context": self.runtime.context,
             "prompts": self.config.prompts | state["settings"]["prompts"],
-            "state": own | ((values.get("attempt") or {}).get("state", {}) if role == "evaluator" else {}),
+            "state": own,
         }
         if role == "actor" and self.config.response_format:
             fields["response_schema"] = self.config.response_format.schema
@@ -87,22 +90,51 @@ class NodeContext:
             fields["playbook"] = self.config.playbook.text
         return fields
 
-    def pending(self, result: object, brief: Brief, meter: Meter, state: State) -> Pending:
-        """An actor's result, as the state holds it. One that does not validate gets an error."""
+    async def brief(self, state: State) -> Brief:
+        """The actor's input for the next trial: the task, the lessons, and what the schedule's move shows."""
+        request, trial = await self.request("actor", state), len(state["trials"]) + 1
+        return Brief(**request, **self.config.advice(state), **shown_to_actor(state), trial=trial)
+
+    def pending(
+        self, result: object, brief: Brief, state: State, usage: Usage, called: str | None
+    ) -> Pending:
+        """An actor's result, as the state holds it. `called` names the last model that the actor called."""
         attempt = as_attempt(result, brief)
+        pending = Pending(
+            answer=attempt.answer,
+            steps=attempt.steps,
+            details=attempt.details,
+            error=attempt.error or self._format_error(attempt.answer, brief),
+            move=brief.move,
+            model=self._name_of_model(brief, state, called),
+            usage=usage,
+        )
+        if attempt.evidence:
+            pending["evidence"] = attempt.evidence
+        if attempt.state:
+            pending["state"] = dict(attempt.state)
+        return pending
+
+    def _format_error(self, answer: str, brief: Brief) -> str | None:
         try:
-            if not attempt.error:
-                self.output(attempt.answer)
+            self.output(answer)
         except InvalidOutput as problems:
-            attempt = replace(attempt, error=render(brief, "invalid_output", problems=problems))
+            return render(brief, "invalid_output", problems=problems)
+        return None
+
+    def _name_of_model(self, brief: Brief, state: State, called: str | None) -> str | None:
+        """The model that answered. If it is the one that the actor was given, it keeps the user's name."""
+        given = Called.of(brief.model).name
+        if self.config.actor_has_own_model or (called and given and called != given):
+            return called
         named = self.config.models.choose("actor", state["settings"], escalations(state))
-        fields = {
-            key: value for key, value in vars(attempt).items() if value or key not in ("evidence", "state")
-        }
-        model = named if isinstance(named, str) else meter.model or Called.of(brief.model).name
-        return cast(Pending, {**fields, "move": brief.move, "model": model, "usage": meter.usage})
+        return named if isinstance(named, str) else called or given
+
+    async def _model(self, role: str, state: State, escalations: int = 0) -> BaseChatModel:
+        return await self.config.models.load(role, state["settings"], escalations, served=self._served)
 
     def output(self, answer: str) -> Any:
+        """The answer as an object of the `response_format`, if there is one."""
         return self.config.response_format.parse(answer) if self.config.response_format else None
 
     def results_of(self, best: Trial | None) -> Update:
@@ -117,11 +149,12 @@ class NodeContext:
     def meter(self, role: str, trial: int, state: State, **labels: object) -> Meter:
         """A meter that holds what is left of the run's budgets. It also labels the node's trace."""
         label_run(role=role, trial=trial, **labels)
-        settings = state["settings"]
-        once = trial >= settings["max_trials"] and (trial == 1 or labels.get("move") == "escalate")
-        return Meter(
-            role, trial, budget_left(state), settings.get("prices") or {}, self.runtime.context, once
-        )
+        is_last_trial = trial >= state["settings"]["max_trials"]
+        is_first_use_of_model = trial == 1 or labels.get("move") == "escalate"
+        skip_cache_write = is_last_trial and is_first_use_of_model
+        kind = FaultKeepingMeter if self.config.on_error == "keep" else Meter
+        prices = state["settings"].get("prices")
+        return kind(role, trial, budget_left(state), prices, self.runtime.context, skip_cache_write)
 
     def emit(self, event: str, /, **fields: object) -> None:
         """Write to the `custom` stream."""
@@ -130,6 +163,15 @@ class NodeContext:
     @property
     def _served(self) -> bool:
         return self.runtime.server_info is not None
+
+
+def _check_model(model: BaseChatModel, state: State, *, gets_the_task: bool) -> None:
+    """Raise if the model has no price under a cost budget, or is sure to get an image that it cannot take."""
+    settings, content = state["settings"], state.get("content")
+    if settings["cost_budget"] and model._llm_type != "missing":
+        require_price(Called.of(model), settings["prices"] or {})
+    if content and gets_the_task:
+        check_inputs(model, [HumanMessage(list(media_in(content)))])
 
 
 NodeWork = Callable[[Any, NodeContext], Coroutine[Any, Any, Update]]

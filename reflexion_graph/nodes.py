@@ -1,50 +1,92 @@
 """The five nodes. Each builds a role's input, calls the role, and returns a state update.
 
 They are coroutines that serve both `invoke` and `ainvoke`. `with run.meter(...)` counts the model calls in
-its block. It leaves the block early when the budget is spent, or when a provider refuses a request after an
-attempt has been paid for; `meter.ending` then says so.
+its block. It leaves the block early when the run cannot go on: the budget is spent, or a provider refuses a
+request after an attempt has been paid for. `meter.ending` is then the update that says why.
 """
 
-from typing import cast
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TypeVar, cast
 
 from reflexion_graph.defaults.reflector import remember
+from reflexion_graph.models.meter import Meter
 from reflexion_graph.models.usage import total
 from reflexion_graph.node_context import NodeContext
 from reflexion_graph.roles import Brief, Evaluation, Review, Submission
+from reflexion_graph.run_log import log_run
 from reflexion_graph.runtime.driver import call
 from reflexion_graph.runtime.tracing import send_feedback
-from reflexion_graph.state import State, Update, best_trial, shown_to_actor, stop_reason, verdict_status
+from reflexion_graph.spending import has_kept_a_fault
+from reflexion_graph.state import Pending, State, Update, best_trial, stop_reason, verdict_status
 from reflexion_graph.validation.results import as_evaluation, as_trial
 from reflexion_graph.validation.tasks import as_task
+
+T = TypeVar("T")
 
 
 async def start(state: State, run: NodeContext) -> Update:
     """Check the task and the settings before any model call, and clear the thread's previous run."""
     task = dict(as_task(state.get("task")))
-    fresh: Update = {"task": task, "settings": run.settings(), "usage": total(), "details": {}}
-    fresh |= {"trials": [], "reflections": [], "charged_tokens": 0, "charged_cost": 0}
-    fresh |= dict.fromkeys(("answer", "status", "attempt", "notes", "reflected"))
+    fresh: Update = {
+        "task": task,
+        "settings": run.settings(),
+        "trials": [],
+        "reflections": [],
+        "usage": total(),
+        "charged_tokens": 0,
+        "charged_cost": 0,
+        "answer": None,
+        "details": {},
+        "status": None,
+        "attempt": None,
+        "notes": None,
+        "reflected": None,
+    }
+    # Most runs lack these keys, so they are written only where there is something to set or to clear.
     fresh |= {key: None for key in ("reason", "structured_response") if state.get(key) is not None}
     if "content" in task or state.get("content"):
         fresh["content"] = task.pop("content", {})
-    await run.prepare(cast(State, {**state, **fresh}))
+
+    if found := await run.prepare(cast(State, {**state, **fresh})):
+        task["data"] = {**fresh["task"]["data"], **found}
     return fresh
 
 
 async def actor(state: State, run: NodeContext) -> Update:
     """Attempt the task, seeing as much of the earlier trials as the schedule's move shows."""
-    if len(state["trials"]) >= state["settings"]["max_trials"]:  # A resume has lowered the limit.
+    # A fault may have ended the run since the last evaluation, or a resume have lowered the limit.
+    if state["status"] or len(state["trials"]) >= state["settings"]["max_trials"]:
         return {"attempt": None}
-    request = await run.request("actor", state)
-    brief = Brief(
-        **request, **shown_to_actor(state), **run.config.advice(state), trial=len(state["trials"]) + 1
-    )
+    brief = await run.brief(state)
+
+    async def attempt(meter: Meter) -> Pending:
+        result = await call(run.config.actor, brief)
+        return run.pending(result, brief, state, meter.usage, meter.model)
+
+    pending, meter = await act(state, run, brief, attempt, announce={"move": brief.move})
+    return {**meter.charged(state), **meter.ending, "attempt": pending}
+
+
+async def act(
+    state: State,
+    run: NodeContext,
+    brief: Brief,
+    work: Callable[[Meter], Awaitable[T]],
+    *,
+    announce: Mapping[str, object] | None,
+) -> tuple[T | None, Meter]:
+    """Do an actor's work within the budget, for the loop, a search or the middleware.
+
+    `announce` has the further fields of the event `trial_started`, or is `None` for a trial under way.
+    The result is `None` if the meter ended the work.
+    """
+    result = None
     with run.meter("actor", brief.trial, state, move=brief.move) as meter:
         meter.check()
-        run.emit("trial_started", trial=brief.trial, move=brief.move)
-        attempt = run.pending(await call(run.config.actor, brief), brief, meter, state)
-        return {**meter.charged(state), "attempt": attempt}
-    return {**meter.charged(state), **meter.ending, "attempt": None}
+        if announce is not None:
+            run.emit("trial_started", trial=brief.trial, **announce)
+        result = await work(meter)
+    return result, meter
 
 
 async def evaluator(state: State, run: NodeContext) -> Update:
@@ -64,57 +106,58 @@ async def evaluator(state: State, run: NodeContext) -> Update:
         notes=state["notes"],
         pass_score=state["settings"]["pass_score"],
     )
-    evaluation = Evaluation(False, 0.0, attempt["error"], "not evaluated") if attempt["error"] else None
+    evaluation = None
     with run.meter("evaluator", len(earlier) + 1, state) as meter:
-        evaluation = evaluation or as_evaluation(await call(run.config.evaluator, submission), submission)
-    if evaluation is None:
-        if "reason" not in meter.ending:
-            return {**meter.charged(state), **meter.ending, "attempt": None}
-        evaluation = Evaluation(None, basis=meter.ending["reason"])
+        if attempt["error"]:
+            evaluation = Evaluation(False, 0.0, attempt["error"], "not evaluated")
+        else:
+            evaluation = as_evaluation(await call(run.config.evaluator, submission), submission)
 
+    update: Update = {**meter.charged(state), "attempt": None}
+    if evaluation is None:
+        if "reason" not in meter.ending:  # The budget is spent.
+            return update | meter.ending
+        # The evaluator gave no verdict. The answer is kept, as one that could not be verified.
+        evaluation = Evaluation(None, basis=meter.ending["reason"])
+        update["reason"] = evaluation.basis
+    if evaluation.notes is not None:
+        update["notes"] = evaluation.notes
     if evaluation.rescored:
         earlier = [{**each, "score": new} for each, new in zip(earlier, evaluation.rescored, strict=True)]
+
     trial = as_trial(attempt, submission, evaluation, meter.usage)
     trial["best"] = best_trial([*earlier, trial])["number"]
     run.emit("evaluated", trial=trial["number"], **trial)
     send_feedback(trial)
-    return {
-        **meter.charged(state),
-        **({"reason": evaluation.basis} if meter.ending else {}),
-        "attempt": None,
-        "status": verdict_status([trial]),
-        "trials": [*earlier, trial] if evaluation.rescored else [trial],
-        "reflected": None,
-        **({} if evaluation.notes is None else {"notes": evaluation.notes}),
-    }
+    changed = [*earlier, trial] if evaluation.rescored else [trial]
+    return update | {"trials": changed, "status": verdict_status([trial]), "reflected": None}
 
 
 async def reflector(state: State, run: NodeContext, number: int | None = None) -> Update:
     """Put into words why trial `number`, by default the last, failed. Junk and copies are not kept."""
+    if state["status"]:  # The user's own node, just before this one, has met a limit or a fault.
+        return {}
     failed = state["trials"][number - 1 if number else -1]
     review = Review(**await run.request("reflector", state), trial=failed, reflections=state["reflections"])
     reflection, reflections = None, state["reflections"]
     with run.meter("reflector", failed["number"], state) as meter:
         reflection, reflections = await remember(run.config.reflector, review, state)
+
     why_none = {"reason": meter.ending["reason"]} if "reason" in meter.ending else {}
     run.emit("reflected", trial=failed["number"], reflection=reflection, **why_none)
     trial = {**failed, "reflection": reflection, "usage": {**failed["usage"], "reflector": meter.usage}}
-    return {
-        **meter.charged(state),
-        "reflections": reflections,
-        "trials": [trial],
-        "reflected": failed["number"],
-    }
+    update = {"trials": [trial], "reflections": reflections, "reflected": failed["number"]}
+    # After a refusal or an overflow the next trial goes without a reflection. A fault ends the run.
+    return update | meter.charged(state) | (meter.ending if has_kept_a_fault(meter) else {})
 
 
 async def finish(state: State, run: NodeContext) -> Update:
     """End the run with its best trial, which need not be the last."""
     best = best_trial(state["trials"]) if state["trials"] else None
     status, answer = stop_reason(state), best["answer"] if best else None
+    update = {"status": status, "answer": answer, "details": best["details"] if best else {}}
+    update |= run.results_of(best)
+    if run.config.log is not None:
+        await log_run(run.config.log, cast(State, {**state, **update}), run.config.playbook)
     run.emit("finished", status=status, best=best and best["number"], answer=answer, usage=state["usage"])
-    return {
-        "status": status,
-        "answer": answer,
-        "details": best["details"] if best else {},
-        **run.results_of(best),
-    }
+    return update

@@ -5,84 +5,20 @@ Each role is a plain callable, sync or async, that takes one frozen object.
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NotRequired, TypeAlias
+from typing import Any, TypeAlias
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 
-# Pydantic, which describes the graph to Studio, refuses typing.TypedDict before Python 3.12.
-from typing_extensions import TypedDict
-
 from reflexion_graph.messages.caching import with_cache_mark
 from reflexion_graph.messages.layout import actor_messages
-
-Move: TypeAlias = Literal["reflect", "rethink", "revise", "retry", "escalate"]
-
-
-class Turn(TypedDict):
-    """One earlier message of a conversation."""
-
-    role: str
-    content: str
-
-
-class Content(TypedDict):
-    """A task with all that plain text cannot hold: images, files, tool calls and cache marks."""
-
-    prompt: str | list[Any]  # LangChain's content blocks.
-    history: list[dict[str, Any]]  # LangChain's messages, as dictionaries.
-
-
-class Task(TypedDict):
-    """The task as a role sees it, without the reference answer."""
-
-    prompt: str  # What to do, as text.
-    history: list[Turn]  # What was said before it, as text.
-    data: dict[str, Any]  # Values of your own.
-    content: NotRequired[Content]  # Only if the task holds more than text.
-
-
-class Step(TypedDict):
-    """One step of a trajectory."""
-
-    thought: str
-    action: str
-    observation: str
-    tool: NotRequired[str]  # If the action is a tool call: the tool's name.
-    args: NotRequired[dict[str, Any]]  # The arguments of that call.
-
-
-class Usage(TypedDict):
-    """What some work cost. A figure is `None` if it is unknown for any one call."""
-
-    calls: int  # Model calls.
-    input_tokens: int | None  # The cached ones included.
-    output_tokens: int | None  # Those spent on reasoning included.
-    cached_tokens: NotRequired[int | None]  # Input tokens that the provider read from its cache.
-    cost: NotRequired[float | None]  # US dollars.
-    seconds: float  # Working time, tests included.
-
-
-class Trial(TypedDict):
-    """The record of one attempt, its evaluation and the reflection on it."""
-
-    number: int  # From 1.
-    move: NotRequired[Move | None]  # What led to this trial. `None` in the first.
-    model: NotRequired[str | None]  # The name of the actor's model.
-    answer: str  # This and the next three are the `Attempt`'s.
-    steps: list[Step]
-    details: dict[str, Any]
-    error: str | None
-    passed: bool | None  # This and the next four are the `Evaluation`'s.
-    score: float | None
-    feedback: str
-    basis: str
-    by_model: NotRequired[bool]
-    reflection: str | None  # `None` if none was written, or it was not worth keeping.
-    usage: dict[str, Usage]  # By role.
-    best: int  # The number of the best trial when this one ended.
-    state: NotRequired[dict[str, Any]]  # If the actor is an agent: the values of its own state keys.
-    parent: NotRequired[int]  # In a search: the trial that this one builds on, or 0.
+from reflexion_graph.records import Content as Content
+from reflexion_graph.records import Move as Move
+from reflexion_graph.records import Step as Step
+from reflexion_graph.records import Task as Task
+from reflexion_graph.records import Trial as Trial
+from reflexion_graph.records import Turn as Turn
+from reflexion_graph.records import Usage as Usage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +31,7 @@ class Request:
         context: The run's context.
         prompts: The prompts by name, with the run's replacements.
         state: The keys of `state_schema`, to read.
+        shared_instructions: With `share_instructions`: the agent's system prompt, for a judge or a reflector.
     """
 
     task: Task
@@ -102,6 +39,12 @@ class Request:
     context: Any = None
     prompts: Mapping[str, str] = field(default_factory=dict, repr=False)
     state: Mapping[str, Any] = field(default_factory=dict)
+    shared_instructions: str = field(default="", repr=False)
+
+    def __post_init__(self) -> None:
+        # A test of a role may leave the task out, or give only its prompt.
+        given = {"prompt": self.task} if isinstance(self.task, str) else self.task or {}
+        object.__setattr__(self, "task", {"prompt": "", "history": [], "data": {}, **given})
 
 
 @dataclass(frozen=True, kw_only=True)

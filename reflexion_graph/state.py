@@ -1,7 +1,7 @@
-"""The loop's state, all plain JSON, and the rules that read it: when to stop, what the actor sees
-next, and which trial is best.
+"""The loop's state, which is all plain JSON, and the rules that read it.
 
-The loop, the middleware and the search all go by these rules.
+The rules say when to stop, what the actor sees next, and which trial is best. The loop, the middleware
+and the search all go by them.
 """
 
 import math
@@ -12,7 +12,7 @@ from langgraph.channels import DeltaChannel, LastValue
 from typing_extensions import TypedDict
 
 from reflexion_graph.context import Settings
-from reflexion_graph.roles import Content, Move, Step, Trial, Turn, Usage
+from reflexion_graph.records import Content, Move, Step, Trial, Turn, Usage
 
 Status: TypeAlias = Literal["passed", "out_of_trials", "out_of_budget", "stalled", "unverified"]
 Update: TypeAlias = dict[str, Any]
@@ -40,7 +40,7 @@ class LoopOutput(TypedDict):
     reflections: list[str]  # The latest reflections, oldest first. The actor reads these.
     trials: list[Trial]  # Every attempt, with its evaluation and the reflection on it.
     usage: Usage  # What all the roles have spent so far.
-    reason: NotRequired[str | None]  # Only if a provider's refusal or a too long request ended the run.
+    reason: NotRequired[str | None]  # Only if a refusal, a too long request or a fault ended the run.
 
 
 class Output(LoopOutput):
@@ -61,7 +61,7 @@ class Pending(TypedDict):
     evidence: NotRequired[str]  # What the actor worked from.
     state: NotRequired[dict[str, Any]]  # The actor's values for the user's state keys.
     move: NotRequired[Move | None]  # The move that led to it.
-    model: NotRequired[str | None]  # The name of the actor's model.
+    model: NotRequired[str | None]  # The name of the model that answered.
     usage: Usage  # What the actor spent.
     parent: NotRequired[int]  # In a search: the trial that this one builds on.
 
@@ -82,6 +82,7 @@ def as_list(old: list[str], new: str | list[str]) -> list[str]:
 
 
 def latest(content: Any, writes: Sequence[Any]) -> Any:
+    """A write replaces the value. In a `DeltaChannel` it is then stored once, and not at each step."""
     return writes[-1]
 
 
@@ -89,10 +90,13 @@ class TaskChannel(LastValue[Any]):
     """Postgres stores a NUL inside a dictionary, but not in a key whose value is a string."""
 
     def update(self, values: Sequence[Any]) -> bool:
-        return super().update([{"prompt": v} if isinstance(v, str) and "\0" in v else v for v in values])
+        tasks = [{"prompt": task} if isinstance(task, str) and "\0" in task else task for task in values]
+        return super().update(tasks)
 
 
 class State(LoopOutput):
+    """The output, and what the nodes hand to each other."""
+
     # Stored as changes: a list that was stored whole at each step would grow with the square of the trials.
     trials: Annotated[list[Trial], DeltaChannel(merge_trials)]
     reflections: Annotated[list[str], as_list]
@@ -107,6 +111,8 @@ class State(LoopOutput):
 
 
 class Budget(NamedTuple):
+    """What a run may still spend. Without a limit, the figure is infinite."""
+
     tokens: float
     seconds: float
     dollars: float
@@ -136,18 +142,22 @@ def is_repeating(state: State) -> bool:
     trials, settings = state["trials"], state["settings"]
     if not (settings["patience"] and ends_with_repeat(trials)):
         return False
-    if "escalate" in settings.get("schedule", [])[len(trials) - 1 : settings["max_trials"] - 1]:
+    moves_to_come = settings.get("schedule", [])[len(trials) - 1 : settings["max_trials"] - 1]
+    if "escalate" in moves_to_come:
         return False
     seen, repeats = set(), 0
     for trial in trials:
-        repeats += identity(trial) in seen and trial.get("move") not in ("retry", "escalate")
+        # After `retry` or `escalate` the actor has seen no earlier attempt, so it cannot have copied one.
+        if identity(trial) in seen and trial.get("move") not in ("retry", "escalate"):
+            repeats += 1
         seen.add(identity(trial))
     return repeats >= settings["patience"]
 
 
 def has_no_gain(state: State) -> bool:
     """Whether the last `stop_after_no_gain` trials all failed to beat the best score before them."""
-    if not (count := state["settings"].get("stop_after_no_gain")) or len(state["trials"]) <= count:
+    count = state["settings"].get("stop_after_no_gain")
+    if not count or len(state["trials"]) <= count:
         return False
     scores = [trial["score"] or 0 for trial in state["trials"]]
     return max(scores[-count:]) <= max(scores[:-count])
@@ -170,24 +180,35 @@ def next_move(state: State) -> Move | None:
 
 def escalations(state: State) -> int:
     """How many models the actor has moved up by the next trial."""
-    return [*(trial.get("move") for trial in state.get("trials", [])), next_move(state)].count("escalate")
+    moves = [trial.get("move") for trial in state.get("trials", [])]
+    return [*moves, next_move(state)].count("escalate")
 
 
 def shown_to_actor(state: State) -> dict[str, Any]:
     """What the next trial's `Brief` holds of the earlier ones. `retry` and `escalate` show nothing."""
     move, trials, window = next_move(state), state["trials"], state["settings"]["max_reflections"]
-    reflections = state["reflections"][-window:] if window and move in (None, "reflect", "rethink") else []
-    previous = trials[-1] if move in ("reflect", "revise") else None
-    if move == "rethink" and not (trials[-1]["reflection"] and reflections):  # Then the feedback alone.
+    reflections = []
+    if window and move in (None, "reflect", "rethink"):
+        reflections = state["reflections"][-window:]
+
+    previous: Trial | None = None
+    if move in ("reflect", "revise"):
+        previous = trials[-1]
+    elif move == "rethink" and not (trials[-1]["reflection"] and reflections):
+        # With no reflection to show, the actor gets the feedback, but still not its attempt.
         previous = {**trials[-1], "answer": "", "steps": [], "details": {}}
+
     repeated = bool(previous or reflections) and ends_with_repeat(trials)
     return {"move": move, "previous": previous, "reflections": reflections, "repeated": repeated}
 
 
 def best_trial(trials: Sequence[Trial]) -> Trial:
     """A passing trial, else the highest score. A tie goes to one without an error, then to the latest."""
-    ranks = [(bool(t["passed"]), t["score"] or 0, t["error"] is None, at) for at, t in enumerate(trials)]
-    return trials[max(ranks)[-1]]
+
+    def rank(trial: Trial) -> tuple[bool, float, bool]:
+        return bool(trial["passed"]), trial["score"] or 0, trial["error"] is None
+
+    return max(reversed(trials), key=rank)
 
 
 def identity(trial: Trial) -> tuple[str, ...]:
@@ -196,5 +217,9 @@ def identity(trial: Trial) -> tuple[str, ...]:
 
 
 def ends_with_repeat(trials: Sequence[Trial]) -> bool:
-    last = identity(trials[-1]) if trials else ("",)
-    return any(each["answer"].strip() == last[0] and identity(each) == last for each in trials[:-1])
+    """Whether the last trial repeats an earlier one."""
+    if not trials:
+        return False
+    *earlier, last = trials
+    answer = last["answer"].strip()  # Compared first, since that is quicker than the whole identity.
+    return any(each["answer"].strip() == answer and identity(each) == identity(last) for each in earlier)

@@ -83,6 +83,7 @@ def test_an_agents_tool_calls_are_the_trajectory_and_its_interrupts_are_forwarde
     assert invoke(agent, {"task": "Find out."}, THREAD)["__interrupt__"][0].value == "Six times seven?"
     result = invoke(agent, Command(resume="42"), THREAD)
     step = {"thought": "", "action": 'ask_boss({"question": "Six times seven?"})', "observation": "42"}
+    step |= {"tool": "ask_boss", "args": {"question": "Six times seven?"}}
     assert (result["trials"][0]["steps"], result["status"], result["usage"]["calls"]) == ([step], "passed", 4)
     assert "Listen to the boss." in model.requests[3]
 

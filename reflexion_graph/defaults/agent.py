@@ -20,7 +20,7 @@ from reflexion_graph.models.meter import current_meter
 from reflexion_graph.models.replies import read_reply
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Actor, Attempt, Brief, Step
-from reflexion_graph.runtime.driver import BuiltinRole, either
+from reflexion_graph.runtime.driver import BuiltinRole, either, role_factory
 from reflexion_graph.validation.adapters import invoked
 from reflexion_graph.validation.results import attempt_from
 
@@ -46,12 +46,22 @@ def as_actor(actor: Any) -> Actor:
     if isinstance(getattr(actor, "bound", actor), PregelProtocol):
         return agent_actor(actor)
     if isinstance(actor, Runnable):
-        return BuiltinRole[Brief, Any](lambda brief: invoked(actor, actor_messages(brief)), foreign=True)
+        return BuiltinRole[Brief, Any](
+            lambda brief: invoked(actor, actor_messages(brief)),
+            foreign=True,
+            _made_by=(as_actor, {"actor": actor}),
+        )
     if not callable(actor):
         raise TypeError(f"The actor must be a callable, a compiled agent or a Runnable, not {actor!r:.100}.")
     return actor  # type: ignore[no-any-return]
 
 
+def has_own_model(actor: Actor) -> bool:
+    """Whether the actor is a user's agent or `Runnable`, which takes no notice of `Brief.model`."""
+    return isinstance(actor, AgentActor) or (isinstance(actor, BuiltinRole) and actor.foreign)
+
+
+@role_factory
 def agent_actor(graph: Runnable[Any, Any]) -> AgentActor:
     """Let an existing agent make the attempts. Its tool calls are the trajectory.
 
@@ -73,7 +83,7 @@ def agent_actor(graph: Runnable[Any, Any]) -> AgentActor:
         _count_calls_before_resume([each for each in messages if isinstance(each, AIMessage)])
         # A tool with `return_direct` has the last word.
         last = result["messages"][-1] if messages else AIMessage("")
-        attempt = attempt_from(read_reply(last), brief)
+        attempt = attempt_in(last, brief)
         if (structured := result.get("structured_response")) is not None:
             value = to_jsonable_python(structured)
             spoken = last.type == "ai" and not brief.response_schema and attempt.answer
@@ -82,6 +92,15 @@ def agent_actor(graph: Runnable[Any, Any]) -> AgentActor:
         return replace(attempt, steps=steps_in(messages), state=own)
 
     return AgentActor(act, graph=graph)
+
+
+def attempt_in(last: BaseMessage, brief: Brief) -> Attempt:
+    """An agent's last message as an attempt. Text beside a tool call that could not be read is no answer."""
+    attempt = attempt_from(read_reply(last), brief)
+    if malformed := getattr(last, "invalid_tool_calls", None):
+        name, arguments = malformed[0]["name"], malformed[0]["args"]
+        return Attempt(error=render(brief, "malformed_tool_call", name=name, arguments=arguments))
+    return attempt
 
 
 def _messages_for(brief: Brief) -> list[BaseMessage]:

@@ -18,6 +18,7 @@ from reflexion_graph.state import State
 
 @BuiltinRole
 async def model_reflector(review: Review) -> str | None:
+    """One model call. An agent without a model goes on with the feedback alone."""
     if isinstance(review.model, MissingModel):
         return None
     earlier = bullets(review.reflections)

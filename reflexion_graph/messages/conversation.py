@@ -1,18 +1,14 @@
 """A task's conversation, in the one form that every provider takes."""
 
-from __future__ import annotations
-
 import json
 from itertools import groupby
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
+from reflexion_graph.messages.inputs import RoleInput
 from reflexion_graph.prompts import render
-
-if TYPE_CHECKING:
-    from reflexion_graph.roles import Request
 
 Body: TypeAlias = str | list[Any]  # A message's content: text, or LangChain's content blocks.
 
@@ -36,18 +32,19 @@ def text_of(body: Body) -> str:
 
 def joined(*bodies: Body) -> Body:
     """The bodies as one. It stays plain text if they all are."""
-    given: list[Any] = [*filter(None, bodies)]
-    if list in map(type, given):
-        return [block for body in given for block in blocks(body)]
-    return "\n\n".join(given)
+    given = [body for body in bodies if body]
+    texts = [body for body in given if isinstance(body, str)]
+    if len(texts) == len(given):
+        return "\n\n".join(texts)
+    return [block for body in given for block in blocks(body)]
 
 
-def whole_history(request: Request) -> list[Any]:
+def whole_history(request: RoleInput) -> list[Any]:
     """The messages before the task, with their images and tool calls."""
     return request.task["content"]["history"] if "content" in request.task else request.task["history"]
 
 
-def turns(request: Request) -> list[tuple[str, Body]]:
+def turns(request: RoleInput) -> list[tuple[str, Body]]:
     """The conversation before the task. Tool calls become text, since the model may not have those tools."""
     said = []
     for turn in whole_history(request):
@@ -65,13 +62,18 @@ def turns(request: Request) -> list[tuple[str, Body]]:
     return said
 
 
-def alternating(request: Request, said: list[tuple[str, Body]]) -> list[BaseMessage]:
+def alternating(request: RoleInput, said: list[tuple[str, Body]]) -> list[BaseMessage]:
     """One system message, then the user and the assistant in turn, as many chat templates demand."""
-    system = [turn for turn in said if turn[0] == "system" and turn[1]]
-    spoken = [turn for turn in said if turn[0] != "system" and turn[1]]
+    system = [(role, body) for role, body in said if role == "system" and body]
+    spoken = [(role, body) for role, body in said if role != "system" and body]
     if not spoken or spoken[0][0] != "user":
         spoken.insert(0, ("user", render(request, "conversation_start")))
     return [
-        _KINDS[role](joined(*map(itemgetter(1), group)))
-        for role, group in groupby([*system, *spoken], itemgetter(0))
+        _KINDS[role](joined(*(body for _, body in group)))
+        for role, group in groupby([*system, *spoken], key=itemgetter(0))
     ]
+
+
+def closing_message(text: str | None, status: str) -> AIMessage:
+    """The reply that ends a turn, and says how. It is never empty, since some providers refuse that."""
+    return AIMessage(text or f"No answer was reached ({status}).", response_metadata={"status": status})

@@ -4,20 +4,16 @@ Every role's request starts with the same text: the system prompt, the conversat
 material. What differs between roles and trials comes last, so that a provider's cache serves the rest.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from reflexion_graph.messages.conversation import Body, alternating, joined, media, text_of, turns
+from reflexion_graph.messages.inputs import ActorInput, RoleInput
 from reflexion_graph.prompts import DEFAULTS, render
+from reflexion_graph.records import Step, Trial
 from reflexion_graph.text import clip
-
-if TYPE_CHECKING:
-    from reflexion_graph.roles import Brief, Request, Step, Trial
 
 ANSWER_LIMIT = 16_000
 TRAJECTORY_LIMIT = 8_000
@@ -59,13 +55,13 @@ def attempt_text(trial: Trial) -> str:
     return paragraphs(trajectory(trial["steps"]), clip(trial["answer"], ANSWER_LIMIT))
 
 
-def advice(brief: Brief) -> str:
+def advice(brief: ActorInput) -> str:
     """What earlier tasks taught."""
     lessons = render(brief, "lessons", lessons=bullets(brief.lessons)) if brief.lessons else ""
     return paragraphs(lessons, brief.example or "")
 
 
-def experience(brief: Brief) -> str:
+def experience(brief: ActorInput) -> str:
     """What earlier trials taught. Empty in a first trial, and after `retry` or `escalate`."""
     shown = []
     if previous := brief.previous:
@@ -76,16 +72,16 @@ def experience(brief: Brief) -> str:
     return paragraphs(*shown, render(brief, "repeated" if brief.repeated else "retry")) if shown else ""
 
 
-def reply_format(brief: Brief) -> str:
+def reply_format(brief: ActorInput) -> str:
     schema = brief.response_schema
     return render(brief, "response_format", schema=json.dumps(schema, ensure_ascii=False)) if schema else ""
 
 
-def task_body(request: Request) -> Body:
+def task_body(request: RoleInput) -> Body:
     return request.task["content"]["prompt"] if "content" in request.task else request.task["prompt"]
 
 
-def actor_messages(brief: Brief, instructions: str = "", material: str = "") -> list[BaseMessage]:
+def actor_messages(brief: ActorInput, instructions: str = "", material: str = "") -> list[BaseMessage]:
     """An actor's request: the shared start with the task's `material`, its `instructions`, and experience."""
     own = paragraphs(advice(brief), instructions, reply_format(brief), experience(brief))
     start = [("system", render(brief, "actor")), *turns(brief), ("user", joined(task_body(brief), material))]
@@ -93,7 +89,7 @@ def actor_messages(brief: Brief, instructions: str = "", material: str = "") -> 
 
 
 def reviewer_messages(
-    request: Request, instructions: str, *material: str, evidence: str = "", playbook: str = ""
+    request: RoleInput, instructions: str, *material: str, evidence: str = "", playbook: str = ""
 ) -> list[BaseMessage]:
     """The request of a role that looks at the task without solving it: a judge, a reflector.
 
@@ -111,15 +107,18 @@ def reviewer_messages(
     system, own = DEFAULTS["actor"], render(request, instructions)
     if _is_replaced(request, instructions):  # A user's own prompt is written to be a system prompt.
         system, own = own, ""
+    if request.shared_instructions:
+        quoted = render(request, "agent_instructions", instructions=request.shared_instructions)
+        earlier = [("user", quoted), *earlier]
     start = [("system", system), *earlier, ("user", joined(task, evidence))]
     return _request(request, start, paragraphs(own, *material), playbook)
 
 
-def _is_replaced(request: Request, name: str) -> bool:
+def _is_replaced(request: RoleInput, name: str) -> bool:
     return request.prompts.get(name, DEFAULTS[name]) != DEFAULTS[name]
 
 
-def _request(request: Request, start: list[tuple[str, Body]], own: str, playbook: str) -> list[BaseMessage]:
+def _request(request: RoleInput, start: list[tuple[str, Body]], own: str, playbook: str) -> list[BaseMessage]:
     messages = alternating(request, [*start, ("system", playbook), ("user", own)])
     if playbook:
         messages[0].response_metadata[ENDS_WITH_PLAYBOOK] = True

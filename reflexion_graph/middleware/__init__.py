@@ -23,7 +23,7 @@ from langgraph.config import get_config
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
-from reflexion_graph.config import configure
+from reflexion_graph.config import OnError, configure
 from reflexion_graph.context import PATIENCE
 from reflexion_graph.lessons.nodes import advice
 from reflexion_graph.lessons.settings import Lessons, as_lessons
@@ -34,6 +34,7 @@ from reflexion_graph.middleware.state import ReflexionState
 from reflexion_graph.models.choice import Model
 from reflexion_graph.prompts import PlaybookSource, Replacements
 from reflexion_graph.roles import Evaluator, Reflector, Submission
+from reflexion_graph.run_log import Log
 from reflexion_graph.runtime.driver import BuiltinRole, driven, either, run_async, run_sync
 from reflexion_graph.state import Update
 from reflexion_graph.validation.adapters import ForeignEvaluator
@@ -93,6 +94,8 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         cost_budget: float | None = None,
         prices: Mapping[str, Mapping[str, float]] | None = None,
         lessons: Lessons | str | bool = False,
+        on_error: OnError = "raise",
+        log: Log | None = None,
     ) -> None:
         arguments = {name: value for name, value in locals().items() if name not in ("self", "lessons")}
         self._lessons, self._config = as_lessons(lessons), configure(None, **arguments)
@@ -102,6 +105,14 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         if isinstance(role := self._config.evaluator, BuiltinRole):
             self._config = replace(self._config, evaluator=replace(role, work=partial(_evaluate, role)))
         self._latest = self._config  # With the agent's model, which seldom changes.
+
+    def variant(self, **changes: Any) -> "ReflexionMiddleware":
+        """A middleware with other arguments. A `model` among them takes the place of the agent's own."""
+        model = changes.pop("model", self._config.models.model)
+        variant = ReflexionMiddleware(**self.arguments | changes)
+        variant._config = replace(variant._config, models=replace(variant._config.models, model=model))
+        variant._latest = variant._config
+        return variant
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -144,9 +155,9 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
 
     def _run(self, state: Mapping[str, Any], runtime: Runtime[Any], model: BaseChatModel | None) -> AgentRun:
         self = get_config().get("configurable", {}).get(VARIANTS, {}).get(self, self)
-        if (config := self._latest).models.model is not model:
-            config = self._latest = replace(self._config, models=replace(self._config.models, model=model))
-        return AgentRun(config, runtime, state, self._lessons)
+        if self._config.models.model is None and (self._latest.models.model is not model):
+            self._latest = replace(self._config, models=replace(self._config.models, model=model))
+        return AgentRun(self._latest, runtime, state, self._lessons)
 
 
 async def _evaluate(role: BuiltinRole[Submission, Any], submission: Submission) -> Any:

@@ -22,11 +22,10 @@ from reflexion_graph.middleware.conversation import (
 )
 from reflexion_graph.middleware.run import AgentRun, ModelNeeded, live_turns, placeholder_id
 from reflexion_graph.middleware.state import Draft, Report, TurnState, report_of, updated
-from reflexion_graph.models.meter import Meter
 from reflexion_graph.models.replies import read_reply
 from reflexion_graph.models.usage import total
 from reflexion_graph.roles import Attempt, Brief
-from reflexion_graph.state import Pending, Update, best_trial, budget_left, next_move, stop_reason
+from reflexion_graph.state import Pending, Update, best_trial, next_move, stop_reason
 from reflexion_graph.text import clip
 from reflexion_graph.validation.results import attempt_from
 from reflexion_graph.validation.tasks import as_task
@@ -119,9 +118,7 @@ async def _attempt(
         steps=[step for each in steps.values() for step in each],
         error=current["error"] or attempt.error,
     )
-    meter = Meter("actor", current["number"], budget_left(turn), {})
-    meter.model = current["model"]
-    return {**run.pending(attempt, brief, meter, turn), "usage": current["usage"]}
+    return run.pending(attempt, brief, turn, current["usage"], current["model"])
 
 
 def _going_on(turn: TurnState, node: str) -> Update:

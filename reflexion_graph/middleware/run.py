@@ -93,11 +93,11 @@ class AgentRun(NodeContext):
     def output(self, answer: str) -> Any:
         return self.agent.get("structured_response")
 
-    async def prepare(self, state: State) -> None:
+    async def prepare(self, state: State) -> Mapping[str, Any]:
         if state.get("content"):  # Which images a server takes is the agent's affair, and not ours.
             await self.check_models(state)
             state = cast(State, {**state, "content": {}})
-        await super().prepare(state)
+        return await super().prepare(state)
 
     async def brought_up_to_date(self, turn: TurnState) -> TurnState:
         """The turn with a person's edits, the context's settings, and what the latest tool calls spent."""

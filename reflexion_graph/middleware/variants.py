@@ -1,11 +1,12 @@
-"""Run a compiled agent as it is, but with other arguments for its `ReflexionMiddleware`.
+"""Run a compiled agent with other arguments for the loop.
 
-`create_agent` keeps no record of its own arguments, so the agent cannot be built again. The new
-arguments travel in its `RunnableConfig` instead.
+A graph of ours is built again. `create_agent` keeps no record of its arguments, so for an agent with the
+middleware the new ones travel in its `RunnableConfig`.
 """
 
 from typing import Any
 
+from reflexion_graph.config import find
 from reflexion_graph.middleware import VARIANTS, ReflexionMiddleware
 from reflexion_graph.runtime.wiring import Graph
 
@@ -22,15 +23,27 @@ def find_middleware(agent: object) -> ReflexionMiddleware | None:
 
 
 def with_arguments(agent: Graph, **changes: Any) -> Graph:
-    """A copy of the agent whose middleware has these arguments changed. All else is shared.
+    """A copy of an agent with some of the loop's arguments changed. The agent itself stays as it is.
 
-    single = with_arguments(agent, max_trials=1, log=None)
+        cheaper = with_arguments(agent, schedule=["revise"], max_trials=2)
+
+    Args:
+        agent: A graph from one of our factories, or an agent with `ReflexionMiddleware`. Such an agent
+            keeps its tools, its system prompt and its other middleware.
+        **changes: Arguments of that factory, or of the middleware. The middleware's agent also takes
+            `model` and `store`.
     """
+    if (config := find(agent)) and config.rebuild:
+        return config.rebuild(**changes).with_config(agent.config)
     if (middleware := find_middleware(agent)) is None:
-        raise ValueError("The agent has no ReflexionMiddleware.")
-    variant = ReflexionMiddleware(**middleware.arguments | changes)
+        raise ValueError(
+            "The agent must come from create_reflexion_agent or create_search_agent, "
+            "or have a ReflexionMiddleware."
+        )
+    if "store" in changes:
+        agent = agent.copy({"store": changes.pop("store")})
     # By the instance, because a subagent inherits the config and may have a middleware of its own.
-    return agent.with_config(configurable={VARIANTS: {_built_with(agent): variant}})
+    return agent.with_config(configurable={VARIANTS: {_built_with(agent): middleware.variant(**changes)}})
 
 
 def _built_with(agent: object) -> ReflexionMiddleware | None:

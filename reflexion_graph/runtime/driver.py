@@ -8,15 +8,17 @@ import asyncio
 import inspect
 import os
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass
-from functools import cache
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, replace
+from functools import cache, wraps
+from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+P = ParamSpec("P")
+MadeBy: TypeAlias = tuple[Callable[..., Any], dict[str, Any]]
 
 # asyncio's own pool has as few as five threads, and a run's time budget would go on waiting for one.
 MAX_THREADS = 1024
@@ -30,6 +32,7 @@ driven: ContextVar[bool] = ContextVar("driven", default=False)
 
 
 def run_sync(work: Coroutine[Any, Any, T]) -> T:
+    """Run one of our coroutines to its end, without an event loop."""
     token = _blocking.set(True)
     try:
         work.send(None)
@@ -51,6 +54,7 @@ async def run_async(work: Awaitable[T]) -> T:
 
 
 async def either(blocking: Callable[[], T], waiting: Callable[[], Awaitable[T]]) -> T:
+    """Do the same work in the way that the graph is running: blocking under `invoke`, else awaited."""
     return blocking() if _blocking.get() else await waiting()
 
 
@@ -79,13 +83,20 @@ def cancelled() -> bool:
 class BuiltinRole(Generic[R, T]):
     """A built-in actor, evaluator or reflector: a plain callable that nodes can also await.
 
-    `prepare` checks a new run's task before any model call. A `foreign` role wraps a user's object,
-    whose model calls are not saved one by one.
+    `prepare` checks a new run's task before any model call. An evaluator's may return what it found out,
+    which is added to the task's data. A `foreign` role wraps a user's object, whose model calls are not
+    saved one by one.
     """
 
     work: Callable[[R], Coroutine[Any, Any, T]]
-    prepare: Callable[[R], Coroutine[Any, Any, None]] | None = None
+    prepare: Callable[[R], Coroutine[Any, Any, Mapping[str, Any] | None]] | None = None
     foreign: bool = False
+    _made_by: MadeBy | None = None  # Private, since stored fingerprints of roles cover the public fields.
+
+    @property
+    def made_by(self) -> MadeBy | None:
+        """The public factory that made the role, and its arguments."""
+        return self._made_by
 
     def __call__(self, request: R) -> T:
         token = driven.set(False)
@@ -93,6 +104,20 @@ class BuiltinRole(Generic[R, T]):
             return run_sync(self.work(request))
         finally:
             driven.reset(token)
+
+
+Role = TypeVar("Role", bound=BuiltinRole[Any, Any])
+
+
+def role_factory(make: Callable[P, Role]) -> Callable[P, Role]:
+    """Note on each role how it was made, so that an experiment can tell whether it has changed."""
+
+    @wraps(make)
+    def made(*args: P.args, **kwargs: P.kwargs) -> Role:
+        role = make(*args, **kwargs)
+        return replace(role, _made_by=(make, inspect.signature(make).bind(*args, **kwargs).arguments))
+
+    return made
 
 
 async def call(function: Callable[[R], T | Awaitable[T]], request: R) -> T:

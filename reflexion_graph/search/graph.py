@@ -4,6 +4,7 @@ select → reflector, for each new failure → actor, for each child in parallel
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -54,21 +55,26 @@ def create_search_agent(
         name: The graph's name. The default is `method`.
         **arguments: `evaluator`, and the other arguments of `create_reflexion_agent`.
     """
-    if [name for name in ("lessons", "before_reflector") if arguments.pop(name, None)] or arguments.get(
-        "summarize"
-    ):
+    own = {name: value for name, value in locals().items() if name != "arguments"}
+    rebuild = partial(create_search_agent, **own, **arguments)
+    refused = [arguments.pop(name, None) for name in ("lessons", "summarize", "before_reflector")]
+    if any(refused) or arguments.get("on_error") == "keep":
         raise ValueError(
-            "A search cannot use lessons, summarize or before_reflector. Use the loop for those."
+            'A search cannot use lessons, summarize, before_reflector or on_error="keep". '
+            "Use the loop for those."
         )
     compiling: dict[str, Any] = {key: arguments.pop(key, None) for key in _FOR_COMPILE}
     given, context = arguments.pop("input_schema", Input), arguments.pop("context_schema", None)
     config = configure(model, max_trials=max_trials, **arguments)
+    config = replace(config, rebuild=partial(rebuild, playbook=config.playbook))
     steps.check_schedule(config.settings)
     search = Search(method, width, beam, exploration, max_depth, never_passing(value or model_value))
 
     def reflect_or_expand(state: SearchState) -> str | list[Send]:
-        if state["status"] or state["unreflected"]:
-            return "finish" if state["status"] else "reflector"
+        if state["status"]:
+            return "finish"
+        if state["unreflected"]:
+            return "reflector"
         return _branches(state, config.own_keys)
 
     builder = StateGraph(

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from reflexion_graph import nodes
 from reflexion_graph.context import Settings
+from reflexion_graph.models.meter import Meter
 from reflexion_graph.models.usage import total
 from reflexion_graph.node_context import NodeContext
 from reflexion_graph.prompts import render
@@ -12,7 +13,8 @@ from reflexion_graph.roles import Attempt, Brief
 from reflexion_graph.runtime.driver import call
 from reflexion_graph.search.state import Branch, SearchState
 from reflexion_graph.search.tree import Search, Tree, is_partial
-from reflexion_graph.state import Update, has_no_gain
+from reflexion_graph.spending import charged, side_by_side, spending_of
+from reflexion_graph.state import Pending, Update, has_no_gain
 
 
 def check_schedule(settings: Settings) -> None:
@@ -39,11 +41,8 @@ async def select(search: Search, state: SearchState, run: NodeContext) -> Update
         exhausted = frontier or search.max_depth in tree.depth.values()
         return {"status": "out_of_trials" if exhausted else "stalled"}
     newest = range(state["expanded"] + 1, len(trials) + 1) if trials else []
-    failed = [
-        number
-        for number in (newest if search.method == "lats" else frontier)
-        if number and not is_partial(trials[number - 1])
-    ]
+    candidates = newest if search.method == "lats" else frontier
+    failed = [number for number in candidates if number and not is_partial(trials[number - 1])]
     unreflected = [number for number in failed if number not in tree.repeats]
     return {
         "parents": parents,
@@ -60,56 +59,44 @@ async def actor(branch: Branch, run: NodeContext) -> Update:
     # A stored run may hold a branch with all the trials in place of its lineage.
     lineage = branch.get("lineage") or Tree(branch["trials"], None).lineage(parent, window)
     above = lineage["above"]
+    carries_on = above is not None and is_partial(above)
+    failed = None if carries_on else above
     brief = Brief(
         **await run.request("actor", branch),
         reflections=lineage["reflections"],
-        previous=above if above and not is_partial(above) else None,
-        prefix=above["steps"] if above and is_partial(above) else [],
+        previous=failed,
+        prefix=above["steps"] if above and carries_on else [],
         max_steps=1,
-        move="reflect" if above and not is_partial(above) else None,
+        move="reflect" if failed else None,
         trial=lineage["trials"] + branch["slot"] + 1,
         repeated=lineage["repeated"],
     )
-    nothing = Attempt(error=render(brief, "reply_empty"))
-    attempts = []
-    with run.meter("actor", brief.trial, branch) as meter:
-        meter.check()
-        run.emit("trial_started", trial=brief.trial, parent=parent)
+
+    async def make_children(meter: Meter) -> list[Pending]:
         result: object = await call(run.config.actor, brief)
-        results = result or [nothing] if isinstance(result, list) else [result]
-        attempts = [run.pending(each, brief, meter, branch) for each in results]
-    pending = [
-        {**each, "parent": parent, "usage": total() if at else meter.usage}
-        for at, each in enumerate(attempts)
-    ]
-    child = {"slot": branch["slot"], "attempts": pending, "usage": meter.usage}
-    return {
-        "children": [
-            {
-                **child,
-                "charged": meter.charged_tokens,
-                "charged_cost": meter.charged_cost,
-                "ending": meter.ending,
-            }
+        results = result if isinstance(result, list) else [result]
+        first, *others = results or [Attempt(error=render(brief, "reply_empty"))]
+        # One call made them all, so the first bears its cost.
+        return [
+            run.pending(first, brief, branch, meter.usage, meter.model),
+            *(run.pending(each, brief, branch, total(), meter.model) for each in others),
         ]
-    }
+
+    made, meter = await nodes.act(branch, run, brief, make_children, announce={"parent": parent})
+    attempts = [{**attempt, "parent": parent} for attempt in made or []]
+    child = {"slot": branch["slot"], "attempts": attempts, "ending": meter.ending, **spending_of(meter)}
+    return {"children": [child]}
 
 
 async def gather(state: SearchState, run: NodeContext) -> Update:
     """Line the children up. They are evaluated one by one, because each evaluation may build on the last."""
     children = sorted(state["children"], key=lambda child: child["slot"])
-    usage = total(*(child["usage"] for child in children))
-    usage["seconds"] = max(child["usage"]["seconds"] for child in children)
     queue = [attempt for child in children for attempt in child["attempts"]]
-    return {
-        "children": None,
-        "queue": queue[: state["settings"]["max_trials"] - len(state["trials"])],
-        "usage": total(state["usage"], usage),
-        "charged_tokens": state["charged_tokens"] + sum(child["charged"] for child in children),
-        "charged_cost": state.get("charged_cost", 0)
-        + sum(child.get("charged_cost", 0) for child in children),
-        **({} if queue else children[0].get("ending", {})),
-    }
+    room = state["settings"]["max_trials"] - len(state["trials"])
+    update = {"children": None, "queue": queue[:room], **charged(state, side_by_side(children))}
+    if not queue:
+        update |= children[0].get("ending", {})
+    return update
 
 
 async def evaluator(search: Search, state: SearchState, run: NodeContext) -> Update:
@@ -121,5 +108,6 @@ async def evaluator(search: Search, state: SearchState, run: NodeContext) -> Upd
 
 
 async def reflector(state: SearchState, run: NodeContext) -> Update:
+    """Reflect on one of the failures that `select` listed."""
     number, *unreflected = state["unreflected"]
     return {**await nodes.reflector(state, run, number), "unreflected": unreflected}

@@ -4,31 +4,30 @@ from typing import Annotated, Any, NotRequired
 
 from typing_extensions import TypedDict
 
-from reflexion_graph.roles import Trial, Usage
+from reflexion_graph.roles import Trial
+from reflexion_graph.spending import Spending
 from reflexion_graph.state import Pending, State
 
 
-class Child(TypedDict):
-    slot: int
+class Child(Spending):
+    """What one of the parallel calls of the actor made, and what it spent."""
+
+    slot: int  # Its place among its siblings.
     attempts: list[Pending]
-    usage: Usage
-    charged: int
-    charged_cost: NotRequired[float]
-    ending: NotRequired[dict[str, Any]]
+    ending: NotRequired[dict[str, Any]]  # Why it made no attempt, if so.
 
 
 def collect(children: list[Child], new: list[Child] | None) -> list[Child]:
+    """A write adds children, and `None` clears them."""
     return [] if new is None else [*children, *new]
 
 
 class SearchState(State):
-    """`expanded` is how many trials there were at the last expansion."""
-
-    parents: list[int]
-    unreflected: list[int]
+    parents: list[int]  # For each child that is to be made, the trial that it builds on.
+    unreflected: list[int]  # The failed trials to reflect on before that.
     children: Annotated[list[Child], collect]
-    queue: list[Pending]
-    expanded: int
+    queue: list[Pending]  # The children's attempts that await their evaluation.
+    expanded: int  # How many trials there were at the last expansion.
 
 
 class Lineage(TypedDict):

@@ -16,6 +16,8 @@ from reflexion_graph.state import identity
 
 @dataclass(frozen=True)
 class Search:
+    """The arguments of `create_search_agent` that the loop does not have."""
+
     method: Literal["lats", "beam"]
     width: int
     beam: int
@@ -26,10 +28,8 @@ class Search:
     def __post_init__(self) -> None:
         if self.method not in ("lats", "beam"):
             raise ValueError(f"The search's method must be lats or beam, not {self.method!r}.")
-        if (
-            min(self.width, self.beam, 1 if self.max_depth is None else self.max_depth) < 1
-            or self.exploration < 0
-        ):
+        too_shallow = self.max_depth is not None and self.max_depth < 1
+        if self.width < 1 or self.beam < 1 or too_shallow or self.exploration < 0:
             raise ValueError("width, beam and max_depth must be at least 1, and exploration at least 0.")
 
 
@@ -39,6 +39,8 @@ def is_partial(trial: Trial) -> bool:
 
 
 class Tree:
+    """Each node's children, depth, visits and total score, and which nodes repeat an earlier one."""
+
     def __init__(self, trials: Sequence[Trial], patience: int | None) -> None:
         self.trials = dict(enumerate(trials, 1))
         self.patience = patience
@@ -58,6 +60,7 @@ class Tree:
             self.total[trial["parent"]] += self.total[number]
 
     def path(self, number: int) -> list[int]:
+        """The nodes from the root down to this one."""
         path = []
         while number:
             path.append(number)
@@ -95,9 +98,12 @@ class Tree:
 
     def lineage(self, parent: int, window: int) -> Lineage:
         """A child reads `window` reflections, the closest last: other branches, relatives, its own line."""
-        path, shared = set(self.path(parent)), {0: 0}
+        path = set(self.path(parent))
+        shared = {0: 0}  # By node: how much of its way from the root is the parent's way too.
         for number, trial in self.trials.items():
-            shared[number] = shared[trial["parent"]] + (number in path)
+            shared[number] = shared[trial["parent"]]
+            if number in path:
+                shared[number] += 1
         reflections = sorted(
             (shared[number], number in path, number, trial["reflection"])
             for number, trial in self.trials.items()

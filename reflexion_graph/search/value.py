@@ -21,6 +21,8 @@ async def model_value(submission: Submission) -> float:
 
 
 def never_passing(value: Evaluator) -> BuiltinRole[Submission, Evaluation]:
+    """The value as an evaluator. It scores a partial attempt, which cannot pass however good it looks."""
+
     async def evaluate(submission: Submission) -> Evaluation:
         verdict = as_evaluation(await call(value, submission), submission)
         return Evaluation(

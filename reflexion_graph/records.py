@@ -1,0 +1,74 @@
+"""The plain JSON that roles read and the state holds: a task, a step, a trial, and what it cost."""
+
+from typing import Any, Literal, NotRequired, TypeAlias
+
+# Pydantic, which describes the graph to Studio, refuses typing.TypedDict before Python 3.12.
+from typing_extensions import TypedDict
+
+Move: TypeAlias = Literal["reflect", "rethink", "revise", "retry", "escalate"]
+
+
+class Turn(TypedDict):
+    """One earlier message of a conversation."""
+
+    role: str
+    content: str
+
+
+class Content(TypedDict):
+    """A task with all that plain text cannot hold: images, files, tool calls and cache marks."""
+
+    prompt: str | list[Any]  # LangChain's content blocks.
+    history: list[dict[str, Any]]  # LangChain's messages, as dictionaries.
+
+
+class Task(TypedDict):
+    """The task as a role sees it, without the reference answer."""
+
+    prompt: str  # What to do, as text.
+    history: list[Turn]  # What was said before it, as text.
+    data: dict[str, Any]  # Values of your own.
+    content: NotRequired[Content]  # Only if the task holds more than text.
+
+
+class Step(TypedDict):
+    """One step of a trajectory."""
+
+    thought: str
+    action: str
+    observation: str
+    tool: NotRequired[str]  # If the action is a tool call: the tool's name.
+    args: NotRequired[dict[str, Any]]  # The arguments of that call.
+
+
+class Usage(TypedDict):
+    """What some work cost. A figure is `None` if it is unknown for any one call."""
+
+    calls: int  # Model calls.
+    input_tokens: int | None  # The cached ones included.
+    output_tokens: int | None  # Those spent on reasoning included.
+    cached_tokens: NotRequired[int | None]  # Input tokens that the provider read from its cache.
+    cost: NotRequired[float | None]  # US dollars.
+    seconds: float  # Working time, tests included.
+
+
+class Trial(TypedDict):
+    """The record of one attempt, its evaluation and the reflection on it."""
+
+    number: int  # From 1.
+    move: NotRequired[Move | None]  # What led to this trial. `None` in the first.
+    model: NotRequired[str | None]  # The name of the model that answered.
+    answer: str  # This and the next three are the `Attempt`'s.
+    steps: list[Step]
+    details: dict[str, Any]
+    error: str | None
+    passed: bool | None  # This and the next four are the `Evaluation`'s.
+    score: float | None
+    feedback: str
+    basis: str
+    by_model: NotRequired[bool]
+    reflection: str | None  # `None` if none was written, or it was not worth keeping.
+    usage: dict[str, Usage]  # By role.
+    best: int  # The number of the best trial when this one ended.
+    state: NotRequired[dict[str, Any]]  # If the actor is an agent: the values of its own state keys.
+    parent: NotRequired[int]  # In a search: the trial that this one builds on, or 0.
