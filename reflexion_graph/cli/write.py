@@ -54,7 +54,9 @@ def parts(options: dict[str, Any]) -> dict[str, Any]:
     from reflexion_graph.tasks.writing.actor import write_text
 
     checks = [rubric(options["rubric"], model=judge_model(options))] if options["rubric"] else []
+    if options["human"]:
+        checks.append(human())
     return {
         "actor": write_text(show_rubric=not options.get("hide_rubric")),
-        "evaluator": all_of(*checks, *([human()] if options["human"] else [])),
+        "evaluator": all_of(*checks),
     }

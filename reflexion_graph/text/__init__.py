@@ -1,4 +1,4 @@
-"""Text that comes from outside or leaves the process: files, prompts, terminals and logs."""
+"""Reading, searching and showing plain text, with no knowledge of models or of the loop."""
 
 from reflexion_graph.text.files import (
     MAX_CHARACTERS,

@@ -21,8 +21,8 @@ _THOUGHT = re.compile(r"\A[\s*]*Thought[ \t]*\d*\**:\**", re.I)
 
 
 @dataclass(frozen=True)
-class Move:
-    """`name` is empty if the reply held no action."""
+class NextStep:
+    """A reply's thought and action. `name` is empty if the reply held no action."""
 
     thought: str
     name: str = ""
@@ -33,7 +33,7 @@ class Move:
         return f"{self.name}[{self.argument}]" if self.name else ""
 
 
-def read_move(reply: str, names: Collection[str]) -> Move:
+def read_move(reply: str, names: Collection[str]) -> NextStep:
     """`Action: Search[x]`, also numbered, unlabelled, as `Search(x)`, as JSON or with an `Action Input`."""
     text = _before_invention(reply)
     known = {name.lower(): name for name in names}
@@ -44,10 +44,10 @@ def read_move(reply: str, names: Collection[str]) -> Move:
     for start, at in labelled[:_MAX_TRIED] + bare[:_MAX_TRIED]:
         if call := _read_call(text[at:]):
             name = "Finish" if call[0].lower() == "final answer" else known.get(call[0].lower(), call[0])
-            return Move(_thought(text[:start]), name, re.sub(r'\A"([^"]*)"\Z', r"\1", call[1].strip()))
+            return NextStep(_thought(text[:start]), name, re.sub(r'\A"([^"]*)"\Z', r"\1", call[1].strip()))
     if answer := _ANSWER.search(text):
-        return Move(_thought(text[: answer.start()]), "Finish", text[answer.end() :].strip())
-    return Move(_thought(text))
+        return NextStep(_thought(text[: answer.start()]), "Finish", text[answer.end() :].strip())
+    return NextStep(_thought(text))
 
 
 def read_command(reply: str) -> tuple[str, str]:
@@ -64,18 +64,16 @@ def read_command(reply: str) -> tuple[str, str]:
 def _read_call(text: str) -> tuple[str, str] | None:
     """The name and the argument of the action with which `text` starts."""
     if call := _WITH_INPUT.match(text):
-        return call[1], _read_input(
-            text[call.end() :], several_lines=bool(call[2]) or call[1].lower() in _LAST
-        )
+        several_lines = bool(call[2]) or call[1].lower() in _LAST
+        return call[1], _read_input(text[call.end() :], several_lines=several_lines)
     if call := _CALL.match(text):
         argument = _enclosed(text[call.end() :], call[2])
         return None if argument is None else (call[1], argument)
     given, _ = _leading_json(re.sub(r"\A```\w*+\s*+", "", text))
     if isinstance(given, dict) and {"action", "action_input"} <= set(given):
         value = given["action_input"]
-        return str(given["action"]), value if isinstance(value, str) else json.dumps(
-            value, ensure_ascii=False
-        )
+        argument = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return str(given["action"]), argument
     return None
 
 
@@ -83,7 +81,8 @@ def _read_input(text: str, *, several_lines: bool) -> str:
     """What follows `Action Input:`. It is a code block, a JSON value, or else a line or a paragraph."""
     if fenced := re.match(r"```(?:\w*+\n)?(.*?)```", text, re.DOTALL):
         return fenced[1]
-    given, end = _leading_json(bare := text.lstrip("*`"))
+    bare = text.lstrip("*`")
+    given, end = _leading_json(bare)
     if isinstance(given, dict | list) and not re.match(r" ?\w", bare[end:]):
         return bare[:end]
     if bare.startswith("{") and (inside := _enclosed(bare[1:], "{")) and "\n" in inside:
@@ -110,13 +109,18 @@ def _thought(text: str) -> str:
 
 
 def _enclosed(text: str, opener: str) -> str | None:
+    """The text up to the bracket that closes `opener`, or `None` if there is none."""
     closer, depth = {"[": "]", "(": ")", "{": "}"}[opener], 1
     _, end = _leading_json(text)
     if end and text[end:].lstrip().startswith(closer):  # A bracket in a JSON string closes nothing.
         return text[:end]
     for at, character in enumerate(text):
-        depth += (character == opener) - (character == closer)
+        if character == opener:
+            depth += 1
+        elif character == closer:
+            depth -= 1
         if depth == 0:
-            return text[: at + text.startswith(closer * 2, at)]  # Finish[(3, 4]]
+            is_doubled = text.startswith(closer * 2, at)  # In Finish[(3, 4]], the first is the argument's.
+            return text[: at + 1] if is_doubled else text[:at]
     inside, closed, _ = text.partition("\n")[0].rpartition(closer)
     return inside if closed else None

@@ -76,7 +76,8 @@ def code_blocks(
 def _with_opener_repaired(lines: list[str], start: int, end: int) -> list[str] | None:
     """The lines, with the first misplaced fence between `start` and `end` moved to a line of its own."""
     for at in range(start, end):
-        if opener := _MISPLACED_OPENER.search(line := lines[at]):
+        line = lines[at]
+        if opener := _MISPLACED_OPENER.search(line):
             fence = line[opener.end() :]
             if opener.start():
                 return [*lines[:at], line[: opener.start()], fence, *lines[at + 1 :]]
@@ -96,7 +97,9 @@ def _best_end(fence: "Token", lines: list[str], is_whole: Callable[[str], bool] 
         ends_by_preference = sorted(ends, key=lambda each: each[1] < end)
         if whole := next((each for each in ends_by_preference if is_whole(each[0])), None):
             return whole
-    return (code, end) if is_closed or not ends or (is_whole and code and is_whole(code)) else ends[0]
+    if is_closed or not ends or (is_whole and code and is_whole(code)):
+        return code, end
+    return ends[0]
 
 
 def _possible_ends(lines: list[str], start: int, fence: str) -> Iterator[tuple[str, int]]:
@@ -106,5 +109,6 @@ def _possible_ends(lines: list[str], start: int, fence: str) -> Iterator[tuple[s
         if lines[at].rstrip().endswith(fence):
             code = "\n".join([*lines[start + 1 : at], lines[at].rstrip().rstrip(fence[0])]).rstrip()
             yield (textwrap.dedent(code) if indent else code), at + 1
-            if (tried := tried + 1) == MAX_ENDS_TRIED:
+            tried += 1
+            if tried == MAX_ENDS_TRIED:
                 return

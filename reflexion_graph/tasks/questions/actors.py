@@ -9,7 +9,7 @@ from reflexion_graph.messages.layout import actor_messages
 from reflexion_graph.models.replies import ask
 from reflexion_graph.prompts import DEFAULTS, render
 from reflexion_graph.roles import Attempt, Brief, Step
-from reflexion_graph.runtime.driver import BuiltinRole, blocking
+from reflexion_graph.runtime.driver import BuiltinRole, blocking, role_factory
 from reflexion_graph.tasks.questions.documents import Documents, library_of, retrieve, source_for
 from reflexion_graph.tasks.questions.final_answer import split_reply
 from reflexion_graph.tasks.questions.library import Library, Passage, listed, sources_of
@@ -17,6 +17,7 @@ from reflexion_graph.tasks.questions.tools import Toolbox
 from reflexion_graph.validation.results import attempt_from
 
 
+@role_factory
 def chain_of_thought(
     documents: Documents | None = None, *, short: bool = True
 ) -> BuiltinRole[Brief, Attempt]:
@@ -45,16 +46,14 @@ def chain_of_thought(
         if reply["problem"]:
             return attempt_from(reply, brief)
         thought, answer = split_reply(reply["text"], in_full=not short)
-        steps = (
-            [Step(thought=thought.removeprefix("Thought:").strip(), action="", observation="")]
-            if thought
-            else []
-        )
+        step = Step(thought=thought.removeprefix("Thought:").strip(), action="", observation="")
+        steps = [step] if thought else []
         return Attempt(answer, steps, await _details(brief, answer, passages), evidence=context)
 
     return BuiltinRole(act)
 
 
+@role_factory
 def react(
     tools: Sequence[BaseTool | Callable[..., Any]] = (),
     *,
@@ -105,6 +104,7 @@ def _instructions(brief: Brief, name: str, short: bool, has_documents: bool, act
 
 
 async def _details(brief: Brief, answer: str, read: list[Passage]) -> dict[str, Any]:
+    """The answer's sources. One that only says that the documents do not tell has none."""
     if not read or render(brief, "not_in_documents").casefold().rstrip(".") == answer.casefold().strip('". '):
         return {"sources": []}
     return {"sources": await blocking(lambda: sources_of(answer, brief.task["prompt"], read))}

@@ -40,7 +40,8 @@ class Browsing:
         """The next sentence with this word, in what the last search found."""
         word = word.strip().casefold()
         matches = await blocking(lambda: self._sentences_with(word))
-        self._looked_up[word] = number = self._looked_up.get(word, 0) + 1
+        number = self._looked_up.get(word, 0) + 1
+        self._looked_up[word] = number
         if number > len(matches):
             return render(self.request, "lookup_empty")
         name, sentence = matches[number - 1]

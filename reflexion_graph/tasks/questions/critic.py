@@ -13,7 +13,7 @@ from reflexion_graph.evaluators.verdicts import read_verdicts
 from reflexion_graph.messages.layout import paragraphs, reviewer_messages, trajectory
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Evaluation, Submission
-from reflexion_graph.runtime.driver import BuiltinRole
+from reflexion_graph.runtime.driver import BuiltinRole, role_factory
 from reflexion_graph.tasks.questions.documents import Documents
 from reflexion_graph.tasks.questions.tools import Toolbox
 
@@ -23,6 +23,7 @@ _ENDS_WITH_FINISH = re.compile(
 )
 
 
+@role_factory
 def critic(
     tools: Sequence[BaseTool | Callable[..., Any]] = (),
     *,
@@ -53,7 +54,8 @@ def critic(
             return "" if _is_clear(verdict, reply, submission.answer) else render(submission, "critic_again")
 
         inquiry = await toolbox.inquire(submission, opening, objection)
-        if not (verdicts := read_verdicts(inquiry.answer or "", [""], submission.answer)):
+        verdicts = read_verdicts(inquiry.answer or "", [""], submission.answer)
+        if not verdicts:
             return Evaluation(None, basis="the critic gave no readable verdict")
         passed, reason = verdicts[0]
         if passed and not inquiry.results:
@@ -67,8 +69,11 @@ def critic(
 
 def _is_clear(verdict: str, reply: str, answer: str) -> bool:
     """A pass must be the reply's only verdict and its last words, and not copied from the answer."""
-    if not (verdicts := read_verdicts(verdict, [""], answer)):
+    verdicts = read_verdicts(verdict, [""], answer)
+    if not verdicts:
         return False
+    if not verdicts[0].passed:
+        return True
     finishes = re.findall(r"\bFinish ?[\[(]", reply, re.I)
     alone = len(finishes) <= 1 and "FAIL" not in reply and bool(_ENDS_WITH_FINISH.search(reply))
-    return not verdicts[0][0] or (alone and f"[{verdict}]" not in answer)
+    return alone and f"[{verdict}]" not in answer

@@ -27,7 +27,7 @@ _NAME_KEYS = ("source", "title", "name", "url", "file_path", "filename", "id")
 
 
 def library_of(documents: Documents | None) -> Source | None:
-    """From a factory's argument: a retriever, texts by name, or paths and `Document`s."""
+    """Read a factory's `documents`. A retriever stays as it is, and all else becomes a `Library`."""
     if documents is None or isinstance(documents, Library | Runnable):
         return documents
     if isinstance(documents, Mapping):
@@ -54,10 +54,10 @@ async def source_for(request: Request, given: Source | None) -> Source | None:
     texts = request.task["data"].get("documents")
     if given is not None or not texts:
         return given
-    if isinstance(texts, str | list):
-        texts = {
-            f"Document {at}": text for at, text in enumerate([texts] if isinstance(texts, str) else texts, 1)
-        }
+    if isinstance(texts, str):
+        texts = [texts]
+    if isinstance(texts, list):
+        texts = {f"Document {number}": text for number, text in enumerate(texts, 1)}
     return await blocking(lambda: _checked(texts, 'The task\'s data["documents"]'))
 
 

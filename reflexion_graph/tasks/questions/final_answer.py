@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 NEARBY = 200  # Characters. A second answer or a doubt further away is taken for part of the reasoning.
+MAX_MARKERS = 20  # Only the last ones are read.
 
 _WORD = r"answer|antwort|réponse|respuesta|resposta|risposta|ответ|(?:最终)?答案|答え"
 _MARKER = re.compile(
@@ -111,9 +112,10 @@ def _without_label_markup(reply: str) -> str:
 
 def _last_statement(reply: str, markers: list[re.Match[str]]) -> Statement | None:
     """The last stated answer, with any that are offered beside it and any doubt that follows it."""
-    markers = markers[-20:]
+    markers = markers[-MAX_MARKERS:]
     limits = [*(marker.start() for marker in markers[1:]), len(reply)]
-    stated = [each for pair in zip(markers, limits, strict=False) if (each := _statement(reply, *pair))]
+    introduced = [_statement(reply, marker, limit) for marker, limit in zip(markers, limits, strict=False)]
+    stated = [each for each in introduced if each]
     if not stated:
         return None
     last, start, offered = stated[-1], stated[-1].start, [stated[-1].text]
@@ -123,7 +125,9 @@ def _last_statement(reply: str, markers: list[re.Match[str]]) -> Statement | Non
         start, offered = earlier.start, [earlier.text, *offered]
     text = ", ".join(dict.fromkeys(offered))
     after = reply[last.end : last.end + NEARBY]
-    if (doubt := _DOUBT.search(after)) and not (doubt[0].strip("$* ") == "and" and len(after) > 20):
+    doubt = _DOUBT.search(after)
+    # A long sentence that goes on with "and" adds no second answer.
+    if doubt and not (doubt[0].strip("$* ") == "and" and len(after) > 20):
         text += after[: doubt.end()] + after[doubt.end() :].partition("\n")[0]
     return Statement(last.form, start, last.end, text.strip())
 
@@ -149,9 +153,8 @@ def _statement(reply: str, marker: re.Match[str], limit: int) -> Statement | Non
         text = text.replace("**", "")
     if not text.strip(" \n$*\\[(") or (form == "phrase" and text.partition("\n")[0].endswith("?")):
         return None
-    if (text.endswith(":") or _OPENING.match(text)) and reply[
-        end:limit
-    ].strip():  # The reasoning starts here.
+    opens_reasoning = text.endswith(":") or _OPENING.match(text)
+    if opens_reasoning and reply[end:limit].strip():
         return None
     return Statement(form, marker.start(), end, text)
 
@@ -160,7 +163,10 @@ def _until_closed(text: str, opener: str, closer: str) -> str:
     """Empty if the bracket is never closed, as in a reply that was cut off."""
     depth = 1
     for at, character in enumerate(text):
-        depth += (character == opener) - (character == closer)
+        if character == opener:
+            depth += 1
+        elif character == closer:
+            depth -= 1
         if depth == 0:
             return text[:at]
     return ""
@@ -194,11 +200,8 @@ def _unmarked_answer(reply: str) -> str:
     first, last = sentences[0], sentences[-1]
     concludes = _CONCLUDING.match(last) or re.search(r"\b(?:is|are):$", sentences[-2])
     is_heading = first.startswith("#") or (first.startswith("1.") and "\n2." in reply)
-    if (
-        "**" in first
-        and not first.endswith("**")
-        and re.match(r"\W*(?:here|explanation)", sentences[1], re.I)
-    ):
+    has_bold_answer = "**" in first and not first.endswith("**")
+    if has_bold_answer and re.match(r"\W*(?:here|explanation)", sentences[1], re.I):
         return first
     if _BARE.fullmatch(first) and not is_heading and not concludes:
         return "\n".join(sentences)  # The answer comes first, and `without_explanation` finds its end.

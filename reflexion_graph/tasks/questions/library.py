@@ -24,7 +24,9 @@ class Library:
     def __init__(self, texts: Mapping[str, str]) -> None:
         self.texts = texts
         self.passages = [(name, passage) for name, text in texts.items() for passage in _split(text)]
-        self.openings = {name.casefold(): at for at, (name, _) in reversed(list(enumerate(self.passages)))}
+        self.openings: dict[str, int] = {}  # The position of each document's first passage.
+        for at, (name, _) in enumerate(self.passages):
+            self.openings.setdefault(name.casefold(), at)
         if len(self.passages) > CONTEXT_PASSAGES:
             _ = self.ranking  # Index now, outside any run's time budget. A few passages may never be ranked.
 
@@ -34,7 +36,8 @@ class Library:
 
     def search(self, query: str, count: int) -> list[Passage]:
         """The best passages. A document that is asked for by name opens at its start."""
-        named = [self.openings[name]] if (name := query.strip().casefold()) in self.openings else []
+        name = query.strip().casefold()
+        named = [self.openings[name]] if name in self.openings else []
         return [self.passages[at] for at in dict.fromkeys([*named, *self.ranking.best(query, count)])][:count]
 
     def context(self, question: str) -> list[Passage]:
@@ -48,6 +51,7 @@ def sentences(text: str) -> list[str]:
 
 
 def listed(passages: Iterable[Passage]) -> str:
+    """The passages as a model is shown them, each after its document's name."""
     return "\n\n".join(f"[{name}] {text}" for name, text in passages)
 
 

@@ -37,13 +37,14 @@ def read_documents(paths: Iterable[str | os.PathLike[str]]) -> tuple[dict[str, s
 
 
 def _files(paths: Iterable[str | os.PathLike[str]], skipped: list[str]) -> Iterator[tuple[str, Path]]:
+    """Each file once, with the name that it has as a source."""
     seen = set()
     for given in map(Path, paths):
         if not os.path.exists(given):  # noqa: PTH110 (`Path.exists` raises if a whole text is given as a path)
             raise ValueError(f"{given!s:.300}: No such file or directory.")
         for path in sorted(given.rglob("*")) if given.is_dir() else [given]:
-            inner = path.relative_to(given).parts
-            if any(part.startswith(".") for part in inner) or (real := os.path.realpath(path)) in seen:
+            inner, real = path.relative_to(given).parts, os.path.realpath(path)
+            if any(part.startswith(".") for part in inner) or real in seen:
                 continue
             if os.path.isdir(path):  # noqa: PTH112 (`Path.is_dir` raises without permission)
                 if path.is_symlink() or not os.access(path, os.R_OK):
@@ -59,12 +60,15 @@ def _files(paths: Iterable[str | os.PathLike[str]], skipped: list[str]) -> Itera
 
 
 def _documents(path: Path, name: str, skipped: list[str]) -> Iterator[tuple[str, str]]:
+    """The name and text of a file's document. In JSON Lines, each line is one."""
     content, kind = read_bytes(path, MAX_FILE_BYTES), path.suffix.lower()
     text = _BINARY[kind](content) if kind in _BINARY else decode(content, path)
     if kind in _HTML:
         text = html_text(text)
     if not text.strip():
-        raise ValueError("holds no text." + " A scanned PDF needs OCR first." * (kind == ".pdf"))
+        raise ValueError(
+            "holds no text. A scanned PDF needs OCR first." if kind == ".pdf" else "holds no text."
+        )
     if kind not in _JSON_LINES:
         yield name, text
         return

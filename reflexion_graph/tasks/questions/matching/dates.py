@@ -21,24 +21,24 @@ _DATE = re.compile(
 
 def read_date(text: str) -> Readings | None:
     """The date that is all of `text`."""
-    if not _DATE.fullmatch(text := text.removesuffix(".")):
+    text = text.removesuffix(".")
+    if not _DATE.fullmatch(text):
         return None
+    text = re.sub("[年月]", "-", text).replace("日", "").replace(" the ", " ")
+    orders = (False,) if text[:4].isdigit() else (False, True)
+    try:
+        return tuple(dict.fromkeys(_parts(text, day_first) for day_first in orders))
+    except (ValueError, OverflowError):
+        return None
+
+
+def _parts(text: str, day_first: bool) -> tuple[int, ...]:
+    """The year, month and day. A part that the text leaves out is one that changes with the default."""
     from dateutil.parser import parse
 
-    text = re.sub("[年月]", "-", text).replace("日", "").replace(" the ", " ")
-    readings = []
-    for day_first in (False,) if text[:4].isdigit() else (False, True):
-        try:  # A part that the text leaves out is one that follows the default.
-            one, other = (
-                parse(text, dayfirst=day_first, default=datetime(2000 + 4 * n, 1 + 2 * n, 1 + n))
-                for n in (0, 1)
-            )
-        except (ValueError, OverflowError):
-            return None
-        readings.append(
-            tuple(a * (a == b) for a, b in zip(one.timetuple()[:3], other.timetuple()[:3], strict=True))
-        )
-    return tuple(dict.fromkeys(readings))
+    one = parse(text, dayfirst=day_first, default=datetime(2000, 1, 1)).timetuple()[:3]
+    other = parse(text, dayfirst=day_first, default=datetime(2004, 3, 2)).timetuple()[:3]
+    return tuple(part if part == again else 0 for part, again in zip(one, other, strict=True))
 
 
 def compare_date(answer: str, reference: Readings) -> Outcome:
@@ -48,7 +48,8 @@ def compare_date(answer: str, reference: Readings) -> Outcome:
         return Outcome.SEVERAL
     if not dates or re.search(r"\b(?:not|before|after|until)\b|n't", rest):
         return Outcome.WRONG
-    if (date := dates.pop()) == reference:
+    date = dates.pop()
+    if date == reference:
         return Outcome.WORDY if re.search(r"\d", rest) else Outcome.RIGHT
     if len(reference) > 1 and len(date) == 1 and date[0] in reference:
         raise Undecidable("the reference's day and month could be either way round: write it as YYYY-MM-DD")

@@ -50,6 +50,8 @@ _HEDGE = re.compile(r"\b(?:or|either|maybe|perhaps|possibly|also|alternatively|b
 
 @dataclass(frozen=True)
 class Quantity:
+    """A number, and the words of its unit as `unit_names` gives them."""
+
     value: Fraction
     unit: frozenset[str]
 
@@ -64,17 +66,15 @@ def read_quantity(text: str) -> Quantity | None:
 
 
 def compare_number(answer: str, reference: Quantity) -> Outcome | None:
-    """`None` if the answer is a formula, such as `2^{10}`, which only math-verify can work out."""
+    """The outcome, or `None` for a formula such as `2^{10}`, which only math-verify can work out."""
     text = _with_digits(answer)
     if re.search(r"\bwhether\b|\?$", text):
         return Outcome.WRONG
     if _HEDGE.search(text):
         return _compare_all(text, reference, hedged=True)
     # In "1/3 ≈ 0.33", both sides are the answer.
-    outcomes = [
-        None if _is_formula(claim := _claim(side.strip())) else _compare_all(claim, reference, hedged=False)
-        for side in re.split(r"≈|\\approx", text)[-2:]
-    ]
+    claims = [_claim(side.strip()) for side in re.split(r"≈|\\approx", text)[-2:]]
+    outcomes = [None if _is_formula(each) else _compare_all(each, reference, hedged=False) for each in claims]
     return Outcome.RIGHT if Outcome.RIGHT in outcomes else outcomes[-1]
 
 
@@ -105,7 +105,8 @@ def _claim(sentence: str) -> str:
 
 
 def _with_digits(text: str) -> str:
-    if (name := text.lower().removesuffix(".")) in _NAMES:
+    name = text.lower().removesuffix(".")
+    if name in _NAMES:
         return str(_NAMES.index(name))
     text = _LATEX_FRACTION.sub(lambda m: f"{m[1]} {m[2] or m[3]}/{m[4] or m[5]}", text)
     return text.replace("  ", " ").strip()
@@ -116,10 +117,13 @@ def _quantity(match: re.Match[str]) -> Quantity:
         value = Fraction(re.sub("[, ]", "", match["decimal"])) * Fraction(10) ** int(match["exponent"] or 0)
     else:
         value = int(match["whole"] or 0) + Fraction(int(match["above"]), int(match["below"]))
-    negative = bool(match["late_sign"]) != ((match["sign"] or "+").strip() != "+")
+    if match["sign"] and match["sign"].strip() != "+":
+        value = -value
+    if match["late_sign"]:  # As in $-5.
+        value = -value
     unit = UNIT.match(match.string, match.end())
     written = match["currency"] or (unit[0] if unit else "")
-    return Quantity((-value if negative else value) * _SCALES.get(match["scale"], 1), unit_names(written))
+    return Quantity(value * _SCALES.get(match["scale"], 1), unit_names(written))
 
 
 def _is_unqualified(match: re.Match[str]) -> bool:
