@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Evaluation, Request, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, blocking
+from reflexion_graph.runtime.driver import BuiltinRole, blocking, role_factory
 from reflexion_graph.tasks.questions.final_answer import final_answer, without_explanation
 from reflexion_graph.tasks.questions.matching.compare import compare, kind_of
 from reflexion_graph.tasks.questions.matching.formulas import require_math
@@ -12,6 +12,7 @@ from reflexion_graph.tasks.questions.matching.outcome import Outcome, Undecidabl
 from reflexion_graph.tasks.questions.matching.words import word_overlap
 
 
+@role_factory
 def exact_match() -> BuiltinRole[Submission, Evaluation]:
     """An evaluator that passes a reply whose final answer equals the task's `reference`, or one of a list.
 
@@ -21,6 +22,7 @@ def exact_match() -> BuiltinRole[Submission, Evaluation]:
     return _against_reference(lambda answer, reference, outcome: 0, 1, "exact match with the reference")
 
 
+@role_factory
 def f1(threshold: float = 1) -> BuiltinRole[Submission, Evaluation]:
     """Like `exact_match`, but a text earns HotpotQA's F1 for the words that it shares with the reference.
 

@@ -2,6 +2,7 @@ import asyncio
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,6 +17,10 @@ from reflexion_graph.testing import ScriptedModel
 
 # For each reference: the replies that pass, and the replies that fail.
 CASES = {
+    "(B)42": (["42", "B", "(B) 42", "The answer is 42.0."], ["43", "C", "(C) 42", "B or C", "42 or 43"]),
+    "(C) A dog": (["A dog", "c", "Answer: the dog"], ["A", "A cat"]),
+    "(B) and (C)": (["(B) and (C)"], ["B"]),
+    "plan_a": (["plan_a", "Plan A.", "**plan a**"], ["plan", "plan b"]),
     "19": (["9 + 10 = 19"], ["17 = 19", r"$\boxed{19}^2$"]),
     "6 km": (["6 kilometres", "6"], ["6 km per hour", "6 km/h"]),
     "125": (["125.0", "+125", "１２５"], ["12.5", "1,25", "1 25", "1250", "125k", "125x", "A125"]),  # noqa: RUF001
@@ -423,6 +428,13 @@ def test_without_the_extra_a_formula_as_reference_is_refused_before_any_call(wit
             {"task": {"prompt": "?", "reference": "x^2"}}
         )
     assert model.requests == []
+
+
+def test_on_windows_a_formula_as_reference_is_refused_before_any_call(monkeypatch):
+    monkeypatch.setattr(formulas, "sys", SimpleNamespace(platform="win32"))
+    agent = create_reflexion_agent(ScriptedModel([]), evaluator=exact_match())
+    with pytest.raises(ValueError, match="use WSL 2"):
+        agent.invoke({"task": {"prompt": "x", "reference": r"2\sqrt{3}"}})
 
 
 def test_without_the_extra_a_formula_as_answer_is_unverified(without_math):

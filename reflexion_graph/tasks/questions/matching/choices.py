@@ -24,6 +24,8 @@ _ANOTHER = re.compile(
     r"|\b(?:[Oo]r|[Mm]aybe|[Pp]erhaps|possibly|be|it's|it is) (?:option )?\(?[A-Z](?:$|[^\w' -])"
     r"|\bor [A-Z]\b|\b[A-Z]\)? (?:is|could|may) also"
 )
+_OPTION = re.compile(r"\(([A-J])\) ?([^\s.,/&=].*)", re.DOTALL)
+_SECOND_LABEL = re.compile(r"\([A-J]\)|\A(?:and|or)\b")
 
 
 def read_choice(reference: str) -> str | None:
@@ -32,7 +34,14 @@ def read_choice(reference: str) -> str | None:
     return match[1] if match else None
 
 
+def read_option(reference: str) -> tuple[str, str] | None:
+    """The letter and the text of a reference that has both, as in `(B)42`."""
+    option = _OPTION.fullmatch(reference.strip())
+    return (option[1], option[2]) if option and not _SECOND_LABEL.search(option[2]) else None
+
+
 def compare_choice(answer: str, reference: str) -> Outcome:
+    """Compare an answer with a letter, a yes or no, or a true or false, as `read_choice` returns it."""
     answer = answer.strip("\"'“”*_ .。")
     if reference in _OPPOSITES:
         return _compare_yes_or_no(answer.lower(), reference)

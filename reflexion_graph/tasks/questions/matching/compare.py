@@ -3,7 +3,7 @@
 import re
 
 from reflexion_graph.tasks.questions.final_answer import final_answer, without_explanation
-from reflexion_graph.tasks.questions.matching.choices import compare_choice, read_choice
+from reflexion_graph.tasks.questions.matching.choices import compare_choice, read_choice, read_option
 from reflexion_graph.tasks.questions.matching.dates import compare_date, read_date
 from reflexion_graph.tasks.questions.matching.formulas import compare_formula, is_formula
 from reflexion_graph.tasks.questions.matching.numbers import compare_number, read_quantity
@@ -15,7 +15,8 @@ LONGEST_VALUE = 1_000  # Characters. A longer reference is a text.
 
 def kind_of(reference: str) -> str:
     """One of `choice`, `date`, `number`, `formula` and `text`."""
-    value = plain(reference)
+    option = read_option(reference)
+    value = plain(option[1] if option else reference)
     if len(value) > LONGEST_VALUE:
         return "text"
     readers = {"choice": read_choice, "date": read_date, "number": read_quantity, "formula": is_formula}
@@ -23,9 +24,14 @@ def kind_of(reference: str) -> str:
 
 
 def compare(reply: str, reference: str) -> Outcome:
-    """Raises `Undecidable`, or `ModuleNotFoundError` for a formula without the extra, rather than guess."""
+    """How the reply's final answer compares with the reference.
+
+    Rather than guess, it raises `Undecidable`, or `ModuleNotFoundError` for a formula without the extra.
+    """
     if reply.strip() == reference.strip():
         return Outcome.RIGHT
+    if option := read_option(reference):
+        return _compare_option(reply, *option)
     answer = final_answer(reply)
     claim, kind = without_explanation(answer), kind_of(reference)
     if kind == "text":
@@ -46,6 +52,14 @@ def compare(reply: str, reference: str) -> Outcome:
         ours = plain(_emphasised(claim))
         return compare_number(ours, quantity) or compare_formula(ours, str(quantity.value))
     return compare_formula(ours, theirs)
+
+
+def _compare_option(reply: str, letter: str, text: str) -> Outcome:
+    """For `(B)42`, a reply that names a letter is judged by it, and any other by the option's text."""
+    if compare_text(final_answer(reply), text) is Outcome.RIGHT:  # The text may look like a letter.
+        return Outcome.RIGHT
+    by_letter = compare(reply, letter)
+    return compare(reply, text) if by_letter is Outcome.NO_CHOICE else by_letter
 
 
 def _emphasised(sentence: str) -> str:

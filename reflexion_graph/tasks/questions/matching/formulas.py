@@ -15,7 +15,7 @@ from json import dumps
 from pathlib import Path
 
 from reflexion_graph.runtime.extras import require
-from reflexion_graph.tasks.questions.matching.outcome import Outcome
+from reflexion_graph.tasks.questions.matching.outcome import Outcome, Undecidable
 from reflexion_graph.text import is_secret
 
 MAX_CHARACTERS, CPU_SECONDS = 1_000, 5
@@ -40,11 +40,17 @@ def is_formula(text: str) -> bool:
 
 
 def require_math() -> None:
+    """Raise an error that says what is missing, if formulas cannot be compared on this machine."""
+    if sys.platform == "win32":
+        raise Undecidable(
+            "Comparing formulas needs Linux or macOS, which can limit its time and memory. "
+            "On Windows, use WSL 2."
+        )
     require("math", "Comparing formulas", "math_verify")
 
 
 def compare_formula(answer: str, reference: str) -> Outcome:
-    """Blocks for a few seconds at the first call, which starts the process."""
+    """Compare two formulas by value. The first call blocks for a few seconds, to start the process."""
     require_math()
     if re.search(r"\b(?:not|maybe|perhaps|wrong)\b|n't", answer):
         return Outcome.WRONG

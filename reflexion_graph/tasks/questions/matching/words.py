@@ -39,12 +39,9 @@ def normalised(text: str) -> list[str]:
     """The words that count. Each Chinese or Japanese character is one."""
     kept = _PUNCTUATION.sub(_if_meaningful, plain(text).casefold())
     words = [word for word in _IDEOGRAPH.sub(r" \g<0> ", kept).split() if word not in ("a", "an", "the")]
-    # An answer such as "A" or "] >" has nothing else to go by.
-    return (
-        words
-        if any(map(str.isalnum, "".join(words)))
-        else list("".join(text.casefold().split()).strip(".`$"))
-    )
+    if any(map(str.isalnum, "".join(words))):
+        return words
+    return list("".join(text.casefold().split()).strip(".`$"))  # "A" or "] >" has nothing else to go by.
 
 
 def _if_meaningful(match: re.Match[str]) -> str:
@@ -66,6 +63,8 @@ def compare_text(answer: str, reference: str) -> Outcome:
     ours, theirs = normalised(answer), normalised(reference)
     if ours == theirs:
         return Outcome.RIGHT
+    if "_" in reference and plain(answer).casefold().strip("\"'. ") == reference.casefold().replace("_", " "):
+        return Outcome.RIGHT  # A class's label, written as words.
     if "or" in ours and "or" not in theirs:
         return Outcome.SEVERAL
     bold = _BOLD_CLAIM.fullmatch(answer)
