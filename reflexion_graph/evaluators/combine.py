@@ -9,11 +9,13 @@ from langchain_core.runnables import Runnable
 from reflexion_graph.evaluators.guidance import note_judges
 from reflexion_graph.models.saved_calls import saved
 from reflexion_graph.roles import Evaluation, Evaluator, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, call
+from reflexion_graph.runtime.driver import BuiltinRole, call, role_factory
 from reflexion_graph.validation.adapters import ForeignEvaluator, as_evaluator
-from reflexion_graph.validation.results import all_passed, as_evaluation
+from reflexion_graph.validation.evaluations import all_passed
+from reflexion_graph.validation.results import as_evaluation
 
 
+@role_factory
 def all_of(
     *evaluators: Evaluator | ForeignEvaluator | Runnable[Any, Any],
 ) -> BuiltinRole[Submission, Evaluation]:
@@ -29,10 +31,12 @@ def all_of(
         raise ValueError("all_of() needs at least one evaluator.")
     members = [as_evaluator(each) for each in evaluators]
 
-    async def prepare(submission: Submission) -> None:
+    async def prepare(submission: Submission) -> dict[str, Any]:
+        found: dict[str, Any] = {}
         for member in members:
             if isinstance(member, BuiltinRole) and member.prepare:
-                await member.prepare(submission)
+                found |= await member.prepare(submission) or {}
+        return found
 
     async def evaluate(submission: Submission) -> Evaluation:
         notes = list(submission.notes or [None] * len(evaluators))
@@ -47,13 +51,14 @@ def all_of(
             if verdict.passed is False:
                 break
         passed = all_passed(verdicts)
+        deciding = verdicts[-1:] if passed is False else verdicts
         return Evaluation(
             passed,
             sum(1 if each.passed else each.score or 0 for each in verdicts) / len(evaluators),
             "\n".join(each.feedback for each in verdicts if each.feedback),
             "; ".join(each.basis for each in verdicts if each.basis),
             notes=notes,
-            by_model=any(each.by_model for each in (verdicts[-1:] if passed is False else verdicts)),
+            by_model=any(each.by_model for each in deciding),
         )
 
     return note_judges(BuiltinRole(evaluate, prepare), members)

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from reflexion_graph.evaluators.rubric_tables import with_tables_as_lists
 from reflexion_graph.roles import Task
-from reflexion_graph.text.markdown import parser
 
 MAX_CRITERIA = 100
 MAX_CHARACTERS = 100_000
 
 _BULLET = re.compile(r"\s*+(?:[-*+•]|\d++[.)])\s+(?:\[[ xX]\]\s*)?")
-# Columns of a table that number or weigh its rows.
-_BOOKKEEPING = re.compile(r"#|no\.?|id|(?:max )?(?:weight|points?|score|marks?)|priority", re.I)
+_HEADING = re.compile(r"#++(?:\s|\w++\s*$)|##")
+_SAYS_SOMETHING = re.compile(r"\.$|\d [a-z]|[\"“/]")  # A full stop, a quantity, a quoted word or a pattern.
 
 
 def criteria_in(task: Task) -> list[str]:
@@ -23,14 +23,14 @@ def criteria_in(task: Task) -> list[str]:
 def read_criteria(rubric: str | Sequence[str]) -> list[str]:
     """Read a list of criteria, or a text with one in each line, list item or table row.
 
-    Headings, the header of a table and a line that introduces a list are not criteria.
+    A table is in Markdown, CSV or JSON. Its header, a heading and the title of a list are not criteria.
     """
     if isinstance(rubric, str):
         if len(rubric) > MAX_CHARACTERS:
             raise ValueError(
                 f"The rubric has {len(rubric):,} characters, and the limit is {MAX_CHARACTERS:,}."
             )
-        criteria = _from_lines(_plain_lines(rubric))
+        criteria = _from_lines(with_tables_as_lists(rubric))
     elif isinstance(rubric, Iterable) and not isinstance(rubric, dict):
         criteria = [str(each).strip() for each in rubric if str(each).strip()]
     else:
@@ -42,48 +42,18 @@ def read_criteria(rubric: str | Sequence[str]) -> list[str]:
     return criteria
 
 
-def _plain_lines(rubric: str) -> list[str]:
-    """The lines without headings, and with each table row as a list item."""
-    lines = re.split(r"\r\n?|\n", rubric)
-    rows: list[tuple[int, list[str]]] = []
-    for token in parser().parse(rubric) if re.search(r"\||==", rubric) else []:
-        start, end = token.map or (0, 0)
-        if token.type == "heading_open" and token.markup == "=":
-            lines[start:end] = [""] * (end - start)
-        elif token.type == "tr_open":
-            rows.append((start, []))
-        elif token.type == "inline" and rows:
-            rows[-1][1].append(token.content.strip())
-        elif token.type == "table_close":
-            (first, header), *body = rows
-            lines[first], rows = "", []
-            for at, cells in body:
-                # Markdown also takes a line of prose directly below a table for a row.
-                lines[at] = f"- {_from_row(header, cells)}" if "|" in lines[at] else lines[at]
-    return [line for line in lines if re.search(r"\w", line) and not line.startswith("#")]
-
-
-def _from_row(header: list[str], cells: list[str]) -> str:
-    filled = [
-        (name, cell)
-        for name, cell in zip(header, cells, strict=True)
-        if re.search(r"\w", cell) and not _BOOKKEEPING.fullmatch(name.strip("*"))
-    ]
-    if len(filled) <= 2:
-        return ": ".join(cell for _, cell in filled)
-    return f"{filled[0][1]} ({'; '.join(f'{name}: {cell}' for name, cell in filled[1:])})"
-
-
 def _from_lines(lines: list[str]) -> list[str]:
-    is_list = any(map(_BULLET.match, lines))
+    lines = [line for line in lines if re.search(r"\w", line) and not _HEADING.match(line)]
+    if not any(map(_BULLET.match, lines)):
+        return [line.strip() for line in lines]
     criteria: list[str] = []
-    for line in lines:
+    for at, line in enumerate(lines):
         text = line.strip(" \t*_")
+        is_title = at == 0 and not _SAYS_SOMETHING.search(text)
         if bullet := _BULLET.match(line):
             criteria.append(line[bullet.end() :].strip())
-        elif is_list and criteria and line[0].isspace():
+        elif criteria and line[0].isspace():  # The item above goes on.
             criteria[-1] += f" {line.strip()}"
-        # Above a list, a line with neither a full stop nor a quantity is its title.
-        elif not is_list or (not text.endswith(":") and (criteria or re.search(r"\.$|\d [a-z]", text))):
+        elif not (is_title or text.endswith(":")):
             criteria.append(line.strip())
     return criteria

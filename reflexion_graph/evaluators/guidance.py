@@ -10,14 +10,14 @@ from weakref import WeakKeyDictionary
 
 from reflexion_graph.prompts import PlaybookSource, read_playbook
 from reflexion_graph.roles import Evaluation, Submission
-from reflexion_graph.runtime.driver import BuiltinRole
+from reflexion_graph.runtime.driver import BuiltinRole, role_factory
 
 BuiltinEvaluator: TypeAlias = BuiltinRole[Submission, Evaluation]
 E = TypeVar("E")
 
-# Each evaluator that has a judge in it, and that judge's playbook. This is no field of the role, since a
-# benchmark's fingerprint covers those, and a new one would stop unfinished benchmarks from resuming.
-_PLAYBOOKS: WeakKeyDictionary[BuiltinEvaluator, str] = WeakKeyDictionary()
+# The `work` of each evaluator that has a judge in it, and the text of that judge's playbook. The arguments
+# in a role's `made_by` would not do: they name a file that may have changed, and a rubric may need no judge.
+_PLAYBOOKS: WeakKeyDictionary[object, str] = WeakKeyDictionary()
 
 
 class Guidance(TypedDict, total=False):
@@ -42,7 +42,7 @@ def as_judge(
     evaluator: BuiltinEvaluator, playbook: PlaybookSource | None, show_reference: bool
 ) -> BuiltinEvaluator:
     """An evaluator that asks a judge, with the two arguments that `judge` and `rubric` share."""
-    _PLAYBOOKS[evaluator] = ""
+    _PLAYBOOKS[evaluator.work] = ""
     if show_reference:
         evaluator = _guided(evaluator, show_reference=True)
     advice = read_playbook(playbook)
@@ -53,13 +53,13 @@ def note_judges(evaluator: BuiltinEvaluator, members: Sequence[object]) -> Built
     """Let `playbook_of` find the judges among the members of an evaluator, and return it."""
     playbooks = [text for text in map(playbook_of, members) if text is not None]
     if playbooks:
-        _PLAYBOOKS[evaluator] = "\n\n".join(dict.fromkeys(filter(None, playbooks)))
+        _PLAYBOOKS[evaluator.work] = "\n\n".join(dict.fromkeys(filter(None, playbooks)))
     return evaluator
 
 
 def playbook_of(evaluator: object) -> str | None:
     """The text of the judge's playbook, which may be empty, or `None` if there is no built-in judge."""
-    return _PLAYBOOKS.get(evaluator) if isinstance(evaluator, BuiltinRole) else None
+    return _PLAYBOOKS.get(evaluator.work) if isinstance(evaluator, BuiltinRole) else None
 
 
 def with_playbook(evaluator: object, text: str) -> BuiltinEvaluator:
@@ -67,7 +67,7 @@ def with_playbook(evaluator: object, text: str) -> BuiltinEvaluator:
     if playbook_of(evaluator) is None:
         raise ValueError("Only judge() and rubric() take a playbook, alone or inside all_of().")
     guided = _guided(cast(BuiltinEvaluator, evaluator), playbook=text)
-    _PLAYBOOKS[guided] = text
+    _PLAYBOOKS[guided.work] = text
     return guided
 
 
@@ -81,11 +81,12 @@ def with_reasons(evaluator: E) -> E:
     return cast(E, _guided(cast(BuiltinEvaluator, evaluator), keep_reasons=True))
 
 
+@role_factory
 def _guided(evaluator: BuiltinEvaluator, **guidance: Unpack[Guidance]) -> BuiltinEvaluator:
     async def evaluate(submission: Submission) -> Evaluation:
         merged = guidance | guidance_of(submission)  # What was given further out wins.
         return await evaluator.work(_GuidedSubmission(**{**vars(submission), "guidance": merged}))
 
     guided = BuiltinRole(evaluate, evaluator.prepare)
-    _PLAYBOOKS[guided] = _PLAYBOOKS[evaluator]
+    _PLAYBOOKS[guided.work] = _PLAYBOOKS[evaluator.work]
     return guided

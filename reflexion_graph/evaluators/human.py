@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from langgraph.types import interrupt
 
 from reflexion_graph.roles import Evaluation, Submission
-from reflexion_graph.runtime.driver import BuiltinRole
+from reflexion_graph.runtime.driver import BuiltinRole, role_factory
 
 QUESTION = 'Does this pass? Answer "yes", or say what to change.'
 
@@ -13,6 +13,7 @@ _YES = ("y", "yes", "ok", "pass", "true", "accept", "approve", "lgtm")
 _NO = ("", "n", "no", "fail", "false")
 
 
+@role_factory
 def human() -> BuiltinRole[Submission, Evaluation]:
     """Pause the run until a person has judged the answer. The graph needs a checkpointer.
 

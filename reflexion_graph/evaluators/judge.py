@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
@@ -17,7 +18,7 @@ from reflexion_graph.models import ModelCache
 from reflexion_graph.models.replies import Reply, ask, check_inputs, has_structured_output
 from reflexion_graph.prompts import DEFAULTS, PlaybookSource, fill, render
 from reflexion_graph.roles import Evaluation, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, blocking
+from reflexion_graph.runtime.driver import BuiltinRole, blocking, role_factory
 from reflexion_graph.text import clip
 
 MAX_STRUCTURED_CRITERIA = 20  # Providers refuse large schemas.
@@ -25,6 +26,7 @@ STEPS_LIMIT = 200_000
 REMINDER_LIMIT = 200  # Of an observation that the evidence already holds whole.
 
 
+@role_factory
 def judge(
     rubric: str | Sequence[str] | None = None,
     *,
@@ -73,12 +75,11 @@ def with_model(
         chosen = await models.get(model) if isinstance(model, str) else model
         return replace(submission, model=chosen)
 
-    async def prepare(submission: Submission) -> None:
+    async def prepare(submission: Submission) -> Mapping[str, Any] | None:
         # A wrong name, or a model that cannot see the task's image, fails before the actor is paid for.
         submission = await redirected(submission)
         check_inputs(submission.model, reviewer_messages(submission, "judge"))
-        if evaluator.prepare:
-            await evaluator.prepare(submission)
+        return await evaluator.prepare(submission) if evaluator.prepare else None
 
     async def evaluate(submission: Submission) -> Evaluation:
         return await evaluator.work(await redirected(submission))

@@ -10,6 +10,8 @@ from pydantic_core import to_jsonable_python
 from reflexion_graph.roles import Evaluator, Submission
 from reflexion_graph.runtime.driver import BuiltinRole, call, either
 
+_FOREIGN_ARGUMENTS = ("inputs", "outputs", "reference_outputs", "context")
+
 
 class ForeignEvaluator(Protocol):
     """A function that takes `outputs`, and any of `inputs` and `reference_outputs`."""
@@ -19,6 +21,7 @@ class ForeignEvaluator(Protocol):
 
 
 async def invoked(runnable: Runnable[Any, Any], given: Any, **options: Any) -> Any:
+    """The result of `invoke` or of `ainvoke`, whichever way the graph is running."""
     return await either(lambda: runnable.invoke(given, **options), lambda: runnable.ainvoke(given, **options))
 
 
@@ -37,16 +40,19 @@ class _EvaluatorInput(dict[str, Any]):
 
 def as_evaluator(evaluator: Any) -> Evaluator:
     """Also take a `Runnable`, or a function of `inputs`, `outputs` and `reference_outputs`."""
+    made_by = as_evaluator, {"evaluator": evaluator}
     if isinstance(evaluator, Runnable):
         return BuiltinRole[Submission, Any](
-            lambda submission: invoked(evaluator, _EvaluatorInput(submission)), foreign=True
+            lambda submission: invoked(evaluator, _EvaluatorInput(submission)), foreign=True, _made_by=made_by
         )
     if not callable(evaluator):
         raise TypeError(f"The evaluator must be a callable or a Runnable, not {evaluator!r:.100}.")
     try:
-        parameters = inspect.signature(evaluator).parameters
+        signature = inspect.signature(evaluator)
     except ValueError:  # A built-in type has no signature.
         return evaluator  # type: ignore[no-any-return]
+    _check_signature(evaluator, signature)
+    parameters = signature.parameters
     if "outputs" not in parameters:
         return evaluator  # type: ignore[no-any-return]
     # The judges of openevals take further fields of their prompt, such as `context`. Its metrics do not.
@@ -57,7 +63,29 @@ def as_evaluator(evaluator: Any) -> Evaluator:
         wanted = {name: value for name, value in arguments.items() if name in parameters or takes_any}
         return await call(lambda _: evaluator(**wanted), submission)
 
-    return BuiltinRole(evaluate, foreign=True)
+    return BuiltinRole(evaluate, foreign=True, _made_by=made_by)
+
+
+def _check_signature(evaluator: Callable[..., Any], signature: inspect.Signature) -> None:
+    """Raise now if a call of the evaluator would fail, and not after the first attempt has been paid for."""
+    name, parameters = getattr(evaluator, "__name__", type(evaluator).__name__), signature.parameters
+    if "Builtin" in str(signature.return_annotation):
+        raise TypeError(f"{name} makes an evaluator, so call it: evaluator={name}(...).")
+    called = inspect.signature(evaluator, follow_wrapped=False)  # A decorator may supply some arguments.
+    try:
+        if "outputs" in parameters:
+            called.bind(**{each: None for each in _FOREIGN_ARGUMENTS if each in parameters})
+            return
+        called.bind(None)
+        if not {"run", "example"} <= parameters.keys():
+            return
+    except TypeError:
+        pass
+    raise TypeError(
+        f"The evaluator {name}({', '.join(parameters)}) must take one Submission, or `outputs` and any of "
+        "`inputs`, `reference_outputs` and `context`. LangSmith's `run` and `example` do not exist here: "
+        "for `run.outputs` take `outputs: dict`, and for `example.outputs` take `reference_outputs: dict`."
+    )
 
 
 def _arguments(submission: Submission, parameters: Mapping[str, inspect.Parameter]) -> dict[str, Any]:
@@ -69,10 +97,16 @@ def _arguments(submission: Submission, parameters: Mapping[str, inspect.Paramete
         "reference_outputs": submission.reference,
     }
     for name, value in values.items():
-        annotation = parameters[name].annotation if name in parameters else None
-        as_dict = str(annotation).removeprefix("<class '").removeprefix("typing.").lower().startswith("dict")
-        as_dict |= name == "outputs" and isinstance(submission.reference, Mapping)
-        if as_dict and not isinstance(value, Mapping):
+        reference_is_dict = name == "outputs" and isinstance(submission.reference, Mapping)
+        if (reference_is_dict or _is_dict(parameters.get(name))) and not isinstance(value, Mapping):
             values[name] = {"task": value, **task["data"]} if name == "inputs" else {"answer": value}
     context = submission.evidence or "\n\n".join(step["observation"] for step in submission.steps).strip()
-    return values | ({"context": context} if context or "context" in parameters else {})
+    if context or "context" in parameters:
+        values["context"] = context
+    return values
+
+
+def _is_dict(parameter: inspect.Parameter | None) -> bool:
+    """Whether it is annotated as a dictionary. The annotation may be a class, an alias or a string."""
+    annotation = str(parameter.annotation) if parameter else ""
+    return annotation.removeprefix("<class '").removeprefix("typing.").lower().startswith("dict")

@@ -2,11 +2,9 @@
 
 import json
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any, cast
 
 from langchain_core.messages import BaseMessage
-from pydantic import BaseModel
 from pydantic_core import to_json
 
 from reflexion_graph.models.replies import Reply, read_reply
@@ -15,18 +13,18 @@ from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief, Evaluation, Step, Submission, Trial, Usage
 from reflexion_graph.state import Pending
 from reflexion_graph.text import clip, storable
+from reflexion_graph.validation.evaluations import as_score, read_evaluation
 
 FEEDBACK_LIMIT = 6_000
 STORED_OBSERVATION_LIMIT = 8_000
 MAX_JSON = 300_000_000
 
 
-_FEEDBACK_KEYS = ("feedback", "comment", "reason", "reasoning", "explanation")
-
-
 def as_json(value: Any, name: str) -> Any:
+    """A copy that any checkpointer can store. Otherwise a `ValueError` calls the value by this name."""
     try:
-        if len(text := json.dumps(value, ensure_ascii=False)) <= MAX_JSON:
+        text = json.dumps(value, ensure_ascii=False)
+        if len(text) <= MAX_JSON:
             return _DECODER.decode(storable(text))
     except (TypeError, ValueError, RecursionError) as error:
         raise ValueError(f"{name} must be plain JSON, so that it can be checkpointed: {error}") from None
@@ -34,7 +32,8 @@ def as_json(value: Any, name: str) -> Any:
 
 
 def _storable_int(digits: str) -> int:
-    if not -(2**63) <= (number := int(digits)) < 2**64:
+    number = int(digits)
+    if not -(2**63) <= number < 2**64:
         raise ValueError(f"{digits:.30} needs more than 64 bits. Give it as text.")
     return number
 
@@ -48,87 +47,32 @@ def _without_nul(text: str) -> str:
 
 
 def as_evaluation(result: object, submission: Submission) -> Evaluation:
-    """Any result that an evaluator may return, checked."""
+    """Check whatever an evaluator returned, and make it fit for a checkpoint."""
     earlier = len(submission.trials)
-    verdict = _read_verdict(result, submission.pass_score)
-    passed = None if verdict.passed is None else bool(verdict.passed)
-    given = passed if verdict.score is None else verdict.score
+    verdict = read_evaluation(result, submission.pass_score)
+    score = verdict.passed if verdict.score is None else verdict.score
     rescored = verdict.rescored
     notes = None if verdict.notes is None else as_json(verdict.notes, "Evaluation.notes")
     if rescored is not None and (isinstance(rescored, Mapping) or len(rescored) != earlier):
         raise ValueError(f"Evaluation.rescored must list a score for each of {earlier} earlier trials.")
     return Evaluation(
-        passed,
-        None if given is None else _as_score(given),
+        verdict.passed,
+        None if score is None else as_score(score),
         storable(clip(str(verdict.feedback or ""), FEEDBACK_LIMIT)),
         storable(str(verdict.basis or "")),
-        rescored and [_as_score(score) for score in rescored],
+        None if rescored is None else [as_score(each) for each in rescored],
         _without_nul(notes) if isinstance(notes, str) else notes,
         bool(verdict.by_model),
     )
 
 
-def all_passed(verdicts: list[Evaluation]) -> bool | None:
-    """One failure fails them all. Otherwise one that cannot be told leaves the whole untold."""
-    outcomes = [each.passed for each in verdicts]
-    return False if False in outcomes else None if None in outcomes else True
-
-
-def _read_verdict(result: Any, pass_score: float) -> Evaluation:
-    if isinstance(result, Evaluation):
-        return result
-    if isinstance(result, BaseModel) and not isinstance(result, BaseMessage):  # Such as LangSmith's result.
-        result = dict(result)
-    if isinstance(result, Mapping) and isinstance(result.get("results"), list):
-        result = result["results"]
-    if isinstance(result, list) and result:  # Several metrics: each must pass.
-        each = [_read_verdict(one, pass_score) for one in result]
-        return Evaluation(
-            all_passed(each),
-            sum(bool(one.passed) if one.score is None else one.score for one in each) / len(each),
-            "\n".join(
-                one.feedback or f"{one.basis}: failed"
-                for one in each
-                if not one.passed and one.basis + one.feedback
-            ),
-            "; ".join(one.basis for one in each if one.basis),
-        )
-    if not isinstance(result, Mapping) or not result.keys() & {"passed", "score"}:
-        return Evaluation(_as_score(result) >= pass_score, _as_score(result))
-    if result.get("passed") not in (True, False, None):
-        raise TypeError(
-            f'An evaluator\'s "passed" must be True, False or None, not {result["passed"]!r:.100}.'
-        )
-    score = None if result.get("score") is None and "passed" in result else _as_score(result["score"])
-    return Evaluation(
-        result.get("passed", (score or 0) >= pass_score),
-        score,
-        next((str(result[key]) for key in _FEEDBACK_KEYS if result.get(key)), ""),
-        result.get("basis") or result.get("key") or "",
-        result.get("rescored"),
-        result.get("notes"),
-        bool(result.get("by_model")),
-    )
-
-
-def _as_score(value: Any) -> float:
-    if hasattr(value, "item"):  # NumPy's booleans are not numbers.
-        value = value.item()
-    if not isinstance(value, Real):
-        raise TypeError(
-            "An evaluator must return a bool, a score from 0 to 1, an Evaluation or a dictionary "
-            f'with "passed" or "score", not {value!r:.100}.'
-        )
-    if not 0 <= float(value) <= 1:
-        raise ValueError(f"An evaluator's score must be from 0 to 1, not {value!r}.")
-    return float(value)
-
-
 def attempt_from(reply: Reply, brief: Brief) -> Attempt:
+    """A model's reply as an attempt. One that is empty or cut off has an `error`."""
     return Attempt(reply["text"].strip(), error=render(brief, reply["problem"]) if reply["problem"] else None)
 
 
 def as_attempt(result: object, brief: Brief) -> Attempt:
+    """Check whatever an actor returned, and make it fit for a checkpoint."""
     if isinstance(result, BaseMessage):
         result = attempt_from(read_reply(result), brief)
     elif isinstance(result, str):
@@ -141,14 +85,16 @@ def as_attempt(result: object, brief: Brief) -> Attempt:
         )
     steps = [_as_step(step) for step in result.steps]
     error = storable(clip(result.error, FEEDBACK_LIMIT)) if result.error else None
+    evidence = result.evidence
     observed = [str(step.get("observation", "")) for step in result.steps]
-    cut = any(len(text) > STORED_OBSERVATION_LIMIT for text in observed)
+    if not evidence and any(len(text) > STORED_OBSERVATION_LIMIT for text in observed):
+        evidence = "\n\n".join(filter(None, observed))  # The steps lose their middles, which a judge needs.
     return Attempt(
         _without_nul(storable(str(result.answer))),
         steps,
         as_json(result.details, "Attempt.details") if result.details else {},
         error,
-        storable(result.evidence or ("\n\n".join(filter(None, observed)) if cut else "")),
+        storable(evidence),
         dict(result.state),
     )
 
@@ -176,6 +122,7 @@ def _int_or_text(digits: str) -> int | str:
 
 
 def as_trial(attempt: Pending, submission: Submission, evaluation: Evaluation, usage: Usage) -> Trial:
+    """The record of an evaluated attempt. `usage` is the evaluator's."""
     no_feedback = render(submission, "no_feedback") if evaluation.passed is False else ""
     trial = {
         "number": len(submission.trials) + 1,

@@ -1,23 +1,28 @@
-"""`response_format`: find the JSON in a reply, and validate it."""
+"""`response_format`: validate the JSON of a reply, once, and keep what was accepted."""
 
 import json
-import re
-import types
-import typing
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Any
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Annotated, Any, get_origin
 
 import typing_extensions
 from langgraph.channels import LastValue
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-MAX_PROBLEMS = 20
-
-_OPENERS = {"object": r'\{\s*["}]', "array": r'\[\s*[-\d"\[\]{tfn]'}
+from reflexion_graph.validation.json_reply import UnreadableReply, find_json
+from reflexion_graph.validation.schemas import JsonSchema, Problem, listed_problems, problems_of
+from reflexion_graph.validation.snapshots import Snapshots
+from reflexion_graph.validation.typed_dicts import for_pydantic
 
 
 class InvalidOutput(ValueError):
     """The reply does not validate. The message names the fields."""
+
+
+class _AcceptedText(str):
+    """The JSON text that a node writes to `structured_response`. The channel also keeps its `snapshot`."""
+
+    snapshot: Any = None
 
 
 class ResponseFormat:
@@ -25,93 +30,104 @@ class ResponseFormat:
 
     def __init__(self, given: Any) -> None:
         self.given = given
-        self._adapter: TypeAdapter[Any] | None = None
-        if isinstance(given, Mapping):
-            from jsonschema import SchemaError, validators
-            from referencing import Registry
-
-            self.schema, kind = dict(given), validators.validator_for(given)
-            try:
-                kind.check_schema(self.schema)
-            except SchemaError as error:
-                raise ValueError(f"response_format is not a valid JSON schema: {error.message}") from None
-            self._validator = kind(self.schema, registry=Registry())  # With this, no `$ref` is fetched.
-            return
-        try:
-            self._adapter = TypeAdapter(_for_pydantic(given))
-            self.schema = self._adapter.json_schema()
-        except (PydanticUserError, TypeError) as error:
-            raise ValueError(
-                f"response_format must be a Pydantic model, dataclass, TypedDict or JSON schema, "
-                f"not {given!r:.100}."
-            ) from error
+        self._adapter = None if isinstance(given, Mapping) else _adapter_for(given)
+        self._snapshots = Snapshots(self._adapter) if self._adapter else None
+        self._schema = JsonSchema(self._adapter.json_schema() if self._adapter else given, "response_format")
+        self.schema = self._schema.schema
 
     def parse(self, reply: str) -> Any:
-        return self._validate(self.find(reply))
+        """The object in a reply. Raises `InvalidOutput`."""
+        text = self._find(reply)
+        given = json.loads(text)
+        if self._adapter is None:
+            problems = problems_of(self._schema.validator, given)
+            problems = problems or self._schema.misnamed_keys(given, are_dropped=False)
+            if problems:
+                raise _invalid(problems)
+            return given
+        try:
+            value = self._adapter.validate_json(text)
+        except ValidationError as error:
+            raise _invalid([(each["loc"], each["msg"]) for each in error.errors()]) from None
+        if misnamed := self._schema.misnamed_keys(given, are_dropped=True):
+            try:  # Pydantic may have read them after all, under an alias.
+                self._adapter.validate_json(text, extra="forbid")
+            except ValidationError:
+                raise _invalid(misnamed) from None
+        return value
+
+    def accept(self, reply: str) -> Any:
+        """Validate a reply, and return the snapshot that its attempt keeps as `accepted`, or `None`."""
+        value = self.parse(reply)
+        return self._snapshots.take(value) if self._snapshots else None
+
+    def output_of(self, attempt: Mapping[str, Any]) -> Any:
+        """The object of an attempt or a trial that has no error, as it was accepted."""
+        return self._restore(self._find(attempt["answer"]), attempt.get("accepted"))
+
+    def response_of(self, trial: Mapping[str, Any]) -> str:
+        """What to write to `structured_response` for a trial that has no error."""
+        text = _AcceptedText(self._find(trial["answer"]))
+        text.snapshot = trial.get("accepted")
+        return text
 
     def find(self, reply: str) -> str:
-        """The last JSON value in the reply that validates, so that prose or a code fence does no harm."""
-        problem = None
-        for text in reversed(list(self._candidates(reply))[-MAX_PROBLEMS:] or [reply]):
-            try:
-                self._validate(text)
-                return text
-            except InvalidOutput as error:
-                problem = problem or error
-        raise problem or InvalidOutput()
-
-    def _candidates(self, reply: str) -> Iterator[str]:
-        kind, at = str(self.schema.get("type")), 0
-        if kind in ("string", "number", "integer", "boolean"):
-            return
-        opener = re.compile(_OPENERS.get(kind) or "|".join(_OPENERS.values()))
-        while start := opener.search(reply, at):
-            try:
-                at = json.JSONDecoder().raw_decode(reply, start.start())[1]
-            except (ValueError, RecursionError):  # What is nested in broken JSON is not the answer.
-                at = len(reply)
-            yield reply[start.start() : at]
-
-    def _validate(self, text: str) -> Any:
-        try:
-            if self._adapter:
-                return self._adapter.validate_json(text)
-            value = json.loads(text)
-            problems = [
-                (tuple(each.absolute_path), each.message) for each in self._validator.iter_errors(value)
-            ]
-        except ValidationError as error:
-            problems = [(each["loc"], each["msg"]) for each in error.errors()]
-        except (ValueError, RecursionError) as error:
-            problems = [((), f"Invalid JSON: {error}")]
-        if not problems:
-            return value
-        lines = [f"- {'.'.join(map(str, path)) or 'the reply'}: {problem}" for path, problem in problems]
-        raise InvalidOutput("\n".join(lines[:MAX_PROBLEMS]))
+        return self._find(reply)
 
     def state_schema(self) -> type[Any]:
-        """The key `structured_response`. A checkpoint holds its JSON text, and a reader gets the object."""
-        validate = self._validate
+        """The key `structured_response`. A checkpoint holds plain JSON, and a reader gets the object."""
+        restore = self._restore
 
         class Validated(LastValue[Any]):
+            def update(self, values: Sequence[Any]) -> bool:
+                return super().update([_for_checkpoint(each) for each in values])
+
             def get(self) -> Any:
-                return validate(value) if isinstance(value := super().get(), str) else value
+                stored = super().get()
+                if isinstance(stored, dict) and stored.keys() == {"accepted_text", "snapshot"}:
+                    return restore(stored["accepted_text"], stored["snapshot"])
+                return restore(stored, None) if isinstance(stored, str) else stored
 
         make: Any = typing_extensions.TypedDict
         return make("Structured", {"structured_response": Annotated[Any, Validated]})  # type: ignore[no-any-return]
 
+    def _find(self, reply: str) -> str:
+        try:
+            return find_json(reply, self.schema.get("type"))
+        except UnreadableReply as error:
+            raise _invalid([((), str(error))]) from None
 
-def _for_pydantic(kind: Any) -> Any:
-    """Before Python 3.12, Pydantic takes only the TypedDict of typing_extensions."""
-    if typing.is_typeddict(kind):
-        keys = {
-            key: _for_pydantic(each) for key, each in typing.get_type_hints(kind, include_extras=True).items()
-        }
-        make: Any = typing_extensions.TypedDict
-        return make(kind.__name__, keys, total=kind.__total__)
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if (converted := tuple(map(_for_pydantic, arguments))) == arguments:
-        return kind
-    return (typing.Union if origin is types.UnionType else origin)[
-        converted[0] if len(converted) == 1 else converted
-    ]
+    def _restore(self, text: str, snapshot: Any) -> Any:
+        """What was accepted stays readable: from its snapshot, else validated again, else as plain JSON."""
+        if self._snapshots and snapshot is not None:
+            with suppress(KeyError, ValidationError):
+                return self._snapshots.restore(snapshot)
+        if self._adapter:
+            with suppress(ValidationError):
+                return self._adapter.validate_json(text)
+        return json.loads(text)
+
+
+def _for_checkpoint(value: Any) -> Any:
+    if not isinstance(value, _AcceptedText):
+        return value
+    return str(value) if value.snapshot is None else {"accepted_text": str(value), "snapshot": value.snapshot}
+
+
+def _adapter_for(given: Any) -> TypeAdapter[Any]:
+    expected = "response_format must be a Pydantic model, dataclass, TypedDict or JSON schema"
+    is_alias = hasattr(given, "__supertype__") or type(given).__name__ == "TypeAliasType"
+    if not (isinstance(given, type) or get_origin(given) or is_alias):
+        is_strategy = type(given).__name__.endswith("Strategy")
+        advice = " Pass the schema itself, without LangChain's strategy around it." if is_strategy else ""
+        raise ValueError(f"{expected}, not {given!r:.100}.{advice}")
+    try:
+        adapter = TypeAdapter(for_pydantic(given))
+        adapter.json_schema()
+    except (PydanticUserError, TypeError, NameError) as error:
+        raise ValueError(f"{expected}, and {given!r:.100} cannot be used: {error}") from error
+    return adapter
+
+
+def _invalid(problems: list[Problem]) -> InvalidOutput:
+    return InvalidOutput(listed_problems(problems))

@@ -18,18 +18,20 @@ _WORKINGS = re.compile("reasoning|thinking|tool_use|tool_call|function_call")
 
 
 def as_task(task: object) -> TaskInput:
-    """`prompt` and `history` become text. If they held more, `content` has them whole."""
+    """Check a task. Its `prompt` and `history` become text, and if they held more, `content` has that."""
     fields = {"prompt": task} if isinstance(task, str) else task
     if not isinstance(fields, Mapping):
         raise ValueError('The input needs a "task": a string, or a dictionary with a "prompt".')
     if unknown := sorted(set(fields) - {*TaskInput.__annotations__, "content"}):
         raise ValueError(f'The task has the unknown key {unknown[0]!r}. Put values of your own under "data".')
-    if not isinstance(data := fields.get("data") or {}, Mapping):
+    data = fields.get("data") or {}
+    if not isinstance(data, Mapping):
         raise ValueError('The task\'s "data" must be a dictionary.')
     whole = fields["content"] if isinstance(fields.get("content"), Mapping) else fields
     body = as_json(_as_body(whole.get("prompt") or "", "The task's prompt"), "The task's prompt")
     history = as_json(_as_history(whole["history"]), "The history") if whole.get("history") else []
-    if not (prompt := text_of(body)).strip() and not media(body):
+    prompt = text_of(body)
+    if not prompt.strip() and not media(body):
         raise ValueError("The task is empty: its prompt must be some text.")
     if len(prompt) > MAX_CHARACTERS:
         raise ValueError(f"The task has {len(prompt):,} characters, and the limit is {MAX_CHARACTERS:,}.")
@@ -65,7 +67,8 @@ def _as_history(history: Any) -> list[dict[str, Any]]:
         messages = convert_to_messages(list(history))
     except (TypeError, ValueError, KeyError, NotImplementedError):
         raise ValueError('The task\'s "history" must be a list of {"role": ..., "content": ...}.') from None
-    return [turn for turn in map(_as_turn, messages) if turn["content"] or len(turn) > 2]
+    turns = map(_as_turn, messages)
+    return [turn for turn in turns if turn["content"] or "tool_calls" in turn or "tool_call_id" in turn]
 
 
 def _as_turn(message: BaseMessage) -> dict[str, Any]:
@@ -73,7 +76,9 @@ def _as_turn(message: BaseMessage) -> dict[str, Any]:
     role, content = getattr(message, "role", _ROLES.get(kind, kind)), message.content
     if role == "assistant" and isinstance(content, list):
         content = [block for block in blocks(content) if not _WORKINGS.search(block.get("type", ""))]
-    extra = {key: value for key in ("tool_calls", "tool_call_id") if (value := getattr(message, key, None))}
+    extra = {
+        key: getattr(message, key) for key in ("tool_calls", "tool_call_id") if getattr(message, key, None)
+    }
     return {"role": role, "content": _as_body(content, "A message of the task's history"), **extra}
 
 

@@ -1,11 +1,12 @@
 import json
 
 import pytest
+from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_openai import ChatOpenAI
 from servers import Provider
 
-from reflexion_graph import Attempt, all_of, create_reflexion_agent, judge
+from reflexion_graph import Attempt, Submission, all_of, create_reflexion_agent, judge
 from reflexion_graph.testing import ScriptedModel
 
 
@@ -145,3 +146,15 @@ def test_all_of_takes_whatever_the_factory_takes_as_an_evaluator():
     task = {"prompt": "x", "reference": "42"}
     assert judged(None, evaluator, "42", task, pass_score=0.8)["status"] == "passed"
     assert judged(None, evaluator, "42", task)["status"] == "out_of_trials"
+
+
+def test_a_pass_that_is_cut_off_is_asked_for_again():
+    cut = AIMessage("1. PASS: at first sight, but", response_metadata={"finish_reason": "length"})
+    assert judged(ScriptedModel([cut, "1. FAIL"]), judge("Short"))["status"] == "out_of_trials"
+
+
+def test_a_judge_can_be_tried_on_an_answer_alone():
+    submission = Submission(task=None, model=None, answer="Fresh every day")
+    assert judge(model=ScriptedModel(["1. PASS"]))(submission).passed
+    with pytest.raises(ValueError, match="no model"):
+        judge("Short")(submission)

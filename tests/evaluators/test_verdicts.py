@@ -75,6 +75,12 @@ def test_a_failure_is_read(reply):
         'It consists of {"verdict": "pass"}',
         '{"verdict": "pass", "passed": false}',
         '{"criteria": []}',
+        '{"verdict": "FAIL", "verdict": "PASS"}',
+        '{"verdict": "PASS", "correct": false}',
+        '{"reason": "The answer is wrong.", "verdict": "PASS"}',
+        '{"1": {"verdict": "PASS"}, "2": {"verdict": "FAIL"}}',
+        '{"criteria": [{"verdict": "PASS"}], "overall": "FAIL"}',
+        '1. PASS\n```json\n{"passed": false}\n```',
         "null",
         "",
     ],
@@ -94,6 +100,9 @@ def test_a_reply_without_a_clear_verdict_has_none(reply):
         ("| # | Verdict | Why |\n|-|-|-|\n| 1 | Pass | ok |\n| 2 | Rhymes | Pass | ok |", [True, True]),
         ('{"criteria": [{"passed": true}, {"verdict": "fail", "reason": "x"}]}', [True, False]),
         ('[{"criterion": 2, "verdict": "pass"}, {"criterion": 1, "verdict": "fail"}]', [False, True]),
+        ('[{"number": "2", "verdict": "pass"}, {"number": "1", "verdict": "fail"}]', [False, True]),
+        ('[{"criterion": 1, "verdict": "pass"}, {"criterion": 3, "verdict": "pass"}]', None),
+        ("1. PASS\n2. FAIL\n3. PASS", None),
         ("1. PASS", None),
         ("PASS", None),
         ("1. PASS\n1. FAIL\n2. PASS", None),
@@ -159,3 +168,37 @@ def test_verdicts_survive_the_ways_in_which_models_dress_them(seed):
             for number, passed in enumerate(meant, 1)
         ]
         assert read("\n".join(lines), ["A criterion"] * len(meant)) == meant
+
+
+def dressed(chance, meant):
+    words = {str(number): "PASS" if passed else "FAIL" for number, passed in enumerate(meant, 1)}
+    as_json = chance.choice(
+        [
+            {number: {"reason": "I checked.", "verdict": word} for number, word in words.items()},
+            [
+                {"criterion": int(number), "passed": word == "PASS"}
+                for number, word in reversed(words.items())
+            ],
+        ]
+    )
+    text = json.dumps(as_json, indent=chance.choice([None, 1]))
+    lines = "\n".join(f"{number}. {word}: I checked." for number, word in words.items())
+    return chance.choice([lines, f"```\n{lines}\n```", text, f"```json\n{text}\n```"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_prose_repetition_cuts_and_mixed_forms_give_the_right_verdicts_or_none(seed):
+    chance = random.Random(seed)
+    for _ in range(150):
+        meant = chance.choices([True, True, False], k=chance.randint(1, 3))
+        criteria, reply = ["A criterion"] * len(meant), dressed(chance, meant)
+        assert read(reply, criteria) == meant, reply
+        for changed in (
+            f"Here is my assessment.\n{reply}\nI hope that this helps.",
+            f"{reply}\n{dressed(chance, meant)}",
+            reply[: chance.randrange(len(reply))],
+        ):
+            assert read(changed, criteria) in (meant, None), changed
+        if not all(meant):
+            both = chance.sample([reply, dressed(chance, [True] * len(meant))], 2)
+            assert read("\n".join(both), criteria) in (meant, None), both

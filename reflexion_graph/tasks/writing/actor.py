@@ -5,10 +5,11 @@ from reflexion_graph.messages.layout import actor_messages, bullets
 from reflexion_graph.models.replies import ask
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief
-from reflexion_graph.runtime.driver import BuiltinRole
+from reflexion_graph.runtime.driver import BuiltinRole, role_factory
 from reflexion_graph.validation.results import attempt_from
 
 
+@role_factory
 def write_text(*, show_rubric: bool = True) -> BuiltinRole[Brief, Attempt]:
     """Ask the model for the text alone, with no introduction or closing remark.
 

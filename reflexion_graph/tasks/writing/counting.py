@@ -22,7 +22,8 @@ _SENTENCE_END = regex.compile(
 
 
 def _with_letters(pieces: list[str]) -> int:
-    return sum(bool(re.search(r"[^\W_]", piece)) for piece in pieces)
+    """How many of the pieces hold a letter or a digit."""
+    return len([piece for piece in pieces if re.search(r"[^\W_]", piece)])
 
 
 def count_words(text: str) -> int:
@@ -41,7 +42,7 @@ def count_sentences(text: str) -> int:
 COUNTS: dict[str, Callable[[str], int]] = {
     "word": count_words,
     "character": lambda text: len(text.strip()),
-    "line": lambda text: sum(bool(line.strip()) for line in text.split("\n")),
+    "line": lambda text: len([line for line in text.split("\n") if line.strip()]),
     "sentence": count_sentences,
     "paragraph": lambda text: _with_letters(re.split(r"(?m)\n[ \t]*+\n|^#++ .*", text)),
 }
@@ -55,16 +56,32 @@ class Limit(NamedTuple):
     most: int | None = None
 
     def problem(self, text: str) -> str:
-        """What is wrong with a text's length, or nothing."""
+        """What is wrong with a text's length and what to do, or nothing."""
         count = COUNTS[self.unit](text)
-        if self.least <= count and (self.most is None or count <= self.most):
+        if self.most is not None and count > self.most:
+            remedy = f"Shorten it to {self._allowed()}"
+        elif count < self.least:
+            remedy = f"Lengthen it to {self._allowed()}"
+        else:
             return ""
-        found = f"it has {count} {self.unit}{'s' * (count != 1)}"
+        found = self._amount(count)
         if self.unit == "word" and _CHARACTER_WORD.search(text):
-            return f"{found}, with each Chinese or Japanese character as one"
-        if self.unit == "word" and _UNSPACED_LETTER.search(text):
-            return f"{found}, estimated at one for {LETTERS_IN_A_WORD} letters"
-        return found
+            found += ", with each Chinese or Japanese character as one"
+        elif self.unit == "word" and _UNSPACED_LETTER.search(text):
+            found += f", estimated at one for {LETTERS_IN_A_WORD} letters"
+        return f"The text has {found}. {remedy}."
+
+    def _allowed(self) -> str:
+        if self.most is None:
+            return f"at least {self._amount(self.least)}"
+        if self.least == self.most:
+            return f"exactly {self._amount(self.most)}"
+        if self.least == 0:
+            return f"at most {self._amount(self.most)}"
+        return f"between {self.least} and {self._amount(self.most)}"
+
+    def _amount(self, count: int) -> str:
+        return f"1 {self.unit}" if count == 1 else f"{count} {self.unit}s"
 
 
 _NUMBER_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
@@ -93,14 +110,17 @@ def read_limit(line: str) -> Limit | None:
     line = " ".join(line.lower().split()).strip("`!")
     line = re.sub(r"^(word|character) limit: ([\d,]+)(?: \1s)?$", r"at most \2 \1s", line)
     line = re.sub(r"^(word|character|sentence) count: (.*\d)$", r"\2 \1s", line)
-    if not (quantity := _QUANTITY.search(line)):
+    quantity = _QUANTITY.search(line)
+    if not quantity:
         return None
     unit, number = quantity["unit"], _as_number(quantity["number"])
     shape = f"{line[: quantity.start()]}N{line[quantity.end() :]}"
     if quantity["low"]:
         return Limit(unit, _as_number(quantity["low"]), number) if re.fullmatch(f"{_VERB}N", shape) else None
-    allowed = (bounds for wording, bounds in _BOUNDS.items() if re.fullmatch(f"{_VERB}(?:{wording})", shape))
-    return next((Limit(unit, *bounds(number)) for bounds in allowed), None)
+    for wording, bounds in _BOUNDS.items():
+        if re.fullmatch(f"{_VERB}(?:{wording})", shape):
+            return Limit(unit, *bounds(number))
+    return None
 
 
 def _as_number(text: str) -> int:

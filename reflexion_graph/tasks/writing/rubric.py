@@ -10,10 +10,11 @@ from reflexion_graph.evaluators.guidance import as_judge, playbook_of
 from reflexion_graph.evaluators.judge import judge, with_model
 from reflexion_graph.prompts import PlaybookSource
 from reflexion_graph.roles import Evaluation, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, blocking
+from reflexion_graph.runtime.driver import BuiltinRole, blocking, role_factory
 from reflexion_graph.tasks.writing.rules import checking, read_rule
 
 
+@role_factory
 def rubric(
     criteria: str | Sequence[str] | None = None,
     *,

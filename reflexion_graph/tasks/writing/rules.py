@@ -8,12 +8,14 @@ from typing import Any, TypeAlias
 import regex
 
 from reflexion_graph.roles import Evaluation, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, blocking
+from reflexion_graph.runtime.driver import BuiltinRole, blocking, role_factory
 from reflexion_graph.tasks.writing.counting import Limit, read_limit
+from reflexion_graph.validation.json_reply import UnreadableReply, whole_json
+from reflexion_graph.validation.schemas import JsonSchema, listed_problems, problems_of
 
 PATTERN_SECONDS = 2
 
-# A rule's name, and a check that says what is wrong with a text, or nothing.
+# A rule's name, and a check that says what is wrong with a text and what to do, or nothing.
 Rule: TypeAlias = tuple[str, Callable[[str], str]]
 
 # A rule about one part of the text, such as its title, is left to the judge, who can find that part.
@@ -42,6 +44,7 @@ _PATTERN = re.compile(r"(?:match(?:es)?(?: the pattern)?:?|pattern:) ?[/`](.+)[/
 _JSON = re.compile(r"(?:is |be )?valid JSON|(?:match(?:es)? the )?JSON schema:? ?`?(\{.*\})`?", re.I)
 
 
+@role_factory
 def rules(
     *,
     min_words: int | None = None,
@@ -63,17 +66,21 @@ def rules(
         pattern: A regular expression that must match somewhere.
         json_schema: A JSON schema that the answer, with or without a code fence, must fit.
     """
-    checks = {
-        f"At least {min_words} words": min_words is not None and Limit("word", min_words).problem,
-        f"At most {max_words} words": max_words is not None and Limit("word", 0, max_words).problem,
-        f"At most {max_characters} characters": max_characters is not None
-        and Limit("character", 0, max_characters).problem,
-        "Has the required words": bool(required) and _words(required, wanted=True),
-        "Has no banned word": bool(banned) and _words(banned, wanted=False),
-        f"Matches /{pattern}/": pattern is not None and _pattern(pattern),
-        "Fits the JSON schema": json_schema is not None and _json(json_schema),
-    }
-    chosen = [(name, check) for name, check in checks.items() if callable(check)]
+    chosen: list[Rule] = []
+    if min_words is not None:
+        chosen.append((f"At least {min_words} words", Limit("word", min_words).problem))
+    if max_words is not None:
+        chosen.append((f"At most {max_words} words", Limit("word", 0, max_words).problem))
+    if max_characters is not None:
+        chosen.append((f"At most {max_characters} characters", Limit("character", 0, max_characters).problem))
+    if required:
+        chosen.append(("Has the required words", _words(required, wanted=True)))
+    if banned:
+        chosen.append(("Has no banned word", _words(banned, wanted=False)))
+    if pattern is not None:
+        chosen.append((f"Matches /{pattern}/", _pattern(pattern)))
+    if json_schema is not None:
+        chosen.append(("Fits the JSON schema", _json(json_schema)))
     if not chosen:
         raise ValueError("rules() needs at least one rule.")
     return checking(chosen)
@@ -84,8 +91,9 @@ def checking(chosen: Sequence[Rule]) -> BuiltinRole[Submission, Evaluation]:
 
     async def evaluate(submission: Submission) -> Evaluation:
         problems = await blocking(lambda: [(name, check(submission.answer)) for name, check in chosen])
-        lines = [f"FAIL: {name} ({problem})" if problem else f"PASS: {name}" for name, problem in problems]
-        met = sum(not problem for _, problem in problems)
+        # A failure does not repeat its rule: a small model takes 'FAIL: Includes "x"' for the fault itself.
+        lines = [f"FAIL: {problem}" if problem else f"PASS: {name}" for name, problem in problems]
+        met = [problem for _, problem in problems].count("")
         return Evaluation(
             met / len(chosen) >= submission.pass_score,
             met / len(chosen),
@@ -139,12 +147,13 @@ def _words(words: Sequence[str], *, wanted: bool) -> Callable[[str], str]:
         return bool(re.search(before + r"\s+".join(map(re.escape, word.split())) + after, text, re.I))
 
     def check(text: str) -> str:
-        wrong = ", ".join(
-            f'"{word}"'
-            for word in ([words] if isinstance(words, str) else words)
-            if has(text, word) != wanted
-        )
-        return wrong and f"it {'lacks' if wanted else 'has'} {wrong}"
+        listed = [words] if isinstance(words, str) else words
+        wrong = ", ".join(f'"{word}"' for word in listed if has(text, word) != wanted)
+        if not wrong:
+            return ""
+        if wanted:
+            return f"The text lacks {wrong}. Add {wrong}."
+        return f"The text has {wrong}, which it must not. Remove {wrong}."
 
     return check
 
@@ -154,27 +163,23 @@ def _pattern(pattern: str) -> Callable[[str], str]:
         compiled = regex.compile(pattern)
     except regex.error as error:
         raise ValueError(f"The pattern /{pattern}/ is not valid: {error}.") from None
-    return lambda text: "" if compiled.search(text, timeout=PATTERN_SECONDS) else "it does not match"
+    return lambda text: "" if compiled.search(text, timeout=PATTERN_SECONDS) else _mismatch(compiled.pattern)
+
+
+def _mismatch(pattern: str) -> str:
+    return f"The text does not match the pattern /{pattern}/. Rewrite it so that it does."
 
 
 def _json(schema: Mapping[str, Any]) -> Callable[[str], str]:
-    from jsonschema import SchemaError, validators
-    from referencing import Registry
-
-    kind = validators.validator_for(schema)
-    try:
-        kind.check_schema(dict(schema))
-    except SchemaError as error:
-        raise ValueError(f"The JSON schema is not valid: {error.message}.") from None
-    validator = kind(dict(schema), registry=Registry())  # An empty registry fetches no `$ref` from a URL.
+    validator = JsonSchema(schema, "The rule's schema").validator
 
     def check(text: str) -> str:
         try:
-            value = json.loads(re.sub(r"\A\s*```(?:json)?|```\s*\Z", "", text))
-        except (ValueError, RecursionError) as error:
-            return f"it is not JSON: {error}"
-        return "; ".join(
-            f"{error.json_path}: {error.message[:200]}" for error in list(validator.iter_errors(value))[:5]
-        )
+            problems = problems_of(validator, json.loads(whole_json(text)))
+        except UnreadableReply as error:
+            return str(error)
+        if not problems:
+            return ""
+        return f"The JSON does not fit the schema. Correct this:\n{listed_problems(problems)}"
 
     return check

@@ -94,4 +94,4 @@ def test_a_limit_on_a_part_or_a_vague_one_is_left_to_the_judge(criterion):
 
 
 def test_feedback_says_how_chinese_was_counted():
-    assert read_rule("At most 20 words")("灯" * 330).startswith("it has 330 words, with each Chinese")
+    assert read_rule("At most 20 words")("灯" * 330).startswith("The text has 330 words, with each Chinese")

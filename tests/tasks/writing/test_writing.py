@@ -6,7 +6,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from examples import experiment_design, story
-from reflexion_graph import all_of, create_reflexion_agent, human, judge, rubric, rules
+from reflexion_graph import Submission, all_of, create_reflexion_agent, human, judge, rubric, rules
 from reflexion_graph.tasks.writing.rules import read_rule
 from reflexion_graph.testing import ScriptedModel
 
@@ -47,9 +47,22 @@ def test_a_bad_rubric_is_refused(criteria):
 
 
 def test_a_schema_fetches_nothing(provider):
-    evaluator = rules(json_schema={"$ref": f"{provider.url}/models"})
-    with pytest.raises(Exception, match="Unresolvable"):
-        create_reflexion_agent(actor=lambda brief: "{}", evaluator=evaluator).invoke({"task": "x"})
+    with pytest.raises(ValueError, match="points to nothing"):
+        rules(json_schema={"$ref": f"{provider.url}/models"})
+
+
+@pytest.mark.parametrize(
+    ("criterion", "feedback"),
+    [
+        ('Includes "x"', 'The text lacks "x". Add "x".'),
+        ('Must not use "a"', 'The text has "a", which it must not. Remove "a".'),
+        ("Under 2 words", "The text has 2 words. Shorten it to at most 1 word."),
+        ("Between 2 and 3 lines", "The text has 1 line. Lengthen it to between 2 and 3 lines."),
+        ("Matches /^Dear/", "The text does not match the pattern /^Dear/. Rewrite it so that it does."),
+    ],
+)
+def test_a_broken_rule_says_what_to_do(criterion, feedback):
+    assert rubric(criterion)(Submission(task=None, model=None, answer="a b")).feedback == f"FAIL: {feedback}"
 
 
 def test_a_story_reaches_the_judge_only_when_code_is_content():
