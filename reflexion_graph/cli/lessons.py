@@ -47,6 +47,15 @@ def add_parser(commands: Commands) -> None:
         "-o", "--output", type=Path, metavar="FILE", help="where the lessons go (default: standard output)"
     )
     parsers["import"].add_argument("file", type=Path, metavar="FILE", help="YAML, as `export` writes it")
+    parsers["consolidate"].add_argument(
+        "--preview",
+        "--dry-run",
+        action="store_true",
+        help="call the model and show its changes, but do not apply them",
+    )
+    parsers["consolidate"].add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="preview, and save the changes for `lessons import`"
+    )
     add_model_flags(parsers["consolidate"])
 
 
@@ -56,7 +65,6 @@ async def run(arguments: Namespace) -> int:
     from reflexion_graph.storage.opening import open_database
 
     async with open_database(arguments.database) as database:
-        await getattr(stored_lessons, f"{arguments.action}_lessons")(
-            arguments, LessonStore(database.store, arguments.lessons)
-        )
+        action = getattr(stored_lessons, f"{arguments.action}_lessons")
+        await action(arguments, LessonStore(database.store, arguments.lessons))
     return 0

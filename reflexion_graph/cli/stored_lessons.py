@@ -1,5 +1,6 @@
 """What the actions of `reflexion lessons` do."""
 
+import shlex
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from reflexion_graph.cli.display import note, output, print_answer, print_json, 
 from reflexion_graph.cli.exits import explain
 from reflexion_graph.cli.models import flagged_models, warm_up
 from reflexion_graph.cli.options import writable
-from reflexion_graph.lessons.consolidation import consolidate
+from reflexion_graph.lessons.consolidation import Change, apply, propose
 from reflexion_graph.lessons.credit import Credit, credit_of
 from reflexion_graph.lessons.exchange import checked_text, exported, imported
 from reflexion_graph.lessons.lesson import Lesson, new_lesson, reworded, short_id, with_status
@@ -58,15 +59,19 @@ async def add_lessons(arguments: Namespace, lesson_store: LessonStore) -> None:
         lesson_store, new_lesson(short_id(text, len(await lesson_store.lessons())), text, "person")
     )
     if lesson["text"] != text or lesson["status"] != "active":
-        note(f"Merged into a lesson that says the same, which is {lesson['status']}: {lesson['text']}")
-    print_json(lesson) if arguments.json else print(lesson["id"])
+        note(f"Merged into a copy of it, which is {lesson['status']}: {lesson['text']}")
+    if arguments.json:
+        print_json(lesson)
+    else:
+        print(lesson["id"])
 
 
 async def edit_lessons(arguments: Namespace, lesson_store: LessonStore) -> None:
     if arguments.text is None and not arguments.status:
         raise ValueError("Give the new text, --retire or --restore.")
     lesson = await _find(arguments, lesson_store)
-    lesson = reworded(lesson, lesson["text"] if arguments.text is None else checked_text(arguments.text))
+    if arguments.text is not None:
+        lesson = reworded(lesson, checked_text(arguments.text))
     await lesson_store.save(with_status(lesson, arguments.status or lesson["status"]))
     await show_lessons(arguments, lesson_store)
 
@@ -81,8 +86,10 @@ async def export_lessons(arguments: Namespace, lesson_store: LessonStore) -> Non
     if path := writable(arguments.output):
         write_atomically({Path(path): exported(lessons).encode()})
         _report(arguments, [f"Wrote {len(lessons)} lessons to {path}"])
+    elif arguments.json:
+        print_json({"lessons": lessons})
     else:
-        print_json({"lessons": lessons}) if arguments.json else print_answer(exported(lessons))
+        print_answer(exported(lessons))
 
 
 async def import_lessons(arguments: Namespace, lesson_store: LessonStore) -> None:
@@ -92,16 +99,51 @@ async def import_lessons(arguments: Namespace, lesson_store: LessonStore) -> Non
 
 
 async def consolidate_lessons(arguments: Namespace, lesson_store: LessonStore) -> None:
-    warm_up(models := flagged_models(arguments))
+    path = writable(arguments.output)
+    models = flagged_models(arguments)
+    warm_up(models)
     try:
-        changes = await consolidate(lesson_store, models["model"], {})
+        proposal = await propose(lesson_store, models["model"])
     except ValueError as error:  # A provider's malformed reply is a fault, not bad input.
         raise RuntimeError(explain(error)) from error
-    _report(arguments, changes or ["Nothing changed."])
+    if not (arguments.preview or path):
+        made = await apply(lesson_store, proposal)
+        _report(arguments, [_describe(change) for change in made] or ["Nothing changed."])
+        return
+    _report(arguments, [_preview(change) for change in proposal.changes] or ["Nothing would change."])
+    if path:
+        changed = {each["id"]: each for change in proposal.changes for each in change.after}
+        write_atomically({Path(path): exported(changed.values()).encode()})
+        command = shlex.join(["reflexion", "lessons", "import", path, "--lessons", arguments.lessons])
+        note(f"No lesson has changed. To apply exactly this, run: {command}")
+    elif proposal.changes:
+        note("No lesson has changed. Another call may propose other changes: -o FILE saves them to import.")
+
+
+def _describe(change: Change) -> str:
+    first, *others = (each["id"] for each in change.after)
+    text = change.after[0]["text"]
+    return {
+        "ADD": f"Added {first}: {text}",
+        "EDIT": f"Edited {first}: {text}",
+        "MERGE": f"Merged {', '.join(others)} into {first}: {text}",
+        "CONFLICT": f"Flagged as contradicting each other: {', '.join([first, *others])}",
+    }[change.operation]
+
+
+def _preview(change: Change) -> str:
+    """The change, with the texts that it would replace."""
+    old = [f"  {each['id']}: {each['text']}" for each in change.before]
+    if change.operation == "CONFLICT":
+        return "\n".join(["Would flag as contradicting each other:", *old])
+    return "\n".join([f"Would {change.operation.lower()}:", *old, f"  New text: {change.after[0]['text']}"])
 
 
 def _report(arguments: Namespace, lines: list[str]) -> None:
-    print_json({"changes": lines}) if arguments.json else note("\n".join(lines), "none")
+    if arguments.json:
+        print_json({"changes": lines})
+    else:
+        note("\n".join(lines), "none")
 
 
 async def _find(arguments: Namespace, lesson_store: LessonStore) -> Lesson:
@@ -120,9 +162,8 @@ async def _measured(lesson_store: LessonStore, lesson: Lesson, *, used: bool = T
 
 
 def _status(row: dict[str, Any]) -> str:
-    flags = ["unconfirmed"] * (not row["confirmed"]) + [
-        f"contradicts {other}" for other in row["contradicts"]
-    ]
+    flags = [] if row["confirmed"] else ["unconfirmed"]
+    flags += [f"contradicts {other}" for other in row["contradicts"]]
     return ", ".join([row["status"], *flags])
 
 

@@ -1,6 +1,8 @@
 """Go over a batch of runs, and add, edit and merge lessons, as ExpeL does (Zhao et al. 2023)."""
 
 import re
+from dataclasses import dataclass
+from itertools import islice
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage, SystemMessage
@@ -8,7 +10,7 @@ from langchain_core.messages import HumanMessage, SystemMessage
 from reflexion_graph.lessons.gate import cleaned, copies
 from reflexion_graph.lessons.lesson import Lesson, new_lesson, reworded, short_id, with_status
 from reflexion_graph.lessons.store import LessonStore
-from reflexion_graph.lessons.writing import described, keep
+from reflexion_graph.lessons.writing import Experience, described, keep
 from reflexion_graph.messages.layout import numbered, paragraphs
 from reflexion_graph.models.replies import ask
 from reflexion_graph.prompts import render
@@ -16,74 +18,111 @@ from reflexion_graph.roles import Request, Task
 from reflexion_graph.text import clip
 
 BATCH_RUNS, BATCH_LESSONS = 8, 30
+RUN_LIMIT = 2_000  # Characters that the model is shown of one run.
 
 _OPERATION = re.compile(
-    r"^\W*(ADD|EDIT|MERGE|CONFLICT)\b\**((?:[ ,#&]|and|\d{1,3})*)\**(?::\**(.*))?$", re.I | re.M
+    r"^[^\w\n]*+(ADD|EDIT|MERGE|CONFLICT)\b\**((?:[ ,#&]|and|\d{1,3}+)*+)\**(?::\**(.*))?$", re.I | re.M
 )
+_PLACEHOLDER = re.compile(r"<.*>")  # The request's own form, repeated.
 
 
-async def consolidate(lesson_store: LessonStore, model: BaseChatModel, prompts: dict[str, str]) -> list[str]:
-    """One model call, on runs that no earlier call has seen. Returns a line for each change."""
+@dataclass(frozen=True)
+class Change:
+    """One operation that the model asked for.
+
+    Args:
+        operation: `ADD`, `EDIT`, `MERGE` or `CONFLICT`.
+        before: The lessons that it names, as they were.
+        after: Those lessons as they will be, or the new one.
+    """
+
+    operation: str
+    before: list[Lesson]
+    after: list[Lesson]
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """The changes that a model proposed, and the keys of the runs that it was shown."""
+
+    changes: list[Change]
+    runs: list[str]
+
+
+async def propose(lesson_store: LessonStore, model: BaseChatModel) -> Proposal:
+    """Make one model call, on runs that no applied proposal has seen. Nothing is written."""
     seen = await lesson_store.all("consolidated")
-    runs = dict(
-        [(key, run) for key, run in (await lesson_store.all("runs")).items() if key not in seen][:BATCH_RUNS]
-    )
-    lessons = await lesson_store.best(
-        " ".join(run["task"] for run in runs.values()), BATCH_LESSONS, fill=True
-    )
+    unseen = ((key, run) for key, run in (await lesson_store.all("runs")).items() if key not in seen)
+    runs = dict(islice(unseen, BATCH_RUNS))
+    tasks = [run["task"] for run in runs.values()]
+    lessons = await lesson_store.best(" ".join(tasks), BATCH_LESSONS, fill=True)
     if not runs and len(lessons) < 2:
-        return []
+        return Proposal([], [])
 
-    request = Request(task=Task(prompt="", history=[], data={}), model=model, prompts=prompts)
-    accounts = [
-        clip(paragraphs(render(request, "task", task=run["task"]), described(request, run)), 2_000)
-        for run in runs.values()
-    ]
-    material = render(
-        request,
-        "consolidate_request",
-        runs=paragraphs(*accounts),
-        lessons=numbered(each["text"] for each in lessons),
-    )
-    reply = await ask(model, [SystemMessage(render(request, "consolidate")), HumanMessage(material)])
-    whole_lines = reply["text"].rpartition("\n")[0] if reply["problem"] else reply["text"]
-    data, answers = [run["task"] for run in runs.values()], [run["passed"] or "" for run in runs.values()]
-
+    reply = await _ask_for_operations(model, list(runs.values()), lessons)
+    answers = [run["passed"] or "" for run in runs.values()]
+    by_number = dict(enumerate(lessons, 1))
     changes = []
-    for name, numbers, written in _OPERATION.findall(whole_lines):
-        positions = [int(number) - 1 for number in dict.fromkeys(re.findall(r"\d+", numbers))]
+    for operation, listed, written in _OPERATION.findall(reply):
+        numbers = list(dict.fromkeys(map(int, re.findall(r"\d+", listed))))
+        if operation.upper() == "ADD":  # A number there is the new lesson's own.
+            numbers = []
+        if not all(number in by_number and by_number[number]["status"] == "active" for number in numbers):
+            continue
         text = cleaned(written)
-        text = text if text and not copies(text, data=data, answers=answers) else None
-        if all(0 <= at < len(lessons) for at in positions):
-            named = [await lesson_store.get("texts", lessons[at]["id"]) for at in positions]
-            if all(each and each["status"] == "active" for each in named):
-                changes += await _apply(lesson_store, name.upper(), named, text)
-    for key in runs:
+        if text and (_PLACEHOLDER.fullmatch(text) or copies(text, data=tasks, answers=answers)):
+            text = None
+        named = [by_number[number] for number in numbers]
+        if after := _changed(operation.upper(), named, text):
+            changes.append(Change(operation.upper(), named, after))
+            by_number.update(zip(numbers, after, strict=False))  # A later line may name them again.
+    return Proposal(changes, list(runs))
+
+
+async def apply(lesson_store: LessonStore, proposal: Proposal) -> list[Change]:
+    """Store the changes, and return those that were made: a lesson that has changed since is left alone."""
+    made = []
+    for change in proposal.changes:
+        if [await lesson_store.get("texts", each["id"]) for each in change.before] != change.before:
+            continue
+        if change.operation == "ADD":
+            made.append(Change("ADD", [], [await keep(lesson_store, change.after[0])]))
+            continue
+        if change.operation == "MERGE":
+            kept, *others = change.before
+            for other in others:
+                await lesson_store.put(f"origins-{kept['id']}-", other["id"], other["origin"])
+        await lesson_store.save(*change.after)
+        made.append(change)
+    for key in proposal.runs:
         await lesson_store.put("consolidated", key, {"seen": True})
-    return changes
+    return made
 
 
-async def _apply(
-    lesson_store: LessonStore, operation: str, named: list[Lesson], text: str | None
-) -> list[str]:
-    ids = [each["id"] for each in named]
+async def _ask_for_operations(model: BaseChatModel, runs: list[Experience], lessons: list[Lesson]) -> str:
+    """The whole lines of the model's reply."""
+    request = Request(task=Task(prompt="", history=[], data={}), model=model)
+    accounts = [
+        clip(paragraphs(render(request, "task", task=run["task"]), described(request, run)), RUN_LIMIT)
+        for run in runs
+    ]
+    listed = numbered(each["text"] for each in lessons)
+    material = render(request, "consolidate_request", runs=paragraphs(*accounts), lessons=listed)
+    reply = await ask(model, [SystemMessage(render(request, "consolidate")), HumanMessage(material)])
+    return reply["text"].rpartition("\n")[0] if reply["problem"] else reply["text"]
+
+
+def _changed(operation: str, named: list[Lesson], text: str | None) -> list[Lesson]:
+    """The lessons after an operation, or none if it lacks the text or the lessons that it needs."""
     if operation == "ADD" and text:
-        added = await keep(lesson_store, new_lesson(short_id(text), text, "consolidation"))
-        return [f"Added {added['id']}: {text}"]
+        return [new_lesson(short_id(text), text, "consolidation")]
     if operation == "EDIT" and text and len(named) == 1:
-        await lesson_store.save(reworded(named[0], text))
-        return [f"Edited {ids[0]}: {text}"]
+        return [reworded(named[0], text)]
     if operation == "MERGE" and text and len(named) > 1:
-        for other in named[1:]:
-            await lesson_store.put(f"origins-{ids[0]}-", other["id"], other["origin"])
-        await lesson_store.save(
-            reworded(named[0], text), *(with_status(other, "merged") for other in named[1:])
-        )
-        return [f"Merged {', '.join(ids[1:])} into {ids[0]}: {text}"]
+        return [reworded(named[0], text), *(with_status(other, "merged") for other in named[1:])]
     if operation == "CONFLICT" and len(named) > 1:
-        for each in named:
-            await lesson_store.save(
-                {**each, "contradicts": sorted({*each["contradicts"], *ids} - {each["id"]})}
-            )
-        return [f"Flagged as contradicting each other: {', '.join(ids)}"]
+        ids = {each["id"] for each in named}
+        return [
+            {**each, "contradicts": sorted({*each["contradicts"], *ids} - {each["id"]})} for each in named
+        ]
     return []

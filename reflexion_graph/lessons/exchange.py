@@ -1,34 +1,54 @@
 """Lessons as a YAML file that a team can read, edit and keep in git."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
+from langgraph.store.memory import InMemoryStore
 
 from reflexion_graph.lessons.gate import LESSON_LIMIT, cleaned
 from reflexion_graph.lessons.lesson import Lesson, new_lesson, reworded, short_id, with_status
-from reflexion_graph.lessons.store import FORMAT_VERSION
+from reflexion_graph.lessons.store import FORMAT_VERSION, LessonStore
+from reflexion_graph.runtime.driver import run_sync
 from reflexion_graph.text import read_text
 
 MAX_BYTES = 50_000_000
 
+_EXPORTED_KEYS = ("id", "text", "status", "confirmed", "contradicts", "origin")
+
+
+def load_lessons(path: str | os.PathLike[str], namespace: str = "default") -> InMemoryStore:
+    """A store in memory with the lessons of a YAML file, as `reflexion lessons export` and `bench` write it.
+
+    Example: `create_reflexion_agent(..., lessons=Lessons(frozen=True), store=load_lessons("lessons.yaml"))`.
+
+    Args:
+        path: The file. It is only read, so whatever the agent learns later stays in memory.
+        namespace: The namespace to put the lessons in, which must be the agent's.
+    """
+    store = InMemoryStore()
+    run_sync(LessonStore(store, namespace).save(*imported(Path(path), {})))
+    return store
+
 
 def exported(lessons: Iterable[Lesson]) -> str:
-    """In a fixed order and without counts, so that a diff shows only what people changed."""
+    """The lessons as YAML, in a fixed order and without counts, so that a diff shows what people changed."""
     ordered = sorted(lessons, key=lambda each: (each["origin"]["created"], each["id"]))
-    kept = ("id", "text", "status", "confirmed", "contradicts", "origin")
-    entries = [{key: value for key in kept if (value := dict(each)[key]) != []} for each in ordered]
+    entries = [{key: each[key] for key in _EXPORTED_KEYS if each[key] != []} for each in map(dict, ordered)]
     return yaml.safe_dump(
         {"format": FORMAT_VERSION, "lessons": entries}, sort_keys=False, allow_unicode=True, width=1000
     )
 
 
 def checked_text(text: object) -> str:
-    if isinstance(text, str) and (line := cleaned(text)):
-        return line
-    raise ValueError(f"A lesson is a sentence or two of at most {LESSON_LIMIT} characters.")
+    """A person's lesson on one line. Raises `ValueError` if it is junk or too long."""
+    line = cleaned(text) if isinstance(text, str) else None
+    if line is None:
+        raise ValueError(f"A lesson is a sentence or two of at most {LESSON_LIMIT} characters.")
+    return line
 
 
 def imported(path: Path, known: Mapping[str, Lesson]) -> list[Lesson]:
@@ -77,9 +97,8 @@ def _lesson(entry: dict[str, Any], known: Mapping[str, Lesson], by_text: Mapping
     if status not in ("active", "retired", "merged") or confirmed not in ("true", "false", "yes", "no"):
         raise ValueError('"status" must be active, retired or merged, and "confirmed" true or false.')
     lesson = {**with_status(lesson, status), "confirmed": confirmed in ("true", "yes")}
-    if isinstance(origin := entry.get("origin"), dict):
+    origin, contradicts = entry.get("origin"), entry.get("contradicts")
+    if isinstance(origin, dict):
         lesson["origin"] = {key: str(origin.get(key, was)) for key, was in lesson["origin"].items()}  # type: ignore[typeddict-item]
-    lesson["contradicts"] = (
-        [str(each) for each in others] if isinstance(others := entry.get("contradicts"), list) else []
-    )
+    lesson["contradicts"] = [str(each) for each in contradicts] if isinstance(contradicts, list) else []
     return lesson

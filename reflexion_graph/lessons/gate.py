@@ -1,19 +1,17 @@
 """Which lessons may be kept, decided without a model."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
-from difflib import SequenceMatcher
 
 from reflexion_graph.defaults.gate import admit
+from reflexion_graph.text.words import words
 
 LESSON_LIMIT = 400
 COPIED_RUN = 7  # So many words in a row are a quotation.
 
-# Two lessons that differ in one of these say different things, however alike they look.
-_POLAR = re.compile(
-    r"\b(?:not|no|never|always|avoid|without|\w+n't|before|after|first|last|more|less|fewer|upper\w*|lower\w*|"
-    r"ascending|descending|up|down|min\w*|max\w*|inclu\w+|exclu\w+|\w*\d\w*)\b"
-)
+_STRAIGHT_QUOTES = str.maketrans("\u2018\u2019“”", "''\"\"")
+# A quoted text, a number or an address, and a full name.
 _DATA = re.compile(
     r"""["“`]([^"”`\n]{4,80})["”`]|(?<!\w)'([^'\n]{4,80})'|(?<![\w.])([\w.@-]*(?:\d[\w.,-]*\d|@)[\w@-]*)"""
     r"|\b([A-Z][a-z]+(?: [A-Z][a-z]+)+)\b"
@@ -29,25 +27,32 @@ def cleaned(text: str) -> str | None:
 
 def copies(lesson: str, *, data: Iterable[str], answers: Iterable[str]) -> bool:
     """Whether it holds an answer, or a passage, quoted text, number or full name from a task's data."""
-    words, answers = _words(lesson), list(answers)
-    flat = f" {' '.join(words)} "
-    for answer in map(_words, answers):
-        if answer and answer not in (["yes"], ["no"], ["a"]) and f" {' '.join(answer)} " in flat:
-            return True
-    source = f" {' '.join(_words(' '.join([*data, *answers])))} "
-    runs = [words[at : at + COPIED_RUN] for at in range(len(words) - COPIED_RUN + 1)]
-    items = [_words("".join(groups).removeprefix("When ")) for groups in _DATA.findall(lesson)]
-    return any(f" {' '.join(each)} " in source for each in [*runs, *items] if each)
+    ours, answers = words(lesson), list(answers)
+    telling = [each for each in map(words, answers) if each not in (["yes"], ["no"], ["a"])]
+    if _holds_any(ours, telling):
+        return True
+    runs = [ours[at : at + COPIED_RUN] for at in range(len(ours) - COPIED_RUN + 1)]
+    items = [words("".join(groups).removeprefix("When ")) for groups in _DATA.findall(lesson)]
+    return _holds_any(words(" ".join([*data, *answers])), [*runs, *items])
 
 
-def says_the_same(one: str, other: str) -> bool:
-    if sorted(_POLAR.findall(one.casefold())) != sorted(_POLAR.findall(other.casefold())):
-        return False
-    ours, theirs = _words(one), _words(other)
-    # The same words in another order can be the opposite advice.
-    reordered = ours != theirs and sorted(ours) == sorted(theirs)
-    return not reordered and SequenceMatcher(None, ours, theirs, autojunk=False).ratio() >= 0.8
+def is_copy(one: str, other: str) -> bool:
+    """Whether two lessons differ only in their typography.
+
+    Nothing looser is safe: in any language one word, prefix, symbol or capital can turn advice around.
+    """
+    if one.isupper() or other.isupper():
+        one, other = one.casefold(), other.casefold()
+    return _without_typography(one) == _without_typography(other)
 
 
-def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.casefold())
+def _without_typography(lesson: str) -> str:
+    text = " ".join(unicodedata.normalize("NFC", lesson).translate(_STRAIGHT_QUOTES).split())
+    text = re.sub(r"(?<=[^\s.!])[.!。]++\Z", "", text)
+    return text[:1].lower() + text[1:]
+
+
+def _holds_any(text: list[str], phrases: list[list[str]]) -> bool:
+    """Whether the words of one of the phrases stand in a row in the text."""
+    joined = f" {' '.join(text)} "
+    return any(f" {' '.join(phrase)} " in joined for phrase in phrases if phrase)

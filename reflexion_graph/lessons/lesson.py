@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 
 class Origin(TypedDict):
-    """`kind` is `contrast`, `failure`, `success`, `consolidation` or `person`."""
+    """Where a lesson came from. `kind` is `contrast`, `failure`, `success`, `consolidation` or `person`."""
 
     kind: str
     task: str
@@ -17,7 +17,7 @@ class Origin(TypedDict):
 
 
 class Lesson(TypedDict):
-    """`epoch` counts edits and restorations. Each of them restarts the measurement of the lesson's effect."""
+    """One piece of advice. `epoch` counts edits and restorations, which restart its measurement."""
 
     id: str
     text: str
@@ -50,16 +50,20 @@ def new_lesson(id: str, text: str, kind: str, task: str = "", run: str = "") -> 
 
 
 def reworded(lesson: Lesson, text: str) -> Lesson:
-    if (text := without_nul(text)) == lesson["text"]:
+    """The lesson with this text, and with its old one among the `earlier_texts`."""
+    text = without_nul(text)
+    if text == lesson["text"]:
         return lesson
     earlier = [*lesson["earlier_texts"], lesson["text"]]
     return {**lesson, "text": text, "epoch": lesson["epoch"] + 1, "earlier_texts": earlier, "contradicts": []}
 
 
 def with_status(lesson: Lesson, status: Any) -> Lesson:
-    restored = status == "active" != lesson["status"]
-    return {**lesson, "status": status, "epoch": lesson["epoch"] + restored}
+    if status == "active" and lesson["status"] != "active":
+        return {**lesson, "status": status, "epoch": lesson["epoch"] + 1}
+    return {**lesson, "status": status}
 
 
 def short_id(*parts: object) -> str:
+    """An id that is the same for the same parts, so that writing again after a resume adds nothing."""
     return "l" + hashlib.sha256(repr(parts).encode()).hexdigest()[:10]

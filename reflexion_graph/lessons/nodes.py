@@ -37,6 +37,8 @@ class Memory(TypedDict):
 
 
 class LessonOutput(TypedDict):
+    """The key that lessons add to the output."""
+
     lessons: list[Recalled]
 
 
@@ -61,7 +63,8 @@ async def recall(settings: Lessons, state: LessonState, run: NodeContext) -> Upd
     with run.meter("lessons", 1, state) as meter:
         found = await retrieve(store, request, settings)
 
-    rate, recalled = 0 if settings.frozen else settings.withhold, []
+    rate = 0 if settings.frozen else settings.withhold
+    recalled = []
     for lesson in found:
         occasion = lesson["text"], await store.get("counts", lesson["id"]), request.task["prompt"]
         shown = not is_withheld(rate, settings.seed, *occasion)
@@ -82,9 +85,13 @@ async def recall(settings: Lessons, state: LessonState, run: NodeContext) -> Upd
 async def learn(settings: Lessons, state: LessonState, run: NodeContext) -> Update:
     """Credit the lessons that were retrieved, and keep one from this run."""
     trials, memory = state["trials"], state["memory"]
-    if not run.runtime.store or settings.frozen or not trials or (won := trials[0]["passed"]) is None:
+    if not run.runtime.store or settings.frozen or not trials:
         return {}
-    store, run_id, retired = LessonStore(run.runtime.store, memory["namespace"]), memory["run"], []
+    won = trials[0]["passed"]
+    if won is None:  # An unverified run teaches nothing.
+        return {}
+    store, run_id = LessonStore(run.runtime.store, memory["namespace"]), memory["run"]
+    retired = []
     for each in state["lessons"]:
         epoch = memory["epochs"][each["id"]]
         if await record_use(store, each["id"], run_id, epoch=epoch, shown=each["shown"], won=won):

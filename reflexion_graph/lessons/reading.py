@@ -14,8 +14,15 @@ from reflexion_graph.text import clip
 QUERY_LIMIT = 4_000
 CANDIDATES = 30
 
+_PICKS = re.compile(
+    r"(?:^|:|\b(?:are|is|pick|choose) )[^\w\n:]{0,6}+(?:(?:lessons?|numbers?) )?"
+    r"(\d{1,3}\b(?:[ ,]++(?:and )?\d{1,3}\b)*+)(?! (?:(?:do|does|is|are) not|do(?:es)?n't))",
+    re.I | re.MULTILINE,
+)
+
 
 async def retrieve(lesson_store: LessonStore, request: Request, settings: Lessons) -> list[Lesson]:
+    """The best active lessons for the task, by the kind of retrieval that the settings name."""
     query = clip(request.task["prompt"], QUERY_LIMIT)
     indexed = bool(getattr(lesson_store.store, "index_config", None))
     if settings.retrieval == "vector" or (settings.retrieval == "auto" and indexed):
@@ -26,7 +33,8 @@ async def retrieve(lesson_store: LessonStore, request: Request, settings: Lesson
         return await lesson_store.best(query, settings.count)
 
     # The model also sees lessons that share no word with the task, as far as there is room.
-    if not (candidates := await lesson_store.best(query, CANDIDATES, fill=True)):
+    candidates = await lesson_store.best(query, CANDIDATES, fill=True)
+    if not candidates:
         return []
     listed = render(
         request, "pick_request", lessons=numbered(each["text"] for each in candidates), count=settings.count
@@ -34,10 +42,17 @@ async def retrieve(lesson_store: LessonStore, request: Request, settings: Lesson
     reply = await ask(
         request.model, reviewer_messages(request, "pick_lessons", listed), save_as="pick_lessons"
     )
-    picks = dict.fromkeys(int(number) for number in re.findall(r"\b\d{1,3}\b", reply["text"]))
+    picks = _picks_in(reply["text"])
     return [candidates[pick - 1] for pick in picks if 0 < pick <= len(candidates)][: settings.count]
 
 
+def _picks_in(reply: str) -> list[int]:
+    """The numbers that start a line or follow a label, unlike that in "none of the 3 applies"."""
+    lists = " ".join(_PICKS.findall(reply))
+    return list(dict.fromkeys(int(number) for number in re.findall(r"\d+", lists)))
+
+
 async def example_for(lesson_store: LessonStore, request: Request) -> str | None:
+    """The most similar run that passed, as the actor is shown it."""
     run = await lesson_store.best_success(clip(request.task["prompt"], QUERY_LIMIT))
     return render(request, "example", example=run["task"], answer=run["passed"]) if run else None

@@ -58,8 +58,10 @@ def _cached(root: tuple[str, ...], part: str, token: str) -> _Cached:
 async def taking_turns(lock: threading.Lock) -> AsyncIterator[None]:
     """Hold a lock under `invoke` or `ainvoke`. It only spares work, so after a while go on without it."""
     deadline = time.monotonic() + LOCK_SECONDS
-    while not (held := lock.acquire(blocking=False)) and time.monotonic() < deadline:
+    held = lock.acquire(blocking=False)
+    while not held and time.monotonic() < deadline:
         await either(lambda: time.sleep(0.005), lambda: asyncio.sleep(0.005))
+        held = lock.acquire(blocking=False)
     try:
         yield
     finally:
@@ -68,13 +70,16 @@ async def taking_turns(lock: threading.Lock) -> AsyncIterator[None]:
 
 
 class LessonStore:
+    """The records of one namespace. A `part` is a kind of record: `texts` are the lessons themselves."""
+
     def __init__(self, store: BaseStore, namespace: str) -> None:
         # Stores match namespaces by prefix, some in any case, and refuse dots. A hash is safe from all that.
         self.store = store
         self.root = ("reflexion", "lessons", hashlib.sha256(namespace.encode()).hexdigest()[:32])
 
     async def batch(self, operations: Iterable[Op]) -> list[Any]:
-        if not (listed := list(operations)):
+        listed = list(operations)
+        if not listed:
             return []
         return await either(lambda: self.store.batch(listed), lambda: self.store.abatch(listed))
 
@@ -88,7 +93,7 @@ class LessonStore:
         return await read_all(self.store, (*self.root, part))
 
     async def lessons(self) -> list[Lesson]:
-        await self._token("texts")
+        await self._token("texts")  # Refuses a newer format.
         return [lesson for _, lesson in sorted((await self.all("texts")).items())]
 
     async def similar(self, query: str, count: int) -> list[Lesson]:
@@ -99,7 +104,9 @@ class LessonStore:
     async def best(self, query: str, count: int, *, active: bool = True, fill: bool = False) -> list[Lesson]:
         """The best lessons that share a word with the query. With `fill`, others make up the `count`."""
         index = await self._index("texts")
-        ids = await blocking(lambda: index.best(query, count, active=active) + index.first(count * fill))
+        ids = await blocking(lambda: index.best(query, count, active=active))
+        if fill:
+            ids += await blocking(lambda: index.first(count))
         found = await self._get_each("texts", list(dict.fromkeys(ids))[:count])
         return [each for each in found.values() if each and (each["status"] == "active" or not active)]
 
@@ -128,10 +135,9 @@ class LessonStore:
     async def _write(self, part: str, records: Mapping[str, Mapping[str, Any] | None]) -> None:
         """The tokens change last, and readers read them first, so no reader misses a change."""
         token = await self._token(part)
+        embedded: Any = ["text"] if part == "texts" else False  # For a store with a vector index.
         await self.batch(
-            PutOp(
-                (*self.root, part), key, None if value is None else dict(value), part == "texts" and ["text"]
-            )
+            PutOp((*self.root, part), key, None if value is None else dict(value), index=embedded)
             for key, value in records.items()
         )
         if token is None or len(records) > MAX_SINGLE_CHANGES:
@@ -164,7 +170,7 @@ class LessonStore:
 
             def update() -> Index:
                 index = cached.index or Index()
-                index.update({key: value and _ENTRIES[part](value) for key, value in records.items()})
+                index.update({key: _ENTRIES[part](each) if each else None for key, each in records.items()})
                 cached.index, cached.shards = index, shards
                 return index
 

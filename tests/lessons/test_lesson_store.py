@@ -101,7 +101,7 @@ def test_writers_that_share_no_lock_and_all_find_no_copy_still_leave_one(monkeyp
             together.wait()
             await super().save(*lessons)
 
-    monkeypatch.setattr(writing, "_writing", lambda root: threading.Lock())  # As in separate processes.
+    monkeypatch.setattr(writing, "_write_lock", lambda root: threading.Lock())  # As in separate processes.
     lessons = Racing(InMemoryStore(), "default")
     taught = [new_lesson(f"l{n}", LESSON + "!" * n, "success", run=f"run{n}") for n in range(8)]
     with ThreadPoolExecutor(8) as pool:

@@ -1,6 +1,8 @@
+import random
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
@@ -10,9 +12,10 @@ from langgraph.store.sqlite import SqliteStore
 from benchmarks.replays.lessons import retired
 from reflexion_graph import Context, Lessons, create_reflexion_agent
 from reflexion_graph.lessons.credit import credit_of
-from reflexion_graph.lessons.gate import says_the_same
+from reflexion_graph.lessons.exchange import load_lessons
 from reflexion_graph.lessons.lesson import new_lesson
 from reflexion_graph.lessons.store import LessonStore
+from reflexion_graph.lessons.writing import keep
 from reflexion_graph.runtime.driver import run_sync
 from reflexion_graph.testing import ScriptedModel
 
@@ -97,11 +100,86 @@ def test_a_lesson_that_copies_a_task_is_refused(store, lesson):
     assert lessons_in(store) == []
 
 
-def test_near_duplicates_merge_but_opposites_do_not(store):
+def test_a_copy_is_merged_and_confirms_the_lesson(store):
     run(store, ["wrong", LESSON])
-    run(store, ["right", "When converting units, check the direction of that factor!"])
+    run(store, ["right", "when converting units,  check the direction of the factor!"])
     assert [(each["text"], each["confirmed"]) for each in lessons_in(store)] == [(LESSON, True)]
-    assert not says_the_same(LESSON, LESSON.replace("check", "never check"))
+
+
+@pytest.mark.parametrize(
+    ("form", "one", "other"),
+    [
+        ("When posting, recall that the endpoint {} take a list of several orders.", "can", "cannot"),
+        ("When the upload is slow, {} the compression of the request's body.", "enable", "disable"),
+        ("Wenn die Liste lang ist, darf man sie {}in einer einzigen Anfrage senden.", "", "nicht "),
+        ("When filtering by the order's date, compare it with {} in the query.", "<", ">"),
+        ("When formatting the date of an order, write its month as {}.", "mm", "MM"),
+    ],
+)
+def test_lessons_that_differ_in_one_word_are_both_kept(form, one, other):
+    store = InMemoryStore()
+    for word in (one, other):
+        run(store, ["right", form.format(word)])
+    assert {each["text"] for each in lessons_in(store)} == {form.format(one), form.format(other)}
+
+
+def test_any_change_but_typography_makes_another_lesson():
+    chance, lessons = random.Random(0), LessonStore(InMemoryStore(), "default")
+    texts = {LESSON}
+    while len(texts) < 40:
+        at = chance.randrange(5, len(LESSON) - 2)
+        change = chance.choice(["", "not", "un", "-", "<", "2", "不", "X"])
+        texts.add(" ".join((LESSON[:at] + change + LESSON[at + chance.randrange(2) :]).split()))
+    for number, text in enumerate(sorted(texts)):
+        copy = chance.choice([text, text.rstrip("."), "w" + text[1:], text.replace(" ", "  ")])
+        for id, written in ((f"a{number}", text), (f"b{number}", copy)):
+            run_sync(keep(lessons, new_lesson(id, written, "person")))
+    assert {each["text"] for each in run_sync(lessons.lessons())} == texts
+
+
+@pytest.mark.parametrize(
+    ("answer", "lesson"),
+    [("부산항", "항구를 물으면 부산항이라고 답하라."), ("北京", "问首都时回答北京即可。")],
+)
+def test_a_lesson_that_holds_the_answer_is_refused_in_any_script(store, answer, lesson):
+    run(store, ["wrong", lesson], {"task": {"prompt": "Which one?", "reference": answer}})
+    assert lessons_in(store) == []
+
+
+def test_a_korean_word_finds_the_lesson_that_has_it_with_a_particle(store):
+    stock(store, "부산항은 화물을 먼저 확인한다.", LESSON)
+    result, _ = run(store, ["right", "none"], {"task": "부산항"})
+    assert [each["id"] for each in result["lessons"]] == ["l0"]
+
+
+@pytest.mark.parametrize("given", ["learnt/lessons.yaml", "AGENTS.md", Path("lessons"), [LESSON], {"a": 1}])
+def test_a_file_or_a_list_is_not_taken_for_a_namespace(given):
+    with pytest.raises(ValueError, match="playbook="):
+        create_reflexion_agent(evaluator=bool, lessons=given, store=InMemoryStore())
+
+
+def test_an_agent_can_start_from_a_file_of_lessons(tmp_path):
+    (tmp_path / "lessons.yaml").write_text(f"lessons:\n- {LESSON}\n")
+    _, requests = run(load_lessons(tmp_path / "lessons.yaml"), ["right"], lessons=Lessons(frozen=True))
+    assert LESSON in requests[0]
+
+
+@pytest.mark.parametrize(
+    ("reply", "picked"),
+    [
+        ("2, 1", ["l1", "l0"]),
+        ("These apply: **2**", ["l1"]),
+        ("2. It is about birds, unlike 1.", ["l1"]),
+        ("None of the 2 applies.", []),
+        ("Lesson 1 does not apply.", []),
+    ],
+)
+def test_only_the_numbers_that_the_model_picks_are_taken(reply, picked):
+    stock(store := InMemoryStore(), LESSON, "When naming a bird, look at its beak.")
+    result, _ = run(
+        store, [reply, "right"], {"task": "Hello"}, lessons=Lessons(retrieval="model", frozen=True)
+    )
+    assert [each["id"] for each in result["lessons"]] == picked
 
 
 def test_namespaces_from_the_context_never_leak(store):
@@ -289,3 +367,19 @@ def test_consolidation_adds_edits_merges_and_flags(cli, provider):
         "When done, tidy up.": ("active", 0),
         "When dividing, check for zero.": ("active", 0),
     }
+
+
+def test_a_consolidation_can_be_previewed_and_then_applied_as_it_was_shown(cli, provider):
+    old = ["Read the task twice.", "Study each task again."]
+    for text in old:
+        cli("lessons", "add", text)
+    before = cli("lessons", "export").out
+    provider.replies = lambda request: "ADD: <a new lesson>\nMERGE 1, 2: When starting, reread the task."
+    shown = cli("lessons", "consolidate", "--preview", *provider.flags).err
+    assert all(text in shown for text in ["Would merge", *old, "reread"])
+    cli("lessons", "consolidate", "-o", "changes.yaml", *provider.flags)
+    assert cli("lessons", "export").out == before
+
+    cli("lessons", "import", "changes.yaml")
+    rows = cli("lessons", "list", "--json").json()
+    assert [row["text"] for row in rows if row["status"] == "active"] == ["When starting, reread the task."]
