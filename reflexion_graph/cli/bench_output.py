@@ -2,31 +2,13 @@
 
 from typing import Any
 
-from reflexion_graph.cli.display import print_json, print_table
-from reflexion_graph.experiments.bench.benchmark import Benchmark
-from reflexion_graph.experiments.bench.estimate import estimate
+from reflexion_graph.cli.display import note, print_table
 from reflexion_graph.text import dollars, printable
 
 
-def show_estimate(benchmark: Benchmark, *, as_json: bool) -> None:
-
-    found = estimate(benchmark.tasks, benchmark.learning, benchmark.plan, benchmark.setup)
-    if as_json:
-        return print_json(found)
-    own = ", if your actor and your evaluator each make one a trial" * ("actor" in benchmark.setup.arguments)
-    print(f"{found['tasks']} tasks: at most {found['most_calls']} model calls{own}.")
-    if found["cost"] is None:
-        print("The cost is unknown. Give each model's price with --price NAME=INPUT,OUTPUT.")
-    elif any(found["cost"]):
-        least, most = map(dollars, found["cost"])
-        print(f"From {least}, if all pass at once, to about {most}, if none passes and replies are long.")
-    else:
-        print("They cost $0.")
-    return None
-
-
 def show_summary(summary: dict[str, Any]) -> None:
-
+    if summary["warning"]:
+        note(summary["warning"], "yellow")
     rows = [
         {
             "Strategy": name,

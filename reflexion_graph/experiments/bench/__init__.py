@@ -1,5 +1,5 @@
 """Compare strategies on a set of tasks, and recommend one. `docs/bench.md` explains the method.
 
-`benchmark.py` ties it together: it reads `tasks`, has `runner` run the `strategies` on a `setup`,
-and turns the `results` into a `summary` and a `report`.
+`benchmark.py` ties it together: it has `runner.py` run the `strategies.py` on an agent, and turns the
+`results.py` into a summary and a report.
 """

@@ -2,43 +2,37 @@
 
 import json
 import math
-import os
-import random
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
-from functools import lru_cache, partial
-from importlib.metadata import version
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel
-
+from reflexion_graph.context import PATIENCE
+from reflexion_graph.experiments.bench.estimate import planned_runs
 from reflexion_graph.experiments.bench.learning import lessons_are_lost, refuse_unless_finished
-from reflexion_graph.experiments.bench.plan import Plan
-from reflexion_graph.experiments.bench.results import Key, Results, Unit
-from reflexion_graph.experiments.bench.runner import OutOfBudget, Runner
-from reflexion_graph.experiments.bench.served import ServerWorker, check_servable
-from reflexion_graph.experiments.bench.strategies import LEARNING
+from reflexion_graph.experiments.bench.plan import Plan, own_strategy
+from reflexion_graph.experiments.bench.results import Results
+from reflexion_graph.experiments.bench.runner import StrategyRunner
+from reflexion_graph.experiments.bench.served import Server, ServerWorker, check_servable
+from reflexion_graph.experiments.bench.strategies import LEARNING, Strategy, strategy_named
 from reflexion_graph.experiments.bench.uploading import upload_experiments
-from reflexion_graph.experiments.bench.workers import LocalWorker, Worker
+from reflexion_graph.experiments.datasets.splitting import take
 from reflexion_graph.experiments.datasets.task import BenchTask
-from reflexion_graph.experiments.datasets.tasks import Source, read_tasks
-from reflexion_graph.experiments.kinds import Variant
-from reflexion_graph.experiments.runner.agent import ROLES
-from reflexion_graph.experiments.runner.fingerprint import digest, file_digest, fingerprint
-from reflexion_graph.experiments.runner.pool import Pool, Progress
-from reflexion_graph.experiments.runner.reuse import accept_also, claim_settings
-from reflexion_graph.experiments.runner.scoring import Scoring
-from reflexion_graph.experiments.runner.setup import MODELS, Setup
+from reflexion_graph.experiments.datasets.tasks import Source
+from reflexion_graph.experiments.kinds import TaskOptions
+from reflexion_graph.experiments.runner.agent import MeasuredAgent
+from reflexion_graph.experiments.runner.arm import Arm
+from reflexion_graph.experiments.runner.budget import OutOfBudget
+from reflexion_graph.experiments.runner.estimate import estimate
+from reflexion_graph.experiments.runner.experiment import Execution, Experiment, open_experiment
+from reflexion_graph.experiments.runner.records import Key
+from reflexion_graph.experiments.runner.reuse import SETTINGS, Inputs, read_settings
 from reflexion_graph.lessons.exchange import exported
 from reflexion_graph.lessons.store import LessonStore
-from reflexion_graph.models.prices import require_price
 from reflexion_graph.models.usage import total
-from reflexion_graph.prompts import DEFAULTS
 from reflexion_graph.runtime.extras import require
-from reflexion_graph.storage.database import Database
-from reflexion_graph.storage.sqlite import file_claim, open_sqlite
-from reflexion_graph.text import without_secrets, write_atomically
+from reflexion_graph.text import write_atomically
 
 
 @dataclass(kw_only=True)
@@ -47,148 +41,202 @@ class Benchmark:
 
     source: Source
     plan: Plan
-    setup: Setup
-    say: Callable[[str], object]
+    agent: MeasuredAgent
+    execution: Execution = field(default_factory=Execution)
     columns: str | Mapping[str, str] | None = None
     server: str | None = None
     langsmith: bool = True
-    concurrency: int = 4
-    cost_budget: float | None = None
     min_solved: float | None = None
-    reuse: bool = False
+    worth: float | None = None
+    by: str | None = None
 
     def __post_init__(self) -> None:
         require("bench", "A benchmark", "scipy", "matplotlib", "jinja2")
+        from reflexion_graph.experiments.report.groups import values_of
+
         self._check_limits()
-        custom = self.setup.reads_any_row
-        tasks = read_tasks(
-            self.source, custom=custom, oracle=self.plan.oracle, columns=self.columns, say=self.say
-        )
-        self._digest = digest(task.identity for task in tasks)
-        # The order is random even without a limit, because it decides who gets the last spare trials.
-        random.Random(self.plan.seed).shuffle(tasks)
-        self.tasks = tasks[: self.plan.limit]
-        self.scoring = Scoring(self.setup, self.plan)
-        for task in self.tasks:
-            self.scoring.check(task)
-        if "self-refine" in self.plan.strategies and any(map(self.scoring.scores_by_verdict, self.tasks)):
-            raise ValueError(
-                "`self-refine` would mark its own work: it needs tests, answers or a scorer. Use `feedback`."
-            )
+        self.strategies = [strategy_named(name) for name in self.plan.strategies]
+        self._all_tasks = self.agent.read_tasks(self.source, self.columns, self.execution.say)
+        self._sample = self.plan.sample(self._all_tasks)
+        self.learning, self.tasks = self._split_for_lessons()
+        self.groups = values_of(self._sample, self.by) if self.by else {}
+        self._check_strategies()
         if self.server:
-            check_servable(self.server, self.tasks, self.plan, self.setup)
-        self.learning: list[BenchTask] = []
-        if "lessons" in self.plan.strategies:
-            split = self.plan.learn or len(self.tasks) // 3
-            if not 0 < split < len(self.tasks):
-                raise ValueError(
-                    f"`lessons` cannot learn on {split} of {len(self.tasks)} tasks and be scored on the rest."
-                )
-            self.learning, self.tasks = self.tasks[:split], self.tasks[split:]
-        for note in self.setup.notes:
-            self.say(note)
+            check_servable(self.server, self.tasks, self.strategies, self.agent)
+        one_task = planned_runs(self.agent, self.plan, self.tasks[:1], shares_trials=self.shares_trials)
+        if warning := self.agent.side_effects(self.plan.repeats * sum(run.attempts for run in one_task)):
+            self.execution.say(warning)
 
-    def _check_limits(self) -> None:
-        if self.concurrency < 1:
-            raise ValueError(f"concurrency must be at least 1, not {self.concurrency}.")
-        if self.min_solved is not None and not 0 <= self.min_solved <= 1:
-            raise ValueError(f"min_solved is a share from 0 to 1, such as 0.9, not {self.min_solved}.")
-        if self.cost_budget is not None:
-            if not self.cost_budget > 0:
-                raise ValueError(f"cost_budget must be a number of dollars above 0, not {self.cost_budget}.")
-            for model in self.setup.given_models.values():
-                require_price(self.setup.called(model), self.setup.arguments.get("prices", {}))
+    @property
+    def shares_trials(self) -> bool:
+        """Whether a run can go on from another's trial. A conversation cannot be copied, nor can a world."""
+        return self.agent.shape != "middleware" and self.agent.setup is None
 
-    async def run(self, out: Path, progress: Progress = lambda *_: None) -> dict[str, Any]:
+    def estimate(self) -> dict[str, Any]:
+        """What a dry run says."""
+        runs = list(planned_runs(self.agent, self.plan, self.tasks, shares_trials=self.shares_trials))
+        learning = replace(self.plan, strategies=[LEARNING])
+        beforehand = list(planned_runs(self.agent, learning, self.learning, shares_trials=False))
+        return estimate(self.agent, runs * self.plan.repeats + beforehand, len(self.tasks))
+
+    async def run(self, out: Path) -> dict[str, Any]:
         from reflexion_graph.experiments.bench.report import write_report
         from reflexion_graph.experiments.bench.summary import summarize
 
-        self._check_graphs()
-        nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-            raise ValueError(f"{nearest}: not a folder that can be written to. Name another with --out.")
-        with file_claim(out / "checkpoints" / "lock") as claimed:
-            if not claimed:
-                raise RuntimeError(f"{out}: another process is writing to it.")
-            results = Results(out, claim_settings(out, self._settings(), reuse=self.reuse), resuming=True)
+        together = _keeps_duplicates_together(out)
+        if self.learning and not together:
+            count = self.plan.learn or len(self._sample) // 3
+            self.learning, self.tasks = self._sample[:count], self._sample[count:]
+        say, error, stopped = self.execution.say, None, None
+        async with open_experiment(out, self._inputs(together), self.execution) as experiment:
+            results = Results(out, experiment.settings, resuming=True)
+            results.tasks, results.groups = {task.id: task for task in self._sample}, self.groups
             if reused := len(results.runs):
-                self.say(f"Reusing {reused} finished run{'s' * (reused > 1)} from {out}.")
-            for note in results.settings["notes"]:
-                self.say(note)
-            error, stopped = None, False
+                say(f"Reusing {reused} finished {'run' if reused == 1 else 'runs'} from {out}.")
             try:
-                async with open_sqlite(out / "checkpoints" / "runs.sqlite") as database:
-                    error = await self._run_all(results, database, Pool(self.concurrency, progress))
-            except OutOfBudget:
-                stopped = True
-            finally:
-                accept_also(out, self._fingerprints())
+                error = await self._run_all(experiment, results)
+            except OutOfBudget as spent:
+                stopped = spent
             if error and not results.runs:
                 raise error
-            summary = summarize(results, self._units()) | {"reused": reused, "out_of_budget": stopped}
-            summary["gate"] = self._gate(results, summary)
+            summary = summarize(results, self.plan.units(self.tasks))
+            summary |= {
+                "reused": reused,
+                "out_of_budget": bool(stopped),
+                "gate": self._gate(results, summary),
+            }
             write_atomically({out / "summary.json": json.dumps(summary, indent=2).encode()})
             write_report(results, summary)
         if error:
             raise error
         if stopped:
-            self.say(
-                f"Stopped at the budget of ${self.cost_budget:g}. Run it again with a higher one to go on."
-            )
+            say(str(stopped))
         elif self.langsmith:
             upload_experiments(results)
         return summary
 
-    def _units(self) -> list[Unit]:
-        return [(task.id, repeat) for repeat in range(self.plan.repeats) for task in self.tasks]
+    def _check_limits(self) -> None:
+        if self.min_solved is not None and not 0 <= self.min_solved <= 1:
+            raise ValueError(f"min_solved is a share from 0 to 1, such as 0.9, not {self.min_solved}.")
+        if self.worth is not None and not 0 < self.worth < math.inf:
+            raise ValueError(f"worth must be a number of dollars above 0, not {self.worth}.")
+        if self.execution.cost_budget or self.worth:
+            self.agent.require_prices("cost_budget" if self.execution.cost_budget else "worth")
 
-    def _check_graphs(self) -> None:
-        """Load the models and build each graph once, so that a bad argument fails before any call."""
-        if getattr(self.setup.models.get("model"), "temperature", None) == 0:
-            problem = "A benchmark needs a temperature above 0: at 0, a blind retry only repeats itself."
-            if "model" in self.setup.given or self.setup.loading.temperature == 0:
-                raise ValueError(problem)
-            self.say("The agent's model has a temperature of 0, at which a blind retry only repeats itself.")
-        for task in {task.kind: task for task in self.tasks}.values():
-            for name in self.plan.strategies:
-                self.setup.graph(Variant(task.kind, task.game, name), self.plan.max_trials, self.plan)
-
-    async def _run_all(self, results: Results, database: Database, pool: Pool) -> Exception | None:
-        graph_for = partial(
-            self.setup.graph, plan=self.plan, checkpointer=database.checkpointer, store=database.store
-        )
-        worker: Worker = LocalWorker(lru_cache(256)(graph_for), database.checkpointer, self.setup.context)
-        if self.server:
-            worker = ServerWorker(self.server, self.plan, self.setup.arguments.get("prices"))
-
-        def runner(plan: Plan, tasks: list[BenchTask], results: Results, dollars: float) -> Runner:
-            return Runner(
-                plan, {task.id: task for task in tasks}, results, worker, self.scoring, pool, dollars
+    def _split_for_lessons(self) -> tuple[list[BenchTask], list[BenchTask]]:
+        """The tasks to learn from, and those to score."""
+        if not any(strategy.lessons for strategy in self.strategies):
+            return [], self._sample
+        count = self.plan.learn or len(self._sample) // 3
+        learning, scored = take(self._sample, count, lambda task: task.prompt)
+        if not (0 < count < len(self._sample) and learning and scored):
+            raise ValueError(
+                f"`lessons` cannot learn on {count} of {len(self._sample)} tasks and be scored on the rest."
             )
+        return learning, scored
 
-        dollars = self.cost_budget or math.inf
-        if self.learning:
-            (folder := results.folder / LEARNING).mkdir(exist_ok=True)
-            learnt = Results(folder, results.settings | {"strategies": [LEARNING]}, resuming=True)
-            store = LessonStore(database.store, "default")
+    def _check_strategies(self) -> None:
+        agent = self.agent
+        marks_itself = any(agent.scoring.source(task) == "evaluator" for task in self._sample)
+        unchecked = "evaluator" not in agent.arguments and "response_format" not in agent.arguments
+        unchecked &= any(task.kind == "custom" for task in self._sample)
+        for strategy in self.strategies:
+            if strategy.judges_itself and marks_itself:
+                raise ValueError(
+                    f"`{strategy.name}` would mark its own work: it needs tests, answers or a scorer. "
+                    "Use `feedback`."
+                )
+            if unchecked and not (strategy.one_trial or strategy.judges_itself):
+                raise ValueError(
+                    f"`{strategy.name}` needs an evaluator to tell the agent that an attempt has failed, "
+                    "and the scorer is kept from it. Name one with --evaluator FILE:NAME."
+                )
+            if strategy.reflects and agent.shape == "graph" and not agent.can_reflect:
+                raise ValueError(
+                    f"`{strategy.name}` needs a model to reflect. Name one with --reflector-model."
+                )
+
+    def _check_temperature(self) -> None:
+        if getattr(self.agent.models.loaded.get("model"), "temperature", None) != 0:
+            return
+        if "model" in self.agent.given or self.agent.models.loading.temperature == 0:
+            raise ValueError(
+                "A benchmark needs a temperature above 0: at 0, a blind retry only repeats itself."
+            )
+        self.execution.say(
+            "The agent's model has a temperature of 0, at which a blind retry only repeats itself."
+        )
+
+    def _inputs(self, together: bool) -> Inputs:
+        """All that produces the results, once each strategy's graph has been built."""
+        self._check_temperature()
+        for strategy in self.strategies:
+            self.agent.check(self.tasks, **self._changes(strategy, self.plan.max_trials))
+        inputs = self.agent.inputs("bench", self._sample).with_tasks(
+            self.source, self._all_tasks, self._sample
+        )
+        # Each strategy has its own schedule, and the plan holds the limits.
+        settings = {name: value for name, value in inputs.settings.items() if name != "schedule"}
+        settings |= asdict(self.plan) | {"tasks": len(self.tasks), "on_a_server": bool(self.server)}
+        settings["duplicates_together"] = together
+        defaults = asdict(TaskOptions()) | asdict(Plan(strategies=[])) | {"duplicates_together": False}
+        return replace(inputs, settings=settings, defaults=defaults).plus(
+            described={"worth": self.worth, "by": self.by, "shares_trials": self.shares_trials},
+            prompt_folders=[folder for strategy in self.strategies for folder in strategy.prompt_folders],
+        )
+
+    def _changes(self, strategy: Strategy, trials: int) -> dict[str, Any]:
+        limits = {"max_trials": trials, "max_reflections": self.plan.max_reflections}
+        return strategy.changes(self.agent.models) | limits
+
+    async def _run_all(self, experiment: Experiment, results: Results) -> Exception | None:
+        server = Server(self.server) if self.server else None
+
+        @lru_cache(256)
+        def arm_for(strategy: Strategy, trials: int) -> Arm:
+            # The folder's settings already say what each strategy is, so its arm needs no version.
+            arm = replace(self.agent.arm(strategy.name, **self._changes(strategy, trials)), version="")
+            if server:
+                worker = ServerWorker(server, strategy, trials, self.plan.max_reflections, self.agent.options)
+                return replace(arm, run=worker)
+            return arm
+
+        def runner(plan: Plan, tasks: list[BenchTask], results: Results) -> StrategyRunner:
+            patience = self.agent.arguments.get("patience", PATIENCE)
+            by_id = {task.id: task for task in tasks}
+            return StrategyRunner(experiment, plan, by_id, results, arm_for, patience)
+
+        learnt = self._learnt(results) if self.learning else None
+        if not experiment.budget.spent and self.shares_trials:  # Version 0.1.0 kept no account of its own.
+            earlier = results.dollars_spent() + (learnt.dollars_spent() if learnt else 0)
+            experiment.budget.charge("earlier runs", earlier)
+        if learnt:
+            store = LessonStore(experiment.database.store, "default")
             if lost := await lessons_are_lost(learnt, store):
-                refuse_unless_finished(results, self._units())
+                refuse_unless_finished(results, self.plan.units(self.tasks))
             plan = replace(self.plan, strategies=[LEARNING], repeats=1)
-            if error := await runner(plan, self.learning, learnt, dollars).run("Learning"):
+            if error := await runner(plan, self.learning, learnt).run("Learning"):
                 raise error  # The lessons must be complete before any task is scored with them.
-            dollars -= learnt.dollars_spent()
             results.learning = total(*(run.usage for run in learnt.runs.values()))
             if not lost:
                 write_atomically({results.folder / "lessons.yaml": exported(await store.lessons()).encode()})
-        return await runner(self.plan, self.tasks, results, dollars).run("Equal trials")
+        return await runner(self.plan, self.tasks, results).run("Equal trials")
+
+    def _learnt(self, results: Results) -> Results:
+        """The runs that `lessons` learns from."""
+        folder = results.folder / LEARNING
+        folder.mkdir(exist_ok=True)
+        return Results(folder, results.settings | {"strategies": [LEARNING]}, resuming=True)
 
     def _gate(self, results: Results, summary: dict[str, Any]) -> dict[str, Any] | None:
         """The agent's own strategy if it was run, else the best. A task that was left out is not solved."""
         if self.min_solved is None:
             return None
-        strategies, name = summary["strategies"], self.setup.own_strategy
-        name = name if name in strategies else max(strategies, key=lambda each: strategies[each]["solved"])
-        keys = [Key(*unit, name) for unit in self._units()]
+        strategies = summary["strategies"]
+        name = "single" if self.agent.shape == "graph" else own_strategy(self.agent)
+        if name not in strategies:
+            name = max(strategies, key=lambda each: strategies[each]["solved"])
+        keys = [Key(*unit, name) for unit in self.plan.units(self.tasks)]
         share = sum(results.runs[key].solved[-1] for key in keys if key in results.runs) / len(keys)
         return {
             "strategy": name,
@@ -197,43 +245,7 @@ class Benchmark:
             "passed": share >= self.min_solved,
         }
 
-    def _settings(self) -> dict[str, Any]:
-        """All that produces the results."""
-        models, arguments = self.setup.models, self.setup.arguments
-        path = str(self.source) if isinstance(self.source, str | os.PathLike) else None
-        return {
-            **{role: _name_of(models.get(role)) for role in MODELS},
-            "escalate_to": [_name_of(model) for role, model in models.items() if role not in MODELS] or None,
-            "model_names": self.setup.model_names,
-            "base_url": without_secrets(getattr(models.get("model"), "openai_api_base", None) or "") or None,
-            "on_a_server": bool(self.server),
-            **{name: getattr(models.get("model"), name, None) for name in ("temperature", "max_tokens")},
-            "prices": arguments.get("prices"),
-            **asdict(self.plan),
-            "parts": {role: _name_of(arguments[role]) for role in ROLES if role in arguments},
-            "scorer": _name_of(self.setup.scorer),
-            "fingerprints": self._fingerprints(),
-            "prompts_sha256": digest([DEFAULTS | arguments.get("prompts", {})]),
-            "tasks": len(self.tasks),
-            "tasks_file": path,
-            "tasks_file_sha256": file_digest(Path(path)) if path and Path(path).is_file() else None,
-            "tasks_sha256": self._digest,
-            "version": version("reflexion-graph"),
-        }
 
-    def _fingerprints(self) -> dict[str, list[str]]:
-        planned = (*MODELS, "escalate_to", "prices", "schedule", "max_trials", "max_reflections")
-        parts = {name: value for name, value in self.setup.arguments.items() if name not in planned}
-        parts |= self.setup.models | {"scorer": self.setup.scorer, "context": self.setup.context}
-        found = {name: [fingerprint(value)] for name, value in parts.items() if value is not None}
-        if columns := [task.other_columns for task in (*self.learning, *self.tasks) if task.other_columns]:
-            found["tasks' other columns"] = [digest(columns)[:16]]
-        return found
-
-
-def _name_of(part: Any) -> str | None:
-    if part is None:
-        return None
-    if isinstance(part, BaseChatModel):
-        return str(getattr(part, "model_name", None) or getattr(part, "model", None) or type(part).__name__)
-    return str(getattr(part, "__qualname__", type(part).__name__))
+def _keeps_duplicates_together(out: Path) -> bool:
+    """A folder from version 0.1.0 keeps to its split, in which a copy of a learning task may be scored."""
+    return not (out / SETTINGS).is_file() or bool(read_settings(out).get("duplicates_together"))

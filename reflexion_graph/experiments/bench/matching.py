@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from reflexion_graph.experiments.bench.plan import MAX_TRIALS_FACTOR
 from reflexion_graph.experiments.bench.results import Key, Results, Tally, Unit
-from reflexion_graph.experiments.bench.strategies import Pair
+from reflexion_graph.experiments.bench.strategies import Pair, strategy_named
 
 
 class Allotment(NamedTuple):
@@ -22,7 +22,7 @@ def spent_by(strategy: str, results: Results, units: Sequence[Unit]) -> tuple[fl
     """A strategy's tokens and dollars on these tasks, with any learning beforehand."""
     runs = [results.runs[Key(*unit, strategy)] for unit in units]
     tokens, cost = sum(run.tokens[-1] for run in runs), sum(run.cost[-1] for run in runs)
-    if strategy == "lessons" and (learning := results.learning):
+    if strategy_named(strategy).lessons and (learning := results.learning):
         tokens += (learning["input_tokens"] or 0) + (learning["output_tokens"] or 0)
         cost += learning["cost"] or 0
     return tokens, cost
@@ -52,7 +52,8 @@ def allot(results: Results, units: Sequence[Unit], pair: Pair) -> Allotment:
             # Where nothing is spent, equal spending can only mean equal trials.
             if spent >= budget and (budget or done >= len(results.runs[key].solved)):
                 continue
-            at = done - missing  # A trial that has not run yet is expected to cost what the last one did.
+            # A trial that has not run yet is expected to cost what the last one did.
+            at = done - 1 if missing else done
             spent += sums[at] - (sums[at - 1] if at else 0)
             if missing:
                 wanted.append(key)

@@ -1,56 +1,31 @@
-"""A benchmark's records: one for each run, written as it ends."""
+"""A benchmark's records, and what the statistics need of each."""
 
-import json
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, NotRequired, TypeAlias
+from typing import Any
 
-from typing_extensions import TypedDict
-
-from reflexion_graph.experiments.bench.strategies import strategy_named
+from reflexion_graph.experiments.bench.strategies import Pair, pairs, strategy_named
+from reflexion_graph.experiments.datasets.task import BenchTask
+from reflexion_graph.experiments.kinds import CODE
+from reflexion_graph.experiments.runner.records import RESULTS as RESULTS
+from reflexion_graph.experiments.runner.records import Journal, TruthSource, key_of
+from reflexion_graph.experiments.runner.records import Key as Key
+from reflexion_graph.experiments.runner.records import Record as Record
+from reflexion_graph.experiments.runner.records import Unit as Unit
 from reflexion_graph.models.usage import total
-from reflexion_graph.roles import Task, Trial, Usage
+from reflexion_graph.roles import Usage
 from reflexion_graph.state import identity
 
-RESULTS, FURTHER_RESULTS = "results.jsonl", "further.jsonl"
-
-Unit: TypeAlias = tuple[str, int]  # A task's id, and which repeat of it.
-
-
-class Key(NamedTuple):
-    task_id: str
-    repeat: int
-    strategy: str
-
-
-class Record(TypedDict):
-    """One run."""
-
-    task_id: str
-    repeat: int
-    strategy: str
-    kind: str
-    task: Task
-    status: str | None
-    answer: str | None
-    solved: bool | None  # The truth about the best trial.
-    fault: str | None  # Why a provider would not take one of its requests.
-    oracle: bool  # Whether the loop's evaluator knew what the answers are scored by.
-    usage: Usage
-    trials: list[Trial]
-    truth: list[bool | None]  # For each trial.
-    truth_by_model: NotRequired[bool]  # Whether a model decided any of those.
-    state: dict[str, Any]  # What else it takes to go on with the run.
+FURTHER_RESULTS = "further.jsonl"
 
 
 @dataclass(frozen=True, slots=True)
 class Tally:
     """What the statistics need of a record, so that its texts stay on disk.
 
-    `solved[k]`, `tokens[k]` and `cost[k]` are as if the run had been limited to `k + 1` trials.
-    A run that ended before its first trial is an unsolved one that cost nothing.
+    `solved[k]`, `tokens[k]`, `cost[k]` and `seconds[k]` are as if the run had been limited to `k + 1`
+    trials. A run that ended before its first trial is an unsolved one that cost nothing.
     """
 
     file: str
@@ -68,6 +43,12 @@ class Tally:
     oracle: bool
     truth_by_model: bool
     can_go_on: bool
+    seconds: tuple[float, ...] = (0.0,)
+    truth_source: TruthSource = "scorer"
+    # The evaluator's verdict, and whether the attempt gives the row's answer, where that can be told.
+    against_answer: tuple[tuple[bool | None, bool], ...] = ()
+    scorer_fault: bool = False
+    scoring_usage: Usage | None = None
 
 
 class Results:
@@ -75,11 +56,13 @@ class Results:
 
     def __init__(self, folder: Path, settings: dict[str, Any], *, resuming: bool = False) -> None:
         self.folder, self.settings = folder, settings
+        self.tasks: Mapping[str, BenchTask] = {}  # By id. A folder does not hold them.
+        self.groups: Mapping[str, str] = {}  # Each task's value in the column that `by` names.
         self.learning: Usage | None = None  # What `lessons` spent before it was scored.
         self.runs: dict[Key, Tally] = {}
         self.further: dict[Key, Tally] = {}  # Baselines' runs, continued to match a strategy's spending.
         for name in (RESULTS, FURTHER_RESULTS):
-            for offset, record in self._read(name, repair=resuming):
+            for offset, record in Journal(folder / name).read(repair=resuming):
                 if not (resuming and _wrongly_written_off(record)):
                     self._note(name, offset, record)
 
@@ -89,6 +72,12 @@ class Results:
         costs = [tally.usage["cost"] for tally in self.runs.values()]
         return None not in costs and any(costs)
 
+    @property
+    def pairs(self) -> list[Pair]:
+        """The comparisons that this benchmark makes."""
+        can_go_on = self.settings.get("shares_trials", True)
+        return pairs(self.settings["strategies"], priced=self.priced, further_trials=can_go_on)
+
     def longest(self, key: Key) -> Tally:
         return self.further.get(key) or self.runs[key]
 
@@ -97,14 +86,19 @@ class Results:
         return [unit for unit in units if all(Key(*unit, name) in self.runs for name in names)]
 
     def counted(self, units: Sequence[Unit]) -> list[Unit]:
-        """The finished units that any strategy could score. So no strategy has a run left out alone."""
-        names = self.settings["strategies"]
-        return [
-            unit for unit in self.finished(units) if any(self.runs[Key(*unit, name)].scored for name in names)
-        ]
+        """The finished units that any strategy could score, and on which the scorer never failed.
+
+        So no strategy has a run left out alone.
+        """
+        counted = []
+        for unit in self.finished(units):
+            runs = [self.runs[Key(*unit, name)] for name in self.settings["strategies"]]
+            if any(run.scored for run in runs) and not any(run.scorer_fault for run in runs):
+                counted.append(unit)
+        return counted
 
     def dollars_spent(self) -> float:
-        """What the recorded runs really cost: a shared first trial counts once."""
+        """What the recorded runs really cost, if they shared their first trials."""
         spent, shared = 0.0, set()
         for key in self.runs:
             first = (*key[:2], strategy_named(key.strategy).first_trial or key.strategy)
@@ -113,55 +107,51 @@ class Results:
         return spent
 
     def add(self, record: Record, name: str = RESULTS) -> None:
-        with (self.folder / name).open("ab") as file:
-            offset = file.tell()
-            file.write(json.dumps(record).encode() + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
-        self._note(name, offset, record)
+        self._note(name, Journal(self.folder / name).add(record), record)
 
     def record(self, tally: Tally) -> Record:
-        with (self.folder / tally.file).open("rb") as file:
-            file.seek(tally.offset)
-            record: Record = json.loads(file.readline())
-        return record
+        return self._completed(Journal(self.folder / tally.file).at(tally.offset))
 
     def _note(self, name: str, offset: int, record: Record) -> None:
-        key = Key(record["task_id"], record["repeat"], record["strategy"])
-        (self.runs if name == RESULTS else self.further)[key] = tally_of(record, name, offset)
+        tallies = self.runs if name == RESULTS else self.further
+        tallies[key_of(record)] = tally_of(self._completed(record), name, offset)
 
-    def _read(self, name: str, *, repair: bool) -> Iterator[tuple[int, Record]]:
-        if not (path := self.folder / name).exists():
-            return
-        offset = 0
-        with path.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                # Half a line, from a kill. That run's checkpoints are still there.
-                if not line.endswith(b"\n"):
-                    if repair:
-                        os.truncate(path, offset)
-                    return
-                try:
-                    if line.strip():
-                        yield offset, json.loads(line)
-                except ValueError:
-                    raise ValueError(
-                        f"{path}, line {number}: damaged. Delete that line to run its task again."
-                    ) from None
-                offset += len(line)
+    def _completed(self, record: Record) -> Record:
+        """The record with its `truth_source`, which version 0.1.0 did not store."""
+        if "truth_source" in record:
+            return record
+        source: TruthSource = "evaluator"
+        own_evaluator_decided = "evaluator" in self.settings.get("parts", {}) and record["oracle"]
+        if self.settings.get("scorer"):
+            source = "scorer"
+        elif record["kind"] in CODE:
+            source = "tests"
+        elif record["kind"] == "game":
+            source = "game"
+        elif record["kind"] == "answer" and not own_evaluator_decided:
+            source = "answer"
+        return {**record, "truth_source": source}
 
 
 def tally_of(record: Record, file: str = RESULTS, offset: int = 0) -> Tally:
     trials, truth, usage = record["trials"], record["truth"], total(record["usage"])
-    tokens, cost = zip(*_spending(record), strict=True) if trials else ((0,), (0.0,))
+    tokens, cost, seconds = zip(*_spending(record), strict=True) if trials else ((0,), (0.0,), (0.0,))
+    solved = record.get("solved_after") or [truth[trial["best"] - 1] for trial in trials]
+    matches = record.get("matches_answer") or [None] * len(trials)
     return Tally(
         file=file,
         offset=offset,
-        solved=tuple(bool(truth[trial["best"] - 1]) for trial in trials) or (False,),
+        solved=tuple(map(bool, solved)) or (False,),
         tokens=tokens,
         cost=cost,
+        seconds=seconds,
         verdicts=tuple(
             (trial["passed"], right) for trial, right in zip(trials, truth, strict=True) if not trial["error"]
+        ),
+        against_answer=tuple(
+            (trial["passed"], match)
+            for trial, match in zip(trials, matches, strict=True)
+            if not trial["error"] and match is not None
         ),
         attempts=len(trials),
         repeated=len(trials) - len(set(map(identity, trials))),
@@ -170,13 +160,16 @@ def tally_of(record: Record, file: str = RESULTS, offset: int = 0) -> Tally:
         scored=any(right is not None for right in truth),
         fault=record["fault"] is not None,
         oracle=record["oracle"],
+        truth_source=record.get("truth_source", "scorer"),
         truth_by_model=record.get("truth_by_model", False),
-        can_go_on=record["status"] == "out_of_trials" and not record["fault"],
+        scorer_fault=record.get("scorer_fault") is not None,
+        scoring_usage=record.get("scoring_usage"),
+        can_go_on=record["status"] == "out_of_trials" and not (record["fault"] or record.get("scorer_fault")),
     )
 
 
-def _spending(record: Record) -> Iterator[tuple[int, float]]:
-    """Tokens and dollars up to each trial. A reflection is charged to the trial that reads it."""
+def _spending(record: Record) -> Iterator[tuple[int, float, float]]:
+    """Tokens, dollars and seconds up to each trial. A reflection is charged to the trial that reads it."""
     spent = total()
     for trial in record["trials"]:
         spent = total(spent, *(usage for role, usage in trial["usage"].items() if role != "reflector"))
@@ -186,7 +179,7 @@ def _spending(record: Record) -> Iterator[tuple[int, float]]:
             tokens = record["state"]["charged_tokens"] * spent["calls"] // record["usage"]["calls"]
         else:
             tokens = spent["input_tokens"] + spent["output_tokens"]
-        yield tokens, spent["cost"] or 0.0
+        yield tokens, spent["cost"] or 0.0, spent["seconds"]
         spent = total(spent, trial["usage"]["reflector"])
 
 

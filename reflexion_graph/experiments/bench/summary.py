@@ -8,14 +8,14 @@ from reflexion_graph.experiments.bench import wording
 from reflexion_graph.experiments.bench.matching import allot, spent_by
 from reflexion_graph.experiments.bench.recommendation import recommend
 from reflexion_graph.experiments.bench.results import Key, Results, Tally, Unit
-from reflexion_graph.experiments.bench.strategies import Pair, pairs, strategy_named
+from reflexion_graph.experiments.bench.strategies import Pair, strategy_named
 from reflexion_graph.experiments.statistics import compare, rate_interval
 from reflexion_graph.models.usage import total
 
 
 def summarize(results: Results, units: Sequence[Unit]) -> dict[str, Any]:
     names, counted = results.settings["strategies"], results.counted(units)
-    planned = pairs(names, priced=results.priced)
+    planned = results.pairs
     allotments = {pair: allot(results, counted, pair) for pair in planned}
     unfinished = set(units) - set(results.finished(units))
     unfinished |= {key[:2] for each in allotments.values() for key in each.wanted}

@@ -27,7 +27,8 @@ def upload_experiments(results: Results) -> None:
             dataset = _dataset(client, results)
             for name in names:
                 _experiment(client, results, dataset, name)
-                done.write_text("\n".join(uploaded := [*uploaded, name]))
+                uploaded.append(name)
+                done.write_text("\n".join(uploaded))
     except Exception as error:
         logger.warning(
             "LangSmith did not take the experiments; the same command tries again. %.200s",

@@ -3,9 +3,8 @@
 from typing import Any
 
 from reflexion_graph.evaluators.judge import judge
-from reflexion_graph.experiments.bench.plan import Plan
 from reflexion_graph.experiments.datasets.task import BenchTask
-from reflexion_graph.experiments.kinds import JUDGE_CALLS, Calls, Variant
+from reflexion_graph.experiments.kinds import JUDGE_CALLS, Calls, TaskOptions, Variant
 from reflexion_graph.roles import Trial
 from reflexion_graph.runtime.driver import blocking
 from reflexion_graph.tasks.questions.actors import chain_of_thought, react
@@ -14,15 +13,15 @@ from reflexion_graph.tasks.questions.answers import best_score, check_reference,
 REACT_STEPS = 6
 
 
-def roles(variant: Variant, plan: Plan, judge_model: Any) -> dict[str, Any]:
+def roles(variant: Variant, options: TaskOptions, judge_model: Any) -> dict[str, Any]:
     return {
-        "actor": react(max_steps=REACT_STEPS) if plan.react else chain_of_thought(),
-        "evaluator": exact_match() if plan.oracle else judge(model=judge_model),
+        "actor": react(max_steps=REACT_STEPS) if options.react else chain_of_thought(),
+        "evaluator": exact_match() if options.oracle else judge(model=judge_model),
     }
 
 
-def calls(task: BenchTask, plan: Plan) -> Calls:
-    return Calls((REACT_STEPS if plan.react else 1) + (0 if plan.oracle else JUDGE_CALLS))
+def calls(task: BenchTask, options: TaskOptions) -> Calls:
+    return Calls((REACT_STEPS if options.react else 1) + (0 if options.oracle else JUDGE_CALLS))
 
 
 def check(task: BenchTask) -> None:
@@ -34,7 +33,7 @@ def check(task: BenchTask) -> None:
     check_reference(task.answer)
 
 
-async def is_right(task: BenchTask, trial: Trial, plan: Plan) -> bool:
+async def is_right(task: BenchTask, trial: Trial, options: TaskOptions) -> bool:
     if trial["error"]:
         return False
     return await blocking(lambda: best_score(same_answer, trial["answer"], task.answer)) == 1

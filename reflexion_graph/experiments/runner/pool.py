@@ -1,4 +1,4 @@
-"""Work through many items at once, through a provider's passing errors."""
+"""Work through many items at once, and wait out a provider's passing errors."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -23,11 +23,29 @@ class ServerError(RuntimeError):
     """An Agent Protocol server failed in a way that may pass."""
 
 
+def may_pass(error: Exception) -> bool:
+    return isinstance(error, ServerError) or fault_of(error) == "transient"
+
+
+async def patiently(work: Callable[[], Awaitable[T]], give_up: Callable[[], object] = lambda: False) -> T:
+    """Do `work`, and again after each of the pauses for as long as it fails in a way that may pass."""
+    for pause in PAUSES:
+        try:
+            return await work()
+        except Exception as error:
+            if not may_pass(error) or give_up():
+                raise
+        await asyncio.sleep(pause)
+    return await work()
+
+
 @dataclass
 class Pool:
+    """Serves one stage of an experiment."""
+
     concurrency: int
     progress: Progress
-    _in_a_row: int = field(default=0, init=False)
+    _failures_in_a_row: int = field(default=0, init=False)
     _stop: Exception | None = field(default=None, init=False)
 
     async def each(
@@ -38,52 +56,46 @@ class Pool:
         An error that waiting cannot mend is raised, once the work under way, which is paid for, has ended.
         """
         done = 0
-        put_off: list[tuple[T, Exception]] = []
 
-        async def take() -> None:
-            nonlocal done
-            for item in waiting:
-                if error := await self._try(work, item):
-                    put_off.append((item, error))
-                else:
-                    done += 1
-                    self.progress(stage, done, len(items))
-                if self._stop:
-                    return
+        async def one_round(waiting: Sequence[T]) -> list[tuple[T, Exception]]:
+            queue, put_off = iter(waiting), []
 
-        self.progress(stage, 0, len(items))
-        waiting = iter(items)
-        for _ in range(2):  # What was put off gets a second turn, after all the rest.
+            async def take() -> None:
+                nonlocal done
+                for item in queue:
+                    if error := await self._try(work, item):
+                        put_off.append((item, error))
+                    else:
+                        done += 1
+                        self.progress(stage, done, len(items))
+                    if self._stop:
+                        return
+
             async with asyncio.TaskGroup() as group:
-                for _ in range(min(self.concurrency, len(items))):
+                for _ in range(min(self.concurrency, len(waiting))):
                     group.create_task(take())
             if self._stop:
                 raise self._stop
-            left, put_off = put_off, []
-            if not (left and done):
-                break
-            waiting = iter([item for item, _ in left])
+            return put_off
+
+        self.progress(stage, 0, len(items))
+        left = await one_round(items)
+        if left and done:  # What was put off gets a second turn, after all the rest.
+            left = await one_round([item for item, _ in left])
         return left[0][1] if left else None
 
     async def _try(self, work: Callable[[T], Awaitable[None]], item: T) -> Exception | None:
-        pauses = list(PAUSES)
-        while True:
-            try:
-                await work(item)
-            except PutOff as later:
-                return self._count(later.args[0], MAX_PUT_OFF_IN_A_ROW)
-            except Exception as error:
-                if not (isinstance(error, ServerError) or fault_of(error) == "transient"):
-                    return self._count(error, 0)
-                if self._stop or not pauses:
-                    return self._count(error, MAX_OUTAGES_IN_A_ROW)
-                await asyncio.sleep(pauses.pop(0))
-            else:
-                self._in_a_row = 0
-                return None
+        try:
+            await patiently(lambda: work(item), give_up=lambda: self._stop)
+        except PutOff as later:
+            return self._count(later.args[0], MAX_PUT_OFF_IN_A_ROW)
+        except Exception as error:
+            return self._count(error, MAX_OUTAGES_IN_A_ROW if may_pass(error) else 0)
+        self._failures_in_a_row = 0
+        return None
 
     def _count(self, error: Exception, limit: int) -> Exception:
-        self._in_a_row += 1
-        if self._in_a_row >= limit:
+        self._failures_in_a_row += 1
+        if self._failures_in_a_row >= limit:
             self._stop = self._stop or error
         return error

@@ -1,88 +1,187 @@
-"""The truth about a run's trials. It is found after the graph has ended, so no role sees it."""
+"""The truth about a run's trials. It is found outside the graph, so no role sees it."""
 
 import json
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
-from reflexion_graph.experiments.bench.plan import Plan
+from langchain_core.language_models import BaseChatModel
+
 from reflexion_graph.experiments.datasets.task import BenchTask
-from reflexion_graph.experiments.kinds import CODE, kind_named, module_for
-from reflexion_graph.experiments.runner.setup import Setup
-from reflexion_graph.models.meter import optional
+from reflexion_graph.experiments.kinds import CODE, TaskOptions, kind_named, module_for
+from reflexion_graph.experiments.runner.inspection import reads_reference
+from reflexion_graph.experiments.runner.records import Score, TruthSource
+from reflexion_graph.models.meter import Meter, ends_the_request
 from reflexion_graph.models.missing import MissingModel
+from reflexion_graph.models.usage import total
 from reflexion_graph.prompts import DEFAULTS
-from reflexion_graph.roles import Submission, Task, Trial
+from reflexion_graph.roles import Evaluation, Evaluator, Submission, Task, Trial, Usage
 from reflexion_graph.runtime.driver import call
-from reflexion_graph.validation.adapters import as_evaluator
 from reflexion_graph.validation.results import as_evaluation
 from reflexion_graph.validation.structured import InvalidOutput, ResponseFormat
 
-
-class Truth(NamedTuple):
-    right: bool | None
-    by_model: bool = False
+_BASES = {"tests": "the row's tests", "game": "the game's outcome", "answer": "the row's answer"}
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Scoring:
-    setup: Setup
-    plan: Plan
+    """Decides by the scorer if there is one, then by the row, and last by the loop's own evaluator.
 
-    def __post_init__(self) -> None:
-        self._scorer = None if self.setup.scorer is None else as_evaluator(self.setup.scorer)
-        given = self.setup.arguments.get("response_format")
-        self._format = None if given is None else ResponseFormat(given)
+    Args:
+        scorer: An evaluator that gives the truth.
+        is_independent: `False` if that scorer is itself some agent's evaluator.
+        evaluator: The loop's evaluator, if it is the user's own.
+        response_format: The form of the agent's answers. A row's answer is then compared as an object.
+        model: Loads the model that the scorer is given.
+        prompts: The replaced prompts, for the scorer.
+    """
+
+    options: TaskOptions = field(default_factory=TaskOptions)
+    scorer: Evaluator | None = None
+    is_independent: bool = True
+    evaluator: Any = None
+    response_format: ResponseFormat | None = None
+    model: Callable[[], BaseChatModel | None] = lambda: None
+    prompts: Mapping[str, str] = field(default_factory=dict)
+
+    def source(self, task: BenchTask) -> TruthSource:
+        if self.scorer:
+            return "scorer" if self.is_independent else "evaluator"
+        if task.kind in CODE:
+            return "tests"
+        if task.kind == "game":
+            return "game"
+        if task.kind != "answer":
+            return "evaluator"
+        if self.evaluator is None or not self.options.oracle:
+            return "answer"
+        # An evaluator that is written to read the row's answer knows best how to compare it.
+        return "answer" if self._can_compare(task) and not self._evaluator_reads_answers else "evaluator"
 
     def is_oracle(self, task: BenchTask) -> bool:
         """Whether the loop's evaluator knows what the answers are scored by."""
-        if "evaluator" not in self.setup.arguments and task.kind == "answer":
-            return self.plan.oracle and not self._format
-        return not self._scorer and task.hidden_tests is None and (task.kind != "answer" or self.plan.oracle)
-
-    def scores_by_verdict(self, task: BenchTask) -> bool:
-        """Whether the verdict of the loop's evaluator is taken as the truth."""
-        if self._scorer or task.kind in (*CODE, "game"):
-            return False
-        return task.kind != "answer" or ("evaluator" in self.setup.arguments and self.plan.oracle)
+        if task.kind == "answer" and self.evaluator is None:
+            return self.options.oracle and not self.response_format
+        source = self.source(task)
+        return source in ("evaluator", "game") or (source == "tests" and task.hidden_tests is None)
 
     def check(self, task: BenchTask) -> None:
         """Raise now if the task's answer could not be compared later."""
-        if task.kind != "answer" or self._scorer or self.scores_by_verdict(task):
-            return
-        if self._format:
-            _expected(self._format, task.answer)
+        if self.source(task) == "answer":
+            self._check_answer(task)
+
+    async def score(
+        self, task: BenchTask, trial: Trial, *, context: Any, state: Mapping[str, Any], meter: Meter
+    ) -> Score:
+        """The truth about one trial. `state` is the agent's, and `meter` counts a scorer's model calls."""
+        source = self.source(task)
+        if self.scorer and trial["error"]:
+            return as_score(Evaluation(False, feedback=trial["error"], basis="not scored"))
+        if self.scorer:
+            return await self._by_scorer(self.scorer, self._submission(task, trial, context, state), meter)
+        if source == "evaluator":
+            return own_verdict(trial)
+        if source == "answer":
+            right = await self.matches_answer(task, trial)
+        else:
+            right = await kind_named(task.kind).is_right(task, trial, self.options)
+        # No feedback, because a folder never holds the hidden tests.
+        return as_score(Evaluation(right, basis=_BASES[source]))
+
+    async def matches_answer(self, task: BenchTask, trial: Trial) -> bool | None:
+        """Whether the trial gives the row's answer. `None` if there is none to go by."""
+        if self.scorer or task.kind != "answer" or not self._can_compare(task):
+            return None
+        if not (form := self._format_for(task)):
+            return await kind_named("answer").is_right(task, trial, self.options)
+        try:
+            return not trial["error"] and _output(form, trial) == _expected(form, task.answer)
+        except InvalidOutput:
+            return False
+
+    @cached_property
+    def _evaluator_reads_answers(self) -> bool:
+        return reads_reference(self.evaluator)
+
+    def _format_for(self, task: BenchTask) -> ResponseFormat | None:
+        if self.response_format is None and self.evaluator is not None and isinstance(task.answer, dict):
+            return ResponseFormat({"type": "object"})
+        return self.response_format
+
+    def _check_answer(self, task: BenchTask) -> None:
+        if form := self._format_for(task):
+            _expected(form, task.answer)
         else:
             module_for("answer").check(task)
 
-    async def truth(self, task: BenchTask, trial: Trial) -> Truth:
-        if self.scores_by_verdict(task):
-            return Truth(trial["passed"], trial.get("by_model", False))
-        if self._scorer:
-            return Truth(False) if trial["error"] else await self._by_scorer(task, trial)
-        if self._format and task.kind == "answer":
-            expected = _expected(self._format, task.answer)
-            return Truth(not trial["error"] and self._format.parse(trial["answer"]) == expected)
-        return Truth(await kind_named(task.kind).is_right(task, trial, self.plan))
+    def _can_compare(self, task: BenchTask) -> bool:
+        try:
+            self._check_answer(task)
+        except (ValueError, ImportError):
+            return False
+        return True
 
-    async def _by_scorer(self, task: BenchTask, trial: Trial) -> Truth:
-        given, models = task.input, self.setup.models
-        submission = Submission(
-            task=Task(prompt=given["prompt"], history=given["history"], data=given["data"]),
-            model=models.get("judge_model") or models.get("model") or MissingModel(),
-            context=self.setup.context,
-            prompts=DEFAULTS | self.setup.arguments.get("prompts", {}),
-            state=trial.get("state", {}),
+    def _submission(
+        self, task: BenchTask, trial: Trial, context: Any, state: Mapping[str, Any]
+    ) -> Submission:
+        try:
+            output = _output(self.response_format, trial) if self.response_format else None
+        except InvalidOutput:
+            output = None
+        return Submission(
+            task=shown_task(task.input),
+            model=self.model() or MissingModel(),
+            context=context,
+            prompts=DEFAULTS | dict(self.prompts),
+            state=trial.get("state", state),
             answer=trial["answer"],
-            output=self._format.parse(trial["answer"]) if self._format else None,
+            output=output,
             steps=trial["steps"],
             details=trial["details"],
             reference=task.answer,
         )
-        assert self._scorer
-        with optional():  # A provider may refuse a scorer's request too.
-            verdict = as_evaluation(await call(self._scorer, submission), submission)
-            return Truth(verdict.passed, verdict.by_model)
-        return Truth(None)
+
+    async def _by_scorer(self, scorer: Evaluator, submission: Submission, meter: Meter) -> Score:
+        try:
+            with meter.watching():
+                verdict = as_evaluation(await call(scorer, submission), submission)
+        except Exception as error:
+            if not (problem := ends_the_request(error)):
+                raise
+            return {**as_score(Evaluation(None), meter.usage), "fault": f"The scorer's request {problem}."}
+        return as_score(verdict, meter.usage)
+
+
+def shown_task(given: Mapping[str, Any]) -> Task:
+    """A task without its reference."""
+    return Task(prompt=given["prompt"], history=given.get("history", []), data=given.get("data", {}))
+
+
+def as_score(verdict: Evaluation, usage: Usage | None = None) -> Score:
+    score = verdict.passed if verdict.score is None else verdict.score
+    return Score(
+        passed=verdict.passed,
+        score=None if score is None else float(score),
+        feedback=verdict.feedback,
+        basis=verdict.basis,
+        by_model=verdict.by_model,
+        usage=usage or total(),
+    )
+
+
+def own_verdict(trial: Trial) -> Score:
+    """What the loop's own evaluator made of the trial."""
+    by_model = trial.get("by_model", False)
+    return as_score(
+        Evaluation(trial["passed"], trial["score"], trial["feedback"], trial["basis"], by_model=by_model)
+    )
+
+
+def _output(form: ResponseFormat, trial: Trial) -> Any:
+    """An agent may give its structured response beside a spoken answer."""
+    structured = trial["details"].get("structured_response")
+    return form.parse(trial["answer"] if structured is None else json.dumps(structured))
 
 
 def _expected(form: ResponseFormat, reference: Any) -> Any:

@@ -1,0 +1,106 @@
+"""Collect the truth about one run's trials, and make its record."""
+
+from dataclasses import dataclass, field
+
+from reflexion_graph.experiments.datasets.task import BenchTask
+from reflexion_graph.experiments.runner.arm import Arm, Job, RunState
+from reflexion_graph.experiments.runner.records import Record, Score
+from reflexion_graph.experiments.runner.scoring import as_score, own_verdict, shown_task
+from reflexion_graph.models.meter import Meter
+from reflexion_graph.models.usage import total
+from reflexion_graph.roles import Evaluation, Trial
+
+# The state that a run needs to go on from its last trial, besides its task, trials and usage.
+_CARRIED = ("settings", "reflections", "notes", "charged_tokens", "charged_cost", "lessons")
+
+
+@dataclass
+class Scorecard:
+    """In a world that tools change, the truth about an answer holds only for the moment it is scored."""
+
+    arm: Arm
+    job: Job
+    scores: list[Score] = field(default_factory=list)
+    solved_after: list[Score] = field(default_factory=list)  # The best trial's score, after each trial.
+    paid: list[Score] = field(default_factory=list)  # Every score that was asked for.
+    dollars: float = 0  # What the scorer has been charged.
+    _known: dict[str, Score] = field(default_factory=dict)
+
+    def take_over(self, record: Record) -> None:
+        """Keep the scores of the trials that a run goes on from."""
+        by_model = record.get("truth_by_model", False)
+        scores = record.get("scores") or [
+            as_score(Evaluation(right, by_model=by_model)) for right in record["truth"]
+        ]
+        self._known = dict(zip(map(_identity, record["trials"]), scores, strict=True))
+        self.paid = list(self._known.values())
+
+    async def update(self, state: RunState) -> None:
+        """Score the trials that are new in this state."""
+        trials = state.get("trials", [])
+        for trial in trials[len(self.scores) :]:
+            self._forget_if_the_world_has_changed()
+            self.scores.append(await self._score(trial, state))
+            self.solved_after.append(await self._score(trials[trial["best"] - 1], state))
+
+    async def record(self, state: RunState) -> Record:
+        await self.update(state)
+        trials: list[Trial] = state.get("trials", [])
+        best = trials[trials[-1]["best"] - 1] if trials else None
+        if best and self.arm.setup and state.get("status") not in ("passed", "out_of_trials", "unverified"):
+            self._forget_if_the_world_has_changed()  # A trial that never ended may have called tools.
+            self.solved_after[-1] = await self._score(best, state)
+        task, scoring = self.job.task, self.arm.scoring
+        given = task.input if isinstance(task, BenchTask) else {"prompt": getattr(task, "prompt", "")}
+        return Record(
+            task_id=task.id,
+            repeat=self.job.repeat,
+            strategy=self.arm.name,
+            version=self.arm.version,
+            kind=task.kind if isinstance(task, BenchTask) else "custom",
+            task=shown_task(given),
+            status=state.get("status"),
+            answer=best["answer"] if best else None,
+            solved=self.solved_after[-1]["passed"] if best else None,
+            fault=state.get("reason"),
+            oracle=scoring.is_oracle(task) if scoring else True,
+            usage=total(state.get("usage") or total()),
+            trials=trials,
+            truth=[score["passed"] for score in self.scores],
+            scores=self.scores,
+            solved_after=[score["passed"] for score in self.solved_after],
+            matches_answer=await self._matches_answer(trials),
+            truth_source=scoring.source(task) if scoring else "evaluator",
+            truth_by_model=any(score["by_model"] for score in self.scores),
+            scorer_fault=next((score["fault"] for score in self.paid if "fault" in score), None),
+            scoring_usage=total(*(score["usage"] for score in self.paid)),
+            state={name: state[name] for name in _CARRIED if name in state},
+        )
+
+    def _forget_if_the_world_has_changed(self) -> None:
+        if self.arm.setup:
+            self._known.clear()
+
+    async def _score(self, trial: Trial, state: RunState) -> Score:
+        if self.arm.scoring is None:
+            return own_verdict(trial)
+        if (identity := _identity(trial)) not in self._known:
+            meter = Meter("scorer", trial["number"], prices=self.job.prices)
+            self._known[identity] = await self.arm.scoring.score(
+                self.job.task, trial, context=self.job.context, state=state.get("agent", {}), meter=meter
+            )
+            self.paid.append(self._known[identity])
+            self.dollars += meter.charged_cost
+        return self._known[identity]
+
+    async def _matches_answer(self, trials: list[Trial]) -> list[bool | None]:
+        if (scoring := self.arm.scoring) is None:
+            return [None] * len(trials)
+        if scoring.source(self.job.task) == "answer":
+            return [score["passed"] for score in self.scores]
+        return [await scoring.matches_answer(self.job.task, trial) for trial in trials]
+
+
+def _identity(trial: Trial) -> str:
+    """All of a trial that a scorer may look at. A trial that repeats another is not scored again."""
+    return repr([trial.get(key) for key in ("answer", "error", "passed", "steps", "details", "state")])

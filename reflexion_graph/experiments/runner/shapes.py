@@ -1,0 +1,134 @@
+"""Take a user's graph and context apart, into the arguments that say how its loop runs."""
+
+import copy
+from dataclasses import is_dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from langchain_core.runnables import Runnable
+from langgraph.pregel.protocol import PregelProtocol
+
+from reflexion_graph.config import AgentConfig, find
+from reflexion_graph.context import DEFAULT_SETTINGS, apply_context, context_with_defaults
+from reflexion_graph.defaults.agent import AgentActor
+from reflexion_graph.middleware.variants import find_middleware
+from reflexion_graph.prompts import DEFAULTS, load_prompts
+from reflexion_graph.runtime.driver import BuiltinRole
+
+ROLES = ("actor", "evaluator", "reflector")
+
+# No agent at all; a graph from our factories; an agent with our middleware; any other graph over messages.
+Shape: TypeAlias = Literal["built-in", "loop", "middleware", "graph"]
+
+# These are for production. An experiment stays out of its log, sees every fault, and scores real answers.
+NOT_IN_EXPERIMENTS = {"lessons": False, "log": None, "on_error": "raise", "on_failure": None}
+
+_STORED_LESSONS = "The agent's stored lessons are not used. The strategy `lessons` learns its own."
+_PAUSES = "The agent's interrupt_before and interrupt_after are ignored."
+
+
+class Parts(NamedTuple):
+    shape: Shape
+    arguments: dict[str, Any]  # Of our factory or, for that shape, of the middleware.
+    notes: list[str]  # What of the graph is not measured.
+    has_lessons: bool = False
+
+
+def take_apart(agent: Any) -> Parts:
+    if agent is None:
+        return Parts("built-in", {}, [])
+    if set(getattr(getattr(agent, "builder", None), "nodes", ())) == {"listen", "agent", "reply"}:
+        inner = agent.builder.nodes["agent"].runnable
+        agent = inner if find(inner) else agent  # `as_chat` only changes the form of its input and output.
+    if not isinstance(agent, PregelProtocol):
+        raise ValueError(
+            "The agent must be a graph from create_reflexion_agent or create_agent, or any compiled graph "
+            f"over messages, not a {type(agent).__name__}."
+        )
+    if config := find(agent):
+        parts = _of_loop(agent, config)
+    elif middleware := find_middleware(agent):
+        arguments = {
+            name: value for name, value in middleware.arguments.items() if name not in NOT_IN_EXPERIMENTS
+        }
+        arguments["prompts"] = load_prompts(arguments.get("prompts"))
+        parts = Parts("middleware", arguments, [], bool(middleware.arguments["lessons"]))
+    else:
+        parts = Parts("graph", {"actor": agent, "context_schema": getattr(agent, "context_schema", None)}, [])
+    if parts.has_lessons:
+        parts.notes.append(_STORED_LESSONS)
+    pauses = getattr(agent, "interrupt_before_nodes", None) or getattr(agent, "interrupt_after_nodes", None)
+    if pauses and parts.shape != "graph":
+        parts.notes.append(_PAUSES)
+    return parts
+
+
+def _of_loop(agent: Any, config: AgentConfig) -> Parts:
+    nodes = agent.builder.nodes
+    made_by_us = agent.context_schema.__module__ in ("types", context_with_defaults.__module__)
+    arguments = {
+        **{name: value for name, value in config.settings.items() if name not in NOT_IN_EXPERIMENTS},
+        **{role: getattr(config, role) for role in ROLES},
+        "model": config.models.model,
+        "reflector_model": config.models.reflector_model,
+        "escalate_to": config.models.escalate_to or None,
+        "prompts": {name: text for name, text in config.prompts.items() if text != DEFAULTS[name]},
+        "playbook": config.playbook,
+        "response_format": config.response_format and config.response_format.given,
+        "state_schema": config.state_schema,
+        "context_schema": None if made_by_us else agent.context_schema,
+        "before_reflector": nodes["before_reflector"].runnable if "before_reflector" in nodes else None,
+    }
+    notes = []
+    if "select" in nodes:
+        notes.append("The agent is a search, and its roles run in the loop. Add the strategy lats or beam.")
+    return Parts("loop", arguments, notes, "recall" in nodes)
+
+
+def graph_in(actor: Any) -> Any:
+    """The compiled agent that makes the attempts, if one does."""
+    if isinstance(actor, AgentActor):
+        return actor.graph
+    return actor if isinstance(actor, PregelProtocol) else None
+
+
+def has_own_model(actor: Any) -> bool:
+    """Whether the actor is an agent or a chain, which calls its own model whatever the loop hands it."""
+    return isinstance(actor, AgentActor | Runnable) or (isinstance(actor, BuiltinRole) and actor.foreign)
+
+
+def require_messages(graph: Any) -> None:
+    """Raise, with the lines that adapt it, unless the graph's state has `messages`."""
+    if not (builder := getattr(graph, "builder", None)):
+        return
+    taken, returned = (
+        list(builder.schemas[builder.input_schema]),
+        list(builder.schemas[builder.output_schema]),
+    )
+    if "messages" in taken and "messages" in returned:
+        return
+    raise ValueError(
+        f"The agent does not take and return `messages` (its keys: {', '.join(dict.fromkeys(taken + returned))}). "
+        "Say where the task goes in and the answer comes out, and measure this `agent`:\n\n"
+        "agent = create_reflexion_agent(\n"
+        "    model,\n"
+        "    evaluator=evaluator,\n"
+        "    actor=lambda brief: graph.invoke(\n"
+        f'        {{"{taken[0]}": f"{{brief.playbook}}\\n\\n{{brief.messages[-1].text}}".strip()}}\n'
+        f'    )["{returned[-1]}"],\n'
+        ")"
+    )
+
+
+def take_settings(context: Any, schema: Any, arguments: dict[str, Any]) -> Any:
+    """Move a context's settings into `arguments`. Left in it, they would override every arm's own."""
+    if isinstance(context, dict) and isinstance(schema, type) and is_dataclass(schema):
+        context = schema(**context)
+    so_far: Any = DEFAULT_SETTINGS | {key: arguments[key] for key in DEFAULT_SETTINGS if key in arguments}
+    so_far |= dict.fromkeys(("model", "reflector_model", "escalate_to"))
+    settings = apply_context(so_far, context, DEFAULTS)
+    if settings is so_far:  # The context is of a type that holds no settings.
+        return context
+    arguments |= {name: value for name, value in settings.items() if value != so_far[name]}
+    context = copy.copy(context)
+    context._given = {}
+    return context

@@ -1,0 +1,137 @@
+"""Run a graph on one task, on a checkpointed thread."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import HumanMessage, convert_to_messages
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphRecursionError
+
+from reflexion_graph.experiments.datasets.task import BenchTask
+from reflexion_graph.experiments.runner.arm import Job, RunState
+from reflexion_graph.models.meter import Meter
+from reflexion_graph.runtime.wiring import Graph
+from reflexion_graph.storage.database import Database
+
+
+@dataclass(frozen=True)
+class GraphWorker(ABC):
+    """What the loop's worker and the middleware's have in common."""
+
+    graph_for: Callable[[BenchTask, Database], Graph]
+    models: Sequence[BaseChatModel]  # Those that the graph is known to call.
+    state_keys: Sequence[str]  # The agent's own input keys. A task's columns of these names fill them.
+    rehearsal: "GraphWorker | None"  # Makes one trial, unless that could have side effects.
+
+    @abstractmethod
+    async def run(self, job: Job) -> RunState: ...
+
+    async def forget(self, job: Job) -> None:
+        await job.database.checkpointer.adelete_thread(job.thread)
+
+    async def probe(self, job: Job) -> float | None:
+        if not (self.rehearsal or self.models):
+            return None
+        meter = Meter("probe", prices=job.prices)
+        with meter.watching():
+            for model in self.models:
+                await model.ainvoke(job.task.prompt)
+        if not self.rehearsal:
+            return meter.charged_cost
+        state = await self.rehearsal.run(job)  # A role may call a model of its own.
+        await self.forget(job)
+        return meter.charged_cost + float(state.get("charged_cost", 0))
+
+    async def _is_fresh(self, job: Job) -> bool:
+        return await job.database.checkpointer.aget_tuple(job.config) is None
+
+    def _own_input(self, task: BenchTask) -> dict[str, Any]:
+        data = task.input["data"]
+        return {key: data[key] for key in self.state_keys if key in data}
+
+    async def _final_values(self, graph: Graph, job: Job) -> dict[str, Any]:
+        state = await graph.aget_state(job.config)
+        if state.interrupts or state.next:
+            raise ValueError(
+                f"On task {job.task.id}, the {state.tasks[0].name} paused to wait for a person (an "
+                "interrupt, such as an approval), and an experiment cannot answer. "
+                "Measure the agent without that pause."
+            )
+        return dict(state.values)
+
+
+@dataclass(frozen=True)
+class LoopWorker(GraphWorker):
+    """Runs a graph from one of our factories."""
+
+    scores_between_trials: bool
+
+    async def run(self, job: Job) -> RunState:
+        graph, given = self.graph_for(job.task, job.database), None
+        if await self._is_fresh(job):
+            if job.after:
+                await graph.aupdate_state(
+                    job.config, self._own_input(job.task) | job.after, as_node="evaluator"
+                )
+            else:
+                given = {**self._own_input(job.task), "task": job.task.input}
+        # The graph takes its next step only when the stream is asked for more.
+        steps = graph.astream(given, job.config, context=job.context, durability="sync", stream_mode="values")
+        async for state in steps:
+            if job.score_now and self.scores_between_trials:
+                await job.score_now(state)
+        return await self._final_values(graph, job)
+
+    async def state(self, job: Job) -> RunState:
+        return dict((await self.graph_for(job.task, job.database).aget_state(job.config)).values)
+
+
+class MiddlewareWorker(GraphWorker):
+    """Runs one turn of an agent that has `ReflexionMiddleware`."""
+
+    async def run(self, job: Job) -> RunState:
+        graph, given = self.graph_for(job.task, job.database), None
+        if await self._is_fresh(job):
+            given = {**self._own_input(job.task), "messages": _messages(job.task)}
+        # The middleware does not see the model calls of another middleware's hooks, such as a summary's.
+        meter = Meter("actor", prices=job.prices)
+        config: RunnableConfig = {**job.config, "callbacks": [meter]}
+        try:
+            steps = graph.astream(given, config, context=job.context, durability="sync", stream_mode="values")
+            async for values in steps:
+                if job.score_now:  # Its messages change, and a scorer may read them.
+                    await job.score_now(_as_run_state(values))
+        except GraphRecursionError:
+            state = {**await self.state(job), "status": None, "reason": "The agent reached its step limit."}
+        else:
+            state = _as_run_state(await self._final_values(graph, job))
+        if "usage" not in state or meter.usage["calls"] > state["usage"]["calls"]:
+            seconds = state.get("usage", meter.usage)["seconds"]
+            state |= {"usage": {**meter.usage, "seconds": seconds}, "charged_tokens": meter.charged_tokens}
+        state["charged_cost"] = max(state.get("charged_cost", 0), meter.charged_cost)
+        state["charged_tokens"] = max(state.get("charged_tokens", 0), meter.charged_tokens)
+        return state
+
+    async def state(self, job: Job) -> RunState:
+        return _as_run_state((await self.graph_for(job.task, job.database).aget_state(job.config)).values)
+
+
+def _messages(task: BenchTask) -> list[Any]:
+    whole: Mapping[str, Any] = task.input.get("content") or task.input  # type: ignore[assignment]
+    return [*convert_to_messages(whole["history"]), HumanMessage(whole["prompt"])]
+
+
+def _as_run_state(values: Mapping[str, Any]) -> RunState:
+    """An agent's state in the terms of the loop's."""
+    if not values:
+        return {}
+    state: RunState = {**values.get("reflexion", {})}
+    # A turn that is under way has spent more than its report says.
+    turn = values.get("_reflexion_turn") or {}
+    state |= {key: turn[key] for key in ("usage", "charged_tokens", "charged_cost") if key in turn}
+    state.setdefault("charged_cost", state.get("usage", {}).get("cost") or 0)
+    state["agent"] = {key: value for key, value in values.items() if not key.startswith("_reflexion")}
+    return state
