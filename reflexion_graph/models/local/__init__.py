@@ -98,7 +98,8 @@ class LocalModel(BaseChatModel):
             offered = [tool for tool in offered if tool["function"]["name"] == choice]
             if not offered:
                 raise ValueError(f"tool_choice names {choice!r}, which is not one of the tools.")
-        choice = choice if choice in ("auto", "none") else "required"
+        if choice not in ("auto", "none"):
+            choice = "required"
         if not offered:
             return self.bind(**kwargs)
         wanted = kwargs.pop("response_format", None)

@@ -3,7 +3,6 @@
 import json
 import uuid
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from langchain_core.messages import AIMessageChunk, BaseMessage, convert_to_openai_messages
@@ -38,16 +37,19 @@ def _with_schema(request: dict[str, Any], response_format: dict[str, Any]) -> di
     """Hold the reply to a JSON schema, and show the model the schema, which a runtime only enforces."""
     schema = response_format.get("json_schema", {}).get("schema") or {"type": "object"}
     *earlier, last = request["messages"]
-    if (shown := json.dumps(schema, ensure_ascii=False)) not in last["content"]:
-        last = last | {
-            "content": f"{last['content']}\n\nReply with JSON that fits this schema: {shown}".lstrip()
-        }
+    shown = json.dumps(schema, ensure_ascii=False)
+    if shown not in last["content"]:
+        content = f"{last['content']}\n\nReply with JSON that fits this schema: {shown}"
+        last = last | {"content": content.lstrip()}
     return _held_to(request | {"messages": [*earlier, last]}, schema)
 
 
 def _held_to(request: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
     wanted = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
-    return request | {"response_format": wanted} | ({"tool_choice": "none"} if "tools" in request else {})
+    held = request | {"response_format": wanted}
+    if "tools" in request:
+        held["tool_choice"] = "none"
+    return held
 
 
 class Exchange:
@@ -70,13 +72,18 @@ class Exchange:
         if self._must_call and chunk.get("choices"):
             choice = chunk["choices"][0]
             self._text += choice["delta"].get("content") or ""
-            choice["delta"] = {"content": self._text} if choice.get("finish_reason") else {}
-            with suppress(json.JSONDecodeError):  # Not ended yet, or cut off.
-                call = json.loads(choice["delta"].get("content", ""))
-                function = {"name": call["name"], "arguments": json.dumps(call["arguments"])}
-                calls = [{"index": 0, "id": uuid.uuid4().hex, "function": function}]
-                choice |= {"delta": {"tool_calls": calls}, "finish_reason": "tool_calls"}
+            choice |= self._last_choice() if choice.get("finish_reason") else {"delta": {}}
         return _read_chunk(chunk, self._model)
+
+    def _last_choice(self) -> dict[str, Any]:
+        """The text that was held back, as a tool call, or as text if it was cut off."""
+        try:
+            call = json.loads(self._text)
+        except json.JSONDecodeError:
+            return {"delta": {"content": self._text}}
+        function = {"name": call["name"], "arguments": json.dumps(call["arguments"])}
+        calls = [{"index": 0, "id": uuid.uuid4().hex, "function": function}]
+        return {"delta": {"tool_calls": calls}, "finish_reason": "tool_calls"}
 
 
 def _call_schema(function: dict[str, Any]) -> dict[str, Any]:

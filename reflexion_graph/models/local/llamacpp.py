@@ -39,7 +39,8 @@ def context_tokens() -> int:
 
 def _threads() -> int:
     """One for each core that we may use. llama.cpp's threads spin, so too many are very slow."""
-    if (setting := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(setting):
+    setting = os.environ.get("OMP_NUM_THREADS", "")
+    if setting.isdecimal() and int(setting) > 0:
         return int(setting)
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with suppress(OSError, ValueError):  # A container's quota, if it has one.
@@ -62,7 +63,7 @@ class LlamaCpp:
     def __init__(self, weights: Path) -> None:
         self.weights, self._key = weights, secrets.token_urlsafe(32)
         self._context = context_tokens()
-        self._line: dict[object, int] = {}  # The tokens of each running or waiting request, oldest first.
+        self._queue: dict[object, int] = {}  # The tokens of each running or waiting request, oldest first.
         settings = {
             "weights": str(weights),
             "template": _template(weights),
@@ -111,14 +112,14 @@ class LlamaCpp:
             self.process.communicate(timeout=2)
 
     def stream(self, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        with self._in_line(request) as has_room, self._client(httpx.Client, httpx.HTTPTransport) as client:
+        with self._queued(request) as has_room, self._client(httpx.Client, httpx.HTTPTransport) as client:
             while not has_room():
                 time.sleep(POLL_SECONDS)
             with client.stream("POST", "/v1/chat/completions", json=request) as response:
                 yield from filter(None, map(_read, response.iter_lines()))
 
     async def astream(self, request: dict[str, Any]) -> AsyncIterator[dict[str, Any]]:
-        with self._in_line(request) as has_room:
+        with self._queued(request) as has_room:
             while not has_room():
                 await asyncio.sleep(POLL_SECONDS)
             async with (
@@ -140,17 +141,18 @@ class LlamaCpp:
         )
 
     @contextmanager
-    def _in_line(self, request: dict[str, Any]) -> Iterator[Callable[[], bool]]:
+    def _queued(self, request: dict[str, Any]) -> Iterator[Callable[[], bool]]:
         """Queue a request. If the shared memory ran out, llama.cpp would fail every running request."""
         ticket = object()
 
         def has_room() -> bool:
-            line = self._line.copy()
-            return sum(list(line.values())[: list(line).index(ticket) + 1]) <= self._context * FULL_REQUESTS
+            queue = self._queue.copy()  # Other threads change it.
+            ahead = list(queue.values())[: list(queue).index(ticket)]
+            return sum(ahead) + queue[ticket] <= self._context * FULL_REQUESTS
 
         # A token is at least a byte, and the chat template adds a few hundred at most.
         most_tokens = len(json.dumps(request)) + 256 + request["max_tokens"]
-        self._line[ticket] = min(most_tokens, self._context)
+        self._queue[ticket] = min(most_tokens, self._context)
         try:
             yield has_room
         except httpx.TransportError as error:
@@ -159,15 +161,17 @@ class LlamaCpp:
                 "The next request starts it again."
             ) from error
         finally:
-            del self._line[ticket]
+            del self._queue[ticket]
 
 
 def _read(line: str) -> dict[str, Any] | None:
     """The chunk in a line of the response. An error comes as an event or as the whole body."""
-    if not (data := line.removeprefix("data: ")).startswith("{"):
+    data = line.removeprefix("data: ")
+    if not data.startswith("{"):
         return None
     chunk: dict[str, Any] = json.loads(data)
-    if not (error := chunk.get("error")):
+    error = chunk.get("error")
+    if not error:
         return chunk
     if error.get("type") == "exceed_context_size_error":
         raise ContextOverflowError(

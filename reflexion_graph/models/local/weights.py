@@ -1,13 +1,14 @@
 """Find a model's weights: download them once, and convert them once where we can."""
 
 import hashlib
-import os
 import re
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+
+from reflexion_graph.text.files import replacing
 
 FORMAT = 1  # Raise it when the conversion changes, so that older files are not used.
 
@@ -36,7 +37,8 @@ def find_weights(model: str, report: Callable[[str], None]) -> Path:
 
     from reflexion_graph.models.local.convert import convert, read_checkpoint
 
-    if (checkpoint := read_checkpoint(folder)) is None:
+    checkpoint = read_checkpoint(folder)
+    if checkpoint is None:
         return folder
     target.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(target.with_suffix(".lock"))
@@ -48,7 +50,10 @@ def find_weights(model: str, report: Callable[[str], None]) -> Path:
     try:
         if not target.exists():
             report(f"Converting {model} for llama.cpp. This happens once, and can take a few minutes.")
-            _write_whole(target, lambda partial: convert(checkpoint, partial))
+            with replacing(target, draft=target.with_suffix(".partial")) as draft:
+                convert(checkpoint, draft)
+    except OSError as error:
+        raise ValueError(f"Cannot write {target}: {error}. Free some space, or set HF_HOME.") from error
     finally:
         lock.release()
     return target
@@ -96,17 +101,3 @@ def _converted_path(model: str, path: Path) -> Path:
         versions = [(str(each), each.stat().st_size, each.stat().st_mtime_ns) for each in files]
         name = f"{path.resolve().name}-{hashlib.sha256(ascii(versions).encode()).hexdigest()[:16]}"
     return Path(HF_ASSETS_CACHE, "reflexion-graph", f"{name}.{FORMAT}.gguf")
-
-
-def _write_whole(target: Path, write: Callable[[Path], None]) -> None:
-    """`target` appears whole or not at all. What a killed process left is overwritten."""
-    partial = target.with_suffix(".partial")
-    try:
-        write(partial)
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(target)
-    except OSError as error:
-        raise ValueError(f"Cannot write {partial}: {error}. Free some space, or set HF_HOME.") from error
-    finally:
-        partial.unlink(missing_ok=True)
