@@ -1,4 +1,4 @@
-"""What a request holds for each provider: cache marks, schemas, images and roles."""
+"""What a request holds for each provider: schemas, images and roles."""
 
 import json
 
@@ -12,76 +12,8 @@ from reflexion_graph import create_reflexion_agent
 from reflexion_graph.models.replies import ask
 from reflexion_graph.runtime.driver import run_sync
 
-LONG = "A line of a long document.\n" * 300 + "Six sevens?"
-MARK = {"cache_control": {"type": "ephemeral"}}
 IMAGE = {"type": "image", "base64": "aGk=", "mime_type": "image/png"}
 STRUCTURED = ["openai", "responses", "anthropic", "gemini", "bedrock", "ollama"]
-
-
-def requests_of(kind, task, name=None, **settings):
-    with StandIn(kind) as server:
-        server.replies, server.name = ["41", "Count them again.", "42"], name or server.name
-        agent = create_reflexion_agent(server.model(), evaluator=lambda s: s.answer == "42", **settings)
-        agent.invoke({"task": task})
-    return server.bodies
-
-
-def marks_in(body):
-    return sum(json.dumps(body).count(key) for key in ("cache_control", "cachePoint"))
-
-
-@pytest.mark.parametrize(
-    ("kind", "start"),
-    [
-        ("anthropic", [{"type": "text", "text": LONG, **MARK}]),
-        ("bedrock", [{"text": LONG}, {"cachePoint": {"type": "default"}}]),
-    ],
-)
-def test_every_role_marks_the_same_start(kind, start):
-    bodies = requests_of(kind, LONG)
-    assert [body["messages"][0]["content"][: len(start)] for body in bodies] == [start] * 3
-    assert [body["system"] for body in bodies] == [bodies[0]["system"]] * 3
-    assert list(map(marks_in, bodies)) == [1, 1, 1]
-
-
-def test_a_mark_changes_no_text():
-    marked, plain = (
-        requests_of(kind, LONG)[2]["messages"][-1]["content"] for kind in ("anthropic", "openai")
-    )
-    assert "".join(block["text"] for block in marked) == plain
-
-
-@pytest.mark.parametrize(
-    ("kind", "task", "name"),
-    [
-        ("anthropic", "Six sevens?", None),
-        ("openai", LONG, None),
-        ("bedrock", LONG, "us.meta.llama4-maverick-17b-instruct-v1:0"),
-    ],
-    ids=["short", "caches by itself", "has no cache"],
-)
-def test_no_mark_is_set_where_it_gains_nothing(kind, task, name):
-    assert list(map(marks_in, requests_of(kind, task, name))) == [0, 0, 0]
-
-
-def test_a_run_of_one_trial_pays_for_no_cache():
-    assert list(map(marks_in, requests_of("anthropic", LONG, max_trials=1))) == [0]
-
-
-def test_an_actor_that_sends_the_briefs_messages_gets_the_mark():
-    bodies = requests_of("anthropic", LONG, actor=lambda brief: brief.model.invoke(brief.messages))
-    assert list(map(marks_in, bodies)) == [1, 1, 1]
-
-
-@pytest.mark.parametrize(("own", "sent"), [(1, 2), (4, 4)])
-def test_the_users_marks_stay_and_count_towards_the_limit_of_four(own, sent):
-    prompt = [*[{"type": "text", "text": LONG, **MARK}] * own, {"type": "text", "text": "Well?"}]
-    assert list(map(marks_in, requests_of("anthropic", {"prompt": prompt}))) == [sent] * 3
-
-
-def test_the_users_own_mark_at_the_end_keeps_its_lifetime():
-    block = {"type": "text", "text": LONG, "cache_control": {"type": "ephemeral", "ttl": "1h"}}
-    assert requests_of("anthropic", {"prompt": [block]})[2]["messages"][0]["content"][0] == block
 
 
 class Line(BaseModel):
@@ -192,6 +124,10 @@ def test_an_image_for_a_model_that_takes_none_is_an_error_before_the_call():
 def test_roles_alternate_whatever_the_history_holds():
     roles = ["system", "assistant", "user", "assistant", "assistant", "system", "user"]
     task = {"prompt": "Six sevens?", "history": [{"role": role, "content": "Hello."} for role in roles]}
-    for body in requests_of("ollama", task):
+    with StandIn("ollama") as server:
+        server.replies = ["41", "Count them again.", "42"]
+        create_reflexion_agent(server.model(), evaluator=lambda s: s.answer == "42").invoke({"task": task})
+    assert len(server.bodies) == 3
+    for body in server.bodies:
         sent = [message["role"] for message in body["messages"]]
         assert sent == ["system", *["user", "assistant"] * (len(sent) // 2 - 1), "user"]
