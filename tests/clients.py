@@ -141,3 +141,18 @@ class StandIn(Server):
 def drop_connection(handler):
     handler.connection.shutdown(socket.SHUT_RDWR)
     handler.close_connection = True
+
+
+def events(*values):
+    """A reply that streams these values as server-sent events. Anthropic's are named after their type."""
+    lines = [
+        (f"event: {each['type']}\n" if "type" in each else "") + f"data: {json.dumps(each)}\n\n"
+        for each in values
+    ]
+    return lambda handler: handler.send("".join(lines).encode(), kind="text/event-stream")
+
+
+def chunk(text="", finish=None, **more):
+    """One chunk of a stream of Chat Completions."""
+    choice = {"index": 0, "delta": {"role": "assistant", "content": text}, "finish_reason": finish}
+    return {"id": "1", "object": "chat.completion.chunk", "model": "gpt-4o", "choices": [choice], **more}

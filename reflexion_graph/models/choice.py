@@ -9,6 +9,7 @@ from langchain_core.language_models import BaseChatModel
 from reflexion_graph.context import Settings
 from reflexion_graph.models import ModelCache, is_local
 from reflexion_graph.models.missing import MissingModel
+from reflexion_graph.models.ollama import refuse_truncation
 
 Model: TypeAlias = str | BaseChatModel
 
@@ -26,31 +27,36 @@ class Models:
         """The models that the run may escalate to."""
         if "escalate" not in settings.get("schedule", []):
             return []
-        if not (models := list(settings["escalate_to"] or self.escalate_to)):
+        models = list(settings["escalate_to"] or self.escalate_to)
+        if not models:
             raise ValueError("The schedule has the move escalate, so name a model with escalate_to.")
         return models
 
     def choose(self, role: str, settings: Settings, escalations: int = 0) -> Model | None:
-        if escalations and (models := list(settings["escalate_to"] or self.escalate_to)):
-            return models[min(escalations, len(models)) - 1]
+        """The role's model, or its name. After more escalations than there are models, the last stays."""
+        stronger = list(settings["escalate_to"] or self.escalate_to)
+        if escalations and stronger:
+            return stronger[min(escalations, len(stronger)) - 1]
         choices = [settings["model"], self.model]
         if role == "reflector":
-            choices[:0] = settings["reflector_model"], self.reflector_model
-        return next(filter(None, choices), None)
+            choices = [settings["reflector_model"], self.reflector_model, *choices]
+        return next((model for model in choices if model), None)
 
     async def load(self, role: str, settings: Settings, escalations: int, *, served: bool) -> BaseChatModel:
+        """The role's chat model. `served` says that the settings may come from a server's client."""
         model = self.choose(role, settings, escalations) or MissingModel()
-        if not isinstance(model, str):
-            return model
-        self._permit(model, served)  # At each use, because a server's client can also write to the state.
-        return await self._loaded.get(model)
+        if isinstance(model, str):
+            self._permit(model, served)  # At each use, because a server's client can also write to the state.
+            model = await self._loaded.get(model)
+        refuse_truncation(model)
+        return model
 
     def _permit(self, name: str, served: bool) -> None:
         if name in (self.model, self.reflector_model, *self.escalate_to):
             return
         listed = [each.strip() for each in os.environ.get("REFLEXION_MODELS", "").split(",") if each.strip()]
-        # `local:X` can name a folder, and a context never names a path.
-        if name not in listed and (served or listed or (is_local(name) and name != "local")):
+        may_be_a_path = is_local(name) and name != "local"
+        if name not in listed and (served or listed or may_be_a_path):
             raise ValueError(
                 f"The model {name!r} is not listed in REFLEXION_MODELS, so a run cannot ask for it."
             )

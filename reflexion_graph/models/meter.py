@@ -7,21 +7,23 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 from uuid import UUID
 
-from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
-from langchain_core.messages import BaseMessage
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
-from langchain_core.runnables.config import RunnableConfig, var_child_runnable_config
-from langchain_core.tracers.context import register_configure_hook
 from langgraph.constants import TAG_NOSTREAM
 
 from reflexion_graph.messages.caching import only_request
-from reflexion_graph.models.prices import Called, Prices, cached_tokens, charge_for, cost_of, require_price
+from reflexion_graph.models.prices import Called, Prices, charge_for, cost_of, require_price
 from reflexion_graph.models.providers import causes, fault_of, reply_in
+from reflexion_graph.models.streams import Stream
+from reflexion_graph.models.tokens import Tokens, reported_tokens
 from reflexion_graph.models.usage import total
+from reflexion_graph.models.watching import NO_DRAFTS as NO_DRAFTS
+from reflexion_graph.models.watching import is_in_node, setting, watched_by
 from reflexion_graph.roles import Usage
 from reflexion_graph.runtime.driver import driven
 from reflexion_graph.runtime.tracing import label_run
@@ -33,13 +35,9 @@ logger = logging.getLogger(__name__)
 # The meter of the LangGraph node that is running. It is `None` outside a node.
 current_meter: ContextVar["Meter | None"] = ContextVar("current_meter", default=None)
 
-# LangChain adds this meter to every call, also to one that is given a config of its own, as a tool is.
-_innermost: ContextVar["Meter | None"] = ContextVar("innermost_meter", default=None)
-register_configure_hook(_innermost, inheritable=True)
-
 UNLIMITED = Budget(math.inf, math.inf, math.inf)
 
-NO_DRAFTS = "reflexion_no_drafts"  # In a run's metadata: stream no role's tokens.
+_CHARACTERS_PER_TOKEN = 4  # What a budget goes by, where a server does not count.
 
 
 class BudgetSpent(BaseException):
@@ -65,12 +63,6 @@ def optional() -> Iterator[None]:
             raise
 
 
-def _replies(result: LLMResult) -> list[BaseMessage]:
-    return [
-        each.message for batch in result.generations for each in batch if isinstance(each, ChatGeneration)
-    ]
-
-
 class SharedSpending:
     """What several meters have charged to one budget, such as those of parallel tool calls."""
 
@@ -84,11 +76,30 @@ class SharedSpending:
             self.dollars += dollars
 
 
-class Meter(BaseCallbackHandler):
-    """Sees every model call that one role makes in one trial, through whichever model.
+@dataclass
+class _Call:
+    """A model call that is under way."""
 
-    As a context manager it ends its block when the budget is spent. Once an attempt is paid for, it also
-    does so for a refusal or an overflow. `ending` then holds the update that says why.
+    called: Called = field(default_factory=Called)
+    prompt_characters: int = 0
+    stream: Stream = field(default_factory=Stream)
+
+
+class Meter(BaseCallbackHandler):
+    """Sees every model call that one role makes, through whichever model, in a LangGraph node or outside one.
+
+    `with meter.watching():` only counts, and raises `BudgetSpent` before a call past the budget.
+    `with meter:` also ends its block quietly when the budget is spent. Once an attempt is paid for, it does
+    so for a refusal or an overflow too. `ending` then holds the update that says why.
+
+    Args:
+        role: Who calls. Only the tokens of the role `actor` are streamed.
+        trial: The number of the trial.
+        left: What is left of the budgets.
+        prices: The user's own prices.
+        context: The run's context, by which an agent inside this role knows that it is not meant for it.
+        once: Whether no other role or trial of the run sends this model a request with the same start.
+        shared: For meters that run at the same time on one budget.
     """
 
     run_inline = True
@@ -105,90 +116,58 @@ class Meter(BaseCallbackHandler):
         *,
         shared: SharedSpending | None = None,
     ) -> None:
-        self._shared = shared or SharedSpending()
-        self.once = once  # Whether the model gets no request from another role or trial of the run.
-        self.role, self.trial, self.left, self.prices, self.context = role, trial, left, prices or {}, context
+        self.role, self.trial, self.context, self.once = role, trial, context, once
+        self.left, self.prices = left, prices or {}
         self.model: str | None = None  # The name of the last model that was called.
         self.ending: Update = {}
-        self.charged_tokens, self.charged_cost = 0, 0.0  # What counts against the budgets.
+        self.charged_tokens, self.charged_cost = 0, 0.0  # Against the budgets, so estimated where unknown.
+        self._shared = shared or SharedSpending()
         self._spent = total()
-        self._under_way: dict[UUID, tuple[int, Called]] = {}
+        self._under_way: dict[UUID, _Call] = {}
         self._counting = threading.Lock()  # A user's agent may call models from several threads.
         self._started = time.monotonic()
+        self._entered = ExitStack()
 
     @property
     def usage(self) -> Usage:
         return {**self._spent, "seconds": round(time.monotonic() - self._started, 4)}
 
     def check(self) -> None:
+        """Raise `BudgetSpent` if any budget is used up."""
         spent, left, seconds = self._shared, self.left, time.monotonic() - self._started
         if spent.tokens >= left.tokens or spent.dollars >= left.dollars or seconds >= left.seconds:
             raise BudgetSpent("The run's budget is used up.")
 
-    def count(self, reply: BaseMessage | None, prompt_size: int = 0, called: Called | None = None) -> None:
-        reported = getattr(reply, "usage_metadata", None) or {}
-        metadata = reply.response_metadata if reply else {}
-        called = replace(
-            called or Called(metadata.get("model_provider")),
-            reported=metadata.get("model_name") or metadata.get("model") or "",
-        )
+    def count(self, reply: BaseMessage, prompt_characters: int = 0, asked: Called | None = None) -> None:
+        """Add one call. What its server does not report is unknown in `usage`, and estimated for budgets."""
+        called = (asked or Called()).answered(reply.response_metadata)
         self.model = called.name or called.reported or self.model
-        # Some servers fill in zeros for what they did not count. A budget then goes by an estimate.
-        known = bool(reported.get("input_tokens") or reported.get("output_tokens"))
-        counted = (
-            reported
-            if known
-            else {
-                "input_tokens": math.ceil(prompt_size / 4),
-                "output_tokens": math.ceil(len(reply.text if reply else "") / 4),
-            }
+        reported = reported_tokens(reply, called.provider)
+        tokens = reported or Tokens(
+            input=math.ceil(prompt_characters / _CHARACTERS_PER_TOKEN),
+            output=math.ceil(len(reply.text) / _CHARACTERS_PER_TOKEN),
         )
-        cost = cost_of(counted, called, self.prices, metadata)
-        if reported.get("total_cost") == 0:  # LangChain's own cache had the reply.
-            cost = 0.0
-        limited = self.left.dollars < math.inf
-        charge = charge_for(counted, called, self.prices) if cost is None and limited else cost
+        from_langchains_cache = (getattr(reply, "usage_metadata", None) or {}).get("total_cost") == 0
+        cost = 0.0 if from_langchains_cache else cost_of(tokens, called, self.prices)
+        charge = cost
+        if cost is None and self._has_cost_budget:
+            charge = charge_for(tokens, called, self.prices)
+
         usage = Usage(
             calls=1,
-            input_tokens=counted["input_tokens"] if known else None,
-            output_tokens=counted["output_tokens"] if known else None,
-            cached_tokens=cached_tokens(counted) if known else None,
-            cost=cost if known or cost == 0 else None,
+            input_tokens=reported.input if reported else None,
+            output_tokens=reported.output if reported else None,
+            cached_tokens=reported.cache_read if reported else None,
+            cost=cost if reported or cost == 0 else None,
             seconds=0,
         )
         with self._counting:
             self._spent = total(self._spent, usage)
-            self.charged_tokens += counted["input_tokens"] + counted["output_tokens"]
+            self.charged_tokens += tokens.input + tokens.output
             self.charged_cost += charge or 0
-        self._shared.add(counted["input_tokens"] + counted["output_tokens"], charge or 0)
-        if limited and charge is None:
+        self._shared.add(tokens.input + tokens.output, charge or 0)
+        if charge is None and self._has_cost_budget:
             require_price(called, self.prices)
-
-    def on_chat_model_start(
-        self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **arguments: Any
-    ) -> None:
-        self.check()
-        called = Called.from_callback(serialized, arguments)
-        if self.left.dollars < math.inf:
-            require_price(called, self.prices)
-        self._under_way[run_id] = sum(len(message.text) for batch in messages for message in batch), called
-
-    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        self.count(next(iter(_replies(response)), None), *self._under_way.pop(run_id, (0, None)))
-
-    def on_llm_error(
-        self, error: BaseException, *, run_id: UUID, response: LLMResult | None = None, **_: Any
-    ) -> None:
-        under_way = self._under_way.pop(run_id, (0, None))
-        if billed := reply_in(error):
-            self.count(billed, *under_way)
-        # Providers repeat a wrong key in their errors, and LangGraph checkpoints and traces errors.
-        for cause in causes(error, implicit=True):
-            cause.args = tuple(
-                without_secrets(each) if isinstance(each, str) else each for each in cause.args
-            )
-        for reply in _replies(response) if response else []:
-            reply.response_metadata.pop("body", None)
 
     def charged(self, state: State) -> Update:
         """The update that adds this meter's readings to the run's."""
@@ -199,24 +178,8 @@ class Meter(BaseCallbackHandler):
             update["charged_cost"] = state.get("charged_cost", 0) + self.charged_cost
         return update
 
-    def __enter__(self) -> Self:
-        self._watching = self.watching()
-        self._watching.__enter__()
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        self._watching.__exit__(None, None, None)
-        if self.model and _in_node():
-            label_run(model=self.model)
-        if isinstance(error, BudgetSpent):
-            self.ending = {"status": "out_of_budget"}
-        elif error and (self.role, self.trial) != ("actor", 1) and (problem := ends_the_request(error)):
-            reason = f"The request of the {self.role} in trial {self.trial} {problem}."
-            self.ending = {"status": "stalled", "reason": reason}
-            logger.info(reason)
-        return bool(self.ending)
-
     def snapshot(self) -> tuple[Usage, int, float, str | None]:
+        """The readings, as checkpoints hold them and `restore` takes them."""
         return self.usage, self.charged_tokens, self.charged_cost, self.model
 
     def restore(self, usage: Usage, tokens: int, dollars: float = 0, model: str | None = None) -> None:
@@ -227,39 +190,88 @@ class Meter(BaseCallbackHandler):
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Meter and label the model calls made inside this block, in a LangGraph node or outside one."""
-        config = (var_child_runnable_config.get() or RunnableConfig()).copy()
-        if isinstance(callbacks := config.get("callbacks"), BaseCallbackManager):
-            config["callbacks"] = manager = callbacks.copy()
-            manager.remove_handler(self)
-            # First, so that no tracer sees an error before it is cleared of keys.
-            for handlers in (manager.handlers, manager.inheritable_handlers):
-                handlers.insert(0, self)
-                if config.get("metadata", {}).get(NO_DRAFTS):  # `astream_events` goes by no tag.
-                    handlers[:] = [each for each in handlers if not hasattr(each, "tap_output_iter")]
-        else:
-            config["callbacks"] = [self, *(each for each in callbacks or [] if each is not self)]
-        config["metadata"] = {**config.get("metadata", {}), "role": self.role, "trial": self.trial}
-        if self.role != "actor":
-            config["tags"] = [*config.get("tags", []), TAG_NOSTREAM]
+        """Meter and label the model calls made inside this block."""
+        in_node = is_in_node()
+        tags = [] if self.role == "actor" else [TAG_NOSTREAM]
         with ExitStack() as stack:
-            stack.enter_context(_setting(var_child_runnable_config, config))
-            stack.enter_context(_setting(_innermost, self))
-            stack.enter_context(_setting(only_request, self.once))
-            if _in_node():
-                stack.enter_context(_setting(current_meter, self))
-                stack.enter_context(_setting(driven, True))
+            stack.enter_context(watched_by(self, {"role": self.role, "trial": self.trial}, tags))
+            stack.enter_context(setting(only_request, self.once or not in_node))
+            if in_node:
+                stack.enter_context(setting(current_meter, self))
+                stack.enter_context(setting(driven, True))
             yield
 
+    def __enter__(self) -> Self:
+        self._entered.enter_context(self.watching())
+        return self
 
-def _in_node() -> bool:
-    return "langgraph_node" in (var_child_runnable_config.get() or {}).get("metadata", {})
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        self._entered.close()
+        if self.model and is_in_node():
+            label_run(model=self.model)
+        is_first_attempt = self.role == "actor" and self.trial == 1
+        if isinstance(error, BudgetSpent):
+            self.ending = {"status": "out_of_budget"}
+        elif error and not is_first_attempt and (problem := ends_the_request(error)):
+            reason = f"The request of the {self.role} in trial {self.trial} {problem}."
+            self.ending = {"status": "stalled", "reason": reason}
+            logger.info(reason)
+        return bool(self.ending)
+
+    @property
+    def _has_cost_budget(self) -> bool:
+        return self.left.dollars < math.inf
+
+    # LangChain calls the methods below.
+
+    def on_chat_model_start(
+        self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **arguments: Any
+    ) -> None:
+        prompts = [message.text for batch in messages for message in batch]
+        self.on_llm_start(serialized, prompts, run_id=run_id, **arguments)
+
+    def on_llm_start(self, serialized: Any, prompts: list[str], *, run_id: UUID, **arguments: Any) -> None:
+        self.check()
+        called = Called.from_callback(serialized, arguments)
+        if self._has_cost_budget:
+            require_price(called, self.prices)
+        self._under_way[run_id] = _Call(called, sum(map(len, prompts)))
+
+    def on_llm_new_token(self, token: Any, *, run_id: UUID, chunk: Any = None, **_: Any) -> None:
+        if call := self._under_way.get(run_id):
+            call.stream.add(getattr(chunk, "message", None))
+
+    def on_stream_event(self, event: Any, *, run_id: UUID, **_: Any) -> None:
+        if call := self._under_way.get(run_id):
+            call.stream.add(None)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+        call = self._under_way.pop(run_id, None) or _Call()
+        reply = next(_replies_in(response), None) or AIMessage("")
+        call.stream.correct(reply, call.called.provider)
+        self.count(reply, call.prompt_characters, call.called)
+
+    def on_llm_error(
+        self, error: BaseException, *, run_id: UUID, response: LLMResult | None = None, **_: Any
+    ) -> None:
+        _clear_of_keys(error, response)
+        call = self._under_way.pop(run_id, None) or _Call()
+        if billed := reply_in(error):
+            self.count(billed, call.prompt_characters, call.called)
+        elif call.stream.text:  # What was written before it broke off is billed, and nothing says how much.
+            self.count(AIMessage(call.stream.text), call.prompt_characters, call.called)
 
 
-@contextmanager
-def _setting(variable: ContextVar[Any], value: object) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
+def _replies_in(result: LLMResult) -> Iterator[BaseMessage]:
+    for batch in result.generations:
+        for generation in batch:
+            yield generation.message if isinstance(generation, ChatGeneration) else AIMessage(generation.text)
+
+
+def _clear_of_keys(error: BaseException, response: LLMResult | None) -> None:
+    """Providers repeat a wrong key in their errors, and LangGraph checkpoints and traces errors."""
+    for cause in causes(error, implicit=True):
+        cause.args = tuple(without_secrets(each) if isinstance(each, str) else each for each in cause.args)
+    if response:
+        for reply in _replies_in(response):
+            reply.response_metadata.pop("body", None)

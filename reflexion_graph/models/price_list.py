@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
+
+from reflexion_graph.models.tokens import Tokens
 
 # LangChain's `ls_provider`, and the library's id. Ollama and other self-hosted models have no list price.
 _PROVIDERS = {
@@ -19,9 +21,9 @@ _PROVIDERS = {
 
 # Any server can speak these providers' protocols. Only their closed models are surely theirs, by proxy.
 _CLOSED_MODELS = {
-    "openai": re.compile(r"(ft:)?(gpt-(?!oss)|o\d|chat(gpt)?-|codex)"),
-    "anthropic": re.compile("claude"),
-    "google": re.compile("(models/)?gemini"),
+    "openai": re.compile(r"(openai/)?(ft:)?(gpt-(?!oss)|o\d|chat(gpt)?-|codex)"),
+    "anthropic": re.compile("(anthropic/)?claude"),
+    "google": re.compile("(models/|google/|gemini/)?gemini"),
 }
 
 # What a name may have around it and still be the same model: a path, a region, a date, a version.
@@ -33,13 +35,24 @@ _AROUND = re.compile(
 
 @dataclass(frozen=True)
 class Listed:
+    """One model's entry, as the library's objects."""
+
     provider: Any
     model: Any
 
-    def cost(self, tokens: Mapping[str, int], tier: Mapping[str, str]) -> float | None:
+    def cost(self, tokens: Tokens, tier: Mapping[str, str]) -> float | None:
+        """The dollars, or `None` if the entry has no rates for this tier."""
         from genai_prices import Usage
 
-        usage = Usage(**{key: count for key, count in tokens.items() if count})
+        now = datetime.now(UTC)
+        variants = [
+            variant.when
+            for variant in self.model.price_variants or ()
+            if variant.constraint is None or variant.constraint.active(now)
+        ]
+        if not all({key: value} in variants for key, value in tier.items()):
+            return None  # The library would fall back on the standard rates.
+        usage = Usage(**{f"{kind}_tokens": count for kind, count in asdict(tokens).items() if count})
         try:
             return float(self.model.calc_price(usage, self.provider, price_context=tier).total_price)
         except ValueError:  # The counts contradict each other, or do not say enough.
@@ -49,12 +62,14 @@ class Listed:
 @lru_cache(maxsize=256)
 def listed(provider: str | None, name: str | None, address: str | None) -> Listed | None:
     """The entry for exactly this model. The library is slow to import, so most misses do without it."""
-    if not (name and (owner := _PROVIDERS.get(provider or ""))):
+    owner = _PROVIDERS.get(provider or "")
+    if not name or not owner:
         return None
     name = name.lower()
-    if address and owner in _CLOSED_MODELS and not _CLOSED_MODELS[owner].match(name):
-        owner = None
-    if not (owner or (address or "").startswith("https://")):
+    if address and owner in _CLOSED_MODELS:
+        owner = next((maker for maker, family in _CLOSED_MODELS.items() if family.match(name)), None)
+    may_be_a_listed_host = (address or "").startswith("https://")
+    if not owner and not may_be_a_listed_host:
         return None
     # Its import reads files, which `langgraph dev` refuses in the thread of the event loop.
     with ThreadPoolExecutor(1) as pool:
@@ -66,8 +81,12 @@ def _find(owner: str | None, name: str, address: str | None) -> Listed | None:
 
     snapshot = get_snapshot()
     hosts = (each.id for each in snapshot.providers if address and re.match(each.api_pattern, address))
-    if not (owner := next(hosts, owner)):
+    if host := next(hosts, None):
+        owner = host
+    elif owner is None:
         return None
+    if owner in _CLOSED_MODELS and not host:
+        name = re.sub(r"^(openai|anthropic|google|gemini)/", "", name)  # As a proxy names the maker.
     try:
         provider, model = snapshot.find_provider_model(name, None, owner, None)
     except LookupError:
@@ -82,4 +101,8 @@ def _names(clause: Any, *more: str) -> Iterator[str]:
     """The names in one of the library's rules for matching a model."""
     yield from more
     for value in vars(clause).values():
-        yield from [value] if isinstance(value, str) else (name for each in value for name in _names(each))
+        if isinstance(value, str):
+            yield value
+        else:
+            for inner_clause in value:
+                yield from _names(inner_clause)

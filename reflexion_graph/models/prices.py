@@ -1,43 +1,77 @@
 """What a model call costs, in dollars."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from langchain_core.language_models import BaseChatModel
 
 from reflexion_graph.models.price_list import Listed, listed
+from reflexion_graph.models.tokens import Tokens, tokens_in
 
 Prices: TypeAlias = Mapping[str, Mapping[str, float]]
 
 _ADDRESS_FIELDS = ("openai_api_base", "anthropic_api_url", "base_url")
 
-# What Claude's cache writes cost on top of the price of input, for five minutes and for an hour.
-_WRITE_SURCHARGE, _HOUR_SURCHARGE = 0.25, 1.0
+# What a write to the cache costs, as a multiple of the price of input: for the usual time and for an hour.
+_WRITE_FACTOR, _HOUR_WRITE_FACTOR = 1.25, 2.0
+
+# The settings that change a model's rates, each with the values that mean the standard ones.
+_STANDARD_TIERS = {
+    "service_tier": {"default", "standard", "standard_only", "auto", "on_demand", "unspecified"},
+    "speed": {"standard"},
+    "inference_geo": {"global", "not_available"},
+}
 
 
 @dataclass(frozen=True)
 class Called:
-    """The model of one call: its provider, its name as given and as its reply reports it, and its server."""
+    """The model of one call.
+
+    Args:
+        provider: LangChain's `ls_provider`.
+        name: The name that was asked for.
+        reported: The name in the reply. It is `None` until there is a reply, and empty if that has none.
+        address: The server's URL, if it was given.
+        tier: The service tier and the like, where they are not the standard ones.
+    """
 
     provider: str | None = None
     name: str | None = None
     reported: str | None = None
     address: str | None = None
+    tier: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     @classmethod
     def of(cls, model: BaseChatModel) -> "Called":
-        arguments = {"metadata": model._get_ls_params(), "invocation_params": {"_type": model._llm_type}}
+        """What a call of this model would be, before one is made."""
+        parameters = {"_type": model._llm_type, **{key: getattr(model, key, None) for key in _STANDARD_TIERS}}
+        arguments = {"metadata": model._get_ls_params(), "invocation_params": parameters}
         return cls.from_callback({"kwargs": vars(model)}, arguments)
 
     @classmethod
     def from_callback(cls, serialized: Mapping[str, Any] | None, arguments: Mapping[str, Any]) -> "Called":
         """From the arguments of `on_chat_model_start`."""
-        metadata, fields = arguments.get("metadata") or {}, (serialized or {}).get("kwargs") or {}
-        local = (arguments.get("invocation_params") or {}).get("_type") == "local"
-        address = next((str(fields[key]) for key in _ADDRESS_FIELDS if fields.get(key)), None)
+        metadata, parameters = arguments.get("metadata") or {}, arguments.get("invocation_params") or {}
+        fields = (serialized or {}).get("kwargs") or {}
         return cls(
-            "local" if local else metadata.get("ls_provider"), metadata.get("ls_model_name"), None, address
+            provider="local" if parameters.get("_type") == "local" else metadata.get("ls_provider"),
+            name=metadata.get("ls_model_name"),
+            address=next((str(fields[key]) for key in _ADDRESS_FIELDS if fields.get(key)), None),
+            tier=_tier(fields, parameters),
+        )
+
+    def answered(self, metadata: Mapping[str, Any]) -> "Called":
+        """With what a reply's `response_metadata` says, which overrules what was asked for."""
+        name = str(metadata.get("model_name") or metadata.get("model") or "")
+        usage = metadata.get("usage")  # Anthropic reports its tier in there.
+        bedrocks = {"service_tier": (metadata.get("serviceTier") or {}).get("type")}
+        return replace(
+            self,
+            provider=self.provider or metadata.get("model_provider"),
+            reported=_once(name),
+            tier=_tier(self.tier, metadata, bedrocks, usage if isinstance(usage, Mapping) else {}),
         )
 
     def listed(self) -> Listed | None:
@@ -45,80 +79,81 @@ class Called:
         return listed(self.provider, self.reported or self.name, self.address)
 
 
-def cost_of(
-    usage: Mapping[str, Any], called: Called, prices: Prices, metadata: Mapping[str, Any] | None = None
-) -> float | None:
-    """The dollars for a reply's `usage_metadata` and `response_metadata`. `None` if the price is unknown."""
+def cost_of(tokens: Tokens | Mapping[str, Any], called: Called, prices: Prices) -> float | None:
+    """The dollars for these tokens, or for this `usage_metadata`. `None` if the price is unknown."""
+    if not isinstance(tokens, Tokens):
+        tokens = tokens_in(tokens, {}, called.provider)
     if price := _own_price(called, prices):
-        tokens = _billed(usage, called)
-        cached, hour = tokens["cache_read_tokens"], tokens["cache_write_1h_tokens"]
-        full = float(tokens["input_tokens"] - cached)
-        if "claude" in f"{called.name} {called.reported}":
-            full += (tokens["cache_write_tokens"] - hour) * _WRITE_SURCHARGE + hour * _HOUR_SURCHARGE
-        read = full * price["input"] + cached * price.get("cached", price["input"])
-        return (read + tokens["output_tokens"] * price["output"]) / 1e6
+        return _cost_at(price, tokens, called)
     if called.provider == "local":
         return 0.0
     model = called.listed()
-    return model.cost(_billed(usage, called), _tier(metadata or {})) if model else None
+    return model.cost(tokens, called.tier) if model else None
 
 
-def charge_for(usage: Mapping[str, Any], called: Called, prices: Prices) -> float | None:
-    """What a budget is charged when the reply names an unknown model: the price of the one we asked for."""
-    return cost_of(usage, replace(called, reported=""), prices)
+def charge_for(tokens: Tokens, called: Called, prices: Prices) -> float | None:
+    """What a budget is charged for a call of unknown cost: the standard price of the model, if it has one.
+
+    That is the model in the reply, or else the one that was asked for.
+    """
+    standard = replace(called, tier={})
+    cost = cost_of(tokens, standard, prices)
+    return cost_of(tokens, replace(standard, reported=""), prices) if cost is None else cost
 
 
 def require_price(called: Called, prices: Prices) -> None:
     """Raise unless `cost_budget` can count this model's calls."""
     # A price may be under a longer name, which only the reply will report.
     may_follow = called.reported is None and any(name.startswith(called.name or "") for name in prices)
-    if not (may_follow or called.provider == "local" or _own_price(called, prices) or called.listed()):
-        name = called.name or called.reported or "NAME"
-        raise ValueError(
-            f"cost_budget needs a price, and none is known for the model {name!r}. "
-            f'Pass prices={{"{name}": {{"input": ..., "output": ...}}}}, or --price {name}=INPUT,OUTPUT.'
-        )
-
-
-def cached_tokens(usage: Mapping[str, Any]) -> int:
-    return _detail(usage, "input", "cache_read")
+    if may_follow or called.provider == "local" or _own_price(called, prices) or called.listed():
+        return
+    name = called.name or called.reported or "NAME"
+    raise ValueError(
+        f"cost_budget needs a price, and none is known for the model {name!r}. "
+        f'Pass prices={{"{name}": {{"input": ..., "output": ...}}}}, or --price {name}=INPUT,OUTPUT.'
+    )
 
 
 def _own_price(called: Called, prices: Prices) -> Mapping[str, float] | None:
-    if not prices:
-        return None
     names = [f"{called.provider}:{called.name}", called.name, called.reported, f"models/{called.name}"]
     # LangChain's prefix for a provider is not always the name that its models report.
     names += [name for name in prices if name.partition(":")[2] == called.name]
-    names += ["local"] if called.provider == "local" else []
+    if called.provider == "local":
+        names.append("local")
     return next((prices[name] for name in names if name and name in prices), None)
 
 
-def _detail(usage: Mapping[str, Any], side: str, kind: str) -> int:
-    """langchain-openai puts the service tier before the kind, as in `flex_cache_read`."""
-    details = usage.get(f"{side}_token_details") or {}
-    return sum(count or 0 for key, count in details.items() if key.endswith(kind))
+def _cost_at(price: Mapping[str, float], tokens: Tokens, called: Called) -> float:
+    """The dollars at a user's own price, which is for a million tokens."""
+    uncached = float(tokens.input - tokens.cache_read)
+    if tokens.cache_write and _charges_for_cache_writes(called):
+        usual = tokens.cache_write - tokens.cache_write_1h
+        uncached += usual * (_WRITE_FACTOR - 1) + tokens.cache_write_1h * (_HOUR_WRITE_FACTOR - 1)
+    cached = tokens.cache_read * price.get("cached", price["input"])
+    return (uncached * price["input"] + cached + tokens.output * price["output"]) / 1e6
 
 
-def _billed(usage: Mapping[str, Any], called: Called) -> dict[str, int]:
-    """The counts under genai-prices' names. Input includes the cache, and output includes reasoning."""
-    hour, output = _detail(usage, "input", "ephemeral_1h_input_tokens"), usage["output_tokens"]
-    by_lifetime = _detail(usage, "input", "ephemeral_5m_input_tokens") + hour
-    if called.provider == "openai":  # Some compatible servers count reasoning in the total alone.
-        output = max(output, usage.get("total_tokens", 0) - usage["input_tokens"])
-    return {
-        "input_tokens": usage["input_tokens"],
-        "cache_read_tokens": min(cached_tokens(usage), usage["input_tokens"]),
-        "cache_write_tokens": by_lifetime or _detail(usage, "input", "cache_creation"),
-        "cache_write_1h_tokens": hour,
-        "input_audio_tokens": _detail(usage, "input", "audio"),
-        "output_tokens": output,
-        "output_reasoning_tokens": min(_detail(usage, "output", "reasoning"), output),
-        "output_audio_tokens": _detail(usage, "output", "audio"),
-    }
+def _charges_for_cache_writes(called: Called) -> bool:
+    """Claude does, and so do GPT-5.6 and later, the only OpenAI models that report any."""
+    return "claude" in f"{called.name} {called.reported}" or called.provider in (
+        "anthropic",
+        "openai",
+        "azure",
+    )
 
 
-def _tier(metadata: Mapping[str, Any]) -> dict[str, str]:
-    """OpenAI reports its tier beside the usage, and Anthropic inside it."""
-    found = {**metadata, **usage} if isinstance(usage := metadata.get("usage"), Mapping) else metadata
-    return {key: found[key] for key in ("service_tier", "speed") if isinstance(found.get(key), str)}
+def _tier(*sources: Mapping[str, Any]) -> dict[str, str]:
+    """The settings that are not standard. Of those that name one, the last source decides."""
+    found = {}
+    for source in sources:
+        for key in _STANDARD_TIERS:
+            value = getattr(source.get(key), "value", source.get(key))  # Gemini's may be an enum.
+            if value and isinstance(value, str):
+                found[key] = _once(value.lower())
+    return {key: value for key, value in found.items() if value not in _STANDARD_TIERS[key]}
+
+
+def _once(text: str) -> str:
+    """LangChain joins what several chunks of a stream each report, as in `gpt-4ogpt-4o`."""
+    repeated = re.fullmatch(r"(.{2,200}?)\1+", text)
+    return repeated[1] if repeated else text

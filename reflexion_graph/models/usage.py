@@ -12,10 +12,9 @@ def total(*parts: Usage) -> Usage:
     summed: Any = _NOTHING.copy()
     for part in parts:
         summed["seconds"] = round(summed["seconds"] + part["seconds"], 4)
-        # Older records have no cost, which is then unknown.
-        for key in (
-            ("calls", "input_tokens", "output_tokens", "cached_tokens", "cost") if part["calls"] else ()
-        ):
-            so_far, more = summed[key], part.get(key)
+        if not part["calls"]:
+            continue
+        for key in ("calls", "input_tokens", "output_tokens", "cached_tokens", "cost"):
+            so_far, more = summed[key], part.get(key)  # Older records have no cost, which is then unknown.
             summed[key] = None if so_far is None or more is None else so_far + more
     return cast(Usage, summed)

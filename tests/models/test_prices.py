@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from clients import StandIn
+from clients import StandIn, chunk, events
 from langchain_core.caches import InMemoryCache
 
 from reflexion_graph import create_reflexion_agent
@@ -25,10 +25,10 @@ BEDROCK = {"inputTokens": 100, "outputTokens": 300, "totalTokens": 5900}
 BEDROCK |= {"cacheReadInputTokens": 4000, "cacheWriteInputTokens": 1500}
 
 
-def usage_of(kind, reply, name=None, **settings):
+def usage_of(kind, reply, name=None, options=None, **settings):
     with StandIn(kind) as server:
         server.replies, server.name = [reply], name or server.name
-        agent = create_reflexion_agent(server.model(), evaluator=bool, **settings)
+        agent = create_reflexion_agent(server.model(**options or {}), evaluator=bool, **settings)
         return agent.invoke({"task": "Six sevens?"})["usage"]
 
 
@@ -53,6 +53,116 @@ def test_cached_and_reasoning_tokens_cost_what_the_provider_bills(kind, reply, c
     usage = usage_of(kind, reply)
     assert usage["cached_tokens"] == cached
     assert usage["cost"] == pytest.approx(millionths / 1e6)
+
+
+def counts(read, written, total=None, **more):
+    return {
+        "prompt_tokens": read,
+        "completion_tokens": written,
+        "total_tokens": total or read + written,
+    } | more
+
+
+def test_a_stream_with_two_closing_chunks_costs_the_same_as_with_one():
+    closing = chunk(finish="stop", service_tier="priority")
+    reply = events(chunk("42"), closing, closing | {"usage": counts(100, 10)})
+    assert usage_of("openai", reply, options={"streaming": True})["cost"] == pytest.approx(595e-6)
+
+
+@pytest.mark.parametrize("written", [[200] * 20, range(10, 201, 10)], ids=["the same", "growing"])
+def test_running_totals_in_a_stream_are_not_added_up(written):
+    chunks = [chunk("4", usage=counts(500, each)) for each in written]
+    usage = usage_of("openai", events(*chunks, chunk(finish="stop")), options={"streaming": True})
+    assert (usage["input_tokens"], usage["output_tokens"]) == (500, 200)
+    assert usage["cost"] == pytest.approx((500 * 2.5 + 200 * 10) / 1e6)
+
+
+@pytest.mark.parametrize(
+    "reported",
+    [
+        counts(10, 5, 915, completion_tokens_details={"reasoning_tokens": 900}),
+        counts(10, 5, 15, completion_tokens_details={"reasoning_tokens": 900}),
+        counts(10, 5, 915),
+        counts(10, 905, completion_tokens_details={"reasoning_tokens": 900}),
+    ],
+    ids=["beside the output", "beside the total", "in the total alone", "inside the output"],
+)
+def test_reasoning_counts_once_wherever_it_is_reported_and_trips_a_budget(reported):
+    with StandIn("openai") as server:
+        server.replies = [{"usage": reported}]
+        agent = create_reflexion_agent(server.model(), evaluator=lambda s: False, token_budget=500)
+        result = agent.invoke({"task": "x"})
+    assert (result["status"], result["usage"]["output_tokens"]) == ("out_of_budget", 905)
+
+
+@pytest.mark.parametrize(
+    ("name", "reported", "millionths"),
+    [
+        ("deepseek-chat", counts(1000, 10, prompt_cache_hit_tokens=900), 100 + 900 * 0.1 + 20),
+        ("gpt-5.6", counts(1000, 10, prompt_tokens_details={"cache_write_tokens": 800}), 200 + 1000 + 20),
+        ("claude-opus-5", counts(1000, 10, cache_creation_input_tokens=800), 200 + 1000 + 20),
+        ("claude-opus-5", counts(100, 10, cache_read_input_tokens=900), 100 + 900 * 0.1 + 20),
+    ],
+)
+def test_the_cache_is_billed_under_each_servers_name_for_it(name, reported, millionths):
+    prices = {name: {"input": 1, "output": 2, "cached": 0.1}}
+    cost = usage_of("openai", {"usage": reported}, name, prices=prices)["cost"]
+    assert cost == pytest.approx(millionths / 1e6)
+
+
+def test_a_write_to_openais_cache_costs_a_quarter_more_at_the_list_price():
+    reported = counts(1000, 10, prompt_tokens_details={"cache_write_tokens": 800})
+    cost = usage_of("openai", {"usage": reported}, "gpt-6-luna")["cost"]
+    assert cost == pytest.approx((200 * 0.1 + 800 * 0.125 + 10 * 0.5) / 1e6)
+
+
+@pytest.mark.parametrize(
+    ("name", "millionths"),
+    [("claude-sonnet-4-6", 60), ("anthropic/claude-sonnet-4-6", 60), ("gemini-2.5-flash", 8)],
+)
+def test_a_closed_model_has_its_price_through_a_compatible_proxy(name, millionths):
+    assert usage_of("openai", {}, name)["cost"] == pytest.approx(millionths / 1e6)
+
+
+def test_geminis_tier_is_the_one_that_was_asked_for():
+    standard, flex, priority = (
+        usage_of("gemini", {}, "gemini-4-neon", {"service_tier": tier})["cost"]
+        for tier in ("standard", "flex", "priority")
+    )
+    assert (flex, priority) == (pytest.approx(standard / 2), pytest.approx(standard * 1.8))
+
+
+def test_the_tier_in_the_reply_overrules_the_one_that_was_asked_for():
+    cost = usage_of("openai", {"service_tier": "default"}, options={"service_tier": "priority"})["cost"]
+    assert cost == pytest.approx(45e-6)
+
+
+@pytest.mark.parametrize(
+    ("kind", "reply"),
+    [
+        ("openai", {"service_tier": "scale"}),
+        ("anthropic", {"usage": {"input_tokens": 10, "output_tokens": 2, "inference_geo": "us"}}),
+        ("bedrock", {"serviceTier": {"type": "priority"}}),
+    ],
+)
+def test_a_tier_without_listed_rates_has_no_cost_and_a_budget_goes_by_the_standard_ones(kind, reply):
+    with StandIn(kind) as server:
+        server.replies = [reply]
+        agent = create_reflexion_agent(server.model(), evaluator=lambda s: False, cost_budget=40e-6)
+        result = agent.invoke({"task": "x"})
+    assert (result["status"], result["usage"]["calls"], result["usage"]["cost"]) == ("out_of_budget", 1, None)
+
+
+def test_a_stream_that_broke_off_was_paid_for_so_the_cost_is_unknown():
+    def actor(brief):
+        return brief.model.with_retry(wait_exponential_jitter=False).invoke("x")
+
+    with StandIn("openai") as server:
+        whole = events(chunk("42", "stop", usage=counts(10, 2)))
+        server.replies = [events(chunk("4"), {"error": {"message": "Sorry."}}), whole]
+        agent = create_reflexion_agent(server.model(streaming=True), actor=actor, evaluator=bool)
+        usage = agent.invoke({"task": "x"})["usage"]
+    assert (usage["calls"], usage["cost"]) == (2, None)
 
 
 def test_a_long_prompt_is_billed_at_the_higher_tier():

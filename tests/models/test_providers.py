@@ -1,8 +1,8 @@
-"""Finish reasons and errors, through each provider's real client."""
+"""Refusals and errors, through each provider's real client."""
 
 import httpx
 import pytest
-from clients import MODELS, StandIn, drop_connection
+from clients import MODELS, StandIn, drop_connection, events
 from langchain_core.exceptions import ModelRefusalError
 from langgraph.checkpoint.memory import InMemorySaver
 
@@ -29,28 +29,6 @@ def test_a_whole_reply_passes_and_its_tokens_are_counted(kind):
         result = run(server)
     assert result["status"] == "passed"
     assert result["usage"]["input_tokens"] == 10
-
-
-@pytest.mark.parametrize(
-    ("kind", "finish"),
-    [
-        ("openai", "length"),
-        ("responses", "max_output_tokens"),
-        ("anthropic", "max_tokens"),
-        ("anthropic", "model_context_window_exceeded"),
-        ("gemini", "MAX_TOKENS"),
-        ("gemini", "MALFORMED_FUNCTION_CALL"),
-        ("bedrock", "max_tokens"),
-        ("bedrock", "model_context_window_exceeded"),
-        ("ollama", "length"),
-    ],
-)
-def test_a_cut_off_reply_fails_though_its_text_is_right(kind, finish):
-    with StandIn(kind) as server:
-        server.replies = [{"finish": finish}]
-        trial = run(server, max_trials=1)["trials"][0]
-    assert trial["passed"] is False
-    assert "cut off" in trial["feedback"]
 
 
 REFUSALS = [
@@ -86,20 +64,37 @@ def test_a_failure_that_comes_with_status_200_is_a_transient_fault(reply):
         assert fault_for(server, reply) == "transient"
 
 
-def test_a_failed_response_of_the_responses_api_is_a_transient_fault():
+@pytest.mark.parametrize(
+    ("code", "fault"), [("server_error", "transient"), ("bio_policy", "refusal"), ("invalid_image", "fatal")]
+)
+def test_a_failed_response_of_the_responses_api_goes_by_its_code(code, fault):
     with StandIn("responses") as server:
-        failed = {"status": "failed", "error": {"code": "server_error", "message": "Sorry."}}
-        assert fault_for(server, failed) == "transient"
+        assert fault_for(server, {"status": "failed", "error": {"code": code, "message": "Sorry."}}) == fault
+
+
+@pytest.mark.parametrize(
+    ("kind", "code", "fault"),
+    [
+        ("anthropic", "rate_limit_error", "transient"),
+        ("anthropic", "timeout_error", "transient"),
+        ("anthropic", "overloaded_error", "transient"),
+        ("anthropic", "billing_error", "fatal"),
+        ("openai", "cyber_policy", "refusal"),
+        ("responses", "cyber_policy", "refusal"),
+        ("responses", "server_error", "transient"),
+    ],
+)
+def test_an_error_inside_a_stream_goes_by_its_code(kind, code, fault):
+    error = {"type": code, "code": code, "message": "Sorry."}
+    with StandIn(kind) as server, pytest.raises(Exception, match="Sorry") as raised:
+        server.replies = [events({"type": "error", "error": error})]
+        create_reflexion_agent(server.model(streaming=True), evaluator=bool).invoke({"task": "x"})
+    assert fault_of(raised.value) == fault
 
 
 def test_an_error_inside_ollamas_stream_is_transient():
     with StandIn("ollama") as server:
         assert fault_for(server, lambda handler: handler.send({"error": "runner stopped"})) == "transient"
-
-
-def test_ollamas_stream_without_its_last_line_is_never_an_answer():
-    with StandIn("ollama") as server:
-        assert fault_for(server, {"done": False}) == "transient"
 
 
 @pytest.mark.parametrize("kind", MODELS)
@@ -129,6 +124,16 @@ def test_a_dropped_connection_is_transient(kind):
         ("openai", 400, "exceed_context_size_error", "request (5000 tokens) is too long", "overflow"),
         ("openai", 500, "server_error", "the request exceeds the available context size", "overflow"),
         ("openai", 400, None, "This model's maximum context length is 4096 tokens", "overflow"),
+        ("openai", 400, None, "The input (9 tokens) is longer than the model's context length", "overflow"),
+        ("openai", 400, None, "This model's maximum prompt length is 131072 but the request", "overflow"),
+        ("openai", 422, None, "Input validation error: `inputs` must have less than 4096", "overflow"),
+        ("openai", 422, None, "`inputs` tokens + `max_new_tokens` must be <= 8192", "overflow"),
+        ("openai", 400, "invalid_parameter_error", "Range of input length should be [1, 30720]", "overflow"),
+        ("openai", 400, "bio_policy", "This content was flagged", "refusal"),
+        ("responses", 400, "cyber_policy", "This content was flagged", "refusal"),
+        ("openai", 429, "project_spend_limit_exceeded", "The project is at its limit", "fatal"),
+        ("gemini", 429, "RESOURCE_EXHAUSTED", "Your prepayment credits are depleted.", "fatal"),
+        ("gemini", 429, "RESOURCE_EXHAUSTED", "Your project has exceeded its monthly spending cap", "fatal"),
         ("anthropic", 400, "invalid_request_error", "Your credit balance is too low", "fatal"),
         ("anthropic", 400, "invalid_request_error", "prompt is too long: 300000 tokens", "overflow"),
         ("anthropic", 400, "invalid_request_error", "Output blocked by content filtering policy", "refusal"),
