@@ -4,7 +4,7 @@ PIP := install --quiet --constraint requirements.lock
 
 OLDEST ?= .venv-oldest
 UV ?= $(BIN)/uv
-CORE_TESTS ?= tests/test_graph.py tests/test_chat.py tests/text tests/search tests/storage/test_storage.py tests/cli \
+CORE_TESTS ?= tests/test_graph.py tests/test_chat.py tests/text tests/search tests/storage/test_formats.py tests/cli \
 	tests/lessons tests/validation/test_structured.py tests/tasks/code/test_code_command.py tests/tasks/fix/test_fix.py
 
 .PHONY: demo test test-oldest lint dev games bench lock

@@ -34,7 +34,7 @@ from reflexion_graph.cli.options import (
 from reflexion_graph.cli.outcome import last_line
 from reflexion_graph.context import Context, as_schedule
 from reflexion_graph.graph import create_reflexion_agent
-from reflexion_graph.lessons.settings import Lessons
+from reflexion_graph.lessons.settings import Lessons, as_lessons
 from reflexion_graph.models.prices import Called, require_price
 from reflexion_graph.prompts import Playbook, load_prompts, read_playbook
 from reflexion_graph.runtime.wiring import Graph
@@ -72,6 +72,7 @@ def _shared_options(arguments: Namespace, search_trials: int) -> dict[str, Any]:
     """The flags of `add_run_flags`, as a run stores them. Files are read now, so a resume needs none."""
     options = picked(arguments, *MODEL_FLAGS, *OTHER_MODEL_FLAGS, *LOOP_FLAGS, *LIMIT_FLAGS)
     options |= picked(arguments, "pause", "lessons", "withhold", "search", "width")
+    as_lessons(arguments.lessons)  # Refuses the name of a file, which would be taken for a namespace.
     options["prices"] = prices(arguments)
     options["schedule"] = as_schedule("reflect" if arguments.schedule is None else arguments.schedule)
     if "escalate" in options["schedule"] and not arguments.escalate_to:

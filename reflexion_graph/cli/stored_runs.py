@@ -110,7 +110,7 @@ def _with_new_flags(stored: dict[str, Any], arguments: Namespace) -> dict[str, A
         raise ValueError("A run keeps the --seed that it was started with. Resume it without one.")
     if added := prices(arguments):
         flags["prices"] = (stored.get("prices") or {}) | added
-    if playbook := read_playbook(getattr(arguments, "playbook", None)):
+    if playbook := read_playbook(arguments.playbook):
         flags["playbook"] = playbook.text
     options = stored | {name: value for name, value in flags.items() if value is not None}
     return options | {"model": model_name(options["model"], options["base_url"])}

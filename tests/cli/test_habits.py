@@ -117,6 +117,7 @@ def test_the_last_line_says_how_it_went_and_what_to_do(ask, provider):
     [
         (["--schedule", "ponder"], "unknown move"),
         (["--schedule", "escalate"], "--escalate-to"),
+        (["--lessons", "learnt/lessons.yaml"], "playbook"),
         (["--price", "m=1"], "NAME=INPUT,OUTPUT"),
         (["--pass-score", "70"], "at most 1"),
         (["--cost-budget", "1"], "needs a price"),

@@ -4,7 +4,7 @@ from reflexion_graph.messages.layout import actor_messages
 from reflexion_graph.models.replies import ask
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief
-from reflexion_graph.runtime.driver import BuiltinRole
+from reflexion_graph.runtime.driver import BuiltinRole, role_factory
 from reflexion_graph.tasks.code.languages import Language, language_named
 from reflexion_graph.text import clip
 from reflexion_graph.validation.results import attempt_from
@@ -12,6 +12,7 @@ from reflexion_graph.validation.results import attempt_from
 SHOWN_TESTS_LIMIT = 4_000
 
 
+@role_factory
 def write_code(language: str | Language = "python") -> BuiltinRole[Brief, Attempt]:
     """An actor that has the model write one source file. It is shown the task's `data["tests"]`, if any.
 

@@ -10,7 +10,7 @@ from reflexion_graph.messages.layout import paragraphs, reviewer_messages
 from reflexion_graph.models.replies import ask
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Evaluation, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, blocking
+from reflexion_graph.runtime.driver import BuiltinRole, blocking, role_factory
 from reflexion_graph.sandbox.probe import require_sandbox
 from reflexion_graph.tasks.code.agreement import Behaviour, behaviour_of, scores
 from reflexion_graph.tasks.code.languages import (
@@ -34,6 +34,7 @@ _AT_A_LIMIT = re.compile(
 )
 
 
+@role_factory
 def code_tests(
     tests: str | Path | Sequence[str] | None = None,
     *,

@@ -13,7 +13,7 @@ from reflexion_graph.messages.layout import actor_messages, paragraphs
 from reflexion_graph.models.replies import ask
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief, Step
-from reflexion_graph.runtime.driver import BuiltinRole, blocking
+from reflexion_graph.runtime.driver import BuiltinRole, blocking, role_factory
 from reflexion_graph.tasks.fix.edits import apply_edits, diff
 from reflexion_graph.tasks.fix.formats import Edit, EditError
 from reflexion_graph.tasks.fix.project import Project
@@ -27,6 +27,7 @@ MAX_READS = 3  # Replies that ask for more, in one trial.
 MAX_KEPT_READS = 6
 
 
+@role_factory
 def edit_files(
     paths: Paths | None = None, *, folder: str | os.PathLike[str] = ".", source_limit: int = SOURCE_LIMIT
 ) -> BuiltinRole[Brief, Attempt]:

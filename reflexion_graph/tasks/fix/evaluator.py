@@ -10,7 +10,7 @@ from typing import Any
 from reflexion_graph.messages.layout import bullets, paragraphs
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Evaluation, Request, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, blocking
+from reflexion_graph.runtime.driver import BuiltinRole, blocking, role_factory
 from reflexion_graph.tasks.fix.check import Check, Checked
 from reflexion_graph.tasks.fix.faults import require_mendable
 from reflexion_graph.tasks.fix.files import project_files
@@ -23,6 +23,7 @@ LOST_NAMED, SUSPECTS_NAMED = 5, 6
 _ADDS_A_SKIP = re.compile(r"^\+.*(?:\b(?:skip|xfail|importorskip|skipTest)\(|SkipTest|\bSkipped\b)", re.M)
 
 
+@role_factory
 def command_check(
     command: str,
     paths: Paths | None = None,

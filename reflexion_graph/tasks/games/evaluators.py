@@ -5,12 +5,13 @@ from dataclasses import replace
 from reflexion_graph.evaluators.judge import judge_criteria
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Evaluation, Submission
-from reflexion_graph.runtime.driver import BuiltinRole
+from reflexion_graph.runtime.driver import BuiltinRole, role_factory
 from reflexion_graph.tasks.games.environment import MAX_ACTIONS, going_in_circles
 
 _WON = Evaluation(True, basis="the environment says that it is won")
 
 
+@role_factory
 def episode_heuristic() -> BuiltinRole[Submission, Evaluation]:
     """Pass an episode that was won. Otherwise say whether it went in circles, ran too long or just ended."""
 
@@ -30,6 +31,7 @@ def episode_heuristic() -> BuiltinRole[Submission, Evaluation]:
     return BuiltinRole(evaluate)
 
 
+@role_factory
 def episode_judge() -> BuiltinRole[Submission, Evaluation]:
     """Have the model say whether the episode reached its goal, and why.
 

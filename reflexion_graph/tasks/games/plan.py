@@ -15,7 +15,7 @@ from reflexion_graph.models.replies import ask
 from reflexion_graph.models.saved_calls import saved
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief
-from reflexion_graph.runtime.driver import BuiltinRole, blocking, either
+from reflexion_graph.runtime.driver import BuiltinRole, blocking, either, role_factory
 from reflexion_graph.tasks.games.environment import MAX_ACTIONS, Environment, Episode, episode_in
 from reflexion_graph.tasks.games.play import choices, instructions
 from reflexion_graph.text import clip
@@ -28,6 +28,7 @@ MAX_EXAMPLES = 500
 _ARROW = r"\s*(?:=>|->|→|\|)\s*(?:expect(?:ed)?:\s*)?"
 
 
+@role_factory
 def adaplanner(
     make_environment: Callable[[], Environment],
     *,

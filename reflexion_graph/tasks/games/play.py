@@ -7,12 +7,13 @@ from reflexion_graph.messages.layout import ANSWER_LIMIT, actor_messages, cued, 
 from reflexion_graph.models.replies import ask
 from reflexion_graph.prompts import DEFAULTS, render
 from reflexion_graph.roles import Attempt, Brief
-from reflexion_graph.runtime.driver import BuiltinRole
+from reflexion_graph.runtime.driver import BuiltinRole, role_factory
 from reflexion_graph.tasks.games.environment import MAX_ACTIONS, Environment, Episode, episode_in
 from reflexion_graph.text import clip
 from reflexion_graph.text.actions import read_command
 
 
+@role_factory
 def play(
     make_environment: Callable[[], Environment], *, max_actions: int = MAX_ACTIONS + 1
 ) -> BuiltinRole[Brief, Attempt]:
