@@ -1,7 +1,8 @@
 """The Reflexion loop inside an agent from `create_agent` or `create_deep_agent`.
 
-The agent is the actor (`acting.py`). When it is about to answer, the loop's own nodes evaluate and reflect,
-and the agent goes on from where it is (`reviewing.py`). Only `after_agent` adds a step to the agent's graph.
+The agent is the actor: its model calls go through `acting.py`, and its tool calls through `tools.py`. When it
+is about to answer, the loop's own nodes evaluate and reflect (`reviewing.py`). The agent then goes on from
+where it is, or the turn ends (`ending.py`). All that a turn knows is in the agent's state (`state.py`).
 """
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -17,20 +18,21 @@ from langchain.agents.middleware import (
     ToolCallRequest,
     hook_config,
 )
-from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
 from langgraph.config import get_config
-from langgraph.runtime import Runtime
-from langgraph.types import Command
+from langgraph.runtime import Runtime, get_runtime
+from langgraph.types import Command, Overwrite
 
-from reflexion_graph.config import OnError, configure
+from reflexion_graph.config import AgentConfig, OnError, configure, shared_arguments
 from reflexion_graph.context import PATIENCE
 from reflexion_graph.lessons.nodes import advice
 from reflexion_graph.lessons.settings import Lessons, as_lessons
-from reflexion_graph.middleware.acting import call_model, call_tool
-from reflexion_graph.middleware.reviewing import never_started, review
-from reflexion_graph.middleware.run import AgentRun, LostModel, live_turns, open_turn
+from reflexion_graph.middleware.acting import call_model
+from reflexion_graph.middleware.ending import without_old_answer
+from reflexion_graph.middleware.reviewing import review
+from reflexion_graph.middleware.run import AgentRun, Options
 from reflexion_graph.middleware.state import ReflexionState
+from reflexion_graph.middleware.tools import call_tool
 from reflexion_graph.models.choice import Model
 from reflexion_graph.prompts import PlaybookSource, Replacements
 from reflexion_graph.roles import Evaluator, Reflector, Submission
@@ -49,8 +51,9 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         result = agent.invoke({"messages": [...]})
         result["messages"][-1], result["reflexion"]["status"]
 
-    `messages` ends up with the tool calls that were made and one answer, the best. The state key
-    `reflexion` has the turn's `status`, `trials`, `reflections` and `usage`.
+    `messages` ends up with the tool calls that were made and one answer, the best, whose
+    `response_metadata["status"]` says how the turn ended. The state key `reflexion` has the turn's
+    `status`, `trials`, `reflections` and `usage`.
 
     Args:
         evaluator: Takes a `Submission`, and returns a bool, a score or an `Evaluation`. It can also be a
@@ -69,6 +72,13 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         token_budget, time_budget, cost_budget: For one turn. Once one is spent, no model call starts,
             whether the agent's, a tool's, the evaluator's or the reflector's.
         lessons: Learn across turns and threads: `True`, a namespace or `Lessons(...)`. Needs a store.
+        on_error: With `"keep"`, a fault in the evaluator, the reflector or a later trial is not raised. It
+            ends the turn with the best answer so far and a `reason`, and never as `passed`.
+        on_failure: The reply in place of an answer that did not pass.
+        run_once: Names of tools with side effects. A later trial's call of one with the same arguments is
+            not run, and gets the earlier result.
+        share_instructions: Show the agent's system prompt to the built-in judge and reflector.
+        log: A path, to which each finished turn adds one line of JSON, or a function that takes that record.
     """
 
     state_schema = ReflexionState
@@ -95,24 +105,42 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         prices: Mapping[str, Mapping[str, float]] | None = None,
         lessons: Lessons | str | bool = False,
         on_error: OnError = "raise",
+        on_failure: str | None = None,
+        run_once: Sequence[str] = (),
+        share_instructions: bool = False,
         log: Log | None = None,
     ) -> None:
-        arguments = {name: value for name, value in locals().items() if name not in ("self", "lessons")}
-        self._lessons, self._config = as_lessons(lessons), configure(None, **arguments)
-        self.arguments = arguments | {"lessons": lessons, "playbook": self._config.playbook}
-        if self._lessons:
-            self._config = replace(self._config, advice=advice)
-        if isinstance(role := self._config.evaluator, BuiltinRole):
-            self._config = replace(self._config, evaluator=replace(role, work=partial(_evaluate, role)))
-        self._latest = self._config  # With the agent's model, which seldom changes.
+        arguments = {name: value for name, value in locals().items() if name != "self"}
+        config, learning = configure(**shared_arguments(arguments)), as_lessons(lessons)
+        if learning:
+            config = replace(config, advice=advice)
+        if isinstance(role := config.evaluator, BuiltinRole):
+            config = replace(config, evaluator=replace(role, work=partial(_evaluate, role)))
+        if on_failure is not None and not isinstance(on_failure, str):
+            raise TypeError(f"on_failure must be the text of a reply, not {on_failure!r:.100}.")
+        self._options = Options(config, learning, on_failure, _tool_names(run_once), share_instructions)
+        self.arguments = arguments | {"playbook": config.playbook}
+
+    @property
+    def config(self) -> AgentConfig:
+        return self._options.config
 
     def variant(self, **changes: Any) -> "ReflexionMiddleware":
         """A middleware with other arguments. A `model` among them takes the place of the agent's own."""
-        model = changes.pop("model", self._config.models.model)
+        model = changes.pop("model", self.config.models.model)
         variant = ReflexionMiddleware(**self.arguments | changes)
-        variant._config = replace(variant._config, models=replace(variant._config.models, model=model))
-        variant._latest = variant._config
+        config = replace(variant.config, models=replace(variant.config.models, model=model))
+        variant._options = replace(variant._options, config=config)
         return variant
+
+    def before_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update:
+        """New input is a new turn. This step is not run for a resume, nor if a hook sends the agent back."""
+        # `Overwrite` has the value stored whole, so that no load of the thread replays earlier turns.
+        cleared = {"_reflexion_turn": Overwrite({}), "_reflexion_request": None}
+        return cleared | without_old_answer(self._run(state))
+
+    async def abefore_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update:
+        return self.before_agent(state, runtime)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -127,37 +155,36 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         return await run_async(self._call_model(request, handler))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
-        return run_sync(call_tool(request, _awaitable(handler)))
+        return run_sync(call_tool(self._run(request.state), request, _awaitable(handler)))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
     ) -> Any:
-        return await call_tool(request, handler)
+        return await run_async(call_tool(self._run(request.state), request, handler))
 
     @hook_config(can_jump_to=["model", "end"])
     def after_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update:
-        return run_sync(self._review(state, runtime))
+        return run_sync(review(self._run(state)))
 
     async def aafter_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update:
-        return await run_async(self._review(state, runtime))
+        return await run_async(review(self._run(state)))
 
     async def _call_model(self, request: ModelRequest[Any], handler: Any) -> ExtendedModelResponse[Any]:
-        run = self._run(request.state, request.runtime, request.model)
-        response, update = await call_model(run, request, _awaitable(handler))
+        response, update = await call_model(self._run(request.state), request, _awaitable(handler))
         return ExtendedModelResponse(response, Command(update=update))
 
-    async def _review(self, state: ReflexionState, runtime: Runtime[Any]) -> Update:
-        if turn := open_turn(state):
-            model = live_turns.of(turn["id"]).model or LostModel()
-            return await review(self._run(state, runtime, model), turn) | {"_reflexion_awake": True}
-        # If awake, the turn is over, and another middleware has jumped back here.
-        return {} if state.get("_reflexion_awake") else never_started(self._run(state, runtime, None))
+    def _run(self, state: Mapping[str, Any]) -> AgentRun:
+        options = get_config()["configurable"].get(VARIANTS, {}).get(self, self)._options
+        return AgentRun(
+            options.config, get_runtime(), state, options, state["_reflexion_invocation"].invocation
+        )
 
-    def _run(self, state: Mapping[str, Any], runtime: Runtime[Any], model: BaseChatModel | None) -> AgentRun:
-        self = get_config().get("configurable", {}).get(VARIANTS, {}).get(self, self)
-        if self._config.models.model is None and (self._latest.models.model is not model):
-            self._latest = replace(self._config, models=replace(self._config.models, model=model))
-        return AgentRun(self._latest, runtime, state, self._lessons)
+
+def _tool_names(given: Sequence[str]) -> frozenset[str]:
+    names = [given] if isinstance(given, str) else list(given)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"run_once must list the names of tools, not {given!r:.100}.")
+    return frozenset(names)
 
 
 async def _evaluate(role: BuiltinRole[Submission, Any], submission: Submission) -> Any:

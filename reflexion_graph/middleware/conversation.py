@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, Remove
 
 from reflexion_graph.defaults.agent import steps_in
 from reflexion_graph.messages.conversation import joined, media
-from reflexion_graph.roles import Step
+from reflexion_graph.records import Step
 
 _MEDIA = ("image", "image_url", "file", "document", "audio", "video")
 
@@ -31,6 +31,12 @@ def end_of(messages: Sequence[BaseMessage], message_id: str | None) -> int:
         if id_of(messages[at]) == message_id:
             return at + 1
     return len(list(takewhile(lambda each: each.type in ("system", "human"), messages)))
+
+
+def since_last_reply(messages: Sequence[BaseMessage], request_id: str) -> Sequence[BaseMessage]:
+    """The model's last reply to this request, and the results of its tool calls."""
+    last_reply = next((at for at in reversed(range(len(messages))) if messages[at].type == "ai"), 0)
+    return messages[max(last_reply, end_of(messages, request_id)) :]
 
 
 def with_note(messages: Sequence[Any], after: str | None, note: str) -> list[Any]:
@@ -85,9 +91,12 @@ def split_answer(
 
 
 def _without_calls(reply: AIMessage, ids: set[str | None]) -> AIMessage:
+    def is_one_of_them(block: str | dict[str, Any]) -> bool:
+        return isinstance(block, dict) and block.get("call_id", block.get("id", "")) in ids
+
     content = reply.content
     if isinstance(content, list):  # Some providers repeat the calls there.
-        content = [b for b in content if isinstance(b, str) or b.get("call_id", b.get("id", "")) not in ids]
+        content = [block for block in content if not is_one_of_them(block)]
     calls = [call for call in reply.tool_calls if call["id"] not in ids]
     return reply.model_copy(update={"content": content, "tool_calls": calls})
 

@@ -1,17 +1,16 @@
-"""The rest of the loop, once the agent is about to answer: evaluate, then finish or send it back."""
+"""The rest of the loop, once the agent is about to answer: evaluate, then end the turn or send it back."""
 
 from dataclasses import replace
 from typing import Any, cast
-from uuid import uuid4
 
 from langchain_core.messages import AIMessage, BaseMessage
-from langgraph.errors import GraphBubbleUp
 from pydantic_core import to_json
 
 from reflexion_graph import nodes
+from reflexion_graph.defaults.agent import attempt_in
 from reflexion_graph.graph import route
 from reflexion_graph.lessons.nodes import learn
-from reflexion_graph.middleware.acting import new_trial
+from reflexion_graph.middleware.acting import new_trial, placeholder_id
 from reflexion_graph.middleware.conversation import (
     changes,
     end_of,
@@ -20,129 +19,140 @@ from reflexion_graph.middleware.conversation import (
     steps_by_message,
     task_in,
 )
-from reflexion_graph.middleware.run import AgentRun, ModelNeeded, live_turns, placeholder_id
-from reflexion_graph.middleware.state import Draft, Report, TurnState, report_of, updated
-from reflexion_graph.models.replies import read_reply
-from reflexion_graph.models.usage import total
+from reflexion_graph.middleware.ending import (
+    Stop,
+    end_turn,
+    ended_by_another,
+    never_started,
+    without_old_answer,
+)
+from reflexion_graph.middleware.neighbours import meet_model
+from reflexion_graph.middleware.run import AgentRun
+from reflexion_graph.middleware.state import Draft, TurnState, updated
 from reflexion_graph.roles import Attempt, Brief
-from reflexion_graph.state import Pending, Update, best_trial, next_move, stop_reason
-from reflexion_graph.text import clip
-from reflexion_graph.validation.results import attempt_from
+from reflexion_graph.spending import is_fault
+from reflexion_graph.state import Pending, Update, next_move, stop_reason
 from reflexion_graph.validation.tasks import as_task
 
 
-async def review(run: AgentRun, turn: TurnState) -> Update:
-    live, stored = live_turns.of(turn["id"]), run.agent["messages"]
-    if fault := live.fault:
-        live.fault = None
+async def review(run: AgentRun) -> Update:
+    """The step `after_agent`."""
+    if fault := run.invocation.fault:
+        run.invocation.fault = None
         raise fault
-    messages = [each for each in stored if each.id != placeholder_id(turn)]
-    if len(messages) < len(stored):
-        run = replace(run, agent={**run.agent, "messages": messages})
-    task: Any = task_in(messages, run.agent["_reflexion_request"])
-    if task["history"] or task["prompt"] != turn["task"]["prompt"]:  # Otherwise it has been checked.
-        task = dict(as_task(task))
-    turn = {**await run.brought_up_to_date(turn), "content": task.pop("content", {}), "task": task}
-    turn, rest, answer = _with_last_word(turn, messages, stored[-1] if stored else None)
+    turn = run.current_turn()
+    if turn is None:
+        if run.edited_request() and run.agent.get("jump_to") != "end":  # During a pause before this step.
+            return without_old_answer(run) | {"_reflexion_turn": {}, "jump_to": "model"}
+        return await never_started(run)
+    if turn.get("finished"):  # Another middleware has jumped back here.
+        return {}
 
-    before = len(turn["trials"])
+    if run.invocation.model is None:
+        await meet_model(run)
+    stored = run.agent["messages"]
+    messages = [each for each in stored if each.id != placeholder_id(turn)]
+    run = replace(run.with_model(run.invocation.model), agent={**run.agent, "messages": messages})
+    turn = _with_task(await run.refreshed(turn), run)
+    turn, stop = _why_it_stopped(turn, run, stored)
+
+    trials_before = len(turn["trials"])
     try:
-        if turn["current"]["answered"] and before < turn["current"]["number"] and not turn["status"]:
-            turn = {**turn, "attempt": await _attempt(run, turn, rest, answer)}
+        if _awaits_evaluation(turn) and not turn["status"]:
+            turn = {**turn, "attempt": await _attempt(run, turn, stop)}
             turn = updated(turn, await nodes.evaluator(turn, run))
         if route(turn) == "reflect" and not turn["reflected"]:
             turn = updated(turn, await nodes.reflector(turn, run))
-        if stop_reason(turn) and run.lessons:
-            turn = updated(turn, await learn(run.lessons, cast(Any, turn), run))
-    except ModelNeeded:  # A pass through the model node, without a call, brings it.
-        return _going_on({**turn, "model_lost": True}, "model")
+        if stop_reason(turn) and run.options.lessons:
+            turn = updated(turn, await learn(run.options.lessons, cast(Any, turn), run))
     except Exception as error:
-        if isinstance(error, GraphBubbleUp) or len(turn["trials"]) == before:
+        if not is_fault(error) or len(turn["trials"]) == trials_before:
             raise
-        live.fault = error
-        return _going_on(turn, "end")
+        # The evaluation is paid for. Store it, and raise the fault when the jump brings us back here.
+        run.invocation.fault = error
+        return run.storing(turn) | {"jump_to": "end"}
 
     if stop_reason(turn):
-        turn = updated(turn, await nodes.finish(turn, run))
-        live_turns.forget(turn["id"])
-        ended = {"reflexion": report_of(turn), "_reflexion_turn": None, "_reflexion_request": None}
-        return ended | _best_answer(run, turn, stored, rest)
-    draft = Draft(messages=answer, structured_response=run.agent.get("structured_response"))
-    turn["drafts"] = [*turn["drafts"], draft]
-    turn["current"] = new_trial(len(turn["trials"]) + 1, id_of(rest[-1]) if rest else None)
-    return _going_on(turn, "model") | {"messages": changes(stored, rest)} | _structured(run, None)
+        return await end_turn(run, turn, stop)
+    return _send_back(run, turn, stop)
 
 
-def never_started(run: AgentRun) -> Update:
-    """Another middleware has ended the turn, and no reply of a model has come through ours."""
-    run.config.models.stronger(run.settings())  # A retry around us may have swallowed these checks' errors.
-    report = Report(status="unverified", trials=[], reflections=[], usage=total())
-    report["reason"] = _ended_by_another(run.agent["messages"])
-    return {"reflexion": report, "_reflexion_turn": None, "_reflexion_request": None}
+def _with_task(turn: TurnState, run: AgentRun) -> TurnState:
+    """The turn with its task as the conversation now has it, after any redaction."""
+    task: Any = task_in(run.agent["messages"], run.agent["_reflexion_request"])
+    if task["history"] or task["prompt"] != turn["task"]["prompt"]:  # Otherwise it has been checked.
+        task = dict(as_task(task))
+    content = task.pop("content", {})
+    return updated(turn, {"task": {**task, "data": turn["task"].get("data", {})}, "content": content})
 
 
-def _with_last_word(
-    turn: TurnState, messages: list[BaseMessage], last: BaseMessage | None
-) -> tuple[TurnState, list[BaseMessage], list[BaseMessage]]:
-    """Why the agent stopped: the turn, the conversation without the agent's last word, and that word."""
-    current = turn["current"]
+def _awaits_evaluation(turn: TurnState) -> bool:
+    return turn["current"]["answered"] and len(turn["trials"]) < turn["current"]["number"]
+
+
+def _why_it_stopped(turn: TurnState, run: AgentRun, stored: list[BaseMessage]) -> tuple[TurnState, Stop]:
+    """The agent has answered, or we have stopped it, or another middleware has."""
+    current, messages = turn["current"], run.agent["messages"]
+    last = stored[-1] if stored else None
+    status = "stalled" if turn["trials"] else "unverified"
+    if _is_stopped_by_guard(turn, run):
+        ending = {"status": status, "reason": ended_by_another(messages, "after")}
+        return updated(turn, ending), Stop(stored, messages, [], stands=True)
+
     if not current["answered"] and last and last.type == "tool" and current["usage"]["calls"]:
-        current = {**current, "answered": True, "error": None}  # By a tool with `return_direct`.
+        current = {**current, "answered": True}  # A tool with `return_direct` has the last word.
     if current["answered"]:
-        return {**turn, "current": current}, *split_answer(messages, current["format_call"])
+        return {**turn, "current": current}, Stop(stored, *split_answer(messages, current["format_call"]))
     if last and last.id == placeholder_id(turn):
-        return updated(turn, {"status": stop_reason(turn) or "stalled"}), messages, []
-    # A notice such as "Model call failed" is no attempt, and is never scored.
-    ending = {"status": "stalled" if turn["trials"] else "unverified", "reason": _ended_by_another(messages)}
+        return updated(turn, {"status": stop_reason(turn) or "stalled"}), Stop(stored, messages, [])
+
+    # A notice such as "Model call failed" is no attempt. It gives way to an earlier answer, if there is one.
+    ending = {"status": status, "reason": ended_by_another(messages, "before")}
     is_notice = isinstance(last, AIMessage) and not last.tool_calls and last.id != current["after"]
-    return updated(turn, ending), messages[: -1 if is_notice else None], []
+    rest = messages[:-1] if is_notice else messages
+    return updated(turn, ending), Stop(stored, rest, [], stands=not turn["trials"])
 
 
-def _ended_by_another(messages: list[BaseMessage]) -> str:
-    said = f": {clip(messages[-1].text, 300)}" if messages and messages[-1].type == "ai" else "."
-    return f"Another middleware ended the turn before the model answered{said}"
+def _is_stopped_by_guard(turn: TurnState, run: AgentRun) -> bool:
+    """Whether another middleware has seen the model's reply, and has ended the turn in its place."""
+    messages, reply_id = run.agent["messages"], turn["current"].get("reply")
+    at = next((at for at in reversed(range(len(messages))) if messages[at].id == reply_id), None)
+    following = [] if at is None or reply_id is None else messages[at + 1 :]
+    if _awaits_evaluation(turn):
+        return run.agent.get("jump_to") == "end" or any(each.type == "ai" for each in following)
+    # It has blocked the reply's tool calls.
+    return (
+        bool(following) and following[0].type == "ai" and bool(getattr(messages[at or 0], "tool_calls", None))
+    )
 
 
-async def _attempt(
-    run: AgentRun, turn: TurnState, rest: list[BaseMessage], answer: list[BaseMessage]
-) -> Pending:
+async def _attempt(run: AgentRun, turn: TurnState, stop: Stop) -> Pending:
     """The agent's answer. Its trajectory is every tool call of the turn, since it builds on them all."""
     current, brief = turn["current"], Brief(**await run.request("actor", turn), move=next_move(turn))
     if current["format_call"]:
         attempt = Attempt(to_json(run.agent.get("structured_response"), by_alias=True).decode())
+    elif current["error"] and not stop.answer:  # The last word is a tool's, beside a rejected response.
+        attempt = Attempt()
     else:
-        attempt = attempt_from(read_reply((answer or rest)[-1]), brief)
-    steps = turn["steps"] | steps_by_message(rest[end_of(rest, run.agent["_reflexion_request"]["id"]) :])
+        attempt = attempt_in((stop.answer or stop.rest)[-1], brief)
+    steps = turn["steps"] | steps_by_message(stop.rest[end_of(stop.rest, run.request_id) :])
     attempt = replace(
         attempt,
         steps=[step for each in steps.values() for step in each],
-        error=current["error"] or attempt.error,
+        error=attempt.error or current["error"],
     )
     return run.pending(attempt, brief, turn, current["usage"], current["model"])
 
 
-def _going_on(turn: TurnState, node: str) -> Update:
-    """The conversation is in `messages`, so the stored turn holds no second copy of it."""
-    live_turns.of(turn["id"]).tools = []
-    kept = {**turn, "task": {"prompt": turn["task"]["prompt"]}, "content": {}, "attempt": None}
-    return {"reflexion": report_of(turn) | {"status": None}, "_reflexion_turn": kept, "jump_to": node}
-
-
-def _best_answer(
-    run: AgentRun, turn: TurnState, stored: list[BaseMessage], rest: list[BaseMessage]
-) -> Update:
-    """The update that makes the best trial's answer the last message, and the only answer."""
-    best, messages = best_trial(turn["trials"]) if turn["trials"] else None, run.agent["messages"]
-    if best and best["number"] <= len(turn["drafts"]):
-        draft = turn["drafts"][best["number"] - 1]
-        again = draft["messages"] or [AIMessage(best["answer"])]
-        # New ids, because clients have been told that the old ones are removed.
-        messages = [*rest, *(each.model_copy(update={"id": str(uuid4())}) for each in again)]
-        return {"messages": changes(stored, messages)} | _structured(run, draft["structured_response"])
-    if not best and len(messages) < len(stored) and not turn["current"]["answered"]:
-        messages = [*messages, AIMessage(f"No answer was reached ({turn['status']}).", id=str(uuid4()))]
-    return {"messages": update} if (update := changes(stored, messages)) else {}
-
-
-def _structured(run: AgentRun, response: Any) -> Update:
-    return {} if response is run.agent.get("structured_response") else {"structured_response": response}
+def _send_back(run: AgentRun, turn: TurnState, stop: Stop) -> Update:
+    """Take the rejected answer out of the conversation, and start the next trial."""
+    structured = run.agent.get("structured_response")
+    turn = {
+        **turn,
+        "drafts": [*turn["drafts"], Draft(messages=stop.answer, structured_response=structured)],
+        "current": new_trial(len(turn["trials"]) + 1, id_of(stop.rest[-1]) if stop.rest else None),
+    }
+    update = run.storing(turn) | {"messages": changes(stop.stored, stop.rest), "jump_to": "model"}
+    if structured is not None:
+        update["structured_response"] = None
+    return update

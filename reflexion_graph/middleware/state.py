@@ -1,14 +1,23 @@
-"""The keys that the middleware adds to an agent's state."""
+"""The keys that the middleware adds to an agent's state.
 
+The report and the turn both hold every trial. Stored whole at each step, they would grow with the square of
+the trials, so a step writes only what has changed.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, NotRequired, cast
 
 from langchain.agents.middleware.types import AgentState, OmitFromInput, PrivateStateAttr
 from langchain_core.messages import BaseMessage
-from langgraph.channels import UntrackedValue
+from langgraph.channels import DeltaChannel
 from typing_extensions import TypedDict
 
-from reflexion_graph.roles import Step, Trial, Usage
+from reflexion_graph.middleware.invocation import InvocationChannel
+from reflexion_graph.records import Step, Trial, Usage
 from reflexion_graph.state import State, Status, Update, as_list, merge_trials
+
+# In a write of the report: its `trials` are only those that are new or have changed.
+ONLY_NEW_TRIALS = "only_new_trials"
 
 
 class Report(TypedDict):
@@ -18,7 +27,7 @@ class Report(TypedDict):
     trials: list[Trial]  # Every answer, with its evaluation and the reflection on it.
     reflections: list[str]  # The agent reads these. A person may edit them during a pause.
     usage: Usage  # What the agent, its tools, the evaluator and the reflector have spent.
-    reason: NotRequired[str]  # Only if a provider or another middleware ended the turn.
+    reason: NotRequired[str]  # Only if a fault, a provider or another middleware ended the turn.
     lessons: NotRequired[list[dict[str, Any]]]  # With `lessons=`: those that were retrieved.
 
 
@@ -36,9 +45,26 @@ class Current(TypedDict):
     after: str | None  # The id of the last message before it. The feedback is shown there.
     usage: Usage  # What the agent has spent on it.
     model: str | None  # The name of the model that replied last.
+    reply: NotRequired[str | None]  # The id of that reply.
     answered: bool  # Whether that reply was an answer, and not a tool call.
     error: str | None  # Why that answer cannot be evaluated, if so.
     format_call: str | None  # The id of the tool call that delivered its structured response, if one did.
+
+
+class OnceResult(TypedDict):
+    """What a tool that `run_once` names gave for some arguments."""
+
+    tool: str
+    args: Any
+    trial: int
+    message: dict[str, Any]  # The `content`, `artifact` and `status` of its `ToolMessage`.
+
+
+class Earlier(TypedDict):
+    """Where the turn stood when we had finished it, and another middleware sent the agent back."""
+
+    answer: str | None
+    usage: Usage
 
 
 class TurnState(State):
@@ -46,35 +72,97 @@ class TurnState(State):
 
     id: str
     heard: str | None  # The id of the user's latest message. Another one starts a new turn.
-    model_lost: bool  # The turn was resumed in a process that has not met the agent's model yet.
     current: Current
     steps: dict[str, list[Step]]  # The tool calls, by message id. A summary may remove the messages.
     drafts: list[Draft]  # One for each trial that was rejected.
+    counted: NotRequired[list[str]]  # The ids of the receipts that `usage` includes, while they are around.
+    once_results: NotRequired[list[OnceResult]]
+    finished: NotRequired[bool]
+    earlier: NotRequired[Earlier]
+    model_lost: NotRequired[bool]  # Only from 0.1.0, which then passed through the model node without a call.
 
 
-def merge_report(old: Report, new: Report) -> Report:
+def merge_report(report: Mapping[str, Any], writes: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
     """A whole report replaces the old one. A part of one, as a person may write it, edits it."""
-    merged: Any = new if new.keys() >= {"status", "trials", "reflections", "usage"} else {**old, **new}
-    return cast(Report, {**merged, "reflections": as_list([], merged.get("reflections"))})
+    for write in writes:
+        merged = (
+            dict(write)
+            if write.keys() >= {"status", "trials", "reflections", "usage"}
+            else {**report, **write}
+        )
+        if merged.pop(ONLY_NEW_TRIALS, False):
+            merged["trials"] = _with_trials(report.get("trials", []), write["trials"])
+        report = {**merged, "reflections": as_list([], merged.get("reflections", []))}
+    return report
+
+
+def merge_turn(turn: Mapping[str, Any], writes: Sequence[Mapping[str, Any] | None]) -> Mapping[str, Any]:
+    """A write with an `id` is a whole turn, and an empty one clears it. Any other is from `turn_changes`."""
+    for write in writes:
+        if not write or "id" in write:
+            turn = write or {}
+        elif turn:
+            turn = {
+                **turn,
+                **write,
+                "trials": _with_trials(turn["trials"], write["trials"]),
+                "drafts": [*turn["drafts"], *write["drafts"]],
+                "steps": turn["steps"] | write["steps"],
+            }
+    return turn
 
 
 class ReflexionState(AgentState[Any]):
-    reflexion: NotRequired[Annotated[Report, OmitFromInput, merge_report]]
-    _reflexion_turn: NotRequired[Annotated[Any, PrivateStateAttr]]  # A `TurnState`, until it is over.
+    reflexion: NotRequired[Annotated[Report, OmitFromInput, DeltaChannel(merge_report)]]
+    # A `TurnState`. Each turn starts it afresh, so it seldom needs a snapshot.
+    _reflexion_turn: NotRequired[
+        Annotated[dict[str, Any], PrivateStateAttr, DeltaChannel(merge_turn, snapshot_frequency=1000)]
+    ]
     # The `id` and `content` of the user's message. Apart from the turn, so that an image is written once.
     _reflexion_request: NotRequired[Annotated[Any, PrivateStateAttr]]
-    # Never checkpointed, so it tells a later step of one `invoke` from the first step of the next.
-    _reflexion_awake: NotRequired[Annotated[bool, PrivateStateAttr, UntrackedValue]]
+    _reflexion_invocation: NotRequired[Annotated[dict[str, Any], PrivateStateAttr, InvocationChannel]]
 
 
-def report_of(turn: State) -> Update:
-    values: Any = turn
+def report_of(turn: TurnState) -> Update:
+    values: Mapping[str, Any] = turn
+    report = {key: values[key] for key in Report.__annotations__ if values.get(key) is not None}
+    return {**report, "status": turn["status"] if turn.get("finished") else None}
+
+
+def report_changes(stored: Mapping[str, Any] | None, turn: TurnState) -> Update:
+    """The write that brings the report up to date. A finished one is whole, for those who stream it."""
+    report = report_of(turn)
+    if not stored or stored.get("status") or report["status"] or len(stored["trials"]) > len(turn["trials"]):
+        return report
+    return {**report, "trials": _new_trials(stored["trials"], turn["trials"]), ONLY_NEW_TRIALS: True}
+
+
+def turn_changes(stored: TurnState | None, turn: TurnState) -> Update:
+    """The write that leads from the stored turn to this one."""
+    # The conversation is in `messages`, so the turn holds no second copy of it.
+    task = {key: value for key, value in turn["task"].items() if key != "history"}
+    new: Update = {**turn, "task": task, "content": {}, "attempt": None}
+    if not stored or stored["id"] != turn["id"]:
+        return new
+    old: Mapping[str, Any] = stored
     return {
-        key: values[key] for key in Report.__annotations__ if key == "status" or values.get(key) is not None
+        **{key: value for key, value in new.items() if old.get(key) != value},
+        "trials": _new_trials(stored["trials"], turn["trials"]),
+        "drafts": turn["drafts"][len(stored["drafts"]) :],
+        "steps": {key: steps for key, steps in turn["steps"].items() if stored["steps"].get(key) != steps},
     }
 
 
 def updated(turn: TurnState, update: Update) -> TurnState:
     """The turn after the update of one of the loop's nodes."""
-    trials = merge_trials(turn["trials"], [update["trials"]]) if "trials" in update else turn["trials"]
-    return cast(TurnState, {**turn, **update, "trials": trials})
+    return cast(
+        TurnState, {**turn, **update, "trials": _with_trials(turn["trials"], update.get("trials", []))}
+    )
+
+
+def _with_trials(trials: list[Trial], changed: list[Trial]) -> list[Trial]:
+    return merge_trials(trials, [changed]) if changed else trials
+
+
+def _new_trials(old: list[Trial], new: list[Trial]) -> list[Trial]:
+    return [trial for at, trial in enumerate(new) if at >= len(old) or old[at] != trial]

@@ -8,6 +8,7 @@ from typing import Any
 
 from reflexion_graph.config import find
 from reflexion_graph.middleware import VARIANTS, ReflexionMiddleware
+from reflexion_graph.models.choice import Model
 from reflexion_graph.runtime.wiring import Graph
 
 
@@ -44,6 +45,13 @@ def with_arguments(agent: Graph, **changes: Any) -> Graph:
         agent = agent.copy({"store": changes.pop("store")})
     # By the instance, because a subagent inherits the config and may have a middleware of its own.
     return agent.with_config(configurable={VARIANTS: {_built_with(agent): middleware.variant(**changes)}})
+
+
+def stronger_models(agent: Graph) -> list[Model]:
+    """The models that an agent's `escalate_to` holds, in order."""
+    middleware = find_middleware(agent)
+    config = middleware.config if middleware else find(agent)
+    return list(config.models.escalate_to) if config else []
 
 
 def _built_with(agent: object) -> ReflexionMiddleware | None:

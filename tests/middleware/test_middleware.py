@@ -15,7 +15,6 @@ from pydantic import BaseModel
 
 from examples import side_effect
 from reflexion_graph import Context, Lessons, ReflexionMiddleware, all_of, human, judge
-from reflexion_graph.middleware.run import live_turns
 from reflexion_graph.prompts import DEFAULTS
 
 QUESTION = ("human", "Six times seven?")
@@ -26,11 +25,6 @@ IMAGE = {"type": "image", "base64": "aGk=", "mime_type": "image/png"}
 
 def saved():
     return {"checkpointer": InMemorySaver()}
-
-
-def restart():
-    """What a resume in another process finds in memory."""
-    live_turns._turns.clear()
 
 
 def test_a_first_answer_that_passes_costs_no_further_call(invoke):
@@ -156,15 +150,12 @@ def test_a_new_message_ends_a_turn_that_a_fault_left_open():
     assert len(result["reflexion"]["trials"]) == 1
 
 
-@pytest.mark.parametrize("elsewhere", [False, True])
-def test_a_fault_of_the_reflector_loses_no_paid_work(invoke, elsewhere):
+def test_a_fault_of_the_reflector_loses_no_paid_work(invoke):
     checked = []
     model = Model(["41", ConnectionError(), REFLECTION, "42"])
     agent = reflecting(model, evaluator=lambda s: checked.append(s.answer) or is_42(s), agent=saved())
     with pytest.raises(ConnectionError):
         invoke(agent, ASK, THREAD)
-    if elsewhere:
-        restart()
     result = invoke(agent, None, THREAD)
     assert checked == ["41", "42"]
     assert said(result["messages"]) == [QUESTION, ("ai", "42")]
@@ -175,7 +166,6 @@ def test_a_fault_of_the_evaluator_is_no_trial_and_the_answer_is_not_written_agai
     agent = reflecting(Model(["42", ConnectionError(), PASS]), evaluator=judge("It is right."), agent=saved())
     with pytest.raises(ConnectionError):
         agent.invoke(ASK, THREAD)
-    restart()
     result = agent.invoke(None, THREAD)
     assert said(result["messages"]) == [QUESTION, ("ai", "42")]
     assert [trial["passed"] for trial in result["reflexion"]["trials"]] == [True]
@@ -185,9 +175,7 @@ def test_a_person_can_be_the_evaluator_across_processes(invoke):
     model = Model(["41", PASS, REFLECTION, "42", PASS])
     agent = reflecting(model, evaluator=all_of(judge("It is right."), human()), agent=saved())
     assert invoke(agent, ASK, THREAD)["__interrupt__"][0].value["answer"] == "41"
-    restart()
     assert invoke(agent, Command(resume="Count again."), THREAD)["__interrupt__"][0].value["answer"] == "42"
-    restart()
     result = invoke(agent, Command(resume="yes"), THREAD)
     assert "Count again." in model.requests[3]
     assert said(result["messages"]) == [QUESTION, ("ai", "42")]

@@ -1,0 +1,178 @@
+"""The agent's tool calls. Their time counts, and so do their own model calls, such as a subagent's."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from langchain.agents.middleware import ModelRequest, ToolCallRequest
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.types import Command
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
+
+from reflexion_graph.middleware.invocation import Invocation, OnceCall, Receipt
+from reflexion_graph.middleware.neighbours import pass_on, raise_if_passing_on
+from reflexion_graph.middleware.receipts import ON_MESSAGE, leave_receipt
+from reflexion_graph.middleware.run import AgentRun
+from reflexion_graph.middleware.state import TurnState
+from reflexion_graph.models.meter import BudgetSpent, Meter
+from reflexion_graph.models.usage import total
+from reflexion_graph.runtime.internals import leave_note, notes_left, running_node
+from reflexion_graph.spending import ending_for, is_fault, spending_of
+from reflexion_graph.state import budget_left
+
+CallTool = Callable[[ToolCallRequest], Awaitable[Any]]
+
+_NOTE = "_reflexion_receipts"
+
+
+def check_run_once(names: frozenset[str], request: ModelRequest[Any]) -> None:
+    """A misspelt name would leave a tool unguarded."""
+    if not names:
+        return
+    offered = {tool.name for tool in request.tools if isinstance(tool, BaseTool)}
+    known = offered | set(getattr(running_node("tools"), "tools_by_name", ()))
+    if unknown := names - known:
+        raise ValueError(
+            f"run_once names {min(unknown)!r}, and the agent has no such tool. "
+            f"Its tools are: {', '.join(sorted(known)) or 'none'}."
+        )
+
+
+async def call_tool(run: AgentRun, request: ToolCallRequest, handler: CallTool) -> Any:
+    """One try of a tool call."""
+    turn, call_id = run.stored_turn, str(request.tool_call["id"])
+    if turn is None or turn.get("finished"):
+        return await handler(request)
+    raise_if_passing_on(run.invocation, call_id)
+
+    once = _once_call(request) if request.tool_call["name"] in run.options.run_once else None
+    if once and (earlier := _earlier_result(turn, once)):
+        return _message(request, **earlier)
+
+    receipts = (
+        {} if run.invocation.has_called_model else await _receipts_before_resume(run.invocation, call_id)
+    )
+    try:
+        result = await _metered(run, turn, request, handler, once, receipts)
+    except Exception as error:
+        keeps_fault = run.config.on_error == "keep" and is_fault(error) and bool(turn["trials"])
+        if not keeps_fault or call_id in run.invocation.passing_on:
+            raise
+        result = await _after_fault(run, turn, request, error, receipts)
+
+    # Most tool calls cost only time, which is worth a note on their message only under a time budget.
+    if turn["settings"]["time_budget"] or any(map(_matters, receipts.values())):
+        for message in _messages_in(result):
+            if message.tool_call_id == call_id:
+                noted = message.response_metadata.get(ON_MESSAGE, {}) | receipts
+                message.response_metadata = {**message.response_metadata, ON_MESSAGE: noted}
+    return result
+
+
+async def _metered(
+    run: AgentRun,
+    turn: TurnState,
+    request: ToolCallRequest,
+    handler: CallTool,
+    once: OnceCall | None,
+    receipts: dict[str, Receipt],
+) -> Any:
+    """Run the tool under the budget that it shares with its siblings, and add its receipt to `receipts`."""
+    trial, prices, shared = (
+        turn["current"]["number"],
+        turn["settings"]["prices"],
+        run.invocation.tool_spending,
+    )
+    meter = Meter("actor", trial, budget_left(turn), prices, run.runtime.context, shared=shared)
+
+    def hand_in() -> dict[str, Receipt]:
+        receipt: Receipt = {**spending_of(meter)}
+        if once:
+            receipt["once"] = once
+        new = leave_receipt(run.invocation, receipt)
+        receipts.update(new)
+        return new
+
+    try:
+        with meter.watching():
+            result = await handler(request)
+    except BudgetSpent as error:
+        result = _message(request, content=str(error), status="error")
+    except Exception:  # A fault or a pause, after which this step may go on in another process.
+        new = hand_in()
+        if meter.usage["calls"]:
+            await leave_note(_NOTE, {"call": request.tool_call["id"], "receipts": new})
+        raise
+    hand_in()
+    return result
+
+
+async def _receipts_before_resume(invocation: Invocation, call_id: str) -> dict[str, Receipt]:
+    """What this call spent before it raised or paused. A resumed subagent does not make those calls again."""
+    receipts: dict[str, Receipt] = {}
+    for note in await notes_left(_NOTE):
+        if note["call"] == call_id:
+            receipts |= note["receipts"]
+    for key, receipt in receipts.items():
+        if key not in invocation.receipts:
+            invocation.receipts[key] = receipt
+            invocation.tool_spending.add(receipt["charged"], receipt["charged_cost"])
+    return receipts
+
+
+async def _after_fault(
+    run: AgentRun, turn: TurnState, request: ToolCallRequest, error: Exception, receipts: dict[str, Receipt]
+) -> Any:
+    """Under `on_error="keep"`: end the turn, unless middleware around ours can deal with the fault."""
+    call = request.tool_call
+    try:
+        output = await pass_on(error, run.invocation, str(call["id"]), "tools", [call])
+    except Exception as unhandled:
+        if not is_fault(unhandled):
+            raise
+        ending = ending_for(unhandled, f"tool {call['name']}", turn["current"]["number"])
+        receipts |= leave_receipt(run.invocation, Receipt(usage=total(), charged=0, ending=ending))
+        return _message(request, content=ending["reason"], status="error")
+    # The tools node gives `{"messages": [...]}`, or a list of those and of commands.
+    parts = output if isinstance(output, list) else [output]
+    results = [part["messages"][0] if isinstance(part, dict) else part for part in parts]
+    return results[0] if len(results) == 1 else results
+
+
+def _once_call(request: ToolCallRequest) -> OnceCall:
+    """The call, with its arguments as the tool gets them, so that "20" and 20 are the same amount."""
+    call, schema = request.tool_call, request.tool.tool_call_schema if request.tool else None
+    args: Any = call["args"]
+    if isinstance(schema, type) and issubclass(schema, BaseModel) and schema.model_fields:
+        with suppress(ValidationError):
+            args = schema.model_validate(args)
+    return OnceCall(id=str(call["id"]), tool=call["name"], args=to_jsonable_python(args, fallback=repr))
+
+
+def _earlier_result(turn: TurnState, call: OnceCall) -> dict[str, Any] | None:
+    for result in reversed(turn.get("once_results", [])):
+        is_same = (result["tool"], result["args"]) == (call["tool"], call["args"])
+        if is_same and result["trial"] < turn["current"]["number"]:
+            return result["message"]
+    return None
+
+
+def _matters(receipt: Receipt) -> bool:
+    return receipt["usage"]["calls"] > 0 or "once" in receipt or "ending" in receipt
+
+
+def _message(request: ToolCallRequest, **fields: Any) -> ToolMessage:
+    return ToolMessage(tool_call_id=request.tool_call["id"], name=request.tool_call["name"], **fields)
+
+
+def _messages_in(result: Any) -> Iterator[ToolMessage]:
+    """A tool gives a message, a command whose update has one, or a list of those."""
+    if isinstance(result, ToolMessage):
+        yield result
+    elif isinstance(result, Command) and isinstance(result.update, dict):
+        yield from _messages_in(result.update.get("messages"))
+    elif isinstance(result, list):
+        for each in result:
+            yield from _messages_in(each)
