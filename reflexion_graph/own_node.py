@@ -34,20 +34,20 @@ def counted_node(config: AgentConfig, node: Callable[..., Any], state_schema: ty
                 lambda: runnable.invoke(state, get_config()), lambda: runnable.ainvoke(state, get_config())
             )
         update = meter.charged(state) | meter.ending
-        if meter.usage["calls"]:
-            update["trials"] = [{**failed, "usage": {**failed["usage"], NAME: meter.usage}}]
+
+        def merged(theirs: Update) -> Update:
+            """A node may return the whole state, whose `usage` is then out of date."""
+            if not meter.usage["calls"]:
+                return theirs | update
+            trials = {each["number"]: each for each in (failed, *theirs.get("trials", []))}
+            trial = trials[failed["number"]]
+            trials[failed["number"]] = {**trial, "usage": {**trial["usage"], NAME: meter.usage}}
+            return theirs | update | {"trials": list(trials.values())}
+
         if result is None or isinstance(result, dict):
-            return _merged(result or {}, update)
+            return merged(result or {})
         if isinstance(result, Command) and isinstance(result.update, dict) and not result.graph:
-            return replace(result, update=_merged(result.update, update))
-        return [*(result if isinstance(result, list) else [result]), Command(update=update)]
+            return replace(result, update=merged(result.update))
+        return [*(result if isinstance(result, list) else [result]), Command(update=merged({}))]
 
     return Node(run_and_count, config)
-
-
-def _merged(theirs: Update, ours: Update) -> Update:
-    """A node may return the whole state, whose `usage` is then out of date. Its edits of trials stand."""
-    merged = theirs | ours
-    if "trials" in theirs:
-        merged["trials"] = theirs["trials"]
-    return merged

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NotRequired, cast
@@ -106,7 +107,7 @@ class LogReader:
             with self.path.open("rb") as file:
                 for number, line in enumerate(file, 1):
                     # After a power cut, some file systems leave zeros where a record should be.
-                    if content := line.strip(b" \t\r\n\0"):
+                    if content := line.removeprefix(BOM_UTF8).strip(b" \t\r\n\0"):
                         yield number, content
         except OSError as error:
             raise ValueError(f"{self.path}: {error.strerror}.") from None
