@@ -104,7 +104,7 @@ class NodeContext:
             answer=attempt.answer,
             steps=attempt.steps,
             details=attempt.details,
-            error=attempt.error or self._format_error(attempt.answer, brief),
+            error=attempt.error,
             move=brief.move,
             model=self._name_of_model(brief, state, called),
             usage=usage,
@@ -113,14 +113,12 @@ class NodeContext:
             pending["evidence"] = attempt.evidence
         if attempt.state:
             pending["state"] = dict(attempt.state)
+        if self.config.response_format and not attempt.error:
+            try:
+                pending["accepted"] = self.config.response_format.accept(attempt.answer)
+            except InvalidOutput as problems:
+                pending["error"] = render(brief, "invalid_output", problems=problems)
         return pending
-
-    def _format_error(self, answer: str, brief: Brief) -> str | None:
-        try:
-            self.output(answer)
-        except InvalidOutput as problems:
-            return render(brief, "invalid_output", problems=problems)
-        return None
 
     def _name_of_model(self, brief: Brief, state: State, called: str | None) -> str | None:
         """The model that answered. If it is the one that the actor was given, it keeps the user's name."""
@@ -133,9 +131,9 @@ class NodeContext:
     async def _model(self, role: str, state: State, escalations: int = 0) -> BaseChatModel:
         return await self.config.models.load(role, state["settings"], escalations, served=self._served)
 
-    def output(self, answer: str) -> Any:
+    def output(self, attempt: Pending) -> Any:
         """The answer as an object of the `response_format`, if there is one."""
-        return self.config.response_format.parse(answer) if self.config.response_format else None
+        return self.config.response_format.output_of(attempt) if self.config.response_format else None
 
     def results_of(self, best: Trial | None) -> Update:
         """The further output keys that the best trial gives: the user's own, and `structured_response`."""
@@ -143,7 +141,7 @@ class NodeContext:
         values = best.get("state", {}) if best else {}
         update = {key: Overwrite(value) if own[key] else value for key, value in values.items() if key in own}
         if form:
-            update["structured_response"] = form.find(best["answer"]) if best and not best["error"] else None
+            update["structured_response"] = form.response_of(best) if best and not best["error"] else None
         return update
 
     def meter(self, role: str, trial: int, state: State, **labels: object) -> Meter:

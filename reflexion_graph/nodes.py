@@ -97,7 +97,7 @@ async def evaluator(state: State, run: NodeContext) -> Update:
     submission = Submission(
         **await run.request("evaluator", state),
         answer=attempt["answer"],
-        output=None if attempt["error"] else run.output(attempt["answer"]),
+        output=None if attempt["error"] else run.output(attempt),
         evidence=attempt.get("evidence", ""),
         steps=attempt["steps"],
         details=attempt["details"],

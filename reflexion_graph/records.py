@@ -71,4 +71,5 @@ class Trial(TypedDict):
     usage: dict[str, Usage]  # By role.
     best: int  # The number of the best trial when this one ended.
     state: NotRequired[dict[str, Any]]  # If the actor is an agent: the values of its own state keys.
+    accepted: NotRequired[Any]  # With `response_format`: a snapshot of the validated object. It is internal.
     parent: NotRequired[int]  # In a search: the trial that this one builds on, or 0.

@@ -31,6 +31,8 @@ _FILE_AS_TEXT = re.compile(
     r"[\w+/=]*(?:\n\[\.\.\. \d+ characters cut \.\.\.\]\n[\w+/=]+)?",
     re.ASCII,
 )
+# Of a trial. An agent's state may hold anything, which no redaction has seen, and `accepted` is no JSON.
+_NOT_LOGGED = ("state", "accepted")
 _KEYS_OF_FILE_DATA = ("base64", "b64_json")
 
 
@@ -64,8 +66,9 @@ def _record_of(state: State, playbook: Playbook | None) -> Record:
         "status": state["status"],
         "reason": state.get("reason"),
         "answer": state["answer"],
-        # An agent's state may hold anything, and no redaction has seen it.
-        "trials": [{key: value for key, value in each.items() if key != "state"} for each in state["trials"]],
+        "trials": [
+            {key: value for key, value in each.items() if key not in _NOT_LOGGED} for each in state["trials"]
+        ],
         "usage": state["usage"],
     }
     return cast(Record, _without_files(record))

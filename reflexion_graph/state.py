@@ -60,6 +60,7 @@ class Pending(TypedDict):
     error: str | None  # Why the attempt cannot be evaluated, if so.
     evidence: NotRequired[str]  # What the actor worked from.
     state: NotRequired[dict[str, Any]]  # The actor's values for the user's state keys.
+    accepted: NotRequired[Any]  # With `response_format`: a snapshot of the validated object.
     move: NotRequired[Move | None]  # The move that led to it.
     model: NotRequired[str | None]  # The name of the model that answered.
     usage: Usage  # What the actor spent.

@@ -14,7 +14,7 @@ from reflexion_graph.middleware.receipts import with_receipts
 from reflexion_graph.middleware.state import TurnState, report_changes, turn_changes
 from reflexion_graph.models.choice import Model
 from reflexion_graph.node_context import NodeContext
-from reflexion_graph.state import State, Update, as_list
+from reflexion_graph.state import Pending, State, Update, as_list
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class AgentRun(NodeContext):
             fields["shared_instructions"] = self.invocation.instructions
         return fields
 
-    def output(self, answer: str) -> Any:
+    def output(self, attempt: Pending) -> Any:
         return self.agent.get("structured_response")
 
     async def prepare(self, state: State) -> Mapping[str, Any]:
