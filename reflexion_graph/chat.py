@@ -11,8 +11,8 @@ from typing_extensions import TypedDict
 
 from reflexion_graph import config
 from reflexion_graph.messages.conversation import closing_message
-from reflexion_graph.models.meter import NO_DRAFTS
-from reflexion_graph.runtime.wiring import Graph, extended, schema_of, without_step_limit
+from reflexion_graph.models.watching import NO_DRAFTS
+from reflexion_graph.runtime.wiring import Graph, Node, extended, schema_of, without_step_limit
 from reflexion_graph.state import Status, Update
 from reflexion_graph.validation.tasks import as_task
 
@@ -48,13 +48,18 @@ def as_chat(
         message = closing_message(text, state["status"])
         return {"messages": [AcceptedAnswer().invoke([message]) if stream == "accepted" else message]}
 
+    def rebuild(**changes: Any) -> Graph:
+        if (inner := config.rebuilder_of(agent)) is None:
+            raise ValueError("The agent of this chat does not come from one of our factories.")
+        return as_chat(inner(**changes), stream=stream, on_failure=on_failure)
+
     found = config.find(agent)
     own = schema_of(found.own_keys if found else ())
     given = extended(Messages, own)
     builder = StateGraph(
         extended(ChatState, own), agent.context_schema, input_schema=given, output_schema=given
     )
-    builder.add_node("listen", listen)
+    builder.add_node("listen", Node(listen, rebuild))
     builder.add_node(
         "agent", agent.with_config(metadata={NO_DRAFTS: True}) if stream == "accepted" else agent
     )
@@ -68,7 +73,7 @@ def as_chat(
     )
 
 
-def listen(state: ChatState) -> Update:
+async def listen(state: ChatState) -> Update:
     """Make the last human message the task, and what came before it the history."""
     messages = state["messages"]
     human = [position for position, message in enumerate(messages) if message.type == "human"]

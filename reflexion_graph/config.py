@@ -132,5 +132,16 @@ def shared_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def find(graph: object) -> AgentConfig | None:
     """The config of a graph that one of our factories built."""
-    start = getattr(getattr(graph, "builder", None), "nodes", {}).get("start")
-    return start.runnable.owner if start and isinstance(start.runnable, Node) else None
+    config: AgentConfig | None = _owner_of(graph, "start")
+    return config
+
+
+def rebuilder_of(graph: object) -> Callable[..., Graph] | None:
+    """What builds a graph from one of our factories or from `as_chat` again, with changed arguments."""
+    config = find(graph)
+    return config.rebuild if config else _owner_of(graph, "listen")
+
+
+def _owner_of(graph: object, name: str) -> Any:
+    node = getattr(getattr(graph, "builder", None), "nodes", {}).get(name)
+    return node.runnable.owner if node and isinstance(node.runnable, Node) else None

@@ -119,9 +119,8 @@ def create_reflexion_agent(
     """
     arguments = dict(locals())
     config = configure(**shared_arguments(arguments))
-    config = replace(
-        config, rebuild=partial(create_reflexion_agent, **arguments | {"playbook": config.playbook})
-    )
+    arguments["playbook"] = config.playbook  # Its text as it is now, if the agent is built again.
+    config = replace(config, rebuild=partial(create_reflexion_agent, **arguments))
     state, output = config.state(State), config.state(LoopOutput)
     learning = as_lessons(lessons)
     if learning:

@@ -149,10 +149,19 @@ class NodeContext:
         label_run(role=role, trial=trial, **labels)
         is_last_trial = trial >= state["settings"]["max_trials"]
         is_first_use_of_model = trial == 1 or labels.get("move") == "escalate"
-        skip_cache_write = is_last_trial and is_first_use_of_model
+        skip_cache_write = (is_last_trial and is_first_use_of_model) or self._shares_no_prefix(role, state)
         kind = FaultKeepingMeter if self.config.on_error == "keep" else Meter
         prices = state["settings"].get("prices")
         return kind(role, trial, budget_left(state), prices, self.runtime.context, skip_cache_write)
+
+    def _shares_no_prefix(self, role: str, state: State) -> bool:
+        """Whether this is a reviewer whose cache entry the actor's requests could not read."""
+        config = self.config
+        if role == "reflector" and (
+            state["settings"].get("reflector_model") or config.models.reflector_model
+        ):
+            return True
+        return role != "actor" and bool(config.playbook or config.response_format)
 
     def emit(self, event: str, /, **fields: object) -> None:
         """Write to the `custom` stream."""

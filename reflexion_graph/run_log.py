@@ -31,7 +31,7 @@ _FILE_AS_TEXT = re.compile(
     r"[\w+/=]*(?:\n\[\.\.\. \d+ characters cut \.\.\.\]\n[\w+/=]+)?",
     re.ASCII,
 )
-# Of a trial. An agent's state may hold anything, which no redaction has seen, and `accepted` is no JSON.
+# Of a trial. An agent's state may hold anything, which no redaction has seen, and `accepted` is internal.
 _NOT_LOGGED = ("state", "accepted")
 _KEYS_OF_FILE_DATA = ("base64", "b64_json")
 

@@ -129,6 +129,12 @@ def test_with_arguments_builds_a_graph_again_and_keeps_the_rest(factory):
     assert (changed.checkpointer, changed.name) == (saver, "mine")
 
 
+def test_with_arguments_keeps_a_chat_a_chat():
+    model = ScriptedModel(["41"])
+    chat = rg.as_chat(rg.create_reflexion_agent(model, evaluator=is_42), on_failure="Sorry.")
+    assert with_arguments(chat, max_trials=1).invoke({"messages": "Hi."})["messages"][-1].text == "Sorry."
+
+
 def test_with_arguments_puts_another_model_in_an_agent():
     strong = Named(["41", REFLECTION, "42"], model="strong")
     agent = create_agent(ScriptedModel([]), middleware=[rg.ReflexionMiddleware(is_42, escalate_to=strong)])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from reflexion_graph.models.replies import without_thinking
+from reflexion_graph.models.thinking import without_thinking
 from reflexion_graph.text import clip, storable
 from reflexion_graph.text.words import words
 

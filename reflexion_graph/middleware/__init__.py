@@ -119,7 +119,7 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         if on_failure is not None and not isinstance(on_failure, str):
             raise TypeError(f"on_failure must be the text of a reply, not {on_failure!r:.100}.")
         self._options = Options(config, learning, on_failure, _tool_names(run_once), share_instructions)
-        self.arguments = arguments | {"playbook": config.playbook}
+        self.arguments: dict[str, Any] = arguments | {"playbook": config.playbook}
 
     @property
     def config(self) -> AgentConfig:

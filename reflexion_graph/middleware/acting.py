@@ -17,7 +17,13 @@ from reflexion_graph.lessons.nodes import recall
 from reflexion_graph.middleware.conversation import id_of, latest_request, since_last_reply, steps_by_message
 from reflexion_graph.middleware.invocation import Receipt
 from reflexion_graph.middleware.neighbours import ModelMet, pass_on, raise_if_passing_on
-from reflexion_graph.middleware.receipts import charged_for, leave_receipt, receipts_on, with_receipts
+from reflexion_graph.middleware.receipts import (
+    charged_for,
+    leave_receipt,
+    receipt_of,
+    receipts_on,
+    with_receipts,
+)
 from reflexion_graph.middleware.request import (
     additions_for,
     briefed,
@@ -35,7 +41,7 @@ from reflexion_graph.models.replies import read_reply
 from reflexion_graph.models.usage import total
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Brief
-from reflexion_graph.spending import is_fault, spending_of
+from reflexion_graph.spending import is_fault
 from reflexion_graph.state import Update, stop_reason
 from reflexion_graph.text import clip
 from reflexion_graph.validation.results import STORED_OBSERVATION_LIMIT
@@ -108,7 +114,13 @@ async def _start(run: AgentRun, request: ModelRequest[Any], asked: dict[str, Any
     """Not in `before_agent`, which would see the request before it is redacted."""
     check_run_once(run.options.run_once, request)
     fresh = await nodes.start(cast(TurnState, {"task": {"prompt": asked["content"]}}), run)
-    own = {"id": _step_id(run), "heard": None, "current": new_trial(1, None), "steps": {}, "drafts": []}
+    own: Update = {
+        "id": _step_id(run),
+        "heard": None,
+        "current": new_trial(1, None),
+        "steps": {},
+        "drafts": [],
+    }
     turn = cast(TurnState, fresh | own)
     if run.options.lessons:
         turn = updated(turn, await recall(run.options.lessons, cast(Any, turn), run))
@@ -175,7 +187,7 @@ async def _attempt(
             errors.append(error)
             raise
         finally:
-            receipts.update(leave_receipt(invocation, {**spending_of(meter)}))
+            receipts.update(leave_receipt(invocation, receipt_of(meter)))
         note_additions(response.result[0], additions.hash())
         if model is request.model:  # The reviewers go to the fallback that answered, but do not escalate.
             invocation.model = sent.model

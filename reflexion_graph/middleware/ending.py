@@ -36,7 +36,7 @@ async def end_turn(run: AgentRun, turn: TurnState, stop: Stop) -> Update:
     if run.config.log is not None:
         # If the agent was sent back, the log has the spending until then already.
         usage = _since(turn["earlier"]["usage"], turn["usage"]) if "earlier" in turn else turn["usage"]
-        await log_run(run.config.log, {**turn, "usage": usage}, run.config.playbook)
+        await log_run(run.config.log, updated(turn, {"usage": usage}), run.config.playbook)
 
     messages, structured = _final_conversation(run, turn, stop)
     update = run.storing(turn) | {"messages": changes(stop.stored, _with_status(messages, result["status"]))}

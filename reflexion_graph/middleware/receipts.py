@@ -6,7 +6,7 @@ is checkpointed, so that they reach a resume in another process.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
 from langchain_core.messages import BaseMessage, ToolMessage
@@ -14,10 +14,15 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from reflexion_graph.middleware.conversation import end_of
 from reflexion_graph.middleware.invocation import Invocation, OnceCall, Receipt
 from reflexion_graph.middleware.state import OnceResult, TurnState, updated
+from reflexion_graph.models.meter import Meter
 from reflexion_graph.models.usage import total
-from reflexion_graph.spending import charged, side_by_side
+from reflexion_graph.spending import charged, side_by_side, spending_of
 
 ON_MESSAGE = "reflexion_receipts"  # In the `response_metadata` of a `ToolMessage`.
+
+
+def receipt_of(meter: Meter) -> Receipt:
+    return cast(Receipt, spending_of(meter))
 
 
 def leave_receipt(invocation: Invocation, receipt: Receipt) -> dict[str, Receipt]:

@@ -14,7 +14,7 @@ from langchain.agents.middleware import ModelRequest
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 
-from reflexion_graph.messages.caching import with_cache_mark
+from reflexion_graph.messages.caching import with_playbook_mark
 from reflexion_graph.messages.conversation import joined
 from reflexion_graph.messages.layout import ENDS_WITH_PLAYBOOK, advice, experience, paragraphs
 from reflexion_graph.middleware.conversation import end_of, with_note
@@ -66,17 +66,15 @@ def briefed(
     messages = _without_stale_thinking(request.messages, additions)
     for after, note in additions.notes:
         messages = with_note(messages, after, note)
-    changes: dict[str, Any] = {"messages": messages, "model": model}
+    system, settings = request.system_message, request.model_settings
+    if type(model) is not type(request.model):  # Only the provider that it is meant for takes this setting.
+        settings = {key: value for key, value in settings.items() if key != "cache_control"}
     if additions.system:
-        own = request.system_message.content if request.system_message else ""
-        system = SystemMessage(joined(own, additions.system))
+        system = SystemMessage(joined(system.content if system else "", additions.system))
         if brief.playbook:
             system.response_metadata[ENDS_WITH_PLAYBOOK] = True
-        changes["system_message"] = with_cache_mark(model, [system, *messages])[0]
-    if type(model) is not type(request.model):  # Only the provider that it is meant for takes this setting.
-        settings = request.model_settings
-        changes["model_settings"] = {key: value for key, value in settings.items() if key != "cache_control"}
-    return request.override(**changes)
+            system, settings = with_playbook_mark(model, [system, *messages], settings)
+    return request.override(model=model, system_message=system, messages=messages, model_settings=settings)
 
 
 def note_additions(reply: BaseMessage, added: str | None) -> None:

@@ -13,13 +13,13 @@ from pydantic_core import to_jsonable_python
 
 from reflexion_graph.middleware.invocation import Invocation, OnceCall, Receipt
 from reflexion_graph.middleware.neighbours import pass_on, raise_if_passing_on
-from reflexion_graph.middleware.receipts import ON_MESSAGE, leave_receipt
+from reflexion_graph.middleware.receipts import ON_MESSAGE, leave_receipt, receipt_of
 from reflexion_graph.middleware.run import AgentRun
-from reflexion_graph.middleware.state import TurnState
+from reflexion_graph.middleware.state import OnceResult, TurnState
 from reflexion_graph.models.meter import BudgetSpent, Meter
 from reflexion_graph.models.usage import total
 from reflexion_graph.runtime.internals import leave_note, notes_left, running_node
-from reflexion_graph.spending import ending_for, is_fault, spending_of
+from reflexion_graph.spending import ending_for, is_fault
 from reflexion_graph.state import budget_left
 
 CallTool = Callable[[ToolCallRequest], Awaitable[Any]]
@@ -88,7 +88,7 @@ async def _metered(
     meter = Meter("actor", trial, budget_left(turn), prices, run.runtime.context, shared=shared)
 
     def hand_in() -> dict[str, Receipt]:
-        receipt: Receipt = {**spending_of(meter)}
+        receipt = receipt_of(meter)
         if once:
             receipt["once"] = once
         new = leave_receipt(run.invocation, receipt)
@@ -152,7 +152,8 @@ def _once_call(request: ToolCallRequest) -> OnceCall:
 
 
 def _earlier_result(turn: TurnState, call: OnceCall) -> dict[str, Any] | None:
-    for result in reversed(turn.get("once_results", [])):
+    results: list[OnceResult] = turn.get("once_results", [])
+    for result in results:
         is_same = (result["tool"], result["args"]) == (call["tool"], call["args"])
         if is_same and result["trial"] < turn["current"]["number"]:
             return result["message"]

@@ -6,7 +6,7 @@ middleware the new ones travel in its `RunnableConfig`.
 
 from typing import Any
 
-from reflexion_graph.config import find
+from reflexion_graph.config import find, rebuilder_of
 from reflexion_graph.middleware import VARIANTS, ReflexionMiddleware
 from reflexion_graph.models.choice import Model
 from reflexion_graph.runtime.wiring import Graph
@@ -29,13 +29,13 @@ def with_arguments(agent: Graph, **changes: Any) -> Graph:
         cheaper = with_arguments(agent, schedule=["revise"], max_trials=2)
 
     Args:
-        agent: A graph from one of our factories, or an agent with `ReflexionMiddleware`. Such an agent
-            keeps its tools, its system prompt and its other middleware.
+        agent: A graph from one of our factories or from `as_chat`, or an agent with `ReflexionMiddleware`.
+            Such an agent keeps its tools, its system prompt and its other middleware.
         **changes: Arguments of that factory, or of the middleware. The middleware's agent also takes
             `model` and `store`.
     """
-    if (config := find(agent)) and config.rebuild:
-        return config.rebuild(**changes).with_config(agent.config)
+    if rebuild := rebuilder_of(agent):
+        return rebuild(**changes).with_config(agent.config)
     if (middleware := find_middleware(agent)) is None:
         raise ValueError(
             "The agent must come from create_reflexion_agent or create_search_agent, "
