@@ -4,6 +4,8 @@ import json
 import os
 import socket
 import ssl
+import struct
+import zlib
 from functools import cache
 
 from servers import Handler, Server
@@ -94,6 +96,38 @@ class StandIn(Server):
                 body |= {"prompt_eval_count": 10, "eval_count": 2}
         return {"model": self.name, **body, **more}
 
+    def stream(self, *, whole):
+        """The reply "42" as a stream of Anthropic, Gemini or Bedrock, with or without its end."""
+        match self.kind:
+            case "anthropic":
+                start = [
+                    {"type": "message_start", "message": self.body() | {"content": [], "stop_reason": None}},
+                    {
+                        "type": "content_block_start",
+                        "index": 0,
+                        "content_block": {"type": "text", "text": ""},
+                    },
+                    {
+                        "type": "content_block_delta",
+                        "index": 0,
+                        "delta": {"type": "text_delta", "text": "42"},
+                    },
+                ]
+                usage = self.body()["usage"]
+                end = [{"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage}]
+            case "gemini":
+                candidate = {"content": {"role": "model", "parts": [{"text": "42"}]}}
+                start = [self.body(usage={"promptTokenCount": 10}, candidates=[candidate])]
+                end = [self.body("")]
+            case "bedrock":
+                start = [
+                    ("messageStart", {"role": "assistant"}),
+                    ("contentBlockDelta", {"contentBlockIndex": 0, "delta": {"text": "42"}}),
+                ]
+                end = [("messageStop", {"stopReason": "end_turn"}), ("metadata", self.body())]
+        send = aws_events if self.kind == "bedrock" else events
+        return send(*start, *end) if whole else send(*start)
+
     def error(self, status, message="it went wrong", code=None):
         """A reply with an error in this provider's own form."""
         body = {
@@ -150,6 +184,24 @@ def events(*values):
         for each in values
     ]
     return lambda handler: handler.send("".join(lines).encode(), kind="text/event-stream")
+
+
+def aws_events(*values):
+    """A reply that streams these pairs of a name and a value, in AWS's binary framing."""
+
+    def checked(data):
+        return data + struct.pack(">I", zlib.crc32(data))
+
+    def frame(name, value):
+        pairs = {b":message-type": b"event", b":event-type": name.encode()}.items()
+        headers = b"".join(
+            bytes([len(key)]) + key + struct.pack(">BH", 7, len(text)) + text for key, text in pairs
+        )
+        content = headers + json.dumps(value).encode()
+        return checked(checked(struct.pack(">II", len(content) + 16, len(headers))) + content)
+
+    frames = b"".join(frame(*each) for each in values)
+    return lambda handler: handler.send(frames, kind="application/vnd.amazon.eventstream")
 
 
 def chunk(text="", finish=None, **more):

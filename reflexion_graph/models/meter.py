@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -230,7 +230,9 @@ class Meter(BaseCallbackHandler):
         prompts = [message.text for batch in messages for message in batch]
         self.on_llm_start(serialized, prompts, run_id=run_id, **arguments)
 
-    def on_llm_start(self, serialized: Any, prompts: list[str], *, run_id: UUID, **arguments: Any) -> None:
+    def on_llm_start(
+        self, serialized: Any, prompts: Sequence[str], *, run_id: UUID, **arguments: Any
+    ) -> None:
         self.check()
         called = Called.from_callback(serialized, arguments)
         if self._has_cost_budget:

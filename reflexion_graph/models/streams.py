@@ -42,10 +42,7 @@ class Stream:
         if self._has_running_totals:
             reply.usage_metadata = self._latest
         metadata = reply.response_metadata
-        must_give_a_reason = (
-            provider in _ALWAYS_GIVE_A_REASON
-            or metadata.get("model_provider") == "bedrock_converse"
-            or (provider == "openai" and self._has_running_totals)  # Its usage is no sign of its end.
-        )
-        if must_give_a_reason and not reasons_in(metadata):
+        # A compatible server's stream is known to have ended by its usage, unless every chunk has some.
+        has_no_other_sign = provider == "openai" and self._has_running_totals
+        if (provider in _ALWAYS_GIVE_A_REASON or has_no_other_sign) and not reasons_in(metadata):
             metadata["finish_reason"] = "error"

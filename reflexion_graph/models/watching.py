@@ -81,7 +81,7 @@ def _follow_into_thread_pools() -> None:
     A pool's thread does not get the context of the code that submits to it, and nothing in a model call
     says whose it is. Work that is submitted outside a watched block is passed on untouched.
     """
-    submit = ThreadPoolExecutor.submit
+    submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
 
     @wraps(submit)
     def submit_watched(

@@ -143,15 +143,16 @@ def test_a_stream_is_whole_only_if_it_ends_as_a_whole_reply_does(chunks, expecte
         assert ending(server.model(streaming=True)) == expected
 
 
-@pytest.mark.parametrize("kind", ["anthropic", "gemini"])
-def test_a_providers_stream_without_its_end_is_never_an_answer(kind):
+@pytest.mark.parametrize("kind", ["anthropic", "gemini", "bedrock"])
+def test_a_providers_stream_is_an_answer_with_its_end_and_a_fault_without(kind):
     with StandIn(kind) as server:
-        start = {"type": "message_start", "message": server.body() | {"content": [], "stop_reason": None}}
-        block = {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}
-        text = {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "42"}}
-        part = {"candidates": [{"content": {"role": "model", "parts": [{"text": "42"}]}}]}
-        server.replies = [events(start, block, text) if kind == "anthropic" else events(part)]
-        assert ending(server.model(streaming=True)) == "broken"
+        server.replies = [server.stream(whole=True), server.stream(whole=False)]
+        agent = create_reflexion_agent(server.model(), evaluator=lambda s: s.answer == "42")
+        *_, (_, result) = agent.stream({"task": "x"}, stream_mode=["messages", "values"])
+        assert result["status"] == "passed"
+        assert (result["usage"]["input_tokens"], result["usage"]["output_tokens"]) == (10, 2)
+        with pytest.raises((IncompleteStreamError, ConnectionError)):  # Bedrock's client raises the second.
+            list(agent.stream({"task": "x"}, stream_mode="messages"))
 
 
 def test_closing_chunks_are_whole_together_only_if_each_is_whole_alone():

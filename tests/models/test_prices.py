@@ -8,6 +8,7 @@ from clients import StandIn, chunk, events
 from langchain_core.caches import InMemoryCache
 
 from reflexion_graph import create_reflexion_agent
+from reflexion_graph.models import load_model
 from reflexion_graph.models.prices import Called, cost_of
 
 OPENAI = {"prompt_tokens": 2000, "completion_tokens": 300, "total_tokens": 2300}
@@ -174,6 +175,7 @@ def test_a_long_prompt_is_billed_at_the_higher_tier():
     ("kind", "name", "usage", "millionths"),
     [
         ("openai", "gpt-4o", OPENAI, 464 + 1536 * 0.1 + 300 * 2),
+        ("anthropic", "claude-sonnet-4-6", ANTHROPIC | BY_LIFETIME, 100 + 400 + 1000 * 1.25 + 500 * 2 + 600),
         ("gemini", "google_genai:gemini-2.5-flash", GEMINI, 1000 + 4000 * 0.1 + 300 * 2),
         (
             "bedrock",
@@ -217,6 +219,11 @@ def test_a_dated_name_or_a_known_host_finds_its_entry(provider, name, address, e
 
 def test_an_entry_without_a_price_is_unknown_and_not_free():
     assert cost_of({"input_tokens": 5, "output_tokens": 5}, Called("google_genai", "gemma-3"), {}) is None
+
+
+def test_the_embedded_model_costs_nothing():
+    pytest.importorskip("xllamacpp")
+    assert cost_of({"input_tokens": 5, "output_tokens": 5}, Called.of(load_model("local")), {}) == 0
 
 
 def test_a_reply_from_langchains_cache_costs_nothing():
