@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 from reflexion_graph import config
 from reflexion_graph.messages.conversation import closing_message
 from reflexion_graph.models.watching import NO_DRAFTS
-from reflexion_graph.runtime.wiring import Graph, Node, extended, schema_of, without_step_limit
+from reflexion_graph.runtime.wiring import Graph, Node, as_agent, extended, schema_of
 from reflexion_graph.state import Status, Update
 from reflexion_graph.validation.tasks import as_task
 
@@ -68,9 +68,7 @@ def as_chat(
     builder.add_edge("listen", "agent")
     builder.add_edge("agent", "reply")
     builder.add_edge("reply", END)
-    return without_step_limit(
-        builder.compile(agent.checkpointer, store=agent.store, name=f"{agent.name}_chat")
-    )
+    return as_agent(builder.compile(agent.checkpointer, store=agent.store, name=f"{agent.name}_chat"))
 
 
 async def listen(state: ChatState) -> Update:

@@ -67,6 +67,16 @@ class AgentConfig:
             )
         return self.models.stronger(settings)
 
+    def added_to_own(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """Changes to the arguments, in which `prompts` and `prices` add to the agent's own by name."""
+        added = dict(changes)
+        if changes.get("prompts"):
+            own = {name: text for name, text in self.prompts.items() if text != DEFAULTS[name]}
+            added["prompts"] = own | load_prompts(changes["prompts"])
+        if changes.get("prices"):
+            added["prices"] = {**(self.settings["prices"] or {}), **changes["prices"]}
+        return added
+
     def with_subgraph(self, graph: Graph) -> Graph:
         """Show an agent that is the actor in `get_graph(xray=True)` and `get_state(subgraphs=True)`."""
         if isinstance(self.actor, AgentActor) and hasattr(self.actor.graph, "builder"):
@@ -138,8 +148,10 @@ def find(graph: object) -> AgentConfig | None:
 
 def rebuilder_of(graph: object) -> Callable[..., Graph] | None:
     """What builds a graph from one of our factories or from `as_chat` again, with changed arguments."""
-    config = find(graph)
-    return config.rebuild if config else _owner_of(graph, "listen")
+    if (config := find(graph)) and (rebuild := config.rebuild):
+        return lambda **changes: rebuild(**config.added_to_own(changes))
+    of_a_chat: Callable[..., Graph] | None = _owner_of(graph, "listen")
+    return of_a_chat
 
 
 def _owner_of(graph: object, name: str) -> Any:

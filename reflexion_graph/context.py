@@ -9,7 +9,7 @@ from typing import Any, cast, get_args
 from typing_extensions import TypedDict
 
 from reflexion_graph.prompts import load_prompts
-from reflexion_graph.roles import Move
+from reflexion_graph.records import Move
 
 MAX_TRIALS = 1000
 PATIENCE = 2
@@ -127,13 +127,15 @@ class Context:
         "How many of the latest reflections the actor reads.", default=3, check=_whole(0)
     )
     patience: int | None = _setting(
-        "The run stalls at this many repeated attempts.", default=PATIENCE, check=_whole(1, optional=True)
+        "Stop after this many attempts that repeat an earlier one.",
+        default=PATIENCE,
+        check=_whole(1, optional=True),
     )
     stop_after_no_gain: int | None = _setting(
-        "The run stalls after this many trials without a better score.", check=_whole(1, optional=True)
+        "Stop after this many trials without a better score.", check=_whole(1, optional=True)
     )
     pass_score: float | None = _setting(
-        "A score without a verdict passes from here.", default=1, check=_share
+        "The lowest score that passes, where an evaluator gives only a score.", default=1, check=_share
     )
     summarize: bool | None = _setting("Summarise older reflections in place of dropping them.", default=False)
     token_budget: int | None = _setting(
@@ -162,6 +164,11 @@ SETTINGS: dict[str, Setting] = {
 DEFAULT_SETTINGS = cast(Settings, {"prompts": {}} | {name: each.default for name, each in SETTINGS.items()})
 
 
+def field_meant_by(key: str) -> str | None:
+    """The field of `Context` that a key is a misspelling of, such as `max_trial` or `maxTrials`."""
+    return next(iter(get_close_matches(key.lower(), _FIELDS, n=1, cutoff=0.9)), None)
+
+
 class _OwnValues(dict[str, Any]):
     """A context that was given as a dictionary with keys of the user's own. The roles get those."""
 
@@ -169,8 +176,8 @@ class _OwnValues(dict[str, Any]):
         super().__init__({name: value for name, value in given.items() if name not in _FIELDS})
         self._given = {name: value for name, value in given.items() if name in _FIELDS}
         for name in self:
-            if meant := get_close_matches(name, _FIELDS, 1, 0.9):
-                raise TypeError(f"The context has the key {name!r}. Did you mean {meant[0]!r}?")
+            if meant := field_meant_by(name):
+                raise TypeError(f"The context has the key {name!r}. Did you mean {meant!r}?")
 
 
 def context_with_defaults(settings: Settings, prompts: Mapping[str, str]) -> type[Context]:

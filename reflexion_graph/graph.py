@@ -30,7 +30,7 @@ from reflexion_graph.prompts import PlaybookSource, Replacements
 from reflexion_graph.roles import Actor, Evaluator, Reflector
 from reflexion_graph.run_log import Log
 from reflexion_graph.runtime.typed import Agent, OwnState
-from reflexion_graph.runtime.wiring import Route, extended, without_step_limit
+from reflexion_graph.runtime.wiring import Route, as_agent, extended
 from reflexion_graph.state import Input, LoopOutput, State, next_move, stop_reason
 from reflexion_graph.validation.adapters import ForeignEvaluator
 
@@ -169,4 +169,4 @@ def create_reflexion_agent(
         interrupt_after=interrupt_after,
         name=name or "reflexion",
     )
-    return without_step_limit(config.with_subgraph(graph))
+    return as_agent(config.with_subgraph(graph))

@@ -135,6 +135,17 @@ def test_with_arguments_keeps_a_chat_a_chat():
     assert with_arguments(chat, max_trials=1).invoke({"messages": "Hi."})["messages"][-1].text == "Sorry."
 
 
+def test_with_arguments_adds_prompts_to_the_agents_own():
+    model = ScriptedModel(["41", REFLECTION, "42"])
+    agent = rg.create_reflexion_agent(model, evaluator=is_42, prompts={"actor": "Use digits."})
+    with_arguments(agent, prompts={"reflector": "Be kind."}).invoke(TASK)
+    assert [request.split("\n")[0] for request in model.requests] == [
+        "Use digits.",
+        "Be kind.",
+        "Use digits.",
+    ]
+
+
 def test_with_arguments_puts_another_model_in_an_agent():
     strong = Named(["41", REFLECTION, "42"], model="strong")
     agent = create_agent(ScriptedModel([]), middleware=[rg.ReflexionMiddleware(is_42, escalate_to=strong)])

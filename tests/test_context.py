@@ -33,9 +33,10 @@ def test_keys_of_the_users_own_are_handed_to_the_roles_beside_our_settings():
     assert [trial["answer"] for trial in result["trials"]] == ["u"]
 
 
-def test_a_misspelt_setting_is_not_taken_for_a_key_of_the_users_own():
+@pytest.mark.parametrize("key", ["max_trails", "max_trial", "maxTrials"])
+def test_a_misspelt_setting_is_not_taken_for_a_key_of_the_users_own(key):
     with pytest.raises(TypeError, match="max_trials"):
-        failing().invoke(TASK, context={"max_trails": 1})
+        failing().invoke(TASK, context={key: 1})
 
 
 def test_studios_form_shows_the_factorys_schedule():

@@ -262,3 +262,12 @@ def test_a_request_can_name_only_a_listed_model(client, provider):
     with pytest.raises(Exception, match="REFLEXION_MODELS"):
         client.runs.wait(thread, "my_agent")
     assert len(provider.requests) == 1
+
+
+def test_a_misspelt_setting_is_refused_and_keys_of_the_config_are_not(client, provider):
+    provider.replies = lambda request: SHORT
+    with pytest.raises(Exception, match="Did you mean 'max_trials'"):
+        client.runs.wait(None, "my_agent", input=SLOGAN, context={"max_trial": 1})
+    assert provider.requests == []
+    config = {"configurable": {"tenant": "a", "max_trials": 1}}
+    assert len(client.runs.wait(None, "my_agent", input=SLOGAN, config=config)["trials"]) == 1

@@ -128,7 +128,7 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
     def variant(self, **changes: Any) -> "ReflexionMiddleware":
         """A middleware with other arguments. A `model` among them takes the place of the agent's own."""
         model = changes.pop("model", self.config.models.model)
-        variant = ReflexionMiddleware(**self.arguments | changes)
+        variant = ReflexionMiddleware(**self.arguments | self.config.added_to_own(changes))
         config = replace(variant.config, models=replace(variant.config.models, model=model))
         variant._options = replace(variant._options, config=config)
         return variant

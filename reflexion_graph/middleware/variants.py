@@ -32,7 +32,7 @@ def with_arguments(agent: Graph, **changes: Any) -> Graph:
         agent: A graph from one of our factories or from `as_chat`, or an agent with `ReflexionMiddleware`.
             Such an agent keeps its tools, its system prompt and its other middleware.
         **changes: Arguments of that factory, or of the middleware. The middleware's agent also takes
-            `model` and `store`.
+            `model` and `store`. `prompts` and `prices` are added to the agent's own, by name.
     """
     if rebuild := rebuilder_of(agent):
         return rebuild(**changes).with_config(agent.config)

@@ -1,4 +1,4 @@
-"""Adapters between our nodes and LangGraph: sync and async, schemas, and the step limit."""
+"""Adapters between our nodes and LangGraph: sync and async, schemas, and the compiled graph."""
 
 from collections.abc import Callable, Coroutine, Iterable
 from functools import partial
@@ -9,7 +9,7 @@ from langchain_core.runnables.config import DEFAULT_RECURSION_LIMIT
 from langgraph.graph.state import CompiledStateGraph
 from typing_extensions import TypedDict
 
-from reflexion_graph.context import MAX_TRIALS
+from reflexion_graph.context import MAX_TRIALS, Context, field_meant_by
 from reflexion_graph.runtime.driver import run_async, run_sync
 from reflexion_graph.runtime.typed import Agent
 from reflexion_graph.state import Update
@@ -62,25 +62,47 @@ def extended(schema: type[Any], *others: type[Any] | None) -> Any:
     return make(schema.__name__, keys_of(schema) | more) if more else schema
 
 
-def without_step_limit(graph: Graph) -> Agent[Any]:
+def as_agent(graph: Graph) -> Agent[Any]:
+    """A compiled graph as our factories return it: with no step limit, and no setting dropped in silence."""
+
+    def adapted(target: Graph) -> Graph:
+        copy = target.copy
+        vars(target).update(
+            stream=partial(_without_step_limit, target.stream),
+            astream=partial(_without_step_limit, target.astream),
+            copy=lambda update=None: adapted(copy(update)),
+        )
+        if isinstance(target.context_schema, type) and issubclass(target.context_schema, Context):
+            vars(target).update(
+                get_context_jsonschema=partial(_context_schema, target.get_context_jsonschema)
+            )
+        return target
+
+    return cast("Agent[Any]", adapted(graph.with_config(recursion_limit=STEP_LIMIT)))
+
+
+def _without_step_limit(method: Any, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
     """Free a graph that always ends by itself from LangChain's default of 25 steps.
 
     `with_config` alone is not enough: `batch` and pipes pass that default on as if the caller had
     chosen it. Any other limit that a caller gives is respected.
     """
+    if config and config.get("recursion_limit") == DEFAULT_RECURSION_LIMIT:
+        config = {**config, "recursion_limit": STEP_LIMIT}
+    return method(input, config, **kwargs)
 
-    def lifted(method: Any, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        if config and config.get("recursion_limit") == DEFAULT_RECURSION_LIMIT:
-            config = {**config, "recursion_limit": STEP_LIMIT}
-        return method(input, config, **kwargs)
 
-    def lift(target: Graph) -> Graph:
-        copy = target.copy
-        vars(target).update(
-            stream=partial(lifted, target.stream),
-            astream=partial(lifted, target.astream),
-            copy=lambda update=None: lift(copy(update)),
-        )
-        return target
+class _WithMisspellings(dict[str, Any]):
+    """A context schema's properties. LangGraph's server drops each key of a context that is not `in` them.
 
-    return cast("Agent[Any]", lift(graph.with_config(recursion_limit=STEP_LIMIT)))
+    A misspelt setting is let through, so that the run refuses it. Other keys cannot be, since the server
+    also makes a context of `config["configurable"]`, where any key is allowed.
+    """
+
+    def __contains__(self, key: object) -> bool:
+        return super().__contains__(key) or field_meant_by(str(key)) is not None
+
+
+def _context_schema(describe: Callable[[], Any]) -> dict[str, Any]:
+    schema = describe()
+    return {**schema, "properties": _WithMisspellings(schema["properties"])}

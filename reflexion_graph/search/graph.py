@@ -18,7 +18,7 @@ from reflexion_graph.context import context_with_defaults
 from reflexion_graph.node_context import as_node
 from reflexion_graph.roles import Evaluator
 from reflexion_graph.runtime.typed import Agent
-from reflexion_graph.runtime.wiring import Route, extended, without_step_limit
+from reflexion_graph.runtime.wiring import Route, as_agent, extended
 from reflexion_graph.search import nodes as steps
 from reflexion_graph.search.state import SearchState
 from reflexion_graph.search.tree import Search, Tree
@@ -99,7 +99,7 @@ def create_search_agent(
     builder.add_edge("gather", "evaluator")
     builder.add_conditional_edges("evaluator", Route(evaluate_or_select), ["evaluator", "select", "finish"])
     builder.add_edge("finish", END)
-    return without_step_limit(config.with_subgraph(builder.compile(**compiling, name=name or method)))
+    return as_agent(config.with_subgraph(builder.compile(**compiling, name=name or method)))
 
 
 def evaluate_or_select(state: SearchState) -> Literal["evaluator", "select", "finish"]:
