@@ -6,12 +6,15 @@ from .evaluators.human import human as human
 from .evaluators.judge import judge as judge
 from .experiments.audit.api import audit_evaluator as audit_evaluator
 from .experiments.bench.api import run_benchmark as run_benchmark
+from .experiments.bench.own_model import model_of as model_of
 from .experiments.compare.api import compare_agents as compare_agents
 from .experiments.learn.api import learn_playbook as learn_playbook
 from .experiments.runs.api import report_runs as report_runs
 from .graph import create_reflexion_agent as create_reflexion_agent
+from .lessons.exchange import load_lessons as load_lessons
 from .lessons.settings import Lessons as Lessons
 from .middleware import ReflexionMiddleware as ReflexionMiddleware
+from .middleware.variants import stronger_models as stronger_models
 from .middleware.variants import with_arguments as with_arguments
 from .models import load_model as load_model
 from .roles import Actor as Actor

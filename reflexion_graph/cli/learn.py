@@ -1,0 +1,76 @@
+"""`reflexion learn`: learn a playbook from an agent's failures, and test it on unseen tasks."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from reflexion_graph.cli import exits
+from reflexion_graph.cli.experiment_options import (
+    Terminal,
+    add_agent_flags,
+    add_experiment_flags,
+    agent_arguments,
+)
+from reflexion_graph.cli.options import Commands, at_least, picked
+
+
+def add_parser(commands: Commands) -> None:
+    parser = commands.add_parser(
+        "learn",
+        help="learn a playbook from your agent's failures, and test it on unseen tasks",
+        epilog="It exits with 0 only if the playbook is adopted. --reflector-model writes the rules.",
+    )
+    add_agent_flags(parser)
+    add = parser.add_argument
+    add("--playbook", type=Path, metavar="FILE", help="a playbook to start from; its lines stay as they are")
+    add("--methods", metavar="A,B", help="any of rules, examples and gepa (default: rules,examples)")
+    add("--playbook-limit", type=at_least(1), metavar="N", help="the most characters (default: 4000)")
+    add(
+        "--rounds",
+        type=at_least(1),
+        metavar="N",
+        help="how often each method may run all the training tasks (default: 5)",
+    )
+    add_experiment_flags(parser)
+    parser.set_defaults(run=run)
+
+
+async def run(arguments: Namespace) -> int:
+    from reflexion_graph.runtime.extras import require
+
+    require("bench", "Learning a playbook", "scipy", "jinja2")
+    from reflexion_graph.experiments.learn.experiment import Learning
+    from reflexion_graph.experiments.learn.options import Options, method_names
+    from reflexion_graph.experiments.runner.arguments import measured_agent
+
+    terminal = Terminal(arguments)
+    given = {name: value for name, value in picked(arguments, "playbook_limit", "rounds").items() if value}
+    options = Options(method_names(arguments.methods), seed=arguments.seed, **given)
+    agent = measured_agent(arguments.agent, playbook=arguments.playbook, **agent_arguments(arguments))
+    learning = Learning(
+        source=arguments.tasks,
+        agent=agent,
+        options=options,
+        execution=terminal.execution,
+        **picked(arguments, "columns", "limit"),
+    )
+    if arguments.dry_run:
+        return terminal.show_estimate(learning.estimate())
+    return await terminal.run(
+        lambda: learning.run(arguments.out),
+        _show,
+        lambda summary: exits.PASSED if summary["adopted"] else exits.NOT_PASSED,
+        lambda: agent.models.loaded,
+    )
+
+
+def _show(summary: dict[str, Any]) -> None:
+    from reflexion_graph.experiments.learn.wording import figures, headline
+    from reflexion_graph.text import printable
+
+    lines = [headline(summary), *figures(summary), *summary["warnings"]]
+    if summary["adopted"]:
+        lines += ["", f"{summary['paste_where']}:", f"  {summary['paste']}"]
+    elif summary["method"]:
+        lines.append(f"The best candidate is in {summary['playbook']}.")
+    print(printable("\n".join(lines)))

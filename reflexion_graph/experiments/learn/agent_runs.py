@@ -1,0 +1,98 @@
+"""Run the user's agent with a playbook, and read each record as an outcome."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from reflexion_graph.experiments.datasets.task import BenchTask
+from reflexion_graph.experiments.learn.outcomes import Outcome
+from reflexion_graph.experiments.runner.agent import MeasuredAgent
+from reflexion_graph.experiments.runner.arm import Arm
+from reflexion_graph.experiments.runner.experiment import Experiment
+from reflexion_graph.experiments.runner.records import Record
+from reflexion_graph.messages.layout import attempt_text, paragraphs
+from reflexion_graph.models.usage import total
+from reflexion_graph.prompts import Playbook
+from reflexion_graph.roles import Usage
+
+
+@dataclass
+class AgentRuns:
+    """Each playbook is one arm of the experiment, named by its hash."""
+
+    agent: MeasuredAgent
+    experiment: Experiment
+    tasks: Mapping[str, BenchTask]
+    max_trials: int
+    judged_by_model: bool = field(default=False, init=False)  # Whether a model decided what is solved.
+    _spent: dict[tuple[str, str], Usage] = field(default_factory=dict, init=False)
+    _arms: dict[str, Arm] = field(default_factory=dict, init=False)
+
+    @property
+    def usage(self) -> Usage:
+        """Of every run so far, and of its scoring."""
+        return total(*self._spent.values())
+
+    async def run(self, playbook: Playbook | None, ids: Sequence[str], stage: str) -> list[Outcome]:
+        arm, tasks = self._arm(playbook), [self.tasks[each] for each in ids]
+        try:
+            await self.experiment.run([arm], tasks, stage=stage)
+        finally:  # What was finished before the budget ended has been paid for too.
+            records = self.experiment.records(arm, tasks)
+            for record in records:
+                self._spent[arm.name, record["task_id"]] = total(record["usage"], record["scoring_usage"])
+                self.judged_by_model = self.judged_by_model or _is_judged_by_model(record)
+        return [as_outcome(task, record) for task, record in zip(tasks, records, strict=True)]
+
+    def record(self, playbook: Playbook | None, task_id: str) -> Record:
+        """A finished run."""
+        return self.experiment.records(self._arm(playbook), [self.tasks[task_id]])[0]
+
+    def _arm(self, playbook: Playbook | None) -> Arm:
+        name = f"playbook {playbook.hash}" if playbook else "no playbook"
+        if name not in self._arms:
+            self._arms[name] = self.agent.arm(name, playbook=playbook, max_trials=self.max_trials)
+        return self._arms[name]
+
+
+def as_outcome(task: BenchTask, record: Record) -> Outcome:
+    history = [f"{turn['role']}: {turn['content']}" for turn in task.given.get("history", [])]
+    asked: dict[str, Any] = {
+        "id": task.id,
+        "task": "\n".join([*history, task.prompt]),
+        "material": task.material,
+        "right_answer": _as_text(task.answer),
+        "trials": len(record["trials"]),
+        "usage": record["usage"],
+    }
+    if record["fault"] or record["scorer_fault"] or not record["trials"]:
+        return Outcome(**asked, solved=None, first_solved=None)
+    first, truth = record["trials"][0], record["truth"]
+    feedback = [first["feedback"] if first["passed"] is False else "", record["scores"][0]["feedback"]]
+    passed = [trial for trial, right in zip(record["trials"], truth, strict=True) if right]
+    return Outcome(
+        **asked,
+        solved=record["solved"],
+        first_solved=truth[0],
+        attempt=attempt_text(first),
+        feedback=paragraphs(*dict.fromkeys(feedback)),
+        passed_attempt=attempt_text(passed[0]) if passed else None,
+    )
+
+
+def _as_text(answer: Any) -> str | None:
+    """A list of texts holds alternatives, of which the first will do."""
+    if isinstance(answer, list) and answer and all(isinstance(each, str) for each in answer):
+        answer = answer[0]
+    if answer is None or isinstance(answer, str):
+        return answer
+    return json.dumps(answer, ensure_ascii=False)
+
+
+def _is_judged_by_model(record: Record) -> bool:
+    """A user's evaluator that calls a model need not say so, but its calls are counted."""
+    if record["truth_by_model"] or record["scoring_usage"]["calls"]:
+        return True
+    evaluations = [trial["usage"]["evaluator"] for trial in record["trials"] if "evaluator" in trial["usage"]]
+    return record["truth_source"] == "evaluator" and any(usage["calls"] for usage in evaluations)

@@ -1,0 +1,178 @@
+"""One run of `learn` on the user's agent: check everything, learn, and write the results."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from reflexion_graph.experiments.datasets.splitting import Split, normalised, split_rows
+from reflexion_graph.experiments.datasets.tasks import Source
+from reflexion_graph.experiments.learn import wording
+from reflexion_graph.experiments.learn.agent_runs import AgentRuns
+from reflexion_graph.experiments.learn.files import check_folder, write_playbook
+from reflexion_graph.experiments.learn.findings import summarize
+from reflexion_graph.experiments.learn.learning import Learnt, learn, split_ids
+from reflexion_graph.experiments.learn.options import Options
+from reflexion_graph.experiments.learn.page import write_report
+from reflexion_graph.experiments.learn.proof import Proof
+from reflexion_graph.experiments.learn.rules import REQUESTS_IN_A_ROUND
+from reflexion_graph.experiments.learn.sizes import SHARES, check_sizes
+from reflexion_graph.experiments.learn.student import Student
+from reflexion_graph.experiments.report.words import counted
+from reflexion_graph.experiments.runner.agent import MeasuredAgent
+from reflexion_graph.experiments.runner.budget import OutOfBudget
+from reflexion_graph.experiments.runner.estimate import Planned, estimate, planned_run
+from reflexion_graph.experiments.runner.experiment import Execution, open_experiment
+from reflexion_graph.experiments.runner.fingerprint import digest
+from reflexion_graph.experiments.runner.reuse import Inputs
+from reflexion_graph.experiments.runner.sampling import Sampling
+from reflexion_graph.models.missing import MissingModel
+from reflexion_graph.models.usage import total
+from reflexion_graph.prompts import Playbook
+from reflexion_graph.text import write_atomically
+
+
+@dataclass(kw_only=True)
+class Learning:
+    """Making one checks all the input, and calls no model. `learn_playbook` explains the fields."""
+
+    source: Source
+    agent: MeasuredAgent
+    options: Options
+    execution: Execution
+    columns: str | Mapping[str, str] | None = None
+    limit: int | None = None
+
+    def __post_init__(self) -> None:
+        agent, say = self.agent, self.execution.say
+        self.own_playbook = agent.playbook.text if agent.playbook else ""
+        self.options.check_room(self.own_playbook)
+        has_model = {"model", "reflector_model"} & agent.models.given.keys()
+        if self._searches and not has_model:
+            raise ValueError(
+                "The agent has no model that could write the rules. Name one with --reflector-model."
+            )
+
+        rows = agent.read_tasks(self.source, self.columns, say)
+        self.tasks = Sampling(limit=self.limit, seed=self.options.seed).sample(rows)
+        self.split = split_rows(self.tasks, shares=SHARES, seed=self.options.seed, say=say)
+        different = {(normalised(task.prompt), normalised(task.material)) for task in self.split.test}
+        check_sizes(self.split, say, different_tests=len(different))
+        runs_of_a_task = max(1 + self._searches * self.options.rounds, 1 + self.options.most_candidates)
+        if warning := agent.side_effects(runs_of_a_task * self.max_trials):
+            say(warning)
+
+    @property
+    def max_trials(self) -> int:
+        """Retrying until an answer matches the row's is nothing that could ship, so that takes one trial."""
+        agent = self.agent
+        has_only_the_answers = agent.shape == "built-in" and "evaluator" not in agent.arguments
+        if (
+            has_only_the_answers
+            and all(task.kind == "answer" for task in self.tasks)
+            and agent.options.oracle
+        ):
+            return agent.max_trials if "max_trials" in agent.given else 1
+        return agent.max_trials
+
+    @property
+    def _searches(self) -> int:
+        """How many of the methods run the agent and call the reflector."""
+        return len({"rules", "gepa"} & set(self.options.methods))
+
+    def estimate(self) -> dict[str, Any]:
+        """What `--dry-run` prints."""
+        split, options = self.split, self.options
+        longest = Playbook(" " * options.playbook_limit)
+        agent = replace(self.agent, arguments=self.agent.arguments | {"playbook": longest})
+        later = [
+            *split.train * (self._searches * options.rounds),
+            *split.validation * (1 + options.most_candidates),
+            *split.test * 2,
+        ]
+        runs = [planned_run(agent, task, self.max_trials) for task in split.train]
+        runs += [planned_run(agent, task, self.max_trials)._replace(is_sure_to_start=False) for task in later]
+        # A rule that copies a task is asked for again, and gepa reflects at most once in three runs.
+        reflections = {"rules": 2 * REQUESTS_IN_A_ROUND, "gepa": len(split.train) // 3 + 1, "examples": 0}
+        calls = options.rounds * sum(reflections[method] for method in options.methods)
+        runs.append(Planned(split.train[0], attempts=0, calls=calls, is_sure_to_start=False))
+        return estimate(agent, runs, len(self.tasks))
+
+    async def run(self, out: Path) -> dict[str, Any]:
+        check_folder(out)
+        ids = split_ids(self.split)
+        async with open_experiment(out, self._inputs(ids), self.execution) as experiment:
+            runs = AgentRuns(self.agent, experiment, {task.id: task for task in self.tasks}, self.max_trials)
+            reflector = self.agent.reflector_model or MissingModel()
+            student = Student(experiment, runs.run, reflector, self.own_playbook, self.options)
+            try:
+                learnt, out_of_budget = await learn(student, ids), False
+            except OutOfBudget as stop:
+                self.execution.say(str(stop))
+                learnt, out_of_budget = Learnt([], [], None, Proof([], [])), True
+
+            summary = summarize(learnt, total(runs.usage, experiment.remembered_usage()))
+            summary |= {
+                "solved_means": self._solved_means,
+                "out_of_budget": out_of_budget,
+                "reused": experiment.reused,
+                "max_trials": self.max_trials,
+                "split": asdict(ids),
+                "warnings": _warnings(summary, learnt, student, runs),
+                "settings": experiment.settings,
+            }
+            summary |= self._write_playbook(out, learnt, out_of_budget=out_of_budget)
+            write_atomically({out / "summary.json": json.dumps(summary, indent=2).encode()})
+            write_report(out / "report.html", summary, learnt, runs)
+        return summary
+
+    def _inputs(self, ids: Split[str]) -> Inputs:
+        inputs = self.agent.inputs("learn", self.tasks, needs_prices=self.execution.cost_budget is not None)
+        # These are settings, not parts, so that not even --reuse tries a second playbook on the test tasks.
+        settings = {
+            **asdict(self.options),
+            "methods": list(self.options.methods),
+            "own_playbook": self.agent.playbook.hash if self.agent.playbook else None,
+            "tasks": len(self.tasks),
+            "tasks_sha256": digest([task.identity, task.other_columns] for task in self.tasks),
+            "split_sha256": digest([asdict(ids)]),
+        }
+        return inputs.plus(settings=settings, prompt_folders=["learn"])
+
+    @property
+    def _solved_means(self) -> str:
+        """The truth is independent, or it is not called solved."""
+        own_verdict = any(self.agent.scoring.source(task) == "evaluator" for task in self.split.test)
+        return "passed by your evaluator" if own_verdict else "solved"
+
+    def _write_playbook(self, out: Path, learnt: Learnt, *, out_of_budget: bool) -> dict[str, str | None]:
+        if out_of_budget:
+            return {"playbook": None, "paste_where": None, "paste": None}
+        text = learnt.chosen.text if learnt.chosen else self.own_playbook
+        path = write_playbook(out, text, adopted=learnt.adopted)
+        where, line = wording.line_to_paste(self.agent.shape, path) if learnt.adopted else (None, None)
+        return {"playbook": str(path), "paste_where": where, "paste": line}
+
+
+def _warnings(summary: Mapping[str, Any], learnt: Learnt, student: Student, runs: AgentRuns) -> list[str]:
+    warnings = []
+    if runs.judged_by_model:
+        warnings.append(wording.JUDGED_BY_MODEL)
+    if summary["may_quote_tasks"]:
+        warnings.append(wording.QUOTES_TASKS)
+    if unscored := summary["training"]["unscored"]:
+        warnings.append(f"Nothing was learnt from {counted(unscored, 'task')} with a fault or no verdict.")
+    if summary["unscored"]:
+        warnings.append(
+            f"The figures leave out {counted(summary['unscored'], 'test task')} with a fault or no verdict. "
+            f"For {learnt.proof.lost_to_faults:,}, that happened only with the playbook."
+        )
+    if student.unusable_replies:
+        replies = counted(student.unusable_replies, "reply", "replies")
+        warnings.append(
+            f"Of the reflector's replies, {replies} could not be used: empty, refused or cut off."
+        )
+    if student.cut_short:
+        warnings.append(wording.CUT_SHORT)
+    return warnings

@@ -1,0 +1,126 @@
+"""The method `gepa`: the package of that name searches, and our runner makes and remembers every call.
+
+It sees only the training tasks. Half are its own validation set, so that ours can judge it fairly.
+"""
+
+import asyncio
+from collections.abc import Coroutine, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from gepa import EvaluationBatch, optimize
+from langchain_core.messages import HumanMessage
+
+from reflexion_graph.experiments.learn.candidates import Candidate
+from reflexion_graph.experiments.learn.outcomes import Outcome, merit
+from reflexion_graph.experiments.learn.student import Student
+from reflexion_graph.experiments.learn.writing import SHOWN_LIMIT, corrections
+from reflexion_graph.messages.layout import paragraphs
+from reflexion_graph.prompts import DEFAULTS, fill
+from reflexion_graph.runtime.driver import blocking, cancelled
+from reflexion_graph.text import clip
+
+T = TypeVar("T")
+
+MINIBATCH = 3  # gepa's default.
+COMPONENT = "playbook"
+
+
+async def search_with_gepa(student: Student, baseline: Sequence[Outcome]) -> Candidate:
+    """The playbook that gepa likes best, within the number of runs that `rules` may make."""
+    scored = [each for each in baseline if each.solved is not None]
+    trainset, valset = scored[::2], scored[1::2]
+    if not valset:
+        return Candidate("gepa", student.own_playbook)
+    adapter = _Adapter(student, asyncio.get_running_loop())
+    budget = student.options.rounds * len(baseline)
+    runs_in_a_step = 2 * MINIBATCH + len(valset)
+
+    def should_stop(state: Any) -> bool:
+        """gepa's own limit is checked only after a step has gone past it."""
+        spent = state.total_num_evals - len(valset)  # Its first validation is among the baseline's runs.
+        if spent + runs_in_a_step > budget:
+            return True
+        has_one_to_test = len(state.program_candidates) > 1
+        return has_one_to_test and not adapter.wait_for(student.can_afford(runs_in_a_step))
+
+    def search() -> Any:
+        arguments: dict[str, Any] = {"adapter": adapter, "stop_callbacks": should_stop, "logger": adapter}
+        return optimize(
+            {COMPONENT: ""},
+            trainset,
+            valset,
+            reflection_lm=adapter.reflect,
+            reflection_minibatch_size=MINIBATCH,
+            seed=student.options.seed,
+            **arguments,
+        )
+
+    try:
+        result = await blocking(search)
+    except _Fault as fault:
+        raise fault.error from None
+    return adapter.candidate(result.best_candidate)
+
+
+class _Fault(BaseException):
+    """Carries an error past gepa, which takes any `Exception` for a failed proposal and goes on."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.error = error
+
+
+@dataclass
+class _Adapter:
+    """What gepa calls, from a thread of its own. A task is given to it as its outcome in the baseline."""
+
+    student: Student
+    loop: asyncio.AbstractEventLoop
+    propose_new_texts: None = None  # gepa uses its own prompt.
+
+    def candidate(self, texts: Mapping[str, str]) -> Candidate:
+        return Candidate("gepa", self.student.own_playbook, prose=texts[COMPONENT].strip())
+
+    def evaluate(
+        self, batch: list[Outcome], candidate: dict[str, str], capture_traces: bool = False
+    ) -> EvaluationBatch[Outcome, None]:
+        playbook = self.candidate(candidate)
+        if len(playbook.text) > self.student.options.playbook_limit:
+            return EvaluationBatch([None] * len(batch), [0.0] * len(batch), batch)
+        ran = self.wait_for(self.student.attempt(playbook, [each.id for each in batch], "gepa"))
+        # gepa needs a score for every task. After a fault the baseline's stands in, and nothing is learnt.
+        scores = [
+            merit([old if new.solved is None else new]) / 2 for old, new in zip(batch, ran, strict=True)
+        ]
+        return EvaluationBatch([None] * len(batch), scores, ran)
+
+    def make_reflective_dataset(
+        self, candidate: dict[str, str], eval_batch: EvaluationBatch[Outcome, None], components: list[str]
+    ) -> dict[str, list[dict[str, str]]]:
+        records = [
+            {
+                "Inputs": clip(each.task, SHOWN_LIMIT),
+                "Generated Outputs": clip(each.attempt, SHOWN_LIMIT),
+                "Feedback": "\n".join(["Wrong.", *corrections(each)]) if each.failed else "Right.",
+            }
+            for each in eval_batch.trajectories or []
+            if each.failed or each.first_solved
+        ]
+        return {COMPONENT: records}
+
+    def reflect(self, prompt: Any) -> str:
+        room = self.student.options.playbook_limit - len(self.student.own_playbook)
+        request = paragraphs(prompt, fill(DEFAULTS["learn_gepa_limit"], limit=room))
+        return self.wait_for(self.student.ask([HumanMessage(request)]))
+
+    def log(self, message: str) -> None:
+        """gepa would print every step to standard output."""
+
+    def wait_for(self, work: Coroutine[Any, Any, T]) -> T:
+        if cancelled():
+            work.close()
+            raise _Fault(asyncio.CancelledError())
+        try:
+            return asyncio.run_coroutine_threadsafe(work, self.loop).result()
+        except Exception as error:
+            raise _Fault(error) from error

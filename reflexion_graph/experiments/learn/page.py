@@ -1,0 +1,70 @@
+"""`report.html` of `learn`: the verdict, the playbook with the reason for each line, and every test task."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from reflexion_graph.experiments.learn import wording
+from reflexion_graph.experiments.learn.agent_runs import AgentRuns
+from reflexion_graph.experiments.learn.learning import Learnt
+from reflexion_graph.experiments.learn.outcomes import Outcome, by_id
+from reflexion_graph.experiments.report.cases import Case, Link, ShownRun, natural_order
+from reflexion_graph.experiments.report.causes import group_by_cause
+from reflexion_graph.experiments.report.page import write_page
+from reflexion_graph.experiments.runner.records import Record
+from reflexion_graph.prompts import Playbook
+
+
+def write_report(path: Path, summary: Mapping[str, Any], learnt: Learnt, runs: AgentRuns) -> None:
+    pairs, chosen = learnt.proof.pairs, learnt.chosen
+    still_failing = [new for _, new in pairs if not new.solved]
+    write_page(
+        path,
+        Path(__file__).with_name("report.html"),
+        summary=summary,
+        headline=wording.headline(summary),
+        figures=wording.figures(summary),
+        chosen=chosen,
+        sides={
+            side: {
+                "solved": [_link(pair[at], side) for pair in pairs if pair[at].solved],
+                "first": [_link(pair[at], side) for pair in pairs if pair[at].first_solved],
+            }
+            for at, side in enumerate(("before", "after"))
+        },
+        fixed=[_link(new, "after") for old, new in pairs if new.solved and not old.solved],
+        broke=[_link(new, "after") for old, new in pairs if old.solved and not new.solved],
+        causes=group_by_cause((_link(each, "after"), each.feedback) for each in still_failing),
+        cases=_cases(learnt, runs, summary["solved_means"]),
+    )
+
+
+def _link(outcome: Outcome, side: str) -> Link:
+    return Link(outcome.id, outcome.task, side)
+
+
+def _cases(learnt: Learnt, runs: AgentRuns, solved_means: str) -> Iterator[Case]:
+    if not learnt.chosen:
+        return
+    playbooks = {"before": runs.agent.playbook, "after": Playbook(learnt.chosen.text)}
+    outcomes = {"before": by_id(learnt.proof.before), "after": by_id(learnt.proof.after)}
+    for task_id in sorted(outcomes["before"], key=natural_order):
+        shown = [
+            _shown(side, outcomes[side][task_id], runs.record(playbook, task_id), solved_means)
+            for side, playbook in playbooks.items()
+        ]
+        yield Case(task_id, outcomes["before"][task_id].task, shown, runs.tasks[task_id].answer)
+
+
+def _shown(side: str, outcome: Outcome, record: Record, solved_means: str) -> ShownRun:
+    words = {True: solved_means, False: "failed", None: "not scored"}
+    is_independent = record["truth_source"] != "evaluator"
+    return ShownRun(
+        side,
+        words[outcome.solved],
+        outcome.solved,
+        record["trials"],
+        truth=record["truth"] if is_independent else (),
+        truth_feedback=[score["feedback"] for score in record["scores"]] if is_independent else (),
+        facts={"Fault": record["fault"] or record["scorer_fault"]},
+    )

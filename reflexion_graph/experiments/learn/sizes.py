@@ -1,0 +1,33 @@
+"""Whether there are enough tasks to learn from, and to prove a gain on."""
+
+from collections.abc import Callable
+from typing import Any
+
+from reflexion_graph.experiments.datasets.splitting import Shares, Split
+from reflexion_graph.experiments.report.words import counted
+from reflexion_graph.experiments.statistics import fewest_tasks
+
+# Half go to the test, since a real gain is lost more often to a small test than to a poor choice.
+SHARES = Shares(train=0.3, validation=0.2, test=0.5)
+ENOUGH_TO_TEST = 50
+
+
+def check_sizes(split: Split[Any], say: Callable[[str], object], *, different_tests: int) -> None:
+    """Raise if no gain could be clear, and warn if only a large one could. Copies of a task count once."""
+    sizes = (
+        f"{counted(len(split.train), 'task')} to learn from, {len(split.validation):,} to choose by and "
+        f"{len(split.test):,} to test on"
+    )
+    fewest = fewest_tasks()
+    if different_tests < fewest or not (split.train and split.validation):
+        copies = f", of which {different_tests} differ" if different_tests < len(split.test) else ""
+        raise ValueError(
+            f"There are too few tasks for any gain to be clear: {sizes}{copies}. It takes at least one of "
+            f"the first two kinds and {fewest} to test on. About 150 in all will show a gain of 25 points."
+        )
+    say(f"There are {sizes}.")
+    if different_tests < ENOUGH_TO_TEST:
+        say(
+            f"With so few tasks, a gain is clear only if the playbook fixes at least {fewest} of those "
+            f"{different_tests}, and more if it breaks any. About 150 in all will show a gain of 25 points."
+        )

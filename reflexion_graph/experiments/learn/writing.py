@@ -1,0 +1,121 @@
+"""Have the reflector write a rule from a few failures."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from textwrap import shorten
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+
+from reflexion_graph.experiments.learn.candidates import Rule
+from reflexion_graph.experiments.learn.copying import CopyFinder
+from reflexion_graph.experiments.learn.failures import LABEL_LIMIT, Group
+from reflexion_graph.experiments.learn.outcomes import Outcome
+from reflexion_graph.experiments.learn.student import Student
+from reflexion_graph.messages.layout import bullets, paragraphs
+from reflexion_graph.prompts import DEFAULTS, fill
+from reflexion_graph.text import clip
+from reflexion_graph.text.words import words
+
+RULE_LIMIT = 400  # Characters.
+MOST_RULES_IN_A_REPLY = 3
+SHOWN_LIMIT = 1500  # Characters of one task, attempt or feedback in a request.
+
+_BULLET = re.compile(r"\s*(?:[-*\u2022]|\d+[.)])\s+")
+_INTRODUCTION = re.compile(r"\brules?\b", re.IGNORECASE)
+_LEAD_IN = re.compile(r"[\s*#>]*(?:new )?rule(?: \d+)?[\s*]*:[\s*]*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class RuleWriter:
+    student: Student
+    copies: CopyFinder
+
+    async def write(self, group: Group, *, replacing: Sequence[Rule], beside: Sequence[Rule]) -> list[Rule]:
+        """Rules for the group's failures. There are none if the reply is unusable, or copies a task twice.
+
+        Args:
+            group: The failures to show.
+            replacing: Rules that were meant to prevent them, and did not.
+            beside: Rules on the same cause that will stay.
+        """
+        request = self._request(group, replacing, beside)
+        texts = rules_in(await self.student.ask(request))
+        if copied := self.copies.copied("\n".join(texts), group.failures):
+            again = fill(DEFAULTS["learn_copied"], copied=", ".join(f'"{part}"' for part in copied[:5]))
+            request = [*request, AIMessage("\n".join(texts)), HumanMessage(again)]
+            texts = rules_in(await self.student.ask(request))
+        sources = tuple(group.failures)
+        return [Rule(text, sources) for text in texts if not self.copies.copied(text, sources)]
+
+    def _request(self, group: Group, replacing: Sequence[Rule], beside: Sequence[Rule]) -> list[BaseMessage]:
+        instructions = [DEFAULTS["learn"]]
+        if self.student.own_playbook:
+            instructions.append(fill(DEFAULTS["learn_own_playbook"], playbook=self.student.own_playbook))
+        parts = [_labelled(group.failures)] if group.label else [_described(each) for each in group.failures]
+        for prompt, rules in (("learn_reword", replacing), ("learn_known_rules", beside)):
+            if rules:
+                parts.append(fill(DEFAULTS[prompt], rules=bullets(rule.text for rule in rules)))
+        if group.label:
+            wrong = dict.fromkeys(shorten(each.attempt, LABEL_LIMIT) for each in group.failures)
+            parts.append(fill(DEFAULTS["learn_label_rule"], label=group.label, wrong=" or ".join(wrong)))
+        else:
+            parts.append(DEFAULTS["learn_rule"])
+        return [SystemMessage(paragraphs(*instructions)), HumanMessage(paragraphs(*parts))]
+
+
+def _described(failure: Outcome) -> str:
+    attempt = fill(DEFAULTS["learn_attempt"], attempt=clip(failure.attempt, SHOWN_LIMIT))
+    return "\n".join([_task(failure), attempt, *corrections(failure)])
+
+
+def _labelled(failures: Sequence[Outcome]) -> str:
+    """Tasks that have one label. A small model that reads the wrong label under each describes that one."""
+    lines = []
+    for failure in failures:
+        lines.append(_task(failure))
+        if failure.feedback and _feedback(failure) not in lines:
+            lines.append(_feedback(failure))
+    return "\n".join(lines)
+
+
+def _task(failure: Outcome) -> str:
+    return fill(DEFAULTS["learn_task"], task=clip(failure.task, SHOWN_LIMIT))
+
+
+def _feedback(failure: Outcome) -> str:
+    return fill(DEFAULTS["learn_feedback"], feedback=clip(failure.feedback, SHOWN_LIMIT))
+
+
+def corrections(failure: Outcome) -> list[str]:
+    """All that is known about what would have been right."""
+    lines = [_feedback(failure)] if failure.feedback else []
+    if failure.solution:
+        lines.append(fill(DEFAULTS["learn_solution"], answer=clip(failure.solution, SHOWN_LIMIT)))
+    return lines
+
+
+def rules_in(reply: str) -> list[str]:
+    """The items of a reply that is a list, or else its first paragraph. Each is one line of plain text."""
+    blocks: list[list[str]] = [[]]
+    items: list[list[str]] = []
+    for line in reply.splitlines():
+        if bullet := _BULLET.match(line):
+            blocks.append([line[bullet.end() :]])
+            items.append(blocks[-1])
+        elif not line.strip() or line.lstrip().startswith(("```", "#")):
+            blocks.append([])
+        elif line.rstrip("* ").endswith(":") and not blocks[-1] and _INTRODUCTION.search(line):
+            continue
+        else:
+            blocks[-1].append(line)
+    texts = [_one_line(block) for block in items or blocks]
+    texts = [text for text in texts if words(text) and not text.rstrip("*").endswith(":")]
+    wanted = texts[: MOST_RULES_IN_A_REPLY if items else 1]
+    return [text for text in wanted if len(text) <= RULE_LIMIT and not text.lstrip("*").startswith("NONE")]
+
+
+def _one_line(lines: Sequence[str]) -> str:
+    text = " ".join(" ".join(lines).split())
+    lead_in = _LEAD_IN.match(text)
+    return text[lead_in.end() :] if lead_in else text
