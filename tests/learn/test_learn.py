@@ -214,3 +214,11 @@ def test_the_page_gives_each_rule_with_its_failures_and_all_text_stays_text(tmp_
     assert sorted(page.opened("Fixed by the playbook")) == sorted(summary["fixed"])
     page.check_counts()
     assert "<script" not in (tmp_path / "report.html").read_text()
+
+
+def test_examples_of_one_label_of_two_get_counterexamples(tmp_path):
+    rows = [{**row, "answer": ["spam", "fine"][n % 2]} for n, row in enumerate(sides(8, 1, 6))]
+    model = ScriptedModel(lambda request: "fine")
+    learn_playbook(rows, model=model, out=tmp_path, methods="examples")
+    text = (tmp_path / "candidate.md").read_text()
+    assert (text.count("Answer: spam"), text.count("Answer: fine")) == (4, 2)

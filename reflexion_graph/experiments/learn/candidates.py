@@ -48,4 +48,4 @@ class Candidate:
 
 
 def example_text(outcome: Outcome) -> str:
-    return fill(DEFAULTS["playbook_example"], task=outcome.task.strip(), answer=outcome.solution)
+    return fill(DEFAULTS[outcome.example_prompt], task=outcome.task.strip(), answer=outcome.solution)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from reflexion_graph.experiments.learn.candidates import Candidate, example_text
-from reflexion_graph.experiments.learn.failures import grouped_failures, in_turn
+from reflexion_graph.experiments.learn.failures import grouped_failures, in_turn, labels_of
 from reflexion_graph.experiments.learn.outcomes import Outcome
 
 MOST_EXAMPLES = 24
@@ -23,10 +23,26 @@ def with_examples(candidate: Candidate, runs: Sequence[Sequence[Outcome]], limit
         for failure in in_turn(group.failures for group in grouped_failures(outcomes)):
             if failure.solution and len(example_text(failure)) <= limit // 2:
                 failures.setdefault(failure.task, failure)
-    for failure in failures.values():
+    for failure in _with_counterexamples(list(failures.values()), runs[-1]):
         longer = replace(candidate, examples=(*candidate.examples, failure))
         if len(longer.text) <= limit:
             candidate = longer
         if len(candidate.examples) == MOST_EXAMPLES:
             break
     return candidate
+
+
+def _with_counterexamples(failures: list[Outcome], training: Sequence[Outcome]) -> list[Outcome]:
+    """Of two labels, give the rarer every third example. Else they teach to answer the other every time."""
+    labels = sorted(labels_of(training))
+    if len(labels) != 2:
+        return failures
+    rare, common = sorted(([each for each in failures if each.right_answer == x] for x in labels), key=len)
+    if len(common) <= 2 * len(rare):
+        return failures
+    rare += [
+        each
+        for each in training
+        if each.first_solved and each.right_answer not in (None, common[0].right_answer) and each not in rare
+    ]
+    return in_turn([common[::2], common[1::2], rare[: (len(common) + 1) // 2]])

@@ -23,6 +23,7 @@ class Outcome:
         right_answer: The task's own answer, as text.
         trials: How many attempts were made.
         usage: What the run cost, without its scoring.
+        example_prompt: The name of the prompt that words this task as a worked example.
     """
 
     id: str
@@ -36,6 +37,7 @@ class Outcome:
     right_answer: str | None = None
     trials: int = 1
     usage: Usage = field(default_factory=total)
+    example_prompt: str = "playbook_example"
 
     @property
     def failed(self) -> bool:
