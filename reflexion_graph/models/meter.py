@@ -22,7 +22,6 @@ from reflexion_graph.models.providers import causes, fault_of, reply_in
 from reflexion_graph.models.streams import Stream
 from reflexion_graph.models.tokens import Tokens, reported_tokens
 from reflexion_graph.models.usage import total
-from reflexion_graph.models.watching import NO_DRAFTS as NO_DRAFTS
 from reflexion_graph.models.watching import is_in_node, setting, watched_by
 from reflexion_graph.roles import Usage
 from reflexion_graph.runtime.driver import driven

@@ -18,8 +18,7 @@ from reflexion_graph.models.meter import current_meter
 from reflexion_graph.models.ollama import check_reply, refuse_truncation
 from reflexion_graph.models.providers import causes, fault_of, reply_in, status_of
 from reflexion_graph.models.saved_calls import saved
-from reflexion_graph.models.thinking import ends_in_thinking
-from reflexion_graph.models.thinking import without_thinking as without_thinking
+from reflexion_graph.models.thinking import ends_in_thinking, without_thinking
 from reflexion_graph.runtime.driver import either
 from reflexion_graph.text import storable
 

@@ -6,6 +6,7 @@ import re
 import pytest
 from clients import StandIn
 from langchain.agents import create_agent
+from langchain.agents.middleware import ModelFallbackMiddleware
 
 from reflexion_graph import ReflexionMiddleware, create_reflexion_agent, judge
 
@@ -160,3 +161,36 @@ def test_the_middlewares_playbook_is_cached_across_turns(kind, name, playbook):
     first, second = (marked_starts(body)[0] for body in server.bodies)
     assert "The last rule." in first
     assert first == second
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["before ours", "after ours"])
+def test_the_playbooks_mark_agrees_with_anthropics_caching_middleware(order, playbook):
+    from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
+
+    both = [AnthropicPromptCachingMiddleware(ttl="1h"), ReflexionMiddleware(bool, playbook=playbook)]
+    with StandIn("anthropic") as server:
+        agent_with(server.model(), *both[::order]).invoke({"messages": "Six sevens?"})
+    [body] = server.bodies
+    assert body["system"][-1]["cache_control"]["ttl"] == "1h"
+    assert marks_in(body) == json.dumps(body).count('"1h"') <= 3
+
+
+@pytest.mark.parametrize("kind", ["anthropic", "bedrock"])
+def test_a_fallback_to_another_provider_gets_no_mark(kind, playbook):
+    with StandIn(kind) as server, StandIn("openai") as other:
+        server.replies = [server.error(500)]
+        both = ReflexionMiddleware(bool, playbook=playbook), ModelFallbackMiddleware(other.model())
+        agent_with(server.model(), *both).invoke({"messages": "Six sevens?"})
+    assert list(map(marks_in, other.bodies)) == [0]
+
+
+def test_a_reflector_whose_start_lacks_the_actors_playbook_writes_nothing_to_the_cache(playbook):
+    assert list(map(marks_in, requests_of("anthropic", LONG, playbook=playbook))) == [2, 0, 2]
+
+
+def test_a_short_playbook_is_marked_only_in_the_middleware_where_tools_count_too(playbook):
+    playbook.write_text("- One rule.")
+    assert marks_in(requests_of("anthropic", "Six sevens?", playbook=playbook)[0]) == 0
+    with StandIn("anthropic") as server:
+        agent_with(server.model(), ReflexionMiddleware(bool, playbook=playbook)).invoke({"messages": "x"})
+    assert marks_in(server.bodies[0]) == 1
