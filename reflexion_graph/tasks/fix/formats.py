@@ -190,7 +190,7 @@ def _hunk(lines: deque[str], has_end_mark: bool) -> Edit:
         blank = len(list(takewhile(lambda line: not line.strip(), lines)))
         counts = ((old, int(numbers["old"] or 1)), (new, int(numbers["new"] or 1)))
         if any(side.count("\n") + blank < count for side, count in counts):
-            raise EditError("edit_malformed")
+            raise EditError("edit_malformed" if lines else "edit_cut_short")
     # A hunk that only inserts gives the number of the line before it.
     start = int(numbers["start"]) - 1 if old else int(numbers["start"])
     return Edit("", old, new, line=max(start, 0))

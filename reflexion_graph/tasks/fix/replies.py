@@ -5,6 +5,7 @@ a quotation. Anything else could be a change in a format that we do not know, wh
 """
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -29,11 +30,14 @@ _PROSE = re.compile(
     )""",
     re.VERBOSE,
 )
+_STATEMENT = re.compile(
+    r"\s*+(?:(?:def|class|import|fn|function|const|let|return) |from \S+ import |[\w.]++ = )"
+)
 _TAGS_AROUND_EDITS = {"answer", "response", "output", "code", "diff", "patch", "edit", "edits", "file"}
 _TAGS_AROUND_PROSE = {"analysis", "explanation", "plan", "reasoning", "summary"}
 _COMMENT_OR_OMISSION = re.compile(r"(?:^|\s)(?:#(?!\S)|//|\.\.\.$).*")
 _SHOWS_HOW_TO_TEST = re.compile(
-    r">>> |(?:\$ )?(?:uv run |python3? -m )?(?:pytest|unittest|\w+ test)\b(?![^;&|>]*[;&|>])"
+    r">>> |\d+ passed\b|(?:\$ )?(?:uv run |python3? -m )?(?:pytest|unittest|\w+ test)\b(?![^;&|>]*[;&|>])"
 )
 
 
@@ -109,16 +113,21 @@ def _account_for(lines: Iterable[Line], edits: Sequence[Edit], shown: str) -> No
     """Raise for the first line that is neither an edited file's name, nor prose, nor a quotation."""
     edited = {PurePosixPath(name).name for edit in edits for name in (edit.path, *edit.candidates)}
     added = "".join(edit.new for edit in edits)
-    quotable = "".join([shown, added, *(edit.old for edit in edits)])
+    before = "".join([shown, *(edit.old for edit in edits)])
+    is_about_another_file = False
     for line in lines:
         if name := name_on(line.text):
             is_known = PurePosixPath(name).name in edited or not is_surely_a_file(name)
+            is_about_another_file = False
         elif _only_wraps(line.text):
             is_known = True
-        elif line.is_code:
-            is_known = _is_quotation(line.text.strip(), quotable, added)
+        elif line.is_code or _STATEMENT.match(line.text):
+            # Below the name of a file without an edit, the edits' new lines would be a change to that file.
+            is_known = _is_quotation(line.text.strip(), before, "" if is_about_another_file else added)
         else:
             is_known = _is_prose(line.text)
+            files = {PurePosixPath(word).name for word in possible_names(line.text) if is_surely_a_file(word)}
+            is_about_another_file = bool(files) and files.isdisjoint(edited)
         if not is_known:
             raise EditError("edit_unread", line=line.text.strip()[:200])
 
@@ -135,19 +144,32 @@ def _is_prose(line: str) -> bool:
     return bool(_PROSE.match(line)) and "<<<<" not in line and ">>>>" not in line
 
 
-def _is_quotation(code: str, quotable: str, added: str) -> bool:
+def _is_quotation(code: str, before: str, added: str) -> bool:
     """Whether a line of code only repeats the request or the edits, perhaps with a comment or as a diff."""
     bare = _COMMENT_OR_OMISSION.sub("", code).strip()
-    if bare in quotable or _SHOWS_HOW_TO_TEST.match(bare):
+    if bare in before or bare in added or _SHOWS_HOW_TO_TEST.match(bare):
         return True
     sign, rest = bare[0], bare[1:].strip()
-    return (sign == "-" and rest in quotable) or (sign == "+" and rest in added)
+    return (sign == "-" and rest in before) or (sign == "+" and rest in added)
 
 
 def _without_illustrations(edits: Sequence[Edit]) -> list[Edit]:
     """Drop a diff that shows the same change as a SEARCH/REPLACE block."""
-    blocks = [edit for edit in edits if edit.divider]
-    return [edit for edit in edits if edit.divider or not any(_illustrates(edit, each) for each in blocks)]
+    blocks: dict[object, set[Edit]] = defaultdict(set)
+    for edit in edits:
+        if edit.divider:
+            blocks[_changed_lines(edit)].add(edit)
+    return [
+        edit
+        for edit in edits
+        if edit.divider or not any(_illustrates(edit, block) for block in blocks[_changed_lines(edit)])
+    ]
+
+
+def _changed_lines(edit: Edit) -> tuple[frozenset[str], frozenset[str]]:
+    """The lines that an edit removes, and those that it adds."""
+    old, new = Counter(edit.old.split("\n")), Counter(edit.new.split("\n"))
+    return frozenset(old - new), frozenset(new - old)
 
 
 def _illustrates(hunk: Edit, block: Edit) -> bool:

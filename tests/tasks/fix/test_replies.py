@@ -97,7 +97,7 @@ def test_every_edit_reaches_its_file(attempt, reply, changes):
         (f"b.py\n{block()}```sh\nrm a.py\n```", "rm a.py"),
         (f"b.py\n{block()}Add a licence:\n{CREATE}", "names no file"),
         (f"Behold rates.py\n{CREATE}", "names no file"),
-        (f"```diff\n{HUNK}", "breaks off"),
+        (f"```diff\n{HUNK}", "break off"),
     ],
 )
 def test_a_reply_that_cannot_be_applied_whole_changes_nothing(attempt, reply, feedback):
@@ -124,6 +124,7 @@ KNOWN_FORMATS = [
 UNKNOWN_FORMATS = [
     f"NAME\n```python\n{EDITED}```\n",
     f"NAME\n{EDITED}",
+    f"Then write NAME anew, like this:\n\n{EDITED}",
     "NAME\n<<<<<<< ORIGINAL\ny = 2\n=======\ny = 20\n>>>>>>> UPDATED\n",
     "Then, in NAME:\n------- SEARCH\ny = 2\n=======\ny = 20\n+++++++ REPLACE\n",
     '{"path": "NAME", "old": "y = 2", "new": "y = 20"}\n',
