@@ -9,15 +9,26 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from reflexion_graph.context import SETTINGS
 from reflexion_graph.text import MAX_CHARACTERS, decode, read_text
 
 Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 
 MODEL_FLAGS = ("model", "base_url", "reflector_model", "temperature", "max_tokens")
-LOOP_FLAGS = ("max_trials", "max_reflections", "patience", "summarize", "token_budget", "time_budget")
 # The first release stored runs without these.
 OTHER_MODEL_FLAGS = ("seed", "judge_model", "escalate_to")
-LIMIT_FLAGS = ("pass_score", "stop_after_no_gain", "cost_budget")
+
+# The flags that are settings of the loop, each with its type and placeholder. `Context` declares the rest.
+SETTING_FLAGS: dict[str, tuple[type[int] | type[float], str]] = {
+    "max_trials": (int, "N"),
+    "max_reflections": (int, "N"),
+    "stop_after_no_gain": (int, "N"),
+    "pass_score": (float, "SCORE"),
+    "token_budget": (int, "N"),
+    "time_budget": (float, "SECONDS"),
+    "cost_budget": (float, "DOLLARS"),
+}
+_TRIAL_FLAGS = ("max_trials", "max_reflections")
 
 
 def at_least(least: float, kind: type[int] | type[float] = int) -> Callable[[str], Any]:
@@ -93,7 +104,7 @@ def add_model_flags(parser: ArgumentParser, *, whole_run: bool = False) -> None:
         "--escalate-to",
         action="append",
         metavar="NAME",
-        help="the stronger model that the move escalate switches to; repeat the flag to name several, in order",
+        help="the stronger model that the move escalate switches to; repeat the flag for several, in order",
     )
     add(
         "--price",
@@ -109,26 +120,24 @@ def prices(arguments: Namespace) -> dict[str, dict[str, float]] | None:
     return dict(arguments.price or []) or None
 
 
-def add_limit_flags(add: Callable[..., object]) -> None:
-    """Add the flags that `LIMIT_FLAGS` names."""
-    add(
-        "--pass-score",
-        type=float,
-        metavar="SCORE",
-        help="the lowest score that passes, above 0 and at most 1 (default: 1)",
-    )
-    add(
-        "--stop-after-no-gain",
-        type=at_least(1),
-        metavar="N",
-        help="stop after N trials without a better score",
-    )
-    add(
-        "--cost-budget",
-        type=float,
-        metavar="DOLLARS",
-        help="start no model call once this many dollars are spent",
-    )
+def add_setting_flag(add: Callable[..., object], name: str) -> None:
+    """Add a flag of `SETTING_FLAGS`, with the setting's own description and check. Left out, it is `None`."""
+    kind, placeholder = SETTING_FLAGS[name]
+
+    def number(text: str) -> Any:
+        value = kind(text)
+        try:
+            return SETTINGS[name].check("it", value)
+        except ValueError as error:
+            raise ArgumentTypeError(str(error)) from None
+
+    add(f"--{name.replace('_', '-')}", type=number, metavar=placeholder, help=_help_for(name))
+
+
+def _help_for(name: str, addition: str = "") -> str:
+    description, default = SETTINGS[name].description, SETTINGS[name].default
+    text = description[0].lower() + description[1:].removesuffix(".") + addition
+    return f"{text} (default: {default})" if default else text
 
 
 def given(options: Mapping[str, Any], *names: str) -> dict[str, Any]:
@@ -137,16 +146,8 @@ def given(options: Mapping[str, Any], *names: str) -> dict[str, Any]:
 
 
 def add_trial_flags(add: Callable[..., object]) -> None:
-    add(
-        "--max-trials", type=at_least(1), metavar="N", help="the most attempts to make at a task (default: 3)"
-    )
-    add(
-        "--max-reflections",
-        type=at_least(0),
-        default=3,
-        metavar="N",
-        help="how many of the latest reflections the actor reads (default: 3)",
-    )
+    for name in _TRIAL_FLAGS:
+        add_setting_flag(add, name)
     add(
         "--prompts",
         type=Path,
@@ -178,22 +179,11 @@ def add_run_flags(parser: ArgumentParser) -> None:
         help="the moves that lead to trial 2, 3 and so on: reflect, rethink, revise, retry or escalate; "
         "the last move repeats (default: reflect)",
     )
-    add(
-        "--patience",
-        type=at_least(0),
-        default=2,
-        metavar="N",
-        help="stop after N attempts that repeat an earlier one; 0 turns this off (default: 2)",
-    )
-    add("--summarize", action="store_true", help="summarise older reflections instead of dropping them")
-    add("--token-budget", type=at_least(1), metavar="N", help="start no model call once N tokens are spent")
-    add(
-        "--time-budget",
-        type=at_least(0.001, float),
-        metavar="SECONDS",
-        help="start no model call once the run has taken this many seconds",
-    )
-    add_limit_flags(add)
+    add("--patience", type=at_least(0), metavar="N", help=_help_for("patience", "; 0 turns this off"))
+    add("--summarize", action="store_true", help=_help_for("summarize"))
+    for name in SETTING_FLAGS:
+        if name not in _TRIAL_FLAGS:
+            add_setting_flag(add, name)
     add(
         "--pause",
         action="store_true",
@@ -211,7 +201,7 @@ def add_run_flags(parser: ArgumentParser) -> None:
         type=at_least(0, float),
         default=0.2,
         metavar="SHARE",
-        help="the fraction of recalled lessons to hide from the actor, to measure their effect (default: 0.2)",
+        help="the share of recalled lessons to hide from the actor, to measure their effect (default: 0.2)",
     )
     add(
         "--search",

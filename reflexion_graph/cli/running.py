@@ -23,16 +23,15 @@ from reflexion_graph.cli.display import (
 )
 from reflexion_graph.cli.models import judge_model, load_models, model_name, warm_up
 from reflexion_graph.cli.options import (
-    LIMIT_FLAGS,
-    LOOP_FLAGS,
     MODEL_FLAGS,
     OTHER_MODEL_FLAGS,
+    SETTING_FLAGS,
     given,
     picked,
     prices,
 )
 from reflexion_graph.cli.outcome import last_line
-from reflexion_graph.context import Context, as_schedule
+from reflexion_graph.context import DEFAULT_SETTINGS, Context, as_schedule
 from reflexion_graph.graph import create_reflexion_agent
 from reflexion_graph.lessons.settings import Lessons, as_lessons
 from reflexion_graph.models.prices import Called, require_price
@@ -70,14 +69,19 @@ async def start(
 
 def _shared_options(arguments: Namespace, search_trials: int) -> dict[str, Any]:
     """The flags of `add_run_flags`, as a run stores them. Files are read now, so a resume needs none."""
-    options = picked(arguments, *MODEL_FLAGS, *OTHER_MODEL_FLAGS, *LOOP_FLAGS, *LIMIT_FLAGS)
-    options |= picked(arguments, "pause", "lessons", "withhold", "search", "width")
+    options = picked(arguments, *MODEL_FLAGS, *OTHER_MODEL_FLAGS, *SETTING_FLAGS, "patience", "summarize")
+    options |= picked(arguments, "schedule", "pause", "lessons", "withhold", "search", "width")
     as_lessons(arguments.lessons)  # Refuses the name of a file, which would be taken for a namespace.
     options["prices"] = prices(arguments)
-    options["schedule"] = as_schedule("reflect" if arguments.schedule is None else arguments.schedule)
+    if arguments.search and arguments.max_trials is None:
+        options["max_trials"] = search_trials
+    # A run keeps the defaults that it was started with.
+    for name in ("max_trials", "max_reflections", "patience", "schedule"):
+        if options[name] is None:
+            options[name] = DEFAULT_SETTINGS[name]
+    options["schedule"] = as_schedule(options["schedule"])
     if "escalate" in options["schedule"] and not arguments.escalate_to:
         raise ValueError("--schedule has the move escalate, so name a stronger model with --escalate-to.")
-    options["max_trials"] = arguments.max_trials or (search_trials if arguments.search else 3)
     options["prompts"] = load_prompts(arguments.prompts)
     if playbook := read_playbook(arguments.playbook):
         options["playbook"] = playbook.text
@@ -91,7 +95,9 @@ def build_agent(run: StoredRun, database: Database) -> tuple[Graph, dict[str, An
     """The run's graph, and its models for `warm_up`."""
     options = run["options"]
     parts = _command_of(run).parts(options)
-    models, settings = load_models(options), given(options, *LIMIT_FLAGS, "schedule", "prices")
+    models = load_models(options)
+    settings = given(options, *SETTING_FLAGS, "schedule", "summarize", "prices")
+    settings["patience"] = options["patience"] or None
     judge = judge_model(options)
     if judge and options.get("cost_budget"):
         require_price(Called.of(judge), options["prices"] or {})
@@ -110,8 +116,7 @@ async def stored_state(run: StoredRun, database: Database) -> StateSnapshot:
 
 def _graph(run: StoredRun, database: Database, **parts: Any) -> Graph:
     options = run["options"]
-    settings = {name: options[name] for name in LOOP_FLAGS}
-    settings["patience"] = options["patience"] or None
+    settings: dict[str, Any] = {}
     if options["lessons"]:
         settings["lessons"] = Lessons(options["lessons"], withhold=options["withhold"])
     if options.get("playbook"):
