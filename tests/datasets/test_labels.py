@@ -8,7 +8,7 @@ from test_task_files import saved_in_many_ways
 from reflexion_graph.experiments.datasets.labels import read_labels
 from reflexion_graph.experiments.datasets.saving import save_rows
 
-RIGHT = ["Yes", " pass ", "1", "1.0", "TRUE", "✓", "✔️", "✅", "y", "Correct"]
+RIGHT = ["Yes", " pass ", "1", "1.0", "TRUE", "✓", "✔️", "✅", "y", "Correct."]
 WRONG = ["No", "FAIL", "0", "false", "✗", "❌", "wrong"]
 
 
@@ -36,6 +36,10 @@ def test_labels_are_read_as_people_write_and_save_them(tmp_path):
         ("prompt,answer,human,correct\nq,a,1,1", 'both "human" and "correct" could be the label'),
         ("prompt,answer,response,label\nq,a,b,1", 'both "answer" and "response" could be what is judged'),
         ("prompt,answer,label\n,a,yes", 'row 2: "prompt" is empty'),
+        (
+            '{"prompt": "q", "answer": "", "label": 0}\n{"prompt": "q", "label": 1}',
+            'row 2: "answer" is missing',
+        ),
         ("Frage,Antwort\nq,a", "found: Frage, Antwort"),
         ("prompt,answer,label\n", "there are no answers"),
     ],

@@ -54,7 +54,7 @@ def test_a_log_without_references_needs_an_evaluator():
 
 
 def test_torn_lines_repeats_and_tasks_with_images_are_left_out_and_counted(tmp_path):
-    more = [RECORDS[0], record("c", "Two?"), record("d", "What is this?", media_left_out=1)]
+    more = [RECORDS[0], record("c", "Two?"), record("d", "What is this?", media_left_out=1), record("e", "")]
     (tmp_path / "runs.jsonl").write_text("\n".join([LINES + LINES[:40], *map(json.dumps, more)]))
     notes = []
     tasks = read_tasks(tmp_path / "runs.jsonl", custom=True, say=notes.append)
@@ -63,4 +63,5 @@ def test_torn_lines_repeats_and_tasks_with_images_are_left_out_and_counted(tmp_p
         "skipped lines that were cut short: 3.",
         "runs that repeat an earlier task were left out: 1.",
         "runs whose images or files are not in the log were left out: 1.",
+        "runs whose prompt is not in the log were left out: 1.",
     ]

@@ -323,7 +323,12 @@ def solves(reply, task):
 
 @pytest.mark.parametrize(
     "cell",
-    ['["Pier 4", "the fourth pier"]', "['Pier 4', 'the fourth pier']", "['Pier 4'\n 'the fourth pier']"],
+    [
+        '["Pier 4", "the fourth pier"]',
+        "['Pier 4', 'the fourth pier']",
+        "[\u201cPier 4\u201d, \u201cthe fourth pier\u201d]",
+        "['Pier 4'\n 'the fourth pier']",
+    ],
 )
 def test_a_cell_that_lists_texts_holds_several_right_answers(tmp_path, cell):
     for content in saved_in_many_ways(["question", "answer"], [["Where?", cell], ["Primes?", "[2, 3]"]]):
@@ -333,6 +338,8 @@ def test_a_cell_that_lists_texts_holds_several_right_answers(tmp_path, cell):
         assert [solves(reply, pier) for reply in ("Pier 4", "the fourth pier", "Pier 5")] == [1, 1, 0]
         assert [solves(reply, primes) for reply in ("[2, 3]", "2")] == [1, 0]
         assert "any one of them is right" in notes[0]
+    assert read_tasks(tmp_path / "tasks", custom=True)[0].answer == cell
+    assert read_tasks(tmp_path / "tasks", custom=True, matches_text=True)[0].answer == pier.answer
 
 
 @pytest.mark.parametrize(

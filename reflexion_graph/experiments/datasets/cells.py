@@ -52,6 +52,8 @@ def _with_commas(literal: str) -> str:
 def texts_in(value: Any) -> list[str] | None:
     """The texts of a cell that spells a list of them, such as `["Pier 4", "the fourth pier"]`."""
     listed = structured(value)
+    if isinstance(listed, str):  # A spreadsheet or an editor may have curled its quotes.
+        listed = structured(re.sub("[\u201c\u201d]", '"', listed))
     is_texts = isinstance(listed, list) and listed and all(isinstance(each, str) for each in listed)
     return listed if is_texts else None
 

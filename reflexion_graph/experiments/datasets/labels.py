@@ -151,7 +151,7 @@ def read_label(value: Any, column: str) -> bool | None:
     is_nan = isinstance(value, float) and math.isnan(value)  # An empty cell, as pandas gives it.
     if is_nan or not is_filled(value):
         return None
-    word = unicodedata.normalize("NFKC", str(value)).strip(" \t\n\ufe0f\u200b").casefold()
+    word = unicodedata.normalize("NFKC", str(value)).strip(" \t\n\ufe0f\u200b").rstrip(".!").casefold()
     if word not in _LABELS:
         raise ValueError(
             f'"{column}" is {value!r:.60}, which says neither right nor wrong. '
@@ -190,6 +190,8 @@ def _as_answer(
     row = {field: cells.get(column) for field, column in sources.items()}
     others = {column: value for column, value in cells.items() if column not in (*sources.values(), *_NAMES)}
     data = to_jsonable_python(others, fallback=str, inf_nan_mode="null") | _object_in(row, "data")
+    if to_judge and sources["answer"] not in cells:  # An empty one is an answer, and a wrong one.
+        raise ValueError(f'"{sources["answer"]}" is missing.')
     if to_judge and not is_filled(row["prompt"]):
         raise ValueError(f'"{sources["prompt"]}" is empty.')
     return LabelledAnswer(

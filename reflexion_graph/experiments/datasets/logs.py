@@ -27,13 +27,16 @@ def logged_tasks(
 ) -> Iterator[Row]:
     """One row for each different task. Its answer is the reference that the caller gave, if any."""
     rows: dict[str, Row] = {}
-    repeats = with_media = 0
+    repeats = with_media = without_prompt = 0
     for number, record in records:
         task = structured(record.get("task"))
         if not isinstance(task, dict) or "prompt" not in task:
             raise ValueError(f"{name}, row {number}: not a record of a run, as log= writes them.")
         if task.get("media_left_out"):
             with_media += 1
+            continue
+        if not is_filled(task["prompt"]):  # A guard ended the turn before anything had redacted it.
+            without_prompt += 1
             continue
         row = {"id": record.get("id"), **{key: task.get(key) for key in ("prompt", "history", "data")}}
         key = json.dumps([row["prompt"], row["history"], row["data"]], sort_keys=True)
@@ -42,8 +45,12 @@ def logged_tasks(
         _, first = rows.setdefault(key, (number, row))
         if is_filled(task.get("reference")):
             first["answer"] = task["reference"]  # The latest one, in case it was corrected.
-    if repeats:
-        say(f"{name}: runs that repeat an earlier task were left out: {repeats:,}.")
-    if with_media:
-        say(f"{name}: runs whose images or files are not in the log were left out: {with_media:,}.")
+    left_out = {
+        "that repeat an earlier task": repeats,
+        "whose images or files are not in the log": with_media,
+        "whose prompt is not in the log": without_prompt,
+    }
+    for which, count in left_out.items():
+        if count:
+            say(f"{name}: runs {which} were left out: {count:,}.")
     return iter(rows.values())

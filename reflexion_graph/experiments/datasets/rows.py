@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, convert_to_messages
 
 from reflexion_graph.evaluators.criteria import read_criteria
-from reflexion_graph.experiments.datasets.cells import is_filled, structured, text_in, texts_in
+from reflexion_graph.experiments.datasets.cells import is_filled, structured, text_in
 from reflexion_graph.experiments.datasets.columns import FIELDS, Columns
 from reflexion_graph.experiments.datasets.optional import needs_folder
 from reflexion_graph.experiments.datasets.task import BenchTask
@@ -158,9 +158,6 @@ def _reference(answer: Any, *, custom: bool) -> Any:
         return answer
     if isinstance(answer, list):
         return answer if custom else [str(each) for each in answer]
-    if not custom and (several := texts_in(answer)):
-        # A reply that gives the whole list is right too, since the cell may have meant that.
-        return [*several, answer.strip()]
     text = str(answer).replace("\r\n", "\n").strip()
     if worked := _GSM8K_ANSWER.search(text):
         return worked[1]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from pydantic_core import to_jsonable_python
 
@@ -41,6 +41,7 @@ def read_tasks(
     source: Source,
     *,
     custom: bool = False,
+    matches_text: bool = False,
     oracle: bool = True,
     columns: str | Mapping[str, str] | None = None,
     say: Callable[[str], object] = lambda note: None,
@@ -50,6 +51,7 @@ def read_tasks(
     Args:
         source: A file, a log, a folder of games, `langsmith:NAME`, or rows.
         custom: The user checks the answers. A row then needs only its prompt, and keeps its other columns.
+        matches_text: With `custom`: the check is `exact_match` or `f1`, to which a list means alternatives.
         oracle: Whether the loop's evaluator gets the right answer. If not, that only scores.
         columns: Which column holds which field, as in `--columns`.
         say: Is told which columns were taken for what, and which were not used.
@@ -58,30 +60,18 @@ def read_tasks(
     if isinstance(source, str | os.PathLike) and Path(source).is_dir():
         return _games(Path(source))
     names = Columns(columns)
-    rows = []
-    sources: dict[str, str] = {}
-    for number, given in _rows(source, name, names, say, custom=custom):
-        with at_row(name, number):
-            row, found = names.read(as_saved(given), custom=custom)
-            sources |= found
-            choices = {} if "test_list" in row else take_choices(row)
-            if choices and "answer" in row:
-                row["answer"] = one_answer(row["answer"], choices)
-            take_conversation(row)
-            rows.append((number, row, choices))
-    if not rows:
-        raise ValueError(f"{name}: there are no tasks in it.")
-    if absent := [column for field, column in names.given.items() if field not in sources]:
-        found_names = ", ".join(sources.get(field, field) for field in rows[0][1])
-        raise ValueError(f'{name}: no column "{absent[0]}", which --columns names (found: {found_names}).')
-
+    rows, sources = _with_our_names(
+        _rows(source, name, names, say, custom=custom), name, names, custom=custom
+    )
     answers = [
         (row["answer"], choices) for _, row, choices in rows if choices and is_filled(row.get("answer"))
     ]
-    with at_row(name, rows[0][0]):
+    with at_row(name, rows[0].number):
         namings = naming_of(answers, named="answer" in names.given)
+
     tasks: dict[str, BenchTask] = {}
     unused: dict[str, None] = {}
+    lists = []
     for number, row, choices in rows:
         cells = {sources.get(field, field): value for field, value in row.items() if field != "prompt"}
         with at_row(name, number):
@@ -91,10 +81,13 @@ def read_tasks(
             task = as_bench_task(row, task_id, names, sources, custom=custom)
             if task.id in tasks:
                 raise ValueError(f'the "id" {task.id!r} is used twice.')
+        answer = task.given.get("reference")
+        if isinstance(answer, str) and (matches_text or not custom) and (several := texts_in(answer)):
+            lists.append(answer)
+            answer = [*several, answer]  # A reply with the whole list is right too: the cell may mean that.
         others = {} if is_published_code(row) else {key: row[key] for key in row if key not in READ_FIELDS}
         passed_on = {key: value for key, value in others.items() if custom and not is_answer_column(key)}
         unused |= dict.fromkeys(key for key in others if key not in (*passed_on, "split"))
-        answer = task.given.get("reference")
         tasks[task.id] = replace(
             task,
             answer=answer,
@@ -106,13 +99,41 @@ def read_tasks(
 
     if guesses := _guesses(names, sources, namings, list(unused)):
         say(f"{name}: {'; '.join(guesses)}. To change that, pass --columns.")
-    plain_answers = (row.get("answer") for _, row, choices in rows if not (choices or custom))
-    if example := next((cell for cell in plain_answers if isinstance(cell, str) and texts_in(cell)), None):
+    if lists:
         say(
-            f"{name}: an answer such as {example:.60} is read as several, and any one of them is right. "
+            f"{name}: an answer such as {lists[0]:.60} is read as several, and any one of them is right. "
             "To ask for a whole list, give your agent a response_format."
         )
     return list(tasks.values())
+
+
+class _NamedRow(NamedTuple):
+    number: int
+    fields: dict[str, Any]
+    choices: dict[str, str]
+
+
+def _with_our_names(
+    given: list[Row], name: str, columns: Columns, *, custom: bool
+) -> tuple[list[_NamedRow], dict[str, str]]:
+    """The rows with our names for their fields, and the column that each field came from."""
+    if not given:
+        raise ValueError(f"{name}: there are no tasks in it.")
+    rows = []
+    sources: dict[str, str] = {}
+    for number, cells in given:
+        with at_row(name, number):
+            row, found = columns.read(as_saved(cells), custom=custom)
+            sources |= found
+            choices = {} if "test_list" in row else take_choices(row)
+            if choices and "answer" in row:
+                row["answer"] = one_answer(row["answer"], choices)
+            take_conversation(row)
+            rows.append(_NamedRow(number, row, choices))
+    if absent := [column for field, column in columns.given.items() if field not in sources]:
+        found_names = ", ".join(sources.get(field, field) for field in rows[0].fields)
+        raise ValueError(f'{name}: no column "{absent[0]}", which --columns names (found: {found_names}).')
+    return rows, sources
 
 
 def _guesses(
