@@ -1,10 +1,10 @@
-"""`reflexion export`: training data from a benchmark's results or from stored runs."""
+"""`reflexion export`: turn finished runs into a task file, a sheet to label, or training data."""
 
-import json
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from reflexion_graph.cli import exits
 from reflexion_graph.cli.options import (
     Commands,
     add_database_flag,
@@ -13,41 +13,44 @@ from reflexion_graph.cli.options import (
     at_least,
     writable,
 )
-from reflexion_graph.text import write_atomically
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from reflexion_graph.experiments.export.sources import ScoredRun
 
-    from reflexion_graph.experiments.export.training import ScoredRun
-    from reflexion_graph.storage.database import Database
-
-FORMATS = ("sft", "reflector", "preference", "trajectory", "planner", "grounder")
+TRAINING_FORMATS = ("sft", "reflector", "preference", "trajectory", "planner", "grounder")
+SAMPLE, HOLDOUT = 1000, 0.1
 
 
 def add_parser(commands: Commands) -> None:
-    parser = commands.add_parser("export", help="turn results or stored runs into training data")
+    parser = commands.add_parser("export", help="turn runs into tasks, a sheet to label, or training data")
     add = parser.add_argument
-    add("source", type=Path, metavar="DIR", help='a benchmark\'s folder, or "runs" for the stored runs')
+    add("source", type=Path, metavar="SOURCE", help='a results folder, a log, or "runs" for the stored runs')
     add(
         "--format",
-        choices=FORMATS,
+        choices=("tasks", "labels", *TRAINING_FORMATS),
         required=True,
-        help="planner and grounder call the model for their subgoals",
+        help="tasks is a task file, and labels a sheet for `reflexion audit`; the others are training data, "
+        "for which planner and grounder call the model",
     )
-    add("-o", "--output", type=Path, required=True, metavar="FILE", help="where the examples go")
     add(
-        "--for",
-        dest="target",
-        choices=("trl", "openai"),
-        default="trl",
-        help="who reads the file (default: trl)",
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="the file to write; tasks and labels can be .csv, .tsv, .xlsx, .jsonl or .json",
     )
+    add = parser.add_argument_group("labels").add_argument
+    add("--sample", type=at_least(1), metavar="N", help=f"the most answers in the sheet (default: {SAMPLE})")
+    add("--final", action="store_true", help="only each run's final answer, and not every attempt")
+    add("--seed", type=int, metavar="N", help="for the sample and its order (default: 0)")
+    add = parser.add_argument_group("training data").add_argument
+    add("--for", dest="target", choices=("trl", "openai"), help="who reads the file (default: trl)")
     add(
         "--holdout",
         type=at_least(0, float),
-        default=0.1,
         metavar="SHARE",
-        help="of tasks, for validation (default: 0.1)",
+        help=f"the fraction of tasks held out for validation (default: {HOLDOUT})",
     )
     add_output_flags(parser)
     add_database_flag(parser)
@@ -57,99 +60,90 @@ def add_parser(commands: Commands) -> None:
 
 async def run(arguments: Namespace) -> int:
     from reflexion_graph.cli.display import note, print_json
-    from reflexion_graph.cli.models import flagged_models, warm_up
-    from reflexion_graph.experiments.bench.results import FURTHER_RESULTS, RESULTS
-    from reflexion_graph.experiments.export.training import LABELLED_FORMATS, Exporter, held_out
-    from reflexion_graph.experiments.runner.reuse import SETTINGS
-    from reflexion_graph.models.missing import MissingModel
-    from reflexion_graph.storage.opening import FILE_NAME, open_database
-    from reflexion_graph.storage.sqlite import open_sqlite
+    from reflexion_graph.experiments.export.sources import FILES_OF_A_SOURCE, read_runs
 
     source: Path = arguments.source
-    if arguments.holdout >= 1:
-        raise ValueError("--holdout is a share below 1, such as 0.1.")
-    inputs = [source / name for name in (RESULTS, FURTHER_RESULTS, SETTINGS, FILE_NAME)]
-    output = Path(writable(arguments.output, *inputs) or "")
-    if (source / FILE_NAME).exists():
-        async with open_sqlite(source / FILE_NAME) as database:
-            runs = await _stored(database)
-    elif str(source) == "runs" and not (source / SETTINGS).exists():
-        async with open_database(arguments.database) as database:
-            runs = await _stored(database)
+    _check_flags(arguments)
+    writable(arguments.output, source, *(source / name for name in FILES_OF_A_SOURCE))
+    runs = await read_runs(source, arguments.database, note)
+    if arguments.format == "tasks":
+        summary = _tasks(runs, arguments)
+    elif arguments.format == "labels":
+        summary = _labels(runs, arguments)
     else:
-        runs = list(_benchmarked(source))
+        summary = await _examples(runs, arguments)
+    for reason, count in summary["left_out"].items():
+        note(f"Left out {count}: {reason}")
+    if arguments.json:
+        print_json(summary)
+    written = any(summary.get(key) for key in ("rows", "train", "validation"))
+    return exits.PASSED if written else exits.NOT_PASSED
+
+
+def _check_flags(arguments: Namespace) -> None:
+    is_training = arguments.format in TRAINING_FORMATS
+    if arguments.format != "labels" and (arguments.sample or arguments.final or arguments.seed is not None):
+        raise ValueError("--sample, --final and --seed are only for --format labels.")
+    if not is_training and (arguments.target or arguments.holdout is not None):
+        raise ValueError("--for and --holdout are only for training data.")
+    if (arguments.holdout or 0) >= 1:
+        raise ValueError("--holdout is a share below 1, such as 0.1.")
+    if is_training and arguments.source.is_file():
+        raise ValueError(
+            f"{arguments.source}: a logged answer is never taken for the right one, so a log gives only "
+            "tasks and labels. Training data comes from a results folder or the stored runs."
+        )
+
+
+def _tasks(runs: "list[ScoredRun]", arguments: Namespace) -> dict[str, Any]:
+    from reflexion_graph.cli.display import note
+    from reflexion_graph.experiments.export.files import export_tasks
+
+    summary = export_tasks(runs, arguments.source, arguments.output)
+    note(f"{summary['rows']} tasks for {arguments.output}", "bold")
+    if summary["without_answer"]:
+        note(
+            f"{summary['without_answer']} have no right answer, since the source holds none for them. "
+            'Fill in the column "answer", or measure with an evaluator that needs none.'
+        )
+    return summary
+
+
+def _labels(runs: "list[ScoredRun]", arguments: Namespace) -> dict[str, Any]:
+    from reflexion_graph.cli.display import note
+    from reflexion_graph.experiments.export.files import export_labels
+
+    sample = {"size": arguments.sample or SAMPLE, "seed": arguments.seed or 0}
+    summary = export_labels(runs, arguments.source, arguments.output, final=arguments.final, **sample)
+    note(f"{summary['rows']} answers for {arguments.output}, in a random order", "bold")
+    if summary["rows"]:
+        note(
+            'From the top down, write yes or no under "label" for 60 rows or more, and skip none. '
+            f"Keep the other rows. Then run: reflexion audit {arguments.output} --out audit"
+        )
+    return summary
+
+
+async def _examples(runs: "list[ScoredRun]", arguments: Namespace) -> dict[str, Any]:
+    from reflexion_graph.cli.display import note
+    from reflexion_graph.cli.models import flagged_models, warm_up
+    from reflexion_graph.experiments.export.files import export_examples, validation_file
+    from reflexion_graph.experiments.export.training import LABELLED_FORMATS, Exporter
+    from reflexion_graph.models.missing import MissingModel
 
     models: dict[str, Any] = {"model": MissingModel()}
-    if labelled := arguments.format in LABELLED_FORMATS:
-        warm_up(models := flagged_models(arguments))
-    exporter = Exporter(arguments.format, arguments.target, models["model"])
-    validation = output.with_suffix(f".validation{output.suffix}")
-    held = held_out((each.task_id for each in runs), arguments.holdout)
-    lines: dict[Path, list[str]] = {output: [], validation: []}
-    for each in runs:
-        lines[validation if each.task_id in held else output] += [
-            json.dumps(example) + "\n" for example in await exporter.examples(each)
-        ]
-
-    left_out = dict(+exporter.left_out)
-    if any(lines.values()):
-        # An older validation file is emptied, so that it cannot share tasks with the new training file.
-        write_atomically(
-            {
-                path: "".join(text).encode()
-                for path, text in lines.items()
-                if text or path.exists() or path == output
-            }
+    if arguments.format in LABELLED_FORMATS:
+        models = flagged_models(arguments)
+        warm_up(models)
+    exporter = Exporter(arguments.format, arguments.target or "trl", models["model"])
+    holdout = HOLDOUT if arguments.holdout is None else arguments.holdout
+    summary = await export_examples(runs, exporter, arguments.output.resolve(), holdout, note)
+    examples = "model-labelled examples" if summary["model_labelled"] else "examples"
+    note(f"{summary['train']} {examples} for {arguments.output}", "bold")
+    if summary["validation"]:
+        note(f"{summary['validation']} {examples} for {validation_file(arguments.output)}", "bold")
+    if arguments.target == "openai":
+        note(
+            "OpenAI has ended its self-serve fine-tuning. For open models, leave out --for openai.", "yellow"
         )
-    if arguments.json:
-        counts = {"train": len(lines[output]), "validation": len(lines[validation])}
-        print_json({**counts, "left_out": left_out, "model_labelled": labelled})
-    for path, text in lines.items():
-        if text or path == output:
-            note(f"{len(text)} {'model-labelled ' * labelled}examples for {path}", "bold")
-    for reason, count in left_out.items():
-        note(f"Left out {count}: {reason}")
-    return 0 if any(lines.values()) else 1
-
-
-def _benchmarked(folder: Path) -> "Iterator[ScoredRun]":
-    from reflexion_graph.experiments.bench.results import Results
-    from reflexion_graph.experiments.export.training import ScoredRun
-    from reflexion_graph.experiments.runner.reuse import read_settings
-
-    results = Results(folder, read_settings(folder))
-    for key in results.runs:
-        record = results.record(results.longest(key))
-        judged = record.get("truth_by_model", record["kind"] == "rubric")
-        truth = [
-            None if judged and (results.settings.get("scorer") or _by_model(trial)) else right
-            for trial, right in zip(record["trials"], record["truth"], strict=True)
-        ]
-        task_id = record["task_id"] if record["kind"] == "game" else record["task"]["prompt"]
-        yield ScoredRun(task_id, record["task"], record["kind"], record["trials"], truth)
-
-
-async def _stored(database: "Database") -> "list[ScoredRun]":
-    from reflexion_graph.cli.running import stored_state
-    from reflexion_graph.experiments.export.training import ScoredRun
-    from reflexion_graph.storage.runs import all_runs
-
-    runs = []
-    for stored in await all_runs(database):
-        given, trials = stored["task"], (await stored_state(stored, database)).values.get("trials", [])
-        task: Any = {key: dict(given)[key] for key in ("prompt", "history", "data")}
-        truth = [None if _by_model(trial) else trial["passed"] for trial in trials]
-        runs.append(
-            ScoredRun(
-                given["prompt"], task, stored["options"].get("language", stored["command"]), trials, truth
-            )
-        )
-    return runs
-
-
-def _by_model(trial: Any) -> bool:
-    """Whether a model decided the verdict. An older trial says so only in the wording of its basis."""
-    if "by_model" in trial:
-        return bool(trial["by_model"])
-    last = trial["basis"].rpartition("; ")[2]
-    return last.startswith(("a model's", "the model's", "an estimate")) or "self-written" in last
+    return summary

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -18,17 +18,20 @@ from langchain_core.messages import (
     convert_to_openai_messages,
 )
 
+from reflexion_graph.experiments.export.sources import ScoredRun
+from reflexion_graph.experiments.export.tool_calls import calls_tools, tool_messages
 from reflexion_graph.experiments.kinds import CODE
 from reflexion_graph.messages.layout import (
     actor_messages,
     attempt_text,
+    experience,
     numbered,
     paragraphs,
     step_messages,
 )
 from reflexion_graph.models.replies import ask
 from reflexion_graph.prompts import render
-from reflexion_graph.roles import Brief, Step, Task, Trial
+from reflexion_graph.roles import Brief, Step, Trial
 
 Example: TypeAlias = dict[str, Any]
 
@@ -39,82 +42,78 @@ _SUBGOAL = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class ScoredRun:
-    """`truth` says of each trial whether it was right, and is `None` where only a model vouches for it."""
-
-    task_id: str
-    task: Task
-    kind: str
-    trials: list[Trial]
-    truth: list[bool | None]
-
-
 @dataclass
 class Exporter:
+    """Makes the examples of one `format`, for the `target` "trl" or "openai". `model` names subgoals."""
+
     format: str
     target: str
     model: BaseChatModel
     left_out: Counter[str] = field(default_factory=Counter)
+    lacks_system_prompt: bool = False  # Whether a tool agent's was not recorded.
     _seen: set[bytes] = field(default_factory=set)
 
     async def examples(self, run: ScoredRun) -> list[Example]:
         """The run's examples that are new. Every run without any is counted in `left_out`."""
-        good = next((trial for trial, right in zip(run.trials, run.truth, strict=True) if right), None)
-        bad = [
-            trial
-            for trial, right in zip(run.trials, run.truth, strict=True)
-            if right is False and not trial["error"]
-        ]
-        brief = Brief(task=run.task, model=self.model)
+        scored = list(zip(run.trials, run.truth, strict=True))
+        good = next((trial for trial, right in scored if right), None)
         if good is None:
-            return self._none("no verified success")
+            return self._leave_out("no verified success")
+        brief = Brief(task=run.task, model=self.model)
         if self.format == "sft":
-            made = [_chat(*_request(brief, run), AIMessage(_reply(good, run)))]
+            made = [self._example(brief, run, good)]
         elif self.format in ("reflector", "preference"):
-            made = list(
-                self._contrasts(brief, run, good, [each for each in bad if each["answer"] != good["answer"]])
-            )
-            if not made:
-                return self._none("no failed attempt to set against the success")
+            bad = [trial for trial, right in scored if right is False and _differs(trial, good)]
+            if self.format == "preference" and self.target == "openai" and any(map(calls_tools, run.trials)):
+                return self._leave_out("OpenAI's preference format has one reply, and no room for tool calls")
+            if not (made := self._contrasts(brief, run, good, bad)):
+                return self._leave_out("no failed attempt to set against the success")
         elif not good["steps"]:
-            return self._none("no steps")
+            return self._leave_out("no steps")
         elif self.format == "trajectory":
             made = [_chat(*_conversation(brief, good))]
         elif not self._is_new([run.task, good["steps"]]):  # Before a call is spent on it.
-            return self._none("duplicate")
+            return self._leave_out("duplicate")
         elif not (made := await self._subgoals(brief, good)):
-            return self._none("the model's subgoals did not cover the steps")
+            return self._leave_out("the model's subgoals did not cover the steps")
         fresh = [each for each in made if self._is_new(each)]
         self.left_out["duplicate"] += len(made) - len(fresh)
         return fresh
 
-    def _none(self, reason: str) -> list[Example]:
+    def _leave_out(self, reason: str) -> list[Example]:
         self.left_out[reason] += 1
         return []
 
     def _is_new(self, value: object) -> bool:
-        known = len(self._seen)
-        self._seen.add(hashlib.sha256(json.dumps(value).encode()).digest())
-        return len(self._seen) > known
+        digest = hashlib.sha256(json.dumps(value).encode()).digest()
+        is_new = digest not in self._seen
+        self._seen.add(digest)
+        return is_new
 
-    def _contrasts(self, brief: Brief, run: ScoredRun, good: Trial, bad: list[Trial]) -> Iterator[Example]:
-        chosen = AIMessage(_reply(good, run))
-        for trial in bad:
-            if self.format == "reflector":
-                if trial["passed"] is False:
-                    yield _chat(*_request(replace(brief, previous=trial), run), chosen)
-                continue
-            prompt = _plain(_request(brief, run))
-            better, worse = _plain([chosen]), _plain([AIMessage(_reply(trial, run))])
-            if self.target == "openai":
-                yield {
-                    "input": {"messages": prompt},
-                    "preferred_output": better,
-                    "non_preferred_output": worse,
-                }
-            else:
-                yield {"prompt": prompt, "chosen": better, "rejected": worse}
+    def _example(self, brief: Brief, run: ScoredRun, good: Trial) -> Example:
+        return {"messages": [*_request(brief, run), *self._replies(good, run)], **_tools(run)}
+
+    def _contrasts(self, brief: Brief, run: ScoredRun, good: Trial, bad: list[Trial]) -> list[Example]:
+        if self.format == "reflector":  # It needs the feedback, which only a failed trial has.
+            failed = [trial for trial in bad if trial["passed"] is False]
+            return [self._example(replace(brief, previous=trial), run, good) for trial in failed]
+        prompt, better = _request(brief, run), self._replies(good, run)
+        worse = [self._replies(trial, run) for trial in bad]
+        if self.target == "openai":
+            given = {"messages": prompt, **_tools(run)}
+            return [
+                {"input": given, "preferred_output": better, "non_preferred_output": each} for each in worse
+            ]
+        return [{"prompt": prompt, "chosen": better, "rejected": each, **_tools(run)} for each in worse]
+
+    def _replies(self, trial: Trial, run: ScoredRun) -> list[dict[str, Any]]:
+        """All that followed the request. Without its tool calls, an answer would teach a model to invent."""
+        if calls_tools(trial):
+            self.lacks_system_prompt = self.lacks_system_prompt or run.request is None
+            return [*tool_messages(trial, target=self.target), *_plain([AIMessage(trial["answer"])])]
+        if run.kind in CODE:
+            return _plain([AIMessage(f"```{run.kind}\n{trial['answer']}\n```")])
+        return _plain([AIMessage(trial["answer"] or attempt_text(trial))])
 
     async def _subgoals(self, brief: Brief, good: Trial) -> list[Example]:
         """LUMOS (Yin et al. 2023): a model groups the steps under subgoals, each step exactly once."""
@@ -128,9 +127,8 @@ class Exporter:
             (subgoal.strip(), range(int(first) - 1, int(last or first)))
             for first, last, subgoal in _SUBGOAL.findall((await ask(self.model, request))["text"])
         ]
-        if [at for _, span in groups for at in span] != list(range(len(steps))) or not all(
-            span for _, span in groups
-        ):
+        covered = [at for _, span in groups for at in span]
+        if covered != list(range(len(steps))) or not all(span for _, span in groups):
             return []
         messages: list[BaseMessage] = [SystemMessage(render(brief, self.format))]
         told = task
@@ -148,10 +146,15 @@ class Exporter:
         return [_chat(*messages) | ({"label_source": "model-labelled"} if self.target == "trl" else {})]
 
 
-def held_out(task_ids: Iterable[str], share: float) -> set[str]:
-    """The same tasks for every format, so that no task is both trained and validated on."""
-    ordered = sorted(set(task_ids), key=lambda task_id: hashlib.sha256(task_id.encode()).digest())
-    return set(ordered[: int(len(ordered) * share)])
+def _differs(trial: Trial, good: Trial) -> bool:
+    """Whether a wrong trial shows something to avoid. A tool agent can say the same and do otherwise."""
+    if trial["error"]:
+        return False
+    return trial["answer"] != good["answer"] or (calls_tools(good) and trial["steps"] != good["steps"])
+
+
+def _tools(run: ScoredRun) -> Example:
+    return {"tools": run.request["tools"]} if run.request and run.request["tools"] else {}
 
 
 def _plain(messages: Iterable[BaseMessage]) -> list[dict[str, Any]]:
@@ -172,23 +175,28 @@ def _material(brief: Brief) -> str:
     )
 
 
-def _request(brief: Brief, run: ScoredRun) -> list[BaseMessage]:
+def _request(brief: Brief, run: ScoredRun) -> list[dict[str, Any]]:
     """The actor's request, with no reflection in it."""
-    instructions = render(brief, "code", language=run.kind) if run.kind in CODE else ""
-    return actor_messages(brief, instructions, _material(brief))
+    if run.request is None:
+        instructions = render(brief, "code", language=run.kind) if run.kind in CODE else ""
+        return _plain(actor_messages(brief, instructions, _material(brief)))
+    system = [SystemMessage(run.request["system"])] if run.request["system"] else []
+    asked = HumanMessage(paragraphs(brief.task["prompt"], experience(brief)))
+    return _plain([*system, *_history(brief), asked])
 
 
-def _reply(trial: Trial, run: ScoredRun) -> str:
-    return (
-        f"```{run.kind}\n{trial['answer']}\n```"
-        if run.kind in CODE
-        else trial["answer"] or attempt_text(trial)
-    )
+def _history(brief: Brief) -> list[BaseMessage]:
+    return convert_to_messages([(turn["role"], turn["content"]) for turn in brief.task["history"]])
 
 
 def _opened(brief: Brief, trial: Trial) -> tuple[str, list[Step]]:
     """The task with what the actor saw first, and its steps. A chain of thought is one `Finish` step."""
     prompt, (first, *rest) = brief.task["prompt"], trial["steps"]
+    if calls_tools(trial):  # Its answer is not among its steps.
+        return prompt, [
+            *trial["steps"],
+            Step(thought="", action=f"Finish[{trial['answer']}]", observation=""),
+        ]
     if first["action"]:
         return prompt, trial["steps"]
     if rest:
@@ -201,7 +209,7 @@ def _conversation(brief: Brief, trial: Trial) -> list[BaseMessage]:
     task, steps = _opened(brief, trial)
     return [
         SystemMessage(render(brief, "trajectory")),
-        *convert_to_messages([(turn["role"], turn["content"]) for turn in brief.task["history"]]),
+        *_history(brief),
         HumanMessage(task),
         *step_messages(steps)[:-1],
     ]

@@ -1,0 +1,92 @@
+"""Write an export's files, and say what is in them."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from reflexion_graph.experiments.datasets.cells import is_filled
+from reflexion_graph.experiments.datasets.labels import LabelColumns
+from reflexion_graph.experiments.datasets.saving import as_saved, save_rows
+from reflexion_graph.experiments.datasets.splitting import take
+from reflexion_graph.experiments.datasets.tables import read_rows
+from reflexion_graph.experiments.export.sheets import Rows, label_rows, task_rows
+from reflexion_graph.experiments.export.sources import ScoredRun
+from reflexion_graph.experiments.export.training import LABELLED_FORMATS, Exporter
+from reflexion_graph.experiments.runner.reuse import SETTINGS
+from reflexion_graph.text import write_atomically
+
+
+def export_tasks(runs: Sequence[ScoredRun], source: Path, output: Path) -> dict[str, Any]:
+    left_out: Counter[str] = Counter()
+    rows = task_rows(runs, left_out)
+    _save(output, rows, source, filled_in="answer")
+    unanswered = [
+        row for row in rows if row["answer"] is None and not (row.get("tests") or row.get("rubric"))
+    ]
+    return {"rows": len(rows), "without_answer": len(unanswered), "left_out": dict(left_out)}
+
+
+def export_labels(
+    runs: Sequence[ScoredRun], source: Path, output: Path, *, final: bool, size: int, seed: int
+) -> dict[str, Any]:
+    left_out: Counter[str] = Counter()
+    # Every final answer counts towards the agent's share, also where two runs gave the same.
+    merge_copies = (source / SETTINGS).exists() and not final
+    rows = label_rows(runs, left_out, final=final, merge_copies=merge_copies, size=size, seed=seed)
+    _save(output, rows, source, filled_in="label")
+    return {"rows": len(rows), "left_out": dict(+left_out)}
+
+
+async def export_examples(
+    runs: Sequence[ScoredRun], exporter: Exporter, output: Path, holdout: float, say: Callable[[str], object]
+) -> dict[str, Any]:
+    """Write training examples, and those of the share `holdout` of the tasks to `validation_file`."""
+    held = _held_out(runs, holdout)
+    validation = validation_file(output)
+    lines: dict[Path, list[str]] = {output: [], validation: []}
+    for run in runs:
+        examples = await exporter.examples(run)
+        lines[validation if _task_of(run) in held else output] += [
+            json.dumps(each) + "\n" for each in examples
+        ]
+    counts = {"train": len(lines[output]), "validation": len(lines[validation])}
+    if any(counts.values()):
+        # An older validation file is emptied, so that it cannot share tasks with the new training file.
+        if not (lines[validation] or validation.exists()):
+            del lines[validation]
+        write_atomically({path: "".join(text).encode() for path, text in lines.items()})
+    if exporter.lacks_system_prompt:
+        say("These runs lack the agent's system prompt and its tools' schemas. Add them before you train.")
+    labelled = exporter.format in LABELLED_FORMATS
+    return {**counts, "left_out": dict(+exporter.left_out), "model_labelled": labelled}
+
+
+def validation_file(output: Path) -> Path:
+    return output.with_suffix(f".validation{output.suffix}")
+
+
+def _save(output: Path, rows: Rows, source: Path, *, filled_in: str) -> None:
+    """Write the rows, unless that would lose what somebody has written into the column `filled_in`."""
+    try:
+        old = [as_saved(row) for _, row in read_rows(output, LabelColumns())]
+    except ValueError:  # There is no such file, or it is no table of this kind.
+        old = []
+    known = {row["prompt"].strip() for row in rows if is_filled(row[filled_in])}
+    if any(is_filled(row.get(filled_in)) and str(row.get("prompt")).strip() not in known for row in old):
+        raise ValueError(f'{output}: its column "{filled_in}" has been filled in. Name another file.')
+    if rows:
+        save_rows(output, rows, source.name)
+
+
+def _held_out(runs: Sequence[ScoredRun], share: float) -> set[str]:
+    """The same tasks for every format, so that no task is both trained and validated on."""
+    tasks = sorted(set(map(_task_of, runs)), key=lambda task: hashlib.sha256(task.encode()).digest())
+    return set(take(tasks, int(len(tasks) * share), str)[0])
+
+
+def _task_of(run: ScoredRun) -> str:
+    """Many games have the same goal, so a game goes by its file."""
+    return run.id if run.kind == "game" else run.task["prompt"]

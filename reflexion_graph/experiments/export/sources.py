@@ -1,0 +1,131 @@
+"""Read finished runs from an experiment's folder, the stored runs or a log, and say which are verified."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from reflexion_graph.experiments.bench.results import FURTHER_RESULTS
+from reflexion_graph.experiments.datasets.logs import records_in
+from reflexion_graph.experiments.runner.records import RESULTS, Journal, key_of
+from reflexion_graph.experiments.runner.reuse import SETTINGS, read_settings
+from reflexion_graph.graph import create_reflexion_agent
+from reflexion_graph.models.missing import MissingModel
+from reflexion_graph.roles import Task, Trial
+from reflexion_graph.search.graph import create_search_agent
+from reflexion_graph.storage.database import Database
+from reflexion_graph.storage.opening import FILE_NAME, open_database
+from reflexion_graph.storage.runs import StoredRun, all_runs
+from reflexion_graph.storage.sqlite import open_sqlite
+
+FILES_OF_A_SOURCE = (RESULTS, FURTHER_RESULTS, SETTINGS, FILE_NAME)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoredRun:
+    """One finished run.
+
+    Args:
+        id: The run's, or in an experiment its task's.
+        kind: The kind of task or, for a stored run, the language or the command.
+        truth: For each trial, whether it was right. `None` where only a model vouches for it.
+        reference: The right answer, if the source holds one. It is never an answer of the agent's.
+        request: The `system` prompt and the `tools` of the user's own agent, where they were recorded.
+        lacks_media: Whether the task had images or files that are not in `task`.
+    """
+
+    id: str
+    task: Task
+    kind: str
+    trials: list[Trial]
+    truth: list[bool | None]
+    reference: Any = None
+    request: dict[str, Any] | None = None
+    lacks_media: bool = False
+
+
+async def read_runs(source: Path, database_url: str | None, say: Callable[[str], object]) -> list[ScoredRun]:
+    """`source` is an experiment's folder, a data folder, a log, or `runs` for the stored runs."""
+    if (source / FILE_NAME).exists():
+        async with open_sqlite(source / FILE_NAME) as database:
+            return await _stored(database)
+    if str(source) == "runs" and not (source / SETTINGS).exists():
+        async with open_database(database_url) as database:
+            return await _stored(database)
+    if source.is_file():
+        return list(_logged(source, say))
+    if not source.exists():
+        raise ValueError(f'{source}: no such folder or file. Name a results folder, a log, or "runs".')
+    return list(_measured(source))
+
+
+def _measured(folder: Path) -> Iterator[ScoredRun]:
+    settings = read_settings(folder)
+    if settings.get("experiment") == "audit":
+        raise ValueError(f"{folder}: an audit's folder holds verdicts, and no runs of an agent.")
+    # A baseline's run that went on to further trials replaces its shorter record.
+    records = {
+        (key_of(record), record.get("version")): record
+        for name in (RESULTS, FURTHER_RESULTS)
+        for _, record in Journal(folder / name).read(repair=False)
+    }
+    requests = {each["task_id"]: each["request"] for each in records.values() if each.get("request")}
+    for record in records.values():
+        judged = record.get("truth_by_model", record["kind"] == "rubric")
+        yield ScoredRun(
+            id=record["task_id"],
+            task=record["task"],
+            kind=record["kind"],
+            trials=record["trials"],
+            truth=[
+                None if judged and (settings.get("scorer") or _by_model(trial)) else right
+                for trial, right in zip(record["trials"], record["truth"], strict=True)
+            ],
+            request=record.get("request") or requests.get(record["task_id"]),
+        )
+
+
+async def _stored(database: Database) -> list[ScoredRun]:
+    runs = []
+    for stored in await all_runs(database):
+        given, trials = stored["task"], await _trials_of(stored, database)
+        run = ScoredRun(
+            id=stored["run_id"],
+            task=Task(prompt=given["prompt"], history=given["history"], data=given["data"]),
+            kind=stored["options"].get("language", stored["command"]),
+            trials=trials,
+            truth=[None if _by_model(trial) else trial["passed"] for trial in trials],
+            reference=given.get("reference"),
+        )
+        runs.append(run)
+    return runs
+
+
+async def _trials_of(run: StoredRun, database: Database) -> list[Trial]:
+    """Reading checkpoints needs a graph of the run's shape, but none of its parts."""
+    factory = create_search_agent if run["options"]["search"] else create_reflexion_agent
+    graph = factory(MissingModel(), evaluator=bool, checkpointer=database.checkpointer)
+    state = await graph.aget_state({"configurable": {"thread_id": run["run_id"]}})
+    return list(state.values.get("trials", []))
+
+
+def _logged(path: Path, say: Callable[[str], object]) -> Iterator[ScoredRun]:
+    for record in records_in(path, say):
+        task = record["task"]
+        yield ScoredRun(
+            id=record["id"],
+            task=Task(prompt=task["prompt"], history=task["history"], data=task["data"]),
+            kind="custom",
+            trials=record["trials"],
+            truth=[None] * len(record["trials"]),
+            reference=task.get("reference"),
+            lacks_media=bool(task.get("media_left_out")),
+        )
+
+
+def _by_model(trial: Trial) -> bool:
+    """Whether a model decided the verdict. An older trial says so only in the wording of its basis."""
+    if "by_model" in trial:
+        return trial["by_model"]
+    last = trial["basis"].rpartition("; ")[2]
+    return last.startswith(("a model's", "the model's", "an estimate")) or "self-written" in last

@@ -1,0 +1,46 @@
+"""A tool agent's steps as the messages that it really wrote and read."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+from reflexion_graph.roles import Step, Trial
+
+_OLD_CALL = re.compile(r"([\w.-]+)\((\{.*\})\)", re.DOTALL)  # Version 0.1.0 kept only this text.
+
+
+def calls_tools(trial: Trial) -> bool:
+    return any(map(_call_in, trial["steps"]))
+
+
+def tool_messages(trial: Trial, *, target: str) -> list[dict[str, Any]]:
+    """Each call and its result. Calls that were made together come one after the other."""
+    messages: list[dict[str, Any]] = []
+    last_thought = ""
+    calls = [(step, call) for step in trial["steps"] if (call := _call_in(step))]
+    for number, (step, (name, args)) in enumerate(calls, 1):
+        # OpenAI's format has the arguments as JSON text, and the chat templates that TRL uses as an object.
+        arguments = json.dumps(args, ensure_ascii=False) if target == "openai" else args
+        call_id = f"call{number:05}"  # Mistral's template takes only nine letters and digits.
+        messages += [
+            {
+                "role": "assistant",
+                "content": "" if step["thought"] == last_thought else step["thought"],
+                "tool_calls": [
+                    {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+                ],
+            },
+            {"role": "tool", "tool_call_id": call_id, "name": name, "content": step["observation"]},
+        ]
+        last_thought = step["thought"]
+    return messages
+
+
+def _call_in(step: Step) -> tuple[str, dict[str, Any]] | None:
+    if "tool" in step:
+        return step["tool"], step.get("args", {})
+    if found := _OLD_CALL.fullmatch(step["action"]):
+        with suppress(ValueError):
+            return found[1], json.loads(found[2])
+    return None
