@@ -1,0 +1,82 @@
+"""How often the audit's interval covers the true share, and how wide it is beside that of the labels alone.
+
+The first rows draw labels from GPT-4's recorded verdicts on Natural Questions. The others are simulations.
+"""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from reflexion_graph.experiments.audit.true_share import true_share
+from reflexion_graph.experiments.datasets.labels import read_labels
+from reflexion_graph.experiments.statistics import rate_interval
+
+
+class World(NamedTuple):
+    verdicts: list[bool | None]
+    labels: list[bool]
+    share: float  # The true one.
+
+
+Draw = Callable[[np.random.Generator], World]
+
+
+def recorded(data: Path) -> Draw:
+    rows = read_labels(data / "judged/nq301.jsonl", columns="verdict=gpt4", to_judge=False)
+    labels = [bool(row.label) for row in rows]
+    world = World([row.verdict for row in rows], labels, sum(labels) / len(labels))
+    return lambda chance: world
+
+
+def simulated(share: float, passes_right: float, passes_wrong: float, rows: int = 500) -> Draw:
+    """Each draw has new rows, so the interval must also cover the error of having only so many."""
+
+    def draw(chance: np.random.Generator) -> World:
+        labels = chance.random(rows) < share
+        verdicts = chance.random(rows) < np.where(labels, passes_right, passes_wrong)
+        return World(verdicts.tolist(), labels.tolist(), share)
+
+    return draw
+
+
+SIMULATIONS = {
+    "a lenient judge": simulated(0.6, 0.98, 0.7),
+    "a useless judge": simulated(0.6, 0.5, 0.5),
+    "a true share of 95%": simulated(0.95, 0.9, 0.2),
+    "a good judge on only 120 rows": simulated(0.7, 0.95, 0.05, rows=120),
+}
+
+
+def measure(draw: Draw, labelled: int, draws: int) -> tuple[float, float, float]:
+    """The coverage, the mean width, and the mean width of Wilson's interval from the labels alone."""
+    chance = np.random.default_rng(0)
+    results = []
+    for _ in range(draws):
+        world = draw(chance)
+        known = {at: world.labels[at] for at in chance.choice(len(world.labels), labelled, replace=False)}
+        low, high = true_share(world.verdicts, [known.get(at) for at in range(len(world.labels))])["interval"]
+        alone = rate_interval(list(known.values()))
+        results.append((low <= world.share <= high, high - low, alone[1] - alone[0]))
+    coverage, width, width_alone = np.mean(results, axis=0)
+    return coverage, width, width_alone
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of the public data sets")
+    parser.add_argument("--draws", type=int, default=1000)
+    arguments = parser.parse_args()
+    for name, draw in {"GPT-4, as recorded": recorded(arguments.data), **SIMULATIONS}.items():
+        for labelled in (60, 100):
+            coverage, width, alone = measure(draw, labelled, arguments.draws)
+            print(
+                f"{name}, {labelled} labels: covers {coverage:.1%}; "
+                f"{100 * width:.1f} points wide, against {100 * alone:.1f} from the labels alone"
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Measure an evaluator against labelled answers, and learn a playbook that makes a judge better."""

@@ -1,0 +1,225 @@
+"""The evaluator under audit, which is called as the loop would call it."""
+
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from langchain_core.language_models import BaseChatModel
+
+from reflexion_graph.context import DEFAULT_SETTINGS, check_settings
+from reflexion_graph.defaults.actor import well_formed
+from reflexion_graph.evaluators.criteria import read_criteria
+from reflexion_graph.evaluators.guidance import playbook_of, with_playbook, with_reasons
+from reflexion_graph.evaluators.judge import judge
+from reflexion_graph.experiments.audit.errors import Judged
+from reflexion_graph.experiments.datasets.labels import LabelledAnswer
+from reflexion_graph.experiments.datasets.optional import needs_folder
+from reflexion_graph.experiments.datasets.task import BenchTask
+from reflexion_graph.experiments.runner.agent import MeasuredAgent
+from reflexion_graph.experiments.runner.arm import Arm
+from reflexion_graph.experiments.runner.experiment import Experiment
+from reflexion_graph.experiments.runner.fingerprint import digest
+from reflexion_graph.experiments.runner.inspection import prompt_folders_of
+from reflexion_graph.experiments.runner.models import ModelSet
+from reflexion_graph.experiments.runner.records import Record
+from reflexion_graph.experiments.runner.reuse import Inputs
+from reflexion_graph.experiments.runner.worlds import fresh_world
+from reflexion_graph.models.missing import MissingModel
+from reflexion_graph.prompts import DEFAULTS, Playbook, read_playbook
+from reflexion_graph.roles import Evaluation, Evaluator, Submission
+from reflexion_graph.runtime.driver import BuiltinRole, call
+from reflexion_graph.validation.adapters import as_evaluator
+from reflexion_graph.validation.results import as_evaluation
+from reflexion_graph.validation.structured import InvalidOutput, ResponseFormat
+from reflexion_graph.validation.tasks import as_task
+
+
+class _Question(NamedTuple):
+    """A row as the runner gets it. Its id comes from what the evaluator sees, so labels can change freely."""
+
+    id: str
+    row: LabelledAnswer
+
+    @classmethod
+    def of(cls, row: LabelledAnswer) -> "_Question":
+        return cls(digest([row.task, asdict(row.attempt), row.reference])[:24], row)
+
+    @property
+    def prompt(self) -> str:
+        return self.row.prompt
+
+
+@dataclass(frozen=True)
+class AuditedEvaluator:
+    """An evaluator, and the `agent` that supplies its model, prompts and context."""
+
+    evaluator: Evaluator
+    agent: MeasuredAgent
+    pass_score: float
+    shows_reference: bool  # Whether a built-in judge in it sees the reference.
+
+    @property
+    def playbook(self) -> str | None:
+        """The text of its judge's playbook, or `None` if it has no built-in judge."""
+        return playbook_of(self.evaluator)
+
+    @cached_property
+    def models(self) -> ModelSet:
+        """A judge is audited at the temperature that it ships with, and not at a benchmark's."""
+        models = self.agent.models
+        given = {role: model for role, model in models.given.items() if role not in models.stronger_roles}
+        return ModelSet(given, models.loading._replace(default_temperature=None))
+
+    @property
+    def model_role(self) -> str | None:
+        return next((role for role in ("judge_model", "model") if role in self.models.given), None)
+
+    @property
+    def model(self) -> BaseChatModel:
+        return self.models.loaded[self.model_role] if self.model_role else MissingModel()
+
+    def inputs(self) -> Inputs:
+        """All that produces its verdicts. The rows are not among it, since each is found by its content."""
+        agent = self.agent
+        return Inputs(
+            "audit",
+            settings={"pass_score": self.pass_score, "prices": agent.prices or None},
+            parts={
+                "evaluator": self.evaluator,
+                "model": self.model,
+                "prompts": agent.arguments.get("prompts") or None,
+                "response_format": agent.arguments.get("response_format"),
+                "context": agent.context,
+                "setup": agent.setup,
+            },
+            prompt_folders=["audit", *prompt_folders_of(self.evaluator)],
+            described=self.models.described(),
+        )
+
+    async def check(self, rows: Sequence[LabelledAnswer]) -> None:
+        """Raise for what a built-in evaluator can tell is wrong before any call, such as a row's rubric."""
+        if isinstance(self.evaluator, BuiltinRole) and self.evaluator.prepare:
+            for row in rows:
+                try:
+                    await self.evaluator.prepare(self._submission(row))
+                except ValueError as error:
+                    raise ValueError(f"Row {row.id}: {error}") from None
+
+    async def judge(
+        self, experiment: Experiment, rows: Sequence[LabelledAnswer], stage: str, playbook: str | None = None
+    ) -> list[Judged]:
+        """The verdict on each row, from the evaluator as it is or with another `playbook`."""
+        questions = {each.id: each for each in map(_Question.of, rows)}
+        await experiment.run([self._arm(playbook)], list(questions.values()), stage=stage)
+        return self.finished(experiment, rows, playbook)
+
+    def finished(
+        self, experiment: Experiment, rows: Sequence[LabelledAnswer], playbook: str | None = None
+    ) -> list[Judged]:
+        """Those of the rows that have been judged so far."""
+        arm = self._arm(playbook)
+        return [
+            _judged(row, record) for row in rows for record in experiment.records(arm, [_Question.of(row)])
+        ]
+
+    def _arm(self, playbook: str | None) -> Arm:
+        evaluator, version = self.evaluator, ""
+        if playbook not in (None, self.playbook):
+            evaluator, version = with_playbook(evaluator, playbook), Playbook(playbook).hash
+        evaluator = with_reasons(evaluator)  # No actor reads them.
+        return Arm("evaluator", lambda question: self._evaluate(evaluator, question.row), version=version)
+
+    async def _evaluate(self, evaluator: Evaluator, row: LabelledAnswer) -> Evaluation:
+        try:
+            output = self._format.parse(row.attempt.answer) if self._format else None
+        except InvalidOutput as problems:  # The loop fails such an answer before its evaluator sees it.
+            return Evaluation(False, feedback=str(problems), basis="response_format")
+        setup = self.agent.setup
+        world = fresh_world(setup, BenchTask(row.id, "custom", as_task(row.task))) if setup else nullcontext()
+        async with world as context:
+            submission = replace(self._submission(row), output=output)
+            if context is not None:
+                submission = replace(submission, context=context)
+            return as_evaluation(await call(evaluator, submission), submission)
+
+    @cached_property
+    def _format(self) -> ResponseFormat | None:
+        return self.agent.scoring.response_format
+
+    def _submission(self, row: LabelledAnswer) -> Submission:
+        """Neither the label nor the labeller's note is in it."""
+        return Submission(
+            task=row.task,
+            model=self.model,
+            context=self.agent.context,
+            prompts=DEFAULTS | self.agent.arguments.get("prompts", {}),
+            answer=row.attempt.answer,
+            steps=row.attempt.steps,
+            details=row.attempt.details,
+            evidence=row.attempt.evidence,
+            reference=row.reference,
+            pass_score=self.pass_score,
+        )
+
+
+def audited_evaluator(
+    agent: MeasuredAgent,
+    *,
+    rubric: str | Sequence[str] | None = None,
+    playbook: str | os.PathLike[str] | None = None,
+    show_reference: bool = False,
+    pass_score: float | None = None,
+) -> AuditedEvaluator:
+    """The `agent`'s evaluator, or else the built-in judge. `audit_evaluator` explains the arguments."""
+    own = agent.arguments.get("evaluator", well_formed if agent.shape == "loop" else None)
+    if own is None and agent.graph is not None:
+        raise ValueError("The agent has no evaluator to audit. Name one with --evaluator or --rubric.")
+    if own is not None and show_reference:
+        raise ValueError(
+            "An evaluator of your own decides what it sees: use judge(show_reference=True) in it."
+        )
+    evaluator = _built_in(rubric, show_reference) if own is None else as_evaluator(own)
+    shows_reference = _shows_reference(evaluator)
+    if advice := read_playbook(playbook):
+        evaluator = with_playbook(evaluator, advice.text)
+    if pass_score is None:
+        pass_score = agent.arguments.get("pass_score", DEFAULT_SETTINGS["pass_score"])
+    check_settings({**DEFAULT_SETTINGS, "pass_score": pass_score})
+    audited = AuditedEvaluator(evaluator, agent, pass_score, shows_reference)
+    if own is None and audited.playbook is not None and audited.model_role is None:
+        raise ValueError("The judge needs a model. Name one with model=.")
+    return audited
+
+
+def _built_in(criteria: str | Sequence[str] | None, show_reference: bool) -> Evaluator:
+    if criteria is None:
+        return judge(show_reference=show_reference)
+    with needs_folder("writing"):
+        from reflexion_graph.tasks.writing.rubric import rubric
+
+    return rubric(read_criteria(criteria), show_reference=show_reference)
+
+
+def _shows_reference(part: object) -> bool:
+    if isinstance(part, list | tuple):  # The members of `all_of`.
+        return any(map(_shows_reference, part))
+    if not (isinstance(part, BuiltinRole) and part.made_by):
+        return False
+    _, arguments = part.made_by
+    return bool(arguments.get("show_reference")) or _shows_reference(list(arguments.values()))
+
+
+def _judged(row: LabelledAnswer, record: Record) -> Judged:
+    if not record["trials"]:
+        return Judged(row, None, fault=record["fault"], usage=record["usage"])
+    trial = record["trials"][0]
+    return Judged(
+        row,
+        trial["passed"],
+        trial["feedback"] or trial["basis"],
+        usage=record["usage"],
+        model=trial.get("model"),
+    )

@@ -1,0 +1,163 @@
+"""Learn a playbook for a judge. To `learn`, a row is a task whose right answer is its label."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+
+from reflexion_graph.experiments.audit.errors import Judged, as_recorded, count_errors, per_verdict
+from reflexion_graph.experiments.audit.evaluator import AuditedEvaluator
+from reflexion_graph.experiments.datasets.labels import LabelledAnswer
+from reflexion_graph.experiments.datasets.splitting import Split, normalised, split_rows
+from reflexion_graph.experiments.learn.files import write_playbook
+from reflexion_graph.experiments.learn.findings import summarize
+from reflexion_graph.experiments.learn.learning import learn, split_ids
+from reflexion_graph.experiments.learn.options import Options
+from reflexion_graph.experiments.learn.outcomes import Outcome
+from reflexion_graph.experiments.learn.sizes import SHARES, check_sizes
+from reflexion_graph.experiments.learn.student import Student
+from reflexion_graph.experiments.runner.experiment import Experiment
+from reflexion_graph.experiments.runner.fingerprint import digest
+from reflexion_graph.experiments.runner.models import name_of
+from reflexion_graph.messages.layout import trajectory
+from reflexion_graph.models.usage import total
+from reflexion_graph.prompts import DEFAULTS, Playbook, fill
+from reflexion_graph.text import clip
+
+EVIDENCE_LIMIT = 1000  # Characters of a row's evidence that a reflector or an example gets.
+
+_WORDS = {True: "PASS", False: "FAIL", None: ""}
+
+
+@dataclass(frozen=True)
+class Improvement:
+    """`summary` has the keys that `--improve` adds. `after` is how the untouched rows were then judged."""
+
+    summary: dict[str, Any]
+    playbook: str
+    after: list[Judged]
+
+
+def split_labelled(
+    rows: Sequence[LabelledAnswer], seed: int, say: Callable[[str], object]
+) -> Split[LabelledAnswer]:
+    """Raises if no playbook could be proved better on these rows."""
+    split = split_rows([row for row in rows if row.label is not None], shares=SHARES, seed=seed, say=say)
+    different = {(normalised(row.prompt), normalised(row.material)) for row in split.test}
+    check_sizes(split, say, different_tests=len(different))
+    if len({row.label for row in split.test}) == 1:
+        raise ValueError(
+            "The rows to test on all have the same label, so they cannot tell a better judge from one that "
+            "always gives that verdict. Label more rows."
+        )
+    return split
+
+
+@dataclass(frozen=True)
+class Improver:
+    """`max_false_passes` is a share up to which the user accepts more false passes than before."""
+
+    evaluator: AuditedEvaluator
+    split: Split[LabelledAnswer]
+    options: Options
+    max_false_passes: float | None
+
+    @property
+    def reflector(self) -> BaseChatModel:
+        return self.evaluator.models.loaded.get("reflector_model") or self.evaluator.model
+
+    async def claim(self, experiment: Experiment) -> None:
+        """Raise if the folder has tried another playbook, since test rows prove something only once.
+
+        This is not among the folder's settings, so that a plain audit's verdicts serve `--improve` too.
+        """
+        rows = [[asdict(row) for row in side] for side in vars(self.split).values()]
+        wanted = digest([asdict(self.options), name_of(self.reflector), rows])
+
+        async def first() -> str:
+            return wanted
+
+        if await experiment.remember("learning", first) != wanted:
+            raise ValueError(
+                f"{experiment.folder}: --improve has run here with other rows or settings. "
+                "Use another --out, and new rows if you can: those that tested one playbook prove less now."
+            )
+
+    async def improve(self, experiment: Experiment) -> Improvement:
+        rows = {row.id: row for side in vars(self.split).values() for row in side}
+        ids = split_ids(self.split)
+        spent = {}
+
+        async def run(playbook: Playbook | None, wanted: Sequence[str], stage: str) -> list[Outcome]:
+            text = playbook.text if playbook else ""
+            judged = await self.evaluator.judge(experiment, [rows[each] for each in wanted], stage, text)
+            spent.update({(text, each.row.id): each.usage for each in judged})
+            return [self._outcome(each) for each in judged]
+
+        student = Student(experiment, run, self.reflector, self.evaluator.playbook or "", self.options)
+        learnt = await learn(student, ids)
+        summary = summarize(learnt, total(*spent.values(), experiment.remembered_usage()))
+        summary |= {"learning_usage": summary.pop("usage"), "split": asdict(ids)}
+        del (
+            summary["first_attempts"],
+            summary["per_task"],
+        )  # A judge has one attempt, and `test` has its cost.
+        if learnt.chosen is None:
+            return Improvement(summary | {"test": None, "more_false_passes": False, "playbook": None}, "", [])
+
+        before = self.evaluator.finished(experiment, self.split.test)
+        after = self.evaluator.finished(experiment, self.split.test, learnt.chosen.text)
+        summary |= self._decide(before, after, is_better=learnt.adopted)
+        path = write_playbook(experiment.folder, learnt.chosen.text, adopted=summary["adopted"])
+        return Improvement(summary | {"playbook": str(path)}, learnt.chosen.text, after)
+
+    def _decide(self, before: list[Judged], after: list[Judged], *, is_better: bool) -> dict[str, Any]:
+        """A false pass ends a loop on a wrong answer, while a false failure only costs a trial."""
+        old, new = (count_errors(each) | {"per_verdict": per_verdict(each)} for each in (before, after))
+        more_false_passes = new["false_passes"]["count"] > old["false_passes"]["count"]
+        is_allowed = not more_false_passes or (
+            self.max_false_passes is not None and new["false_passes"]["share"] <= self.max_false_passes
+        )
+        has_verdicts = any(row.verdict is not None for row in self.split.test)
+        return {
+            "adopted": is_better and is_allowed,
+            "more_false_passes": more_false_passes,
+            "test": {
+                "rows": len(self.split.test),
+                "before": old,
+                "after": new,
+                "recorded": count_errors(as_recorded(self.split.test)) if has_verdicts else None,
+            },
+        }
+
+    def _outcome(self, judged: Judged) -> Outcome:
+        row = judged.row
+        prompt = (
+            "audit_example"  # A judge that copies the usual form of an example gives no readable verdict.
+        )
+        return Outcome(
+            id=row.id,
+            task=self._as_task(row),
+            solved=judged.agrees,
+            first_solved=judged.agrees,
+            attempt=judged.reason or _WORDS[judged.passed],
+            feedback=row.note,
+            passed_attempt=f"{_WORDS[row.label]}: {row.note}" if row.note else None,
+            right_answer=_WORDS[row.label],
+            usage=judged.usage,
+            example_prompt=prompt,
+        )
+
+    def _as_task(self, row: LabelledAnswer) -> str:
+        """What the judge was shown, in short."""
+        lines = [row.prompt]
+        if evidence := row.attempt.evidence or trajectory(row.attempt.steps):
+            lines.append(fill(DEFAULTS["audit_evidence"], evidence=clip(evidence, EVIDENCE_LIMIT)))
+        if self.evaluator.shows_reference:
+            lines.append(
+                fill(DEFAULTS["audit_reference"], reference=json.dumps(row.reference, ensure_ascii=False))
+            )
+        lines.append(fill(DEFAULTS["audit_answer"], answer=row.attempt.answer))
+        return "\n".join(lines)
