@@ -21,7 +21,7 @@ from langchain.agents.middleware import (
 from langchain_core.runnables import Runnable
 from langgraph.config import get_config
 from langgraph.runtime import Runtime, get_runtime
-from langgraph.types import Command, Overwrite
+from langgraph.types import Command
 
 from reflexion_graph.config import AgentConfig, OnError, configure, shared_arguments
 from reflexion_graph.context import PATIENCE
@@ -135,8 +135,7 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
 
     def before_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update:
         """New input is a new turn. This step is not run for a resume, nor if a hook sends the agent back."""
-        # `Overwrite` has the value stored whole, so that no load of the thread replays earlier turns.
-        cleared = {"_reflexion_turn": Overwrite({}), "_reflexion_request": None}
+        cleared: Update = {"_reflexion_turn": {}, "_reflexion_request": None}
         return cleared | without_old_answer(self._run(state))
 
     async def abefore_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update:

@@ -112,12 +112,25 @@ def merge_turn(turn: Mapping[str, Any], writes: Sequence[Mapping[str, Any] | Non
     return turn
 
 
+class TurnChannel(DeltaChannel[Any]):
+    """Stores changes while a turn goes on, and the whole value once it has a status.
+
+    Loading a thread replays the changes since the last snapshot, which is then never far back.
+    """
+
+    @property
+    def snapshot_frequency(self) -> int:
+        return 1 if isinstance(self.value, dict) and self.value.get("status") else 1000
+
+    @snapshot_frequency.setter
+    def snapshot_frequency(self, given: int) -> None:
+        pass
+
+
 class ReflexionState(AgentState[Any]):
-    reflexion: NotRequired[Annotated[Report, OmitFromInput, DeltaChannel(merge_report)]]
-    # A `TurnState`. Each turn starts it afresh, so it seldom needs a snapshot.
-    _reflexion_turn: NotRequired[
-        Annotated[dict[str, Any], PrivateStateAttr, DeltaChannel(merge_turn, snapshot_frequency=1000)]
-    ]
+    reflexion: NotRequired[Annotated[Report, OmitFromInput, TurnChannel(merge_report)]]
+    # A `TurnState`, until the next turn begins.
+    _reflexion_turn: NotRequired[Annotated[dict[str, Any], PrivateStateAttr, TurnChannel(merge_turn)]]
     # The `id` and `content` of the user's message. Apart from the turn, so that an image is written once.
     _reflexion_request: NotRequired[Annotated[Any, PrivateStateAttr]]
     _reflexion_invocation: NotRequired[Annotated[dict[str, Any], PrivateStateAttr, InvocationChannel]]
@@ -142,6 +155,8 @@ def turn_changes(stored: TurnState | None, turn: TurnState) -> Update:
     # The conversation is in `messages`, so the turn holds no second copy of it.
     task = {key: value for key, value in turn["task"].items() if key != "history"}
     new: Update = {**turn, "task": task, "content": {}, "attempt": None}
+    if turn.get("finished"):  # The report has its trials. The rest is kept in case the agent is sent back.
+        return new | {"trials": [], "drafts": []}
     if not stored or stored["id"] != turn["id"]:
         return new
     old: Mapping[str, Any] = stored

@@ -237,3 +237,14 @@ def test_checkpoints_grow_in_proportion_to_the_trials():
             return sum(connection.execute(sizes).fetchone())
 
     assert stored_bytes(100) < 13 * stored_bytes(10)
+
+
+def test_a_finished_turn_needs_no_earlier_checkpoint():
+    with closing(sqlite3.connect(":memory:", check_same_thread=False)) as connection:
+        agent = reflecting(Model(["41", REFLECTION, "42"]), agent={"checkpointer": SqliteSaver(connection)})
+        report = agent.invoke(ASK, THREAD)["reflexion"]
+        connection.execute("DELETE FROM writes")
+        connection.execute(
+            "DELETE FROM checkpoints WHERE checkpoint_id < (SELECT max(checkpoint_id) FROM checkpoints)"
+        )
+        assert agent.get_state(THREAD).values["reflexion"] == report
