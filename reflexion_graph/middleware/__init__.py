@@ -29,6 +29,7 @@ from reflexion_graph.lessons.nodes import advice
 from reflexion_graph.lessons.settings import Lessons, as_lessons
 from reflexion_graph.middleware.acting import call_model
 from reflexion_graph.middleware.ending import without_old_answer
+from reflexion_graph.middleware.invocation import Invocation
 from reflexion_graph.middleware.reviewing import review
 from reflexion_graph.middleware.run import AgentRun, Options
 from reflexion_graph.middleware.state import ReflexionState
@@ -174,9 +175,9 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
 
     def _run(self, state: Mapping[str, Any]) -> AgentRun:
         options = get_config()["configurable"].get(VARIANTS, {}).get(self, self)._options
-        return AgentRun(
-            options.config, get_runtime(), state, options, state["_reflexion_invocation"].invocation
-        )
+        # Middleware around ours may hand us a deep copy of the state, which has none.
+        invocation = getattr(state.get("_reflexion_invocation"), "invocation", None) or Invocation()
+        return AgentRun(options.config, get_runtime(), state, options, invocation)
 
 
 def _tool_names(given: Sequence[str]) -> frozenset[str]:

@@ -47,20 +47,40 @@ from reflexion_graph.text import clip
 from reflexion_graph.validation.results import STORED_OBSERVATION_LIMIT
 
 CallModel = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+Result = tuple[ModelResponse[Any], Update]  # The agent's response, and our update of the state.
 
 
-async def call_model(
-    run: AgentRun, request: ModelRequest[Any], handler: CallModel
-) -> tuple[ModelResponse[Any], Update]:
-    """One of the agent's model calls, and our update of the state. The first in a turn starts the loop."""
+async def call_model(run: AgentRun, request: ModelRequest[Any], handler: CallModel) -> Result:
+    """One of the agent's model calls. The first in a turn starts the loop."""
     invocation = run.invocation
     invocation.model = invocation.model or request.model
     invocation.instructions = request.system_prompt or ""
     if invocation.is_probing:
         raise ModelMet
-    raise_if_passing_on(invocation, "model")
+    if "model" in invocation.passing_on:
+        return await _in_second_run(run, request, handler)
+    if invocation.second_run and invocation.second_run[0] == _step_id(run):
+        # A middleware that catches every exception has caught that run's output, and tries again.
+        if isinstance(outcome := invocation.second_run[1], Exception):
+            raise outcome
+        return cast(Result, outcome)
+    return await _call_in_turn(run, request, handler)
 
-    run = run.with_model(request.model)
+
+async def _in_second_run(run: AgentRun, request: ModelRequest[Any], handler: CallModel) -> Result:
+    """A try in the run of the model node that `pass_on` makes."""
+    try:
+        raise_if_passing_on(run.invocation, "model")
+        result = await _call_in_turn(run, request, handler)
+    except Exception as error:
+        run.invocation.second_run = _step_id(run), error
+        raise
+    run.invocation.second_run = _step_id(run), result
+    return result
+
+
+async def _call_in_turn(run: AgentRun, request: ModelRequest[Any], handler: CallModel) -> Result:
+    run, invocation = run.with_model(request.model), run.invocation
     turn, asked = await _turn_and_request(run, request)
     turn = _with_latest_messages(turn, run.agent["messages"], asked["id"])
 

@@ -44,6 +44,8 @@ class Invocation:
     is_probing: bool = False  # The model node is running only to show us the model.
     # While a node runs a second time, by "model" or a tool call's id: the error, until we have raised it.
     passing_on: dict[str, list[Exception]] = field(default_factory=dict)
+    # The model step that ran a second time, and what came of our last try there: its result, or its error.
+    second_run: tuple[str, Any] | None = None
 
 
 class Hidden(dict[str, Any]):

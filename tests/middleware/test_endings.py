@@ -1,5 +1,7 @@
 """How a turn ends when a provider, another middleware, the user or a fault gets in its way."""
 
+from contextlib import suppress
+
 import pytest
 from agents import ASK, REFLECTION, THREAD, Model, is_42, mailer, reflecting, said
 from deepagents import create_deep_agent
@@ -16,6 +18,7 @@ from langchain.agents.structured_output import ToolStrategy
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import MessagesState, StateGraph
 from pydantic import BaseModel
 
 from reflexion_graph import ReflexionMiddleware, human, judge
@@ -69,7 +72,26 @@ def test_so_does_a_middleware_that_shortens_the_request(invoke):
     assert [len(request) for request in model.sent] == [3, 3, 1]
 
 
-def test_so_does_a_deep_agents_summary(invoke):
+@pytest.mark.parametrize(("reply", "expected"), [("42", ("42", "passed")), (REFUSAL, ("41", "stalled"))])
+@pytest.mark.parametrize("as_subgraph", [False, True])
+def test_a_fallback_that_catches_every_exception_is_called_once(reply, expected, as_subgraph):
+    spare = Model([reply])
+
+    @wrap_model_call
+    def fall_back(request, handler):
+        for model in (request.model, spare):
+            with suppress(Exception):
+                return handler(request.override(model=model))
+        return AIMessage("No model answers.")
+
+    agent = inside(fall_back, Model(["41", REFUSAL]))
+    if as_subgraph:
+        agent = StateGraph(MessagesState).add_node("agent", agent).set_entry_point("agent").compile()
+    last = agent.invoke(ASK, THREAD)["messages"][-1]
+    assert ((last.text, last.response_metadata["status"]), len(spare.sent)) == (expected, 1)
+
+
+def test_a_deep_agents_summary_gets_its_chance_too(invoke):
     def reply(request):
         if "previous attempt" not in request:
             return "41" if len(model.sent) == 1 else "We chatted."
