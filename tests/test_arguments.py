@@ -146,6 +146,12 @@ def test_with_arguments_adds_prompts_to_the_agents_own():
     ]
 
 
+def test_with_arguments_puts_the_roles_of_a_search_in_the_loop():
+    search = rg.create_search_agent(actor=lambda brief: str(brief.trial), evaluator=is_42, width=2)
+    trials = with_arguments(search, method=None, schedule=["retry"], max_trials=2).invoke(TASK)["trials"]
+    assert [trial["move"] for trial in trials] == [None, "retry"]
+
+
 def test_with_arguments_puts_another_model_in_an_agent():
     strong = Named(["41", REFLECTION, "42"], model="strong")
     agent = create_agent(ScriptedModel([]), middleware=[rg.ReflexionMiddleware(is_42, escalate_to=strong)])

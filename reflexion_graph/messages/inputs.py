@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from reflexion_graph.records import Move, Task, Trial
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RoleInput(Protocol):
     """The fields of a `Request` that reach a model."""
 
@@ -16,7 +16,7 @@ class RoleInput(Protocol):
     shared_instructions: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ActorInput(RoleInput, Protocol):
     """The fields of a `Brief` that reach a model."""
 

@@ -66,7 +66,8 @@ def briefed(
     messages = _without_stale_thinking(request.messages, additions)
     for after, note in additions.notes:
         messages = with_note(messages, after, note)
-    system, settings = request.system_message, request.model_settings
+    system: Any = request.system_message
+    settings = request.model_settings
     if type(model) is not type(request.model):  # Only the provider that it is meant for takes this setting.
         settings = {key: value for key, value in settings.items() if key != "cache_control"}
     if additions.system:

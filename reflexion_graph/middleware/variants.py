@@ -33,6 +33,7 @@ def with_arguments(agent: Graph, **changes: Any) -> Graph:
             Such an agent keeps its tools, its system prompt and its other middleware.
         **changes: Arguments of that factory, or of the middleware. The middleware's agent also takes
             `model` and `store`. `prompts` and `prices` are added to the agent's own, by name.
+            For a search, `method=None` gives the plain loop with the same roles.
     """
     if rebuild := rebuilder_of(agent):
         return rebuild(**changes).with_config(agent.config)

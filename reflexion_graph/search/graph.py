@@ -4,7 +4,7 @@ select → reflector, for each new failure → actor, for each child in parallel
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -15,6 +15,7 @@ from langgraph.types import Send
 from reflexion_graph import nodes
 from reflexion_graph.config import configure
 from reflexion_graph.context import context_with_defaults
+from reflexion_graph.graph import create_reflexion_agent
 from reflexion_graph.node_context import as_node
 from reflexion_graph.roles import Evaluator
 from reflexion_graph.runtime.typed import Agent
@@ -56,7 +57,7 @@ def create_search_agent(
         **arguments: `evaluator`, and the other arguments of `create_reflexion_agent`.
     """
     own = {name: value for name, value in locals().items() if name != "arguments"}
-    rebuild = partial(create_search_agent, **own, **arguments)
+    rebuild = partial(_build_again, **own, **arguments)
     refused = [arguments.pop(name, None) for name in ("lessons", "summarize", "before_reflector")]
     if any(refused) or arguments.get("on_error") == "keep":
         raise ValueError(
@@ -100,6 +101,16 @@ def create_search_agent(
     builder.add_conditional_edges("evaluator", Route(evaluate_or_select), ["evaluator", "select", "finish"])
     builder.add_edge("finish", END)
     return as_agent(config.with_subgraph(builder.compile(**compiling, name=name or method)))
+
+
+def _build_again(**arguments: Any) -> Agent[Any]:
+    """For `with_arguments`. With `method=None`, the search's roles go into the plain loop."""
+    if arguments["method"] is not None:
+        return create_search_agent(**arguments)
+    of_a_search = [each.name for each in fields(Search)]
+    return create_reflexion_agent(
+        **{name: each for name, each in arguments.items() if name not in of_a_search}
+    )
 
 
 def evaluate_or_select(state: SearchState) -> Literal["evaluator", "select", "finish"]:
