@@ -16,14 +16,19 @@ MAX_TITLE_ROWS = 5
 _CRITERIA_COLUMN = re.compile(r"criteri(?:on|a)|requirements?|description|rubric", re.I)
 _WEIGHT_COLUMN = re.compile(r"(?:max[ _])?(?:weight|points?|score|marks?)(?: ?\(?%\)?)?|priority", re.I)
 _NUMBERING_COLUMN = re.compile(r"#|no\.?|id", re.I)
+_TOTAL_ROW = re.compile(r"\s*+(?:total|sum)[\W\d]*+", re.I)
 _SMALL_NUMBER = re.compile(r"(?:\d{1,2}|100)(?:[.,]\d+)? ?%?")
 
 
 def with_tables_as_lists(rubric: str) -> list[str]:
     """The rubric's lines, without the header of a table, and with each of its rows as a list item."""
+    rubric = rubric.replace("\xa0", " ")  # Text from a web page or a word processor has these spaces.
+    if fenced := re.fullmatch(r"```\w*+\n(.*)```", rubric.strip(), re.DOTALL):
+        rubric = fenced[1]
     if re.fullmatch(r'\s*+(?:\{\s*+"|\[\s*+[{"]).*[\]}]\s*+', rubric, re.DOTALL):
         return _from_json(rubric)
-    return _from_csv(rubric) or _from_markdown(rubric)
+    lines = _from_csv(rubric)
+    return _from_markdown(rubric) if lines is None else lines
 
 
 def _from_json(rubric: str) -> list[str]:
@@ -41,24 +46,30 @@ def _from_json(rubric: str) -> list[str]:
     raise ValueError("The rubric looks like JSON, but is no list of criteria. Write one criterion a line.")
 
 
-def _from_csv(rubric: str) -> list[str]:
-    """The lines, or none if this is no CSV. Prose has commas too, so CSV needs a header or numbers."""
+def _from_csv(rubric: str) -> list[str] | None:
+    """The lines, or `None` if this is no CSV. Prose has commas too, so CSV needs a header or numbers."""
     for separator in "\t;,":
         cells = csv.reader(io.StringIO(re.sub(r"\Asep=.\s", "", rubric), newline=None), delimiter=separator)
         rows = [row for row in cells if "".join(row).strip()]
         for at, first in enumerate(rows[:MAX_TITLE_ROWS]):
             body = rows[at + 1 :]
             if _is_header(first, body):
+                without_total = [row for row in body if not _TOTAL_ROW.fullmatch(" ".join(row))]
                 above = [separator.join(filter(None, row)) for row in rows[:at]]
-                return [*above, *_items(first, body, needs_known_numbers=True)]
+                return [*above, *_items(first, without_total, needs_known_numbers=True)]
         if len(rows) > 1 and _number_columns(rows):
             return _items([""] * len(rows[0]), rows, needs_known_numbers=True)
-    return []
+    return None
 
 
 def _is_header(row: list[str], body: list[list[str]]) -> bool:
     names = [name.strip() for name in row if name.strip()]
-    if len(names) < 2 or not body or any(len(name.split()) > 3 or ":" in name for name in names):
+    known = (_CRITERIA_COLUMN, _WEIGHT_COLUMN, _NUMBERING_COLUMN)
+    if len(names) > 1 and all(any(column.fullmatch(name) for column in known) for name in names):
+        return True
+    # "Has a title, description, and price" is a criterion.
+    is_prose = any(name.startswith(" ") or len(name.split()) > 3 or ":" in name for name in row)
+    if len(names) < 2 or not body or is_prose:
         return False
     if any(map(_CRITERIA_COLUMN.fullmatch, names)):
         return True

@@ -7,6 +7,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,6 +91,15 @@ def find_json(reply: str, kind: object = None) -> str:
     return answers[0].text
 
 
+def all_json(reply: str, kind: object = None) -> list[str]:
+    """The text of each JSON value of this kind in the reply, up to the first that is broken."""
+    texts = []
+    with suppress(UnreadableReply):
+        for found in _values_in(reply, _BRACKETS.get(str(kind), "")):
+            texts.append(found.text)
+    return texts
+
+
 def _values_in(reply: str, bracket: str) -> Iterator[_Found]:
     """The outermost JSON values that hold `bracket`. Broken JSON raises, since it may be the answer."""
     at = 0
@@ -120,7 +130,9 @@ def _is_aside(found: _Found, another_stands_alone: bool) -> bool:
 
 def _decode(text: str) -> Any:
     try:
-        return _DECODER.decode(text)
+        value = _DECODER.decode(text)
+        from_json(text)  # It also refuses a value that is nested too deeply to be checked.
+        return value
     except (ValueError, RecursionError) as error:
         raise _invalid(error) from None
 

@@ -15,30 +15,40 @@ Problem: TypeAlias = tuple[Location, str]
 _EXAMPLE = '{"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}'
 
 
-class JsonSchema:
-    """A schema that is known to be usable. No `$ref` in it is ever fetched."""
+def validator_for(schema: Mapping[str, Any], name: str) -> Any:
+    """jsonschema's validator, which fetches no `$ref`.
 
-    def __init__(self, schema: Mapping[str, Any], name: str) -> None:
-        """Raise `ValueError`, starting with `name`, for a schema that would fail later or check nothing."""
-        from jsonschema import SchemaError, validators
+    Raises `ValueError`, starting with `name`, for a schema that would fail later or check nothing.
+    """
+    from jsonschema import SchemaError, validators
+    from referencing import Registry
+
+    schema = dict(schema)
+    try:
+        json.dumps(schema)
+        kind = validators.validator_for(schema)
+        kind.check_schema(schema)
+        _check_keywords(schema, kind.VALIDATORS.keys() - {"format"})
+        SchemaTree(schema).check_references()
+    except (SchemaError, AttributeError, TypeError, ValueError) as error:
+        reason = error.message if isinstance(error, SchemaError) else error
+        raise ValueError(f"{name} is not a valid JSON schema: {reason}. Write it as {_EXAMPLE}.") from None
+    return kind(schema, registry=Registry())
+
+
+class SchemaTree:
+    """Follows a schema's references, for the checks that JSON Schema itself does not make."""
+
+    def __init__(self, schema: dict[str, Any]) -> None:
         from referencing import Registry, Resource
         from referencing.jsonschema import DRAFT202012
 
-        self.schema = dict(schema)
-        try:
-            json.dumps(self.schema)
-            kind = validators.validator_for(self.schema)
-            kind.check_schema(self.schema)
-            _check_keywords(self.schema, kind.VALIDATORS.keys() - {"format"})
-            root = Resource.from_contents(self.schema, DRAFT202012)
-            self._resolver = Registry().resolver_with_root(root)
-            self._check_references(root, self._resolver)
-        except (SchemaError, AttributeError, TypeError, ValueError) as error:
-            reason = error.message if isinstance(error, SchemaError) else error
-            raise ValueError(
-                f"{name} is not a valid JSON schema: {reason}. Write it as {_EXAMPLE}."
-            ) from None
-        self.validator = kind(self.schema, registry=Registry())
+        self._root = Resource.from_contents(schema, DRAFT202012)
+        self._resolver = Registry().resolver_with_root(self._root)
+
+    def check_references(self) -> None:
+        """Raise `ValueError` for a `$ref` that points nowhere, or in a circle."""
+        self._check_references(self._root, self._resolver)
 
     def misnamed_keys(self, value: Any, *, are_dropped: bool) -> list[Problem]:
         """The keys that the schema allows only by its silence, where they stand in place of its own.
@@ -48,7 +58,7 @@ class JsonSchema:
             are_dropped: Unknown keys will be lost, so they count as soon as any known key is missing.
                 Otherwise they count only if all are.
         """
-        return list(self._misnamed([self.schema], value, (), are_dropped))
+        return list(self._misnamed([self._root.contents], value, (), are_dropped))
 
     def _check_references(self, resource: Any, resolver: Any) -> None:
         reference = resource.contents.get("$ref") if isinstance(resource.contents, dict) else None
@@ -100,8 +110,11 @@ class JsonSchema:
 
 
 def problems_of(validator: Any, value: Any) -> list[Problem]:
-    """Where a value does not fit the schema of a `JsonSchema`'s validator."""
-    return [(tuple(each.absolute_path), each.message) for each in validator.iter_errors(value)]
+    """Where a value does not fit a validator's schema."""
+    try:
+        return [(tuple(each.absolute_path), each.message) for each in validator.iter_errors(value)]
+    except RecursionError:
+        return [((), "It is nested too deeply.")]
 
 
 def listed_problems(problems: list[Problem]) -> str:

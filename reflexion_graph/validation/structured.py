@@ -1,6 +1,7 @@
 """`response_format`: validate the JSON of a reply, once, and keep what was accepted."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, get_origin
@@ -9,10 +10,18 @@ import typing_extensions
 from langgraph.channels import LastValue
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from reflexion_graph.validation.json_reply import UnreadableReply, find_json
-from reflexion_graph.validation.schemas import JsonSchema, Problem, listed_problems, problems_of
+from reflexion_graph.validation.json_reply import UnreadableReply, all_json, find_json
+from reflexion_graph.validation.schemas import (
+    Problem,
+    SchemaTree,
+    listed_problems,
+    problems_of,
+    validator_for,
+)
 from reflexion_graph.validation.snapshots import Snapshots
 from reflexion_graph.validation.typed_dicts import for_pydantic
+
+_NOT_A_NUMBER = re.compile(r'"\s*+[-+]?(?:nan|inf|infinity)\s*+"', re.I)  # Pydantic turns these into floats.
 
 
 class InvalidOutput(ValueError):
@@ -32,28 +41,22 @@ class ResponseFormat:
         self.given = given
         self._adapter = None if isinstance(given, Mapping) else _adapter_for(given)
         self._snapshots = Snapshots(self._adapter) if self._adapter else None
-        self._schema = JsonSchema(self._adapter.json_schema() if self._adapter else given, "response_format")
-        self.schema = self._schema.schema
+        self._validator = None if self._adapter else validator_for(given, "response_format")
+        self.schema: dict[str, Any] = self._adapter.json_schema() if self._adapter else dict(given)
+        self._tree = SchemaTree(self.schema)
 
     def parse(self, reply: str) -> Any:
         """The object in a reply. Raises `InvalidOutput`."""
-        text = self._find(reply)
-        given = json.loads(text)
-        if self._adapter is None:
-            problems = problems_of(self._schema.validator, given)
-            problems = problems or self._schema.misnamed_keys(given, are_dropped=False)
-            if problems:
-                raise _invalid(problems)
-            return given
         try:
-            value = self._adapter.validate_json(text)
-        except ValidationError as error:
-            raise _invalid([(each["loc"], each["msg"]) for each in error.errors()]) from None
-        if misnamed := self._schema.misnamed_keys(given, are_dropped=True):
-            try:  # Pydantic may have read them after all, under an alias.
-                self._adapter.validate_json(text, extra="forbid")
-            except ValidationError:
-                raise _invalid(misnamed) from None
+            text = find_json(reply, self.schema.get("type"))
+        except UnreadableReply as error:
+            raise _invalid([((), str(error))]) from None
+        if self._adapter:
+            return self._as_object(self._adapter, text)
+        value = json.loads(text)
+        problems = problems_of(self._validator, value) or self._tree.misnamed_keys(value, are_dropped=False)
+        if problems:
+            raise _invalid(problems)
         return value
 
     def accept(self, reply: str) -> Any:
@@ -63,16 +66,13 @@ class ResponseFormat:
 
     def output_of(self, attempt: Mapping[str, Any]) -> Any:
         """The object of an attempt or a trial that has no error, as it was accepted."""
-        return self._restore(self._find(attempt["answer"]), attempt.get("accepted"))
+        return self._restore(self._accepted_text(attempt["answer"]), attempt.get("accepted"))
 
     def response_of(self, trial: Mapping[str, Any]) -> str:
         """What to write to `structured_response` for a trial that has no error."""
-        text = _AcceptedText(self._find(trial["answer"]))
+        text = _AcceptedText(self._accepted_text(trial["answer"]))
         text.snapshot = trial.get("accepted")
         return text
-
-    def find(self, reply: str) -> str:
-        return self._find(reply)
 
     def state_schema(self) -> type[Any]:
         """The key `structured_response`. A checkpoint holds plain JSON, and a reader gets the object."""
@@ -91,11 +91,32 @@ class ResponseFormat:
         make: Any = typing_extensions.TypedDict
         return make("Structured", {"structured_response": Annotated[Any, Validated]})  # type: ignore[no-any-return]
 
-    def _find(self, reply: str) -> str:
+    def _as_object(self, adapter: TypeAdapter[Any], text: str) -> Any:
         try:
-            return find_json(reply, self.schema.get("type"))
-        except UnreadableReply as error:
-            raise _invalid([((), str(error))]) from None
+            value = adapter.validate_json(text)
+        except ValidationError as error:
+            raise _invalid([(each["loc"], each["msg"]) for each in error.errors()]) from None
+        if misnamed := self._tree.misnamed_keys(json.loads(text), are_dropped=True):
+            try:  # Pydantic may have read them after all, under an alias.
+                adapter.validate_json(text, extra="forbid")
+            except ValidationError:
+                raise _invalid(misnamed) from None
+        if _NOT_A_NUMBER.search(text):
+            try:
+                json.dumps(adapter.dump_python(value), allow_nan=False, default=str, skipkeys=True)
+            except ValueError:
+                raise _invalid([((), "Write each number in digits, and not as NaN or Infinity.")]) from None
+        return value
+
+    def _accepted_text(self, answer: str) -> str:
+        try:
+            return find_json(answer, self.schema.get("type"))
+        except UnreadableReply:  # Version 0.1.0 accepted it, and took the last value that was valid.
+            for text in reversed(all_json(answer, self.schema.get("type"))):
+                with suppress(InvalidOutput):
+                    self.parse(text)
+                    return text
+            return "null"
 
     def _restore(self, text: str, snapshot: Any) -> Any:
         """What was accepted stays readable: from its snapshot, else validated again, else as plain JSON."""

@@ -31,6 +31,9 @@ from reflexion_graph.evaluators.criteria import read_criteria
             "Short, kind\nUnder 1,000 words\n#tags are fine",
             ["Short, kind", "Under 1,000 words", "#tags are fine"],
         ),
+        ("Has a title, description, and price\nShort", ["Has a title, description, and price", "Short"]),
+        ("criterion, weight\nAt\xa0most 9 words, 2\nTotal, 2", ["At most 9 words"]),
+        ('```json\n["Short"]\n```\n', ["Short"]),
         ("Tone\nNo jargon\n- Rhymes", ["No jargon", "Rhymes"]),
     ],
 )
@@ -52,6 +55,7 @@ def test_a_rubric_that_is_empty_too_long_or_no_text_is_refused(rubric):
         ("At most 80 words,1\nKind,2", "Column 2 of the rubric holds numbers"),
         ("Kriterium;Gewicht\nKurz;0,5", "Column 2 of the rubric holds numbers"),
         ("criterion,weight\nShort, kind,1", "more cells than its header"),
+        ("criterion,weight\n", "0 criteria"),
         ('{"Short": 1, "Kind": 2}', "no list of criteria"),
     ],
 )

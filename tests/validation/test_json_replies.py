@@ -46,6 +46,7 @@ def run(form, reply):
         (Payment, '{"amount": 3, "why": "It says so."}', Payment(amount=3)),
         (Contact, '{"email": "a@example.com"}', Contact(mail="a@example.com")),
         (Contact, "{}", Contact()),
+        (Contact, '{"name": "Nan"}', Contact(name="Nan")),
         (OPTIONAL, '{"name": "Ada", "born": 1815}', {"name": "Ada", "born": 1815}),
         (int, "```json\n7\n```", 7),
     ],
@@ -73,6 +74,8 @@ def test_the_value_that_was_meant_is_read(form, reply, value):
         (OPTIONAL, '{"properties": {"name": "Ada"}}', "- properties: "),
         (SHARE, '{"share": NaN}', "NaN is not a finite number"),
         (list[float], "[1e999]", "not a finite number"),
+        (list[float], '["NaN"]', "in digits"),
+        pytest.param({"items": {"$ref": "#"}}, "[" * 600 + "]" * 600, "Invalid JSON", id="deep"),
     ],
 )
 def test_a_reply_with_no_single_reading_fails_and_is_told_what_to_write(form, reply, feedback):
@@ -82,6 +85,7 @@ def test_a_reply_with_no_single_reading_fails_and_is_told_what_to_write(form, re
 
 
 PROSE = ["Sure.", "See table [1].", "[] would mean none.", "{} would be empty.", "Read [the guide].", "{x}"]
+FORMATS = {list: ResponseFormat({"type": "array"}), dict: ResponseFormat({"type": "object"})}
 FRAMES = ["{}", "```json\n{}\n```", "My answer: {}", "The result is `{}`.", "<answer>{}</answer>"]
 
 
@@ -91,9 +95,8 @@ def some_value(chance):
 
 
 def read(value, reply):
-    form = ResponseFormat({"type": "array" if isinstance(value, list) else "object"})
     try:
-        return form.parse(reply)
+        return FORMATS[type(value)].parse(reply)
     except InvalidOutput:
         return None
 

@@ -164,3 +164,15 @@ def test_an_object_that_json_cannot_hold_is_validated_again():
 
     agent = create_reflexion_agent(actor=lambda brief: '{"password": "x"}', response_format=Login)
     assert agent.invoke(TASK)["structured_response"].password.get_secret_value() == "x"
+
+
+def test_a_pattern_that_only_pydantic_knows_still_works():
+    class Name(BaseModel):
+        first: str = Field(pattern=r"^\p{L}+$")
+
+    assert ResponseFormat(Name).parse('{"first": "Zoë"}').first == "Zoë"
+
+
+def test_an_attempt_that_the_first_release_accepted_keeps_its_object():
+    stored = {"answer": 'Like {"amount": 0}. My answer: {"amount": 12}', "error": None}
+    assert ResponseFormat(Payment).output_of(stored) == Payment(amount=12)

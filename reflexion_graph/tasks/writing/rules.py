@@ -11,7 +11,7 @@ from reflexion_graph.roles import Evaluation, Submission
 from reflexion_graph.runtime.driver import BuiltinRole, blocking, role_factory
 from reflexion_graph.tasks.writing.counting import Limit, read_limit
 from reflexion_graph.validation.json_reply import UnreadableReply, whole_json
-from reflexion_graph.validation.schemas import JsonSchema, listed_problems, problems_of
+from reflexion_graph.validation.schemas import listed_problems, problems_of, validator_for
 
 PATTERN_SECONDS = 2
 
@@ -171,7 +171,7 @@ def _mismatch(pattern: str) -> str:
 
 
 def _json(schema: Mapping[str, Any]) -> Callable[[str], str]:
-    validator = JsonSchema(schema, "The rule's schema").validator
+    validator = validator_for(schema, "The rule's schema")
 
     def check(text: str) -> str:
         try:
