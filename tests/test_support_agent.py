@@ -3,6 +3,7 @@
 import csv
 
 import pytest
+from support_model import SupportProvider
 
 from benchmarks.real_models import support as script
 from examples.support_agent import agent as support
@@ -65,3 +66,12 @@ def test_a_refund_in_a_shared_database_or_in_another_runs_is_noticed():
     assert script.misplaced_refunds(runs, [shop("R-1", "R-2"), shop()]) == ["1 (single)", "1 (feedback)"]
     same_refund = [run("single", "R-1"), run("feedback", "R-1")]
     assert script.misplaced_refunds(same_refund, [shop("R-1"), shop()]) == ["1 (feedback)"]
+
+
+def test_the_script_for_a_real_model_finds_each_refund_in_its_own_database(tmp_path, capsys):
+    with SupportProvider() as provider:
+        script.main([provider.url, "--out", str(tmp_path), "--limit", "4"])
+    printed = capsys.readouterr().out
+    assert "single: solved 0 of 4" in printed
+    assert "feedback: solved 4 of 4" in printed
+    assert "Each of the 8 runs had a database of its own" in printed

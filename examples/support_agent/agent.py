@@ -3,8 +3,8 @@
 `graph` is what ships, and `check` is its evaluator. `new_shop` gives each measured run a database of its
 own, and `scorer` reads from that database what the agent really did.
 
-A model wrote the orders, the 120 tasks (from 32 sentence patterns), and the 60 answers in labels.csv with
-their labels.
+A model wrote the orders, the 120 tasks (from 32 sentence patterns), the messages in inbox.txt, and the 60
+answers in labels.csv with their labels.
 """
 
 import csv
