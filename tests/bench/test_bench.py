@@ -116,6 +116,8 @@ def test_with_a_stronger_model_the_defaults_escalate_and_try_it_alone(tmp_path):
         (["--temperature", 0], "temperature above 0"),
         (["--min-solved", 90], "a share from 0 to 1"),
         (["--cost-budget", 1], "needs a price"),
+        (["--worth", 1], "worth needs a price"),
+        (["--worth", "nan"], "dollars above 0"),
         (["--columns", "frage=question"], "FIELD=COLUMN"),
     ],
 )
@@ -257,3 +259,21 @@ print(*{name.split(".")[2] for name in sys.modules if name.startswith("reflexion
     assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).split() == [
         "writing"
     ]
+
+
+def test_the_function_takes_the_flags_for_models_and_names_the_argument_for_a_misspelt_one(
+    provider, tmp_path
+):
+    provider.replies = ["secret0"]
+    given = {"out": tmp_path, "model": "any", "base_url": provider.url, "strategies": "single"}
+    run_benchmark(QUESTIONS[:1], temperature=0.5, **given)
+    assert provider.bodies[0]["temperature"] == 0.5
+    with pytest.raises(TypeError, match="Use oracle=False"):
+        run_benchmark(QUESTIONS[:1], no_oracle=True, **given)
+
+
+def test_another_worth_or_column_only_rewrites_the_report(bench, provider):
+    flags = "--price", "stand-in=1,2", "--limit", 1, "--json"
+    bench(*flags)
+    summary = bench(*flags, "--worth", 5, "--by", "question").json()
+    assert (summary["reused"], len(provider.requests), summary["settings"]["worth"]) == (2, 3, 5)

@@ -167,6 +167,28 @@ def test_a_5xx_of_the_server_is_tried_again(bench):
     assert "answered with HTTP 502" in done.err
 
 
+@pytest.mark.parametrize(("variable", "sent"), [("LANGSMITH_API_KEY", None), ("LANGGRAPH_API_KEY", "a-key")])
+def test_a_server_is_sent_only_the_key_that_is_meant_for_it(bench, monkeypatch, variable, sent):
+    class Locked(servers.Server):
+        def answer(self, handler, path, content):
+            self.key = handler.headers.get("x-api-key")
+            handler.send({}, 401)
+
+    monkeypatch.setenv(variable, "a-key")
+    with Locked() as server:
+        done = bench("--server", server.address, "--limit", 1)
+    assert server.key == sent
+    assert "put that in LANGGRAPH_API_KEY" in done.err
+
+
+@pytest.mark.parametrize("model", ["openai:gpt-6-luna", "openai:o3"])
+def test_our_own_temperature_is_not_sent_to_a_model_that_refuses_one(provider, tmp_path, monkeypatch, model):
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    provider.replies = ["secret0"]
+    run_benchmark(QUESTIONS[:1], out=tmp_path, model=model, strategies="single")
+    assert "temperature" not in provider.bodies[0]
+
+
 @pytest.mark.parametrize(("empty", "warning"), [(1, None), (3, "75% of the attempts were cut off")])
 def test_the_summary_warns_when_many_attempts_could_not_be_evaluated(tmp_path, empty, warning):
     model = ScriptedModel([""] * empty + ["x"] * (4 - empty))

@@ -38,7 +38,8 @@ def own_strategy(agent: MeasuredAgent) -> str:
 def plan_for(agent: MeasuredAgent, strategies: str | Sequence[str] | None, **settings: int | None) -> Plan:
     """The plan, with the agent's limits. Raises for a strategy that could not take effect on this agent."""
     if strategies is None:
-        escalating = ESCALATING_STRATEGIES if agent.models.stronger_roles else ()
+        can_escalate = agent.models.stronger_roles and not agent.description["own_model"]
+        escalating = ESCALATING_STRATEGIES if can_escalate else ()
         strategies = [*DEFAULT_STRATEGIES, own_strategy(agent), *escalating]
     names = strategy_names(strategies)
     for strategy in map(strategy_named, names):

@@ -13,6 +13,7 @@ from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.runner.arm import Arm, Job, RunState
 from reflexion_graph.experiments.runner.experiment import Experiment
 from reflexion_graph.experiments.runner.records import Key, Record, Unit
+from reflexion_graph.experiments.runner.scorecard import Scorecard
 
 
 @dataclass
@@ -28,6 +29,7 @@ class StrategyRunner:
         """Returns the error that left a task unfinished, if the others could be finished without it."""
         if answered := next((key for key, run in self.results.runs.items() if run.attempts), None):
             self.experiment.answered = self.tasks.get(answered.task_id)
+        await self._score_by_the_rows_answers()
         units = self.plan.units(list(self.tasks.values()))
         error = await self.experiment.each(stage, units, self._run_unit)
         counted = self.results.counted(units)
@@ -37,6 +39,18 @@ class StrategyRunner:
                 if late := await self.experiment.each(stage, wanted, self._one_more_trial):
                     return late
         return error
+
+    async def _score_by_the_rows_answers(self) -> None:
+        """Version 0.1.0 let any evaluator overrule a row's answer. Score its runs as today's are scored."""
+        for key, tally in [*self.results.runs.items(), *self.results.further.items()]:
+            if tally.truth_source != "evaluator" or key.task_id not in self.tasks:
+                continue
+            arm, task = self.arm_for(strategy_named(key.strategy), 1), self.tasks[key.task_id]
+            if arm.scoring and arm.scoring.source(task) == "answer":
+                old = self.results.record(tally)
+                state = {**old["state"], **old, "reason": old["fault"]}
+                record = await Scorecard(arm, self.experiment.job(arm, task, key.repeat)).record(state)
+                self.results.add(record, tally.file)
 
     async def _run_unit(self, unit: Unit) -> None:
         task, repeat = self.tasks[unit[0]], unit[1]

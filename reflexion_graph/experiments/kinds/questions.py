@@ -3,6 +3,7 @@
 from typing import Any
 
 from reflexion_graph.evaluators.judge import judge
+from reflexion_graph.experiments.datasets.cells import texts_in
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.kinds import JUDGE_CALLS, Calls, TaskOptions, Variant
 from reflexion_graph.roles import Trial
@@ -36,4 +37,7 @@ def check(task: BenchTask) -> None:
 async def is_right(task: BenchTask, trial: Trial, options: TaskOptions) -> bool:
     if trial["error"]:
         return False
-    return await blocking(lambda: best_score(same_answer, trial["answer"], task.answer)) == 1
+    # For an evaluator of the user's own, a cell that lists several right answers was left as text.
+    listed = texts_in(task.answer) if isinstance(task.answer, str) else None
+    answers = [task.answer, *listed] if listed else task.answer
+    return await blocking(lambda: best_score(same_answer, trial["answer"], answers)) == 1

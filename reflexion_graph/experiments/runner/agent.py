@@ -1,5 +1,6 @@
 """The agent that an experiment measures, and the arms that are made from it."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
@@ -11,32 +12,31 @@ from langchain_core.tools import BaseTool
 from langgraph.pregel.protocol import PregelProtocol
 
 from reflexion_graph.context import DEFAULT_SETTINGS
-from reflexion_graph.defaults.actor import answer, well_formed
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.datasets.tasks import Source, read_tasks
-from reflexion_graph.experiments.kinds import TaskOptions, Variant, kind_named, prompt_folders
+from reflexion_graph.experiments.kinds import TaskOptions, prompt_folders
 from reflexion_graph.experiments.runner.arm import Arm
 from reflexion_graph.experiments.runner.fingerprint import fingerprint
+from reflexion_graph.experiments.runner.graphs import agent_for, loop_for
 from reflexion_graph.experiments.runner.inspection import find_all, prompt_folders_of
 from reflexion_graph.experiments.runner.models import SINGLE_ROLES, ModelSet, name_of
 from reflexion_graph.experiments.runner.reuse import Inputs
 from reflexion_graph.experiments.runner.scoring import Scoring
-from reflexion_graph.experiments.runner.shapes import NOT_IN_EXPERIMENTS, ROLES, Shape, graph_in
+from reflexion_graph.experiments.runner.shapes import ROLES, Shape, graph_in
 from reflexion_graph.experiments.runner.workers import GraphWorker, LoopWorker, MiddlewareWorker
 from reflexion_graph.experiments.runner.worlds import Setup, holds_a_connection
-from reflexion_graph.graph import create_reflexion_agent
-from reflexion_graph.middleware.variants import find_middleware, with_arguments
 from reflexion_graph.models.prices import require_price
 from reflexion_graph.prompts import Playbook, read_playbook
-from reflexion_graph.roles import Evaluation, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, call
 from reflexion_graph.runtime.wiring import Graph
-from reflexion_graph.search.graph import create_search_agent
 from reflexion_graph.storage.database import Database
 from reflexion_graph.validation.adapters import as_evaluator
 from reflexion_graph.validation.structured import ResponseFormat
 
 _STORED_AS_SETTINGS = (*SINGLE_ROLES, "escalate_to", "prices", "schedule", "max_trials", "max_reflections")
+_SHARED_CONNECTION = (
+    "The context holds a database connection that all runs share, so they run one at a time. "
+    "With --setup, each can have its own."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +77,13 @@ class MeasuredAgent:
     def has_own_roles(self) -> bool:
         return "actor" in self.arguments or "evaluator" in self.arguments
 
+    @property
+    def checks_any_row(self) -> bool:
+        """Whether a row needs no answer, tests or rubric, because the user's own code checks it."""
+        if self.shape == "graph" and self.scorer is not None:
+            return True
+        return "evaluator" in self.arguments or self.scoring.response_format is not None
+
     @cached_property
     def acts_freely(self) -> bool:
         """Whether an attempt is made by an agent, which decides by itself how many calls it takes."""
@@ -106,13 +113,20 @@ class MeasuredAgent:
         self, source: Source, columns: str | Mapping[str, str] | None, say: Callable[[str], object]
     ) -> list[BenchTask]:
         """Read the tasks, check that each can be scored, and say what of the agent is not measured."""
-        # A row needs no answer, tests or rubric if the user checks it.
-        custom = "evaluator" in self.arguments or self.scoring.response_format is not None
-        custom |= self.shape == "graph" and self.scorer is not None
-        tasks = read_tasks(source, custom=custom, oracle=self.options.oracle, columns=columns, say=say)
-        if self.setup and not custom:  # It builds each world from the row's other columns.
-            whole = read_tasks(source, custom=True, columns=columns)
+        rows: Source = source if isinstance(source, str | os.PathLike) else list(source)
+        tasks = read_tasks(
+            rows,
+            custom=self.checks_any_row,
+            matches_text=self._matches_text,
+            oracle=self.options.oracle,
+            columns=columns,
+            say=say,
+        )
+        if self.setup and not self.checks_any_row:  # It builds each world from the row's other columns.
+            whole = read_tasks(rows, custom=True, columns=columns)
             tasks = [replace(a, other_columns=b.other_columns) for a, b in zip(tasks, whole, strict=True)]
+        if filled := [key for key in self._state_keys if any(key in task.input["data"] for task in tasks)]:
+            say(f"These columns are given to the agent as its state keys: {', '.join(filled)}.")
         for task in tasks:
             self.scoring.check(task)
         for note in self.notes:
@@ -155,9 +169,9 @@ class MeasuredAgent:
         """Load the models and build the graphs once, so that a bad argument fails before any call."""
         for task in {task.kind: task for task in tasks}.values():
             if self.shape == "middleware":
-                self._with_middleware(task, changes)
+                agent_for(task, self.graph, self._arguments(changes))
             else:
-                self._loop(task.kind, task.game, changes)
+                loop_for(task.kind, task.game, self._arguments(changes), self.options)
 
     def inputs(self, experiment: str, tasks: Sequence[BenchTask], *, needs_prices: bool = False) -> Inputs:
         """All of the agent that produces an experiment's results. It is checked on these tasks first."""
@@ -200,6 +214,24 @@ class MeasuredAgent:
         """What makes the attempts, unless that is a built-in role."""
         return self.graph if self.shape == "middleware" else self.arguments.get("actor")
 
+    @property
+    def _matches_text(self) -> bool:
+        """Whether our own comparison of texts checks the answers, so that a cell may list several."""
+        if self.scoring.response_format:
+            return False
+        if "evaluator" not in self.arguments:
+            return self.scorer is None
+        made_by = getattr(self.arguments["evaluator"], "made_by", None)
+        return made_by is not None and made_by[0].__name__ in ("exact_match", "f1")
+
+    @property
+    def _state_keys(self) -> list[str]:
+        """The keys that an agent over messages takes besides those."""
+        builder = getattr(self.graph, "builder", None)
+        if not builder or self.shape == "loop":
+            return []
+        return [key for key in builder.schemas[builder.input_schema] if key != "messages"]
+
     def _response_format(self) -> ResponseFormat | None:
         if "response_format" in self.arguments:
             return ResponseFormat(self.arguments["response_format"])
@@ -209,93 +241,33 @@ class MeasuredAgent:
         return None
 
     def _worker(self, changes: dict[str, Any], *, rehearsing: bool = False) -> GraphWorker:
-        models = list({id(model): model for model in self.models.loaded.values()}.values())
-        state_keys = []
-        if self.shape in ("middleware", "graph") and (builder := getattr(self.graph, "builder", None)):
-            state_keys = [key for key in builder.schemas[builder.input_schema] if key != "messages"]
+        arguments = self._arguments(changes)
         # The experiment's store is for lessons. The agent's tools keep their own.
         own_store = None if changes.get("lessons") else getattr(graph_in(self._actor), "store", None)
 
         def storage(database: Database) -> dict[str, Any]:
             return {"checkpointer": database.checkpointer, "store": own_store or database.store}
 
-        def agent(task: BenchTask, database: Database) -> Graph:
-            no_pauses = {"interrupt_before_nodes": (), "interrupt_after_nodes": ()}
-            return self._with_middleware(task, changes).copy(storage(database) | no_pauses)
-
         @lru_cache(64)
         def loop(kind: str, game: str | None, database: Database) -> Graph:
-            return self._loop(kind, game, changes | storage(database))
+            return loop_for(kind, game, arguments | storage(database), self.options)
 
-        is_harmless = not (self.tools or self.setup)
+        def graph_for(task: BenchTask, database: Database) -> Graph:
+            if self.shape == "middleware":
+                return agent_for(task, self.graph, arguments).copy(storage(database))
+            return loop(task.kind, task.game, database)
+
         rehearsal = None
-        if is_harmless and not rehearsing:
+        if not (rehearsing or self.tools or self.setup):
             rehearsal = self._worker(changes | {"max_trials": 1, "lessons": False}, rehearsing=True)
-        if self.shape == "middleware":
-            return MiddlewareWorker(agent, models, state_keys, rehearsal)
-        return LoopWorker(
-            lambda task, database: loop(task.kind, task.game, database),
-            models,
-            state_keys,
-            rehearsal,
-            scores_between_trials=self.setup is not None,
-        )
+        models = list({id(model): model for model in self.models.loaded.values()}.values())
+        kind = MiddlewareWorker if self.shape == "middleware" else LoopWorker
+        return kind(graph_for, models, self._state_keys, rehearsal, has_world=self.setup is not None)
 
     def _arguments(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments with the changes, and with every model loaded."""
         single = {role: model for role, model in self.models.loaded.items() if role in SINGLE_ROLES}
-        return self.arguments | single | {"escalate_to": self.models.stronger} | dict(changes)
-
-    def _loop(self, kind: str, game: str | None, changes: Mapping[str, Any]) -> Graph:
-        arguments = self._arguments(changes)
-        judge_model, self_tests = arguments.pop("judge_model", None), arguments.pop("self_tests", True)
-        if "response_format" in arguments:
-            arguments = {"actor": answer, "evaluator": well_formed} | arguments
-        if kind == "custom":
-            arguments.setdefault("evaluator", _unchecked)
-        elif not {"actor", "evaluator"} <= arguments.keys():
-            variant = Variant(kind, game, self_tests)
-            arguments = kind_named(kind).roles(variant, self.options, judge_model) | arguments
-        return (
-            create_search_agent(**arguments) if "method" in arguments else create_reflexion_agent(**arguments)
-        )
-
-    def _with_middleware(self, task: BenchTask, changes: Mapping[str, Any]) -> Graph:
-        middleware = find_middleware(self.graph)
-        assert middleware
-        # Only what differs from the defaults is kept in `arguments`, and the middleware's own may differ.
-        wanted = {"playbook": None, **DEFAULT_SETTINGS, **NOT_IN_EXPERIMENTS, **self._arguments(changes)}
-        wanted["evaluator"] = _knowing(task, wanted["evaluator"])
-        arguments = {name: value for name, value in wanted.items() if name in middleware.arguments}
-        if "model" in self.given or "model" in changes:
-            arguments["model"] = wanted["model"]
-        return with_arguments(self.graph, **arguments)
-
-
-_SHARED_CONNECTION = (
-    "The context holds a database connection that all runs share, so they run one at a time. "
-    "With --setup, each can have its own."
-)
-
-
-@BuiltinRole
-async def _unchecked(submission: Submission) -> Evaluation:
-    """Stands in where only a scorer checks the answers."""
-    return Evaluation(None, basis="the agent has no evaluator")
-
-
-def _knowing(task: BenchTask, evaluator: Any) -> BuiltinRole[Submission, Any]:
-    """The evaluator, with the row's data and reference, for which a conversation has no place."""
-    inner = as_evaluator(evaluator)
-
-    def told(submission: Submission) -> Submission:
-        given = task.input
-        return replace(
-            submission, task={**submission.task, "data": given["data"]}, reference=given["reference"]
-        )
-
-    async def prepare(submission: Submission) -> None:
-        if isinstance(inner, BuiltinRole) and inner.prepare:
-            await inner.prepare(told(submission))
-
-    return BuiltinRole(lambda submission: call(inner, told(submission)), prepare)
+        arguments = self.arguments | single | {"escalate_to": self.models.stronger}
+        if self.shape == "middleware" and "model" not in self.given:
+            arguments.pop("model", None)  # The agent goes on choosing its own.
+        return arguments | dict(changes)

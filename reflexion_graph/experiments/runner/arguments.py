@@ -24,7 +24,7 @@ from reflexion_graph.experiments.runner.shapes import (
     take_apart,
     take_settings,
 )
-from reflexion_graph.middleware.variants import find_middleware
+from reflexion_graph.middleware import ReflexionMiddleware
 from reflexion_graph.prompts import DEFAULTS, load_prompts, read_playbook
 
 _OF_THE_AGENT = (
@@ -72,7 +72,7 @@ def measured_agent(
 
     loader = loader or Loader()
     graph, call = loader.agent(agent)
-    shape, arguments, notes, has_lessons = take_apart(graph)
+    shape, arguments, notes, has_lessons, is_search = take_apart(graph)
     spellings = {name: _spelling(given.get(name)) for name in ("evaluator", "prompts", "playbook")}
     if "evaluator" in given:
         given["evaluator"] = loader.load(given["evaluator"], "--evaluator")
@@ -84,10 +84,13 @@ def measured_agent(
         given.setdefault("model", served_model())
     arguments = _merged(arguments, given)
     own_models = find_all(graph if shape == "middleware" else actor, BaseChatModel, first="model")
-    if own_models and (shape == "middleware" or has_own_model(actor)):
+    if own_models and shape in ("middleware", "graph"):  # It also serves the judge and the reflector.
         arguments.setdefault("model", own_models[0])
     _refuse_what_cannot_take_effect(shape, actor, given, own_models)
     notes += _further_notes(actor, arguments, loading)
+
+    if setup is not None and getattr(graph if shape == "middleware" else graph_in(actor), "store", None):
+        notes.append("The agent has a store of its own, which --setup does not renew. All runs share it.")
 
     return MeasuredAgent(
         shape=shape,
@@ -108,6 +111,7 @@ def measured_agent(
             "given": sorted([*given, *([] if context is None else ["context"])]),
             "own_model": has_own_model(actor),
             "has_lessons": has_lessons,
+            "is_search": is_search,
         },
     )
 
@@ -180,8 +184,7 @@ def _further_notes(actor: Any, arguments: dict[str, Any], loading: Loading) -> l
     is_tuned = (loading.temperature, loading.max_tokens) != (None, None)
     if is_tuned and (has_own_model(actor) or isinstance(arguments.get("model"), BaseChatModel)):
         notes.append("The agent's model is an object, which keeps its own temperature and token limit.")
-    inner = graph_in(actor)
-    if inner and (find_middleware(inner) or find_all(inner, AgentConfig)):
+    if find_all(actor, (ReflexionMiddleware, AgentConfig)):
         notes.append(
             "The actor has a Reflexion loop of its own, whose trials are hidden: each attempt here may be "
             "several. To measure that loop, name it with --agent."

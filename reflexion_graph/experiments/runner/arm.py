@@ -31,7 +31,7 @@ class Job:
 
     @property
     def config(self) -> RunnableConfig:
-        # The embedded model seeds a request with `repeat`, which must differ wherever the same text is resent.
+        # The embedded model seeds a request with `repeat`, which must differ when a text is sent again.
         repeat = f"{self.repeat}, after trial {len(self.after['trials'])}" if self.after else self.repeat
         labels = {"task_id": self.task.id, "strategy": self.arm, "repeat": repeat}
         return {"configurable": {"thread_id": self.thread}, "metadata": labels}

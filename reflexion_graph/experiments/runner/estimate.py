@@ -63,6 +63,19 @@ def estimate(agent: MeasuredAgent, runs: Iterable[Planned], tasks: int) -> dict[
     return found | {"most_calls": sum(run.calls for run in runs), "cost": cost, "reason": reason}
 
 
+def added_up(estimates: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """One estimate for several agents on the same tasks."""
+    calls, costs = [each["most_calls"] for each in estimates], [each["cost"] for each in estimates]
+    return {
+        "tasks": estimates[0]["tasks"],
+        "most_attempts": sum(each["most_attempts"] for each in estimates),
+        "assumes": next((each["assumes"] for each in estimates if each["assumes"]), None),
+        "most_calls": None if None in calls else sum(calls),
+        "cost": None if None in costs else [sum(ends) for ends in zip(*costs, strict=True)],
+        "reason": next((each["reason"] for each in estimates if each["reason"]), None),
+    }
+
+
 def _dollars(agent: MeasuredAgent, runs: Sequence[Planned]) -> list[float] | None:
     models, prices = agent.models, agent.prices
     called = {role: models.called(role) for role in models.given}

@@ -18,7 +18,7 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from datetime import date, timedelta
 from enum import Enum
 from functools import cached_property, partial
@@ -64,6 +64,14 @@ class Opaque(NamedTuple):
     kind: str
 
 
+@dataclass(frozen=True)
+class Factory:
+    """Stands for one of our public factories, which is known by its name alone."""
+
+    name: str
+    module: str
+
+
 def walk(root: Any) -> Iterator[tuple[Any, list[Any] | int]]:
     """Every object that `root` is made of, the nearest first.
 
@@ -101,8 +109,8 @@ def find_all(root: Any, kind: type[T] | tuple[type[T], ...], *, first: str | Non
 def prompt_folders_of(root: Any) -> set[str]:
     """The folders of built-in prompts that our roles in `root` use, besides the loop's."""
     folders = set()
-    for function in filter(is_ours, find_all(root, FunctionType)):
-        _, package, *inside = function.__module__.split(".")
+    for factory in find_all(root, Factory):
+        _, package, *inside = factory.module.split(".")
         if package == "tasks":
             folders.add(inside[0])
         if package == "evaluators" or inside[:1] in (["writing"], ["games"]):
@@ -120,6 +128,17 @@ def reads_reference(evaluator: Any) -> bool:
         elif isinstance(value, str) and (value in _READS_REFERENCE or "{reference" in value):
             return True
     return False
+
+
+def attributes_read(root: Any) -> set[str]:
+    """The names of the attributes that the user's code in `root` reads."""
+    return {
+        instruction.argval
+        for function in find_all(root, FunctionType)
+        if is_users_file(function.__code__.co_filename) or function is root
+        for instruction in _instructions(function.__code__)
+        if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD")
+    }
 
 
 def is_ours(value: Any) -> bool:
@@ -162,6 +181,8 @@ def _parts(value: Any) -> Iterable[Any]:
 
 def _agent_parts(value: Any) -> list[Any] | None:
     """The parts of the things that agents are built from. `None` for any other object."""
+    if isinstance(value, Factory):
+        return [value.name]
     if isinstance(value, BaseChatModel):
         return [value._llm_type, dict(value._identifying_params)]
     if isinstance(value, BaseMessage):  # Its id is random.
@@ -179,7 +200,8 @@ def _agent_parts(value: Any) -> list[Any] | None:
         return [replace(value.owner, rebuild=None, log=None)]
     if isinstance(value, BuiltinRole) and (made_by := value.made_by):
         factory, arguments = made_by
-        return [factory, _without_defaults(factory, _with_files_read(arguments))]
+        named = Factory(factory.__name__, factory.__module__)
+        return [named, _without_defaults(factory, _with_files_read(arguments))]
     return None
 
 

@@ -63,6 +63,7 @@ class Record(TypedDict):
     truth_by_model: NotRequired[bool]  # Whether a model decided the truth about any trial.
     scorer_fault: NotRequired[str | None]  # Why the scorer gave no verdict. Such a run is not to be counted.
     scoring_usage: NotRequired[Usage]  # What the scorer spent, which is no part of `usage`.
+    request: NotRequired[dict[str, Any]]  # The `system` prompt and the `tools` that an agent sent its model.
     state: dict[str, Any]  # What else it takes to go on with the run.
 
 

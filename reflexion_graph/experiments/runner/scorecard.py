@@ -1,6 +1,7 @@
 """Collect the truth about one run's trials, and make its record."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.runner.arm import Arm, Job, RunState
@@ -24,7 +25,9 @@ class Scorecard:
     solved_after: list[Score] = field(default_factory=list)  # The best trial's score, after each trial.
     paid: list[Score] = field(default_factory=list)  # Every score that was asked for.
     dollars: float = 0  # What the scorer has been charged.
+    _scored: list[str] = field(default_factory=list)  # The identities of the trials that `scores` are of.
     _known: dict[str, Score] = field(default_factory=dict)
+    _request: dict[str, Any] | None = None
 
     def take_over(self, record: Record) -> None:
         """Keep the scores of the trials that a run goes on from."""
@@ -34,14 +37,23 @@ class Scorecard:
         ]
         self._known = dict(zip(map(_identity, record["trials"]), scores, strict=True))
         self.paid = list(self._known.values())
+        self._request = record.get("request")
 
     async def update(self, state: RunState) -> None:
         """Score the trials that are new in this state."""
         trials = state.get("trials", [])
-        for trial in trials[len(self.scores) :]:
+        # Another middleware may send an agent back after its turn, which then starts its trials again.
+        while self._scored != [_identity(trial) for trial in trials[: len(self._scored)]]:
+            del self._scored[-1], self.scores[-1], self.solved_after[-1]
+        for trial in trials[len(self._scored) :]:
             self._forget_if_the_world_has_changed()
-            self.scores.append(await self._score(trial, state))
-            self.solved_after.append(await self._score(trials[trial["best"] - 1], state))
+            own, of_best = (
+                await self._score(trial, state),
+                await self._score(trials[trial["best"] - 1], state),
+            )
+            self._scored.append(_identity(trial))
+            self.scores.append(own)
+            self.solved_after.append(of_best)
 
     async def record(self, state: RunState) -> Record:
         await self.update(state)
@@ -52,7 +64,7 @@ class Scorecard:
             self.solved_after[-1] = await self._score(best, state)
         task, scoring = self.job.task, self.arm.scoring
         given = task.input if isinstance(task, BenchTask) else {"prompt": getattr(task, "prompt", "")}
-        return Record(
+        record = Record(
             task_id=task.id,
             repeat=self.job.repeat,
             strategy=self.arm.name,
@@ -76,6 +88,9 @@ class Scorecard:
             scoring_usage=total(*(score["usage"] for score in self.paid)),
             state={name: state[name] for name in _CARRIED if name in state},
         )
+        if request := state.get("request") or self._request:
+            record["request"] = request
+        return record
 
     def _forget_if_the_world_has_changed(self) -> None:
         if self.arm.setup:

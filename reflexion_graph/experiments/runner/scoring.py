@@ -30,7 +30,7 @@ class Scoring:
 
     Args:
         scorer: An evaluator that gives the truth.
-        is_independent: `False` if that scorer is itself some agent's evaluator.
+        referee: An evaluator that gives the verdict in place of the loop's own, by `pass_score`.
         evaluator: The loop's evaluator, if it is the user's own.
         response_format: The form of the agent's answers. A row's answer is then compared as an object.
         model: Loads the model that the scorer is given.
@@ -39,7 +39,8 @@ class Scoring:
 
     options: TaskOptions = field(default_factory=TaskOptions)
     scorer: Evaluator | None = None
-    is_independent: bool = True
+    referee: Evaluator | None = None
+    pass_score: float = 1
     evaluator: Any = None
     response_format: ResponseFormat | None = None
     model: Callable[[], BaseChatModel | None] = lambda: None
@@ -47,7 +48,7 @@ class Scoring:
 
     def source(self, task: BenchTask) -> TruthSource:
         if self.scorer:
-            return "scorer" if self.is_independent else "evaluator"
+            return "scorer"
         if task.kind in CODE:
             return "tests"
         if task.kind == "game":
@@ -76,10 +77,11 @@ class Scoring:
     ) -> Score:
         """The truth about one trial. `state` is the agent's, and `meter` counts a scorer's model calls."""
         source = self.source(task)
-        if self.scorer and trial["error"]:
+        scorer = self.referee if source == "evaluator" else self.scorer
+        if scorer and trial["error"]:
             return as_score(Evaluation(False, feedback=trial["error"], basis="not scored"))
-        if self.scorer:
-            return await self._by_scorer(self.scorer, self._submission(task, trial, context, state), meter)
+        if scorer:
+            return await self._by_scorer(scorer, self._submission(task, trial, context, state), meter)
         if source == "evaluator":
             return own_verdict(trial)
         if source == "answer":
@@ -140,6 +142,7 @@ class Scoring:
             steps=trial["steps"],
             details=trial["details"],
             reference=task.answer,
+            pass_score=self.pass_score,
         )
 
     async def _by_scorer(self, scorer: Evaluator, submission: Submission, meter: Meter) -> Score:
@@ -181,7 +184,7 @@ def own_verdict(trial: Trial) -> Score:
 def _output(form: ResponseFormat, trial: Trial) -> Any:
     """An agent may give its structured response beside a spoken answer."""
     structured = trial["details"].get("structured_response")
-    return form.parse(trial["answer"] if structured is None else json.dumps(structured))
+    return form.output_of(trial) if structured is None else form.parse(json.dumps(structured))
 
 
 def _expected(form: ResponseFormat, reference: Any) -> Any:

@@ -1,15 +1,18 @@
 """Take a user's graph and context apart, into the arguments that say how its loop runs."""
 
 import copy
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
+from langgraph.pregel import Pregel
 from langgraph.pregel.protocol import PregelProtocol
 
 from reflexion_graph.config import AgentConfig, find
-from reflexion_graph.context import DEFAULT_SETTINGS, apply_context, context_with_defaults
+from reflexion_graph.context import DEFAULT_SETTINGS, Context, apply_context, context_with_defaults
 from reflexion_graph.defaults.agent import AgentActor
+from reflexion_graph.experiments.runner.inspection import attributes_read, find_all
 from reflexion_graph.middleware.variants import find_middleware
 from reflexion_graph.prompts import DEFAULTS, load_prompts
 from reflexion_graph.runtime.driver import BuiltinRole
@@ -31,6 +34,7 @@ class Parts(NamedTuple):
     arguments: dict[str, Any]  # Of our factory or, for that shape, of the middleware.
     notes: list[str]  # What of the graph is not measured.
     has_lessons: bool = False
+    is_search: bool = False
 
 
 def take_apart(agent: Any) -> Parts:
@@ -81,7 +85,7 @@ def _of_loop(agent: Any, config: AgentConfig) -> Parts:
     notes = []
     if "select" in nodes:
         notes.append("The agent is a search, and its roles run in the loop. Add the strategy lats or beam.")
-    return Parts("loop", arguments, notes, "recall" in nodes)
+    return Parts("loop", arguments, notes, "recall" in nodes, "select" in nodes)
 
 
 def graph_in(actor: Any) -> Any:
@@ -92,8 +96,18 @@ def graph_in(actor: Any) -> Any:
 
 
 def has_own_model(actor: Any) -> bool:
-    """Whether the actor is an agent or a chain, which calls its own model whatever the loop hands it."""
-    return isinstance(actor, AgentActor | Runnable) or (isinstance(actor, BuiltinRole) and actor.foreign)
+    """Whether the actor calls a model of its own, whatever the loop hands it.
+
+    An agent or a chain does. So does a function that holds one, or a model, and never reads `brief.model`.
+    """
+    if isinstance(actor, AgentActor | Runnable):
+        return True
+    if isinstance(actor, BuiltinRole):
+        return actor.foreign
+    is_built_in = [not has_own_model(role) for role in find_all(actor, BuiltinRole)]
+    if any(is_built_in) or {"model", "move"} & attributes_read(actor):
+        return False
+    return bool(find_all(actor, (BaseChatModel, Pregel)))
 
 
 def require_messages(graph: Any) -> None:
@@ -106,8 +120,9 @@ def require_messages(graph: Any) -> None:
     )
     if "messages" in taken and "messages" in returned:
         return
+    keys = ", ".join(dict.fromkeys(taken + returned))
     raise ValueError(
-        f"The agent does not take and return `messages` (its keys: {', '.join(dict.fromkeys(taken + returned))}). "
+        f"The agent does not take and return `messages` (its keys: {keys}). "
         "Say where the task goes in and the answer comes out, and measure this `agent`:\n\n"
         "agent = create_reflexion_agent(\n"
         "    model,\n"
@@ -132,3 +147,17 @@ def take_settings(context: Any, schema: Any, arguments: dict[str, Any]) -> Any:
     context = copy.copy(context)
     context._given = {}
     return context
+
+
+def refuse_settings(world: Any, schema: Any) -> None:
+    """Raise if a run's context sets one of the loop's settings, which would override every arm's own."""
+    values: Any = {}
+    if isinstance(world, Context):
+        values = vars(world)
+    elif isinstance(world, dict) and isinstance(schema, type) and issubclass(schema, Context):
+        values = world
+    if names := [each.name for each in fields(Context) if values.get(each.name) is not None]:
+        raise ValueError(
+            f"The context that setup yields sets {names[0]}, which would override what is being measured. "
+            "Set it on the agent instead."
+        )

@@ -1,17 +1,21 @@
 """Run a graph on one task, on a checkpointed thread."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import HumanMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphRecursionError
 
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.runner.arm import Job, RunState
+from reflexion_graph.experiments.runner.shapes import refuse_settings
 from reflexion_graph.models.meter import Meter
 from reflexion_graph.runtime.wiring import Graph
 from reflexion_graph.storage.database import Database
@@ -25,6 +29,7 @@ class GraphWorker(ABC):
     models: Sequence[BaseChatModel]  # Those that the graph is known to call.
     state_keys: Sequence[str]  # The agent's own input keys. A task's columns of these names fill them.
     rehearsal: "GraphWorker | None"  # Makes one trial, unless that could have side effects.
+    has_world: bool  # Whether the run's context is a world of its own, which its tools change.
 
     @abstractmethod
     async def run(self, job: Job) -> RunState: ...
@@ -52,6 +57,15 @@ class GraphWorker(ABC):
         data = task.input["data"]
         return {key: data[key] for key in self.state_keys if key in data}
 
+    def _steps(
+        self, graph: Graph, given: Any, job: Job, *callbacks: BaseCallbackHandler
+    ) -> AsyncIterator[Any]:
+        """The state after each step. The graph takes its next one only when it is asked for more."""
+        if self.has_world:
+            refuse_settings(job.context, graph.context_schema)
+        config: RunnableConfig = {**job.config, "callbacks": list(callbacks)}
+        return graph.astream(given, config, context=job.context, durability="sync", stream_mode="values")
+
     async def _final_values(self, graph: Graph, job: Job) -> dict[str, Any]:
         state = await graph.aget_state(job.config)
         if state.interrupts or state.next:
@@ -63,11 +77,8 @@ class GraphWorker(ABC):
         return dict(state.values)
 
 
-@dataclass(frozen=True)
 class LoopWorker(GraphWorker):
     """Runs a graph from one of our factories."""
-
-    scores_between_trials: bool
 
     async def run(self, job: Job) -> RunState:
         graph, given = self.graph_for(job.task, job.database), None
@@ -78,12 +89,11 @@ class LoopWorker(GraphWorker):
                 )
             else:
                 given = {**self._own_input(job.task), "task": job.task.input}
-        # The graph takes its next step only when the stream is asked for more.
-        steps = graph.astream(given, job.config, context=job.context, durability="sync", stream_mode="values")
-        async for state in steps:
-            if job.score_now and self.scores_between_trials:
+        request = FirstRequest()
+        async for state in self._steps(graph, given, job, request):
+            if job.score_now and self.has_world:
                 await job.score_now(state)
-        return await self._final_values(graph, job)
+        return await self._final_values(graph, job) | request.found
 
     async def state(self, job: Job) -> RunState:
         return dict((await self.graph_for(job.task, job.database).aget_state(job.config)).values)
@@ -97,26 +107,44 @@ class MiddlewareWorker(GraphWorker):
         if await self._is_fresh(job):
             given = {**self._own_input(job.task), "messages": _messages(job.task)}
         # The middleware does not see the model calls of another middleware's hooks, such as a summary's.
-        meter = Meter("actor", prices=job.prices)
-        config: RunnableConfig = {**job.config, "callbacks": [meter]}
+        meter, request, scoring_seconds = Meter("actor", prices=job.prices), FirstRequest(), 0.0
         try:
-            steps = graph.astream(given, config, context=job.context, durability="sync", stream_mode="values")
-            async for values in steps:
+            async for values in self._steps(graph, given, job, meter, request):
                 if job.score_now:  # Its messages change, and a scorer may read them.
+                    started = time.monotonic()
                     await job.score_now(_as_run_state(values))
+                    scoring_seconds += time.monotonic() - started
         except GraphRecursionError:
             state = {**await self.state(job), "status": None, "reason": "The agent reached its step limit."}
         else:
             state = _as_run_state(await self._final_values(graph, job))
         if "usage" not in state or meter.usage["calls"] > state["usage"]["calls"]:
-            seconds = state.get("usage", meter.usage)["seconds"]
-            state |= {"usage": {**meter.usage, "seconds": seconds}, "charged_tokens": meter.charged_tokens}
+            state["usage"] = {**meter.usage, "seconds": meter.usage["seconds"] - scoring_seconds}
         state["charged_cost"] = max(state.get("charged_cost", 0), meter.charged_cost)
         state["charged_tokens"] = max(state.get("charged_tokens", 0), meter.charged_tokens)
-        return state
+        return state | request.found
 
     async def state(self, job: Job) -> RunState:
         return _as_run_state((await self.graph_for(job.task, job.database).aget_state(job.config)).values)
+
+
+class FirstRequest(BaseCallbackHandler):
+    """Notes the system prompt and the tools that an agent sends its model, which training data needs."""
+
+    run_inline = True
+
+    def __init__(self) -> None:
+        self.found: RunState = {}
+
+    def on_chat_model_start(
+        self, serialized: Any, messages: list[list[BaseMessage]], **arguments: Any
+    ) -> None:
+        # The nodes of `create_agent` and `create_react_agent`. No judge or reflector runs in them.
+        if self.found or (arguments.get("metadata") or {}).get("langgraph_node") not in ("model", "agent"):
+            return
+        system = takewhile(lambda message: message.type == "system", messages[0])
+        tools = (arguments.get("invocation_params") or {}).get("tools") or []
+        self.found = {"request": {"system": "\n\n".join(each.text for each in system), "tools": tools}}
 
 
 def _messages(task: BenchTask) -> list[Any]:
@@ -128,10 +156,11 @@ def _as_run_state(values: Mapping[str, Any]) -> RunState:
     """An agent's state in the terms of the loop's."""
     if not values:
         return {}
-    state: RunState = {**values.get("reflexion", {})}
-    # A turn that is under way has spent more than its report says.
     turn = values.get("_reflexion_turn") or {}
-    state |= {key: turn[key] for key in ("usage", "charged_tokens", "charged_cost") if key in turn}
-    state.setdefault("charged_cost", state.get("usage", {}).get("cost") or 0)
+    if turn and not turn.get("finished"):  # Its report lags behind, or is one that a subagent handed up.
+        state = {"trials": turn["trials"], "usage": turn["usage"]}
+    else:
+        state = dict(values.get("reflexion") or {})
+    state |= {key: turn[key] for key in ("charged_tokens", "charged_cost") if key in turn}
     state["agent"] = {key: value for key, value in values.items() if not key.startswith("_reflexion")}
     return state
