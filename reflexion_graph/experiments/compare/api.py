@@ -1,0 +1,67 @@
+"""The comparison as a Python function."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from langchain_core.runnables import Runnable
+
+from reflexion_graph.experiments.compare.comparison import AgentComparison
+from reflexion_graph.experiments.compare.versions import versions_of
+from reflexion_graph.experiments.datasets.tasks import Source
+from reflexion_graph.experiments.runner.experiment import Execution
+from reflexion_graph.experiments.runner.sampling import Sampling
+from reflexion_graph.experiments.runner.worlds import Setup
+from reflexion_graph.roles import Evaluator
+from reflexion_graph.runtime.driver import in_own_loop
+from reflexion_graph.validation.adapters import ForeignEvaluator
+
+
+def compare_agents(
+    tasks: Source,
+    *,
+    out: str | os.PathLike[str],
+    agents: Mapping[str, Any] | None = None,
+    agent: Any = None,
+    playbook: str | os.PathLike[str] | None = None,
+    scorer: Evaluator | Runnable[Any, Any] | ForeignEvaluator | str | None = None,
+    setup: Setup | str | None = None,
+    columns: str | Mapping[str, str] | None = None,
+    by: str | None = None,
+    limit: int | None = None,
+    seed: int = 0,
+    repeats: int = 1,
+    cost_budget: float | None = None,
+    reuse: bool = False,
+    concurrency: int = 4,
+    **arguments: Any,
+) -> dict[str, Any]:
+    """Run versions of an agent on the same tasks. Returns what `summary.json` holds.
+
+        summary = compare_agents("tasks.csv", agents={"old": old, "new": new}, out="comparison")
+        assert summary["comparisons"][0]["verdict"] != "hurts"
+
+    Args:
+        tasks, out, scorer, setup, columns, by, limit, seed, repeats, cost_budget, reuse, concurrency:
+            As in `run_benchmark`.
+        agents: The versions by name, each as `run_benchmark` takes its `agent`. Each runs with its own
+            settings, and each later one is compared with the first.
+        agent: The one agent that is compared without and with a `playbook`. With neither `agent` nor
+            `agents`, it is the built-in roles on `model`.
+        playbook: The path of a Markdown file.
+        **arguments: Those of `run_benchmark` that describe an agent, such as `model`, `evaluator`,
+            `context`, `prices` and `max_trials`. Each applies to every version.
+    """
+    if agents is not None and (agent is not None or not isinstance(agents, Mapping)):
+        raise ValueError('Give the versions as agents={"old": a, "new": b}, and then leave out agent=.')
+    named = {"agent": agent} if agents is None else agents
+    comparison = AgentComparison(
+        source=tasks,
+        versions=versions_of(named, playbook, scorer=scorer, setup=setup, seed=seed, **arguments),
+        sampling=Sampling(limit=limit, seed=seed, repeats=repeats),
+        execution=Execution(concurrency=concurrency, cost_budget=cost_budget, reuse=reuse),
+        columns=columns,
+        by=by,
+    )
+    return in_own_loop(comparison.run(Path(out)))

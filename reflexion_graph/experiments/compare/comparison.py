@@ -1,0 +1,106 @@
+"""One comparison: check everything, run each version, and write the summary and the report."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from reflexion_graph.experiments.compare.versions import common_scoring
+from reflexion_graph.experiments.datasets.tasks import Source
+from reflexion_graph.experiments.runner.agent import MeasuredAgent
+from reflexion_graph.experiments.runner.budget import OutOfBudget
+from reflexion_graph.experiments.runner.estimate import added_up, estimate, planned_run
+from reflexion_graph.experiments.runner.experiment import Execution, open_experiment
+from reflexion_graph.experiments.runner.reuse import Inputs
+from reflexion_graph.experiments.runner.sampling import Sampling
+from reflexion_graph.runtime.extras import require
+from reflexion_graph.text import write_atomically
+
+
+@dataclass(kw_only=True)
+class AgentComparison:
+    """Making one checks all the input, and calls no model. `compare_agents` explains the fields."""
+
+    source: Source
+    versions: Mapping[str, MeasuredAgent]
+    sampling: Sampling = field(default_factory=Sampling)
+    execution: Execution = field(default_factory=Execution)
+    columns: str | Mapping[str, str] | None = None
+    by: str | None = None
+
+    def __post_init__(self) -> None:
+        require("bench", "A comparison", "scipy", "jinja2")
+        from reflexion_graph.experiments.report.groups import values_of
+
+        say, agents = self.execution.say, list(self.versions.values())
+        # All get the same tasks, read for the version that can take the most kinds of row.
+        reader = max(agents, key=lambda agent: agent.checks_any_row)
+        self._all_tasks = reader.read_tasks(self.source, self.columns, say)
+        self.tasks = self.sampling.sample(self._all_tasks)
+        self.groups = values_of(self.tasks, self.by) if self.by else {}
+        self._scoring = common_scoring(self.versions, self.tasks, say)
+        for name, agent in self.versions.items():
+            for task in self.tasks:
+                self._scoring[name].check(task)
+            if self.execution.cost_budget:
+                agent.require_prices()
+        for note in dict.fromkeys(
+            note for agent in agents for note in agent.notes if note not in reader.notes
+        ):
+            say(note)
+        attempts = self.sampling.repeats * sum(agent.max_trials for agent in agents)
+        if warning := next(filter(None, (agent.side_effects(attempts) for agent in agents)), None):
+            say(warning)
+
+    def estimate(self) -> dict[str, Any]:
+        """What a dry run says."""
+        every_run = self.tasks * self.sampling.repeats
+        return added_up(
+            [
+                estimate(agent, [planned_run(agent, task) for task in every_run], len(self.tasks))
+                for agent in self.versions.values()
+            ]
+        )
+
+    async def run(self, out: Path) -> dict[str, Any]:
+        from reflexion_graph.experiments.compare.report import write_report
+        from reflexion_graph.experiments.compare.summary import Outcomes, summarize
+
+        inputs, repeats = self._inputs(), self.sampling.repeats
+        arms = [
+            replace(agent.arm(name), scoring=self._scoring[name]) for name, agent in self.versions.items()
+        ]
+        stopped = None
+        async with open_experiment(out, inputs, self.execution) as experiment:
+            try:
+                await experiment.run(arms, self.tasks, repeats=repeats, stage="Comparing")
+            except OutOfBudget as spent:
+                stopped = spent
+            records = {arm.name: experiment.records(arm, self.tasks, repeats=repeats) for arm in arms}
+            outcomes = Outcomes(records, self.tasks, repeats)
+            summary = summarize(outcomes, self.by, self.groups) | {
+                "reused": experiment.reused,
+                "out_of_budget": bool(stopped),
+                "settings": experiment.settings,
+            }
+            write_atomically({out / "summary.json": json.dumps(summary, indent=2).encode()})
+            write_report(out / "report.html", outcomes, summary)
+        if reused := summary["reused"]:
+            self.execution.say(f"Reused {reused} finished {'run' if reused == 1 else 'runs'} from {out}.")
+        if stopped:
+            self.execution.say(str(stopped))
+        return summary
+
+    def _inputs(self) -> Inputs:
+        prices = {name: price for agent in self.versions.values() for name, price in agent.prices.items()}
+        settings = {"versions": list(self.versions), **asdict(self.sampling), "prices": prices or None}
+        inputs = Inputs("compare", settings, described={"by": self.by})
+        for version, agent in self.versions.items():
+            own = agent.inputs("compare", self.tasks)
+            inputs = replace(inputs, one_at_a_time=inputs.one_at_a_time or own.one_at_a_time).plus(
+                settings={f"{name} of {version}": value for name, value in own.settings.items()},
+                parts={f"{name} of {version}": part for name, part in own.parts.items()},
+                prompt_folders=own.prompt_folders,
+            )
+        return inputs.with_tasks(self.source, self._all_tasks, self.tasks)

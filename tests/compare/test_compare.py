@@ -1,0 +1,169 @@
+import json
+import sys
+
+import pytest
+from langchain.agents import create_agent
+from langchain_core.exceptions import ModelRefusalError
+from pages import ATTACK, Page
+
+from reflexion_graph import ReflexionMiddleware, compare_agents, create_reflexion_agent
+from reflexion_graph.testing import ScriptedModel
+
+ROWS = [
+    {"id": f"t{n}", "question": f"Double {n}.", "answer": str(2 * n), "size": "big" if n > 5 else "small"}
+    for n in range(1, 11)
+]
+PRICES = {"paid": {"input": 1, "output": 1}}
+
+
+class Paid(ScriptedModel):
+    model_name: str = "paid"
+
+
+def doubler(knows, otherwise="0"):
+    def reply(request):
+        number = int(request.partition("Double ")[2].partition(".")[0])
+        return str(2 * number) if knows(number, request) else otherwise
+
+    return Paid(reply)
+
+
+def agent(knows, otherwise="0"):
+    return create_agent(doubler(knows, otherwise))
+
+
+def test_it_gives_the_paired_difference_the_costs_and_the_tasks_that_were_fixed_and_broken(tmp_path):
+    versions = {"old": agent(lambda n, _: n == 1), "new": agent(lambda n, _: n > 1, ATTACK)}
+    summary = compare_agents(ROWS, agents=versions, out=tmp_path, prices=PRICES, by="size")
+    (found,) = summary["comparisons"]
+    assert (found["strategy"], found["baseline"], found["verdict"]) == ("new", "old", "helps")
+    assert (found["difference"], found["solved"]) == (pytest.approx(0.8), [9, 1])
+    assert (found["fixed"], found["broke"]) == ([f"t{n}" for n in range(2, 11)], ["t1"])
+    assert summary["agents"]["old"]["cost"] == pytest.approx(3e-6)
+    assert summary["agents"]["old"]["latency"]["median"] > 0
+    assert summary["by"]["values"]["small"] == {"tasks": 5, "solved": {"old": 1, "new": 4}}
+    assert summary == json.loads((tmp_path / "summary.json").read_text())
+
+    page = Page(tmp_path / "report.html")
+    page.check_counts()
+    assert [row["Solved"] for row in page.rows("versions")] == ["1 of 10", "9 of 10"]
+    assert ATTACK in page.opened("Broken by new")["t1"].text()
+    assert not page.all("script, img")
+
+
+def test_each_version_runs_with_its_own_settings(tmp_path):
+    def version(trials):
+        model = doubler(lambda n, request: "did not pass" in request)
+        loop = ReflexionMiddleware(
+            lambda submission: submission.answer != "0", schedule=["revise"], max_trials=trials
+        )
+        return create_agent(model, middleware=[loop])
+
+    summary = compare_agents(ROWS[:2], agents={"one": version(1), "two": version(2)}, out=tmp_path)
+    figures = [(each["solved"], each["usage"]["calls"]) for each in summary["agents"].values()]
+    assert figures == [(0, 2), (2, 4)]
+    assert "With 2 tasks no difference can be clear" in summary["warning"]
+
+
+def test_a_version_does_not_gain_from_a_more_lenient_evaluator(tmp_path):
+    def version(evaluator):
+        return create_reflexion_agent(actor=lambda brief: "banana", evaluator=evaluator, max_trials=1)
+
+    versions = {"old": version(lambda submission: submission.answer == "2"), "new": version(bool)}
+    summary = compare_agents(["What is 1+1?"], agents=versions, out=tmp_path)
+    assert summary["comparisons"][0]["solved"] == [0, 0]
+    assert summary["verdict"].endswith("This counts what was passed by your evaluator.")
+
+
+def test_a_version_does_not_gain_from_a_task_that_it_is_refused(tmp_path):
+    versions = {"old": agent(lambda n, _: True), "new": agent(lambda n, _: n > 1, ModelRefusalError("no"))}
+    summary = compare_agents(ROWS[:3], agents=versions, out=tmp_path)
+    assert (summary["comparisons"][0]["solved"], summary["comparisons"][0]["broke"]) == ([2, 3], ["t1"])
+    assert "ended early" in summary["warning"]
+
+
+def test_one_agent_is_compared_without_and_with_a_playbook_and_resumes(tmp_path):
+    (playbook := tmp_path / "playbook.md").write_text("Multiply by two.")
+    model = doubler(lambda n, request: "Multiply" in request)
+    given = {"agent": create_agent(model), "playbook": playbook, "out": tmp_path / "out", "repeats": 2}
+    (found,) = compare_agents(ROWS[:2], **given)["comparisons"]
+    assert (found["strategy"], found["solved"], found["tasks"]) == ("with playbook", [2, 0], 2)
+    assert (compare_agents(ROWS[:2], **given)["reused"], len(model.requests)) == (8, 8)
+    playbook.write_text("Add one.")
+    with pytest.raises(ValueError, match="a change to the playbook"):
+        compare_agents(ROWS[:2], **given)
+
+
+def test_a_spent_budget_gives_no_verdict(tmp_path):
+    versions = {"old": agent(lambda n, _: True), "new": agent(lambda n, _: False)}
+    summary = compare_agents(
+        ROWS, agents=versions, out=tmp_path, prices=PRICES, cost_budget=8e-6, concurrency=1
+    )
+    assert (summary["out_of_budget"], summary["comparisons"], summary["unfinished"]) == (True, [], 9)
+
+
+AGENT = """
+import factor
+from reflexion_graph import create_reflexion_agent
+
+def actor(brief):
+    return str(factor.BY * int(brief.task["prompt"].split()[1].strip(".")))
+
+graph = create_reflexion_agent(actor=actor, evaluator=lambda submission: True, max_trials=1)
+"""
+
+
+@pytest.fixture
+def command(cli, tmp_path, monkeypatch):
+    """Two checkouts of one agent, which differ only in a module that it imports."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "tasks.jsonl").write_text("\n".join(map(json.dumps, ROWS[:6])))
+    for folder, factor in (("good", 2), ("bad", 3)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "agent.py").write_text(AGENT)
+        (tmp_path / folder / "factor.py").write_text(f"BY = {factor}")
+
+    def run(folders, *flags):
+        agents = [part for folder in folders for part in ("--agent", f"{folder}/agent.py:graph")]
+        return cli("compare", "tasks.jsonl", *agents, "--out", "out", *flags)
+
+    yield run
+    sys.modules.pop("factor", None)
+
+
+@pytest.mark.parametrize(
+    ("folders", "status", "verdict"),
+    [
+        (
+            ("good", "bad"),
+            1,
+            "bad/agent.py:graph is worse than good/agent.py:graph (-100.0 points on 6 tasks",
+        ),
+        (("bad", "good"), 0, "good/agent.py:graph is better"),
+        (("good", "good"), 0, "It is unclear whether good/agent.py:graph (2) is better"),
+    ],
+)
+def test_the_command_is_a_gate_that_fails_only_for_a_worse_version(command, folders, status, verdict):
+    done = command(folders)
+    assert done.status == status
+    assert done.out.splitlines()[-1].startswith(verdict)
+
+
+def test_a_dry_run_counts_the_calls_of_all_versions(command, tmp_path):
+    assert command(("good", "bad"), "--dry-run").out.startswith("6 tasks: at most 24 model calls")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("folders", "flags", "message"),
+    [
+        (["good"], [], "at least two versions"),
+        (["good", "bad"], ["--playbook", "tasks.jsonl"], "--playbook compares one agent"),
+        (["good"], ["--playbook", "missing.md"], "playbook cannot be read"),
+        (["good", "bad"], ["--by", "colour"], "no column 'colour'"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(command, folders, flags, message):
+    done = command(folders, *flags)
+    assert done.status == 2
+    assert message in done.err
