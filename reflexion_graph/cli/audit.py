@@ -73,7 +73,7 @@ async def run(arguments: Namespace) -> int:
     def sure_to_be_called() -> dict[str, Any]:
         """An evaluator of the user's own may call no model, so the default one is not loaded for it."""
         evaluator = audit.evaluator
-        if evaluator is None or evaluator.playbook is None or (arguments.evaluator and not arguments.model):
+        if evaluator is None or evaluator.playbook is None or evaluator.own_model:
             return {}
         return {"model": evaluator.model}
 
@@ -87,12 +87,11 @@ def _plan(arguments: Namespace, terminal: Terminal) -> "Audit":
 
     if arguments.escalate_to:
         raise ValueError("An audit makes no attempts, so --escalate-to has no effect. Use --judge-model.")
-    given = picked(arguments, *_PASSED_ON) | {"prices": prices(arguments)}
+    given = picked(arguments, *_PASSED_ON)
+    given["prices"] = prices(arguments)
     if arguments.rubric:
         given["rubric"] = [line for each in arguments.rubric for line in read_criteria(text_or_file(each))]
-    names_a_judge = any(
-        given.get(name) for name in ("evaluator", "rubric", "show_reference", "playbook", "improve")
-    )
+    names_a_judge = any(given.get(name) for name in ("evaluator", "rubric", "show_reference", "playbook"))
     if arguments.model or arguments.base_url or (names_a_judge and not arguments.agent):
         given["model"] = model_name(arguments.model, arguments.base_url)
     return plan_audit(arguments.examples, terminal.execution, **given)

@@ -1,5 +1,6 @@
 import json
 import re
+from contextlib import nullcontext
 
 import pytest
 from langchain.agents import create_agent
@@ -103,6 +104,16 @@ def test_an_agents_response_format_is_checked_first(tmp_path):
     assert counts(audit_evaluator(rows, out=tmp_path, agent=agent)) == [1, 2, 0, 1]
 
 
+def test_setup_gives_each_verdict_its_context(tmp_path):
+    summary = audit_evaluator(
+        ROWS,
+        out=tmp_path,
+        evaluator=lambda s: int(s.context) <= 10,
+        setup=lambda task: nullcontext(task["id"]),
+    )
+    assert counts(summary) == [0, 10, 0, 10]
+
+
 def test_the_summary_says_what_follows(tmp_path):
     rows = [
         *ROWS,
@@ -169,7 +180,7 @@ def test_the_command_gates_on_false_passes_and_a_dry_run_calls_nothing(cli, prov
     assert (cli(*audit, "--max-false-passes", 0.2).status, len(provider.requests)) == (0, 20)
 
 
-def test_an_evaluator_that_fails_no_wrong_answer_for_lack_of_verdicts_does_not_pass_the_gate(tmp_path):
+def test_an_evaluator_that_gives_no_verdicts_does_not_pass_the_gate(tmp_path):
     summary = audit_evaluator(ROWS, out=tmp_path, evaluator=lambda s: Evaluation(None), max_false_passes=0.5)
     assert (summary["gate"]["passed"], summary["unverified"]) == (False, 20)
     assert "nothing is known" in summary["conclusion"]
@@ -189,6 +200,8 @@ def test_an_error_in_the_evaluator_is_no_verdict(cli, labels, tmp_path):
     ("given", "message"),
     [
         ({}, "there is nothing to audit"),
+        ({"pass_score": 0.5}, "no effect on the verdicts in a column"),
+        ({"evaluator": judge()}, "needs a model"),
         ({"evaluator": sounds_sure, "rubric": "Right"}, "only one of"),
         ({"evaluator": sounds_sure, "improve": True}, "only a judge"),
         ({"evaluator": sounds_sure, "show_reference": True}, "show_reference"),

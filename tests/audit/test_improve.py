@@ -7,7 +7,7 @@ import pytest
 from pages import Page
 
 from benchmarks.real_models import judge_playbook
-from reflexion_graph import audit_evaluator, judge
+from reflexion_graph import all_of, audit_evaluator, judge
 from reflexion_graph.testing import ScriptedModel
 
 RULE = "If the reply is vague, answer FAIL."
@@ -79,6 +79,20 @@ def test_fewer_errors_with_more_false_passes_is_adopted_only_on_the_users_word(t
     assert not improve(rows, tmp_path, model, max_false_passes=0.4)[0]["adopted"]
     summary, _ = improve(rows, tmp_path, model, max_false_passes=0.5)
     assert (summary["adopted"], "passes more wrong answers" in summary["improvement"][-1]) == (True, True)
+
+
+def test_a_judges_own_model_writes_the_rules_and_a_plain_audits_verdicts_are_reused(tmp_path):
+    def reply(request):
+        if "<answer>" not in request:
+            return RULE
+        return "1. FAIL: poor" if RULE in request and "<answer>\nvague" in request else "1. PASS: fine"
+
+    model = ScriptedModel(reply)
+    audit = {"examples": rows_of(("good", True), ("vague", False)), "out": tmp_path}
+    audit["evaluator"] = all_of(lambda submission: True, judge(model=model))
+    audit_evaluator(**audit)
+    summary = audit_evaluator(**audit, improve=True, methods="rules", rounds=1)
+    assert (summary["adopted"], summary["reused"]) == (True, 60)
 
 
 def test_a_judge_without_mistakes_gets_no_playbook(tmp_path):

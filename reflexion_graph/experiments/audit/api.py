@@ -129,13 +129,17 @@ def plan_audit(
         return {name: given[name] for name in names if name in given}
 
     evaluator = learning = None
-    if given.keys() & {"evaluator", "agent", "model", "judge_model", *_OF_THE_JUDGE}:
+    if given.keys() & {"evaluator", "agent", "rubric", "model", "judge_model", "playbook", "show_reference"}:
         agent = those(_OF_THE_AGENT)
         if "agent" in agent and "model" in agent:  # Its actor never runs here, so the model is the judge's.
             agent.setdefault("judge_model", agent.pop("model"))
         evaluator = audited_evaluator(measured_agent(**agent, seed=seed), **those(_OF_THE_JUDGE))
+    elif given and not improve:
+        raise ValueError(f"{min(given)} has no effect on the verdicts in a column. Name an evaluator too.")
     if improve:
-        learning = Options(**those(_OF_LEARNING) | {"methods": method_names(given.get("methods"))}, seed=seed)
+        learning = Options(
+            method_names(given.get("methods")), seed=seed, **those(["playbook_limit", "rounds"])
+        )
     return Audit(
         examples=examples,
         evaluator=evaluator,

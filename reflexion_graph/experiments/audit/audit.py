@@ -91,8 +91,9 @@ class Audit:
                 "Name its column with --columns reference=NAME."
             )
         if self.execution.cost_budget is not None:
-            for role in {evaluator.model_role, "reflector_model"} & evaluator.models.given.keys():
-                require_price(evaluator.models.called(role), evaluator.agent.prices)
+            for role in evaluator.models.given:
+                if role in (evaluator.model_role, "reflector_model"):
+                    require_price(evaluator.models.called(role), evaluator.agent.prices)
 
     def _improver(self, options: Options) -> Improver:
         evaluator = self.evaluator
@@ -102,8 +103,6 @@ class Audit:
                 "Audit judge() or rubric(), alone or inside all_of(), or pass --rubric."
             )
         options.check_room(evaluator.playbook)
-        if not evaluator.models.given and set(options.methods) != {"examples"}:
-            raise ValueError("Writing rules needs a model. Name one with reflector_model=.")
         split = split_labelled(self.rows, options.seed, self.execution.say)
         return Improver(evaluator, split, options, self.max_false_passes)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from langchain_core.language_models import BaseChatModel
 
@@ -27,6 +27,7 @@ from reflexion_graph.experiments.runner.models import ModelSet
 from reflexion_graph.experiments.runner.records import Record
 from reflexion_graph.experiments.runner.reuse import Inputs
 from reflexion_graph.experiments.runner.worlds import fresh_world
+from reflexion_graph.models.choice import Model
 from reflexion_graph.models.missing import MissingModel
 from reflexion_graph.prompts import DEFAULTS, Playbook, read_playbook
 from reflexion_graph.roles import Evaluation, Evaluator, Submission
@@ -60,6 +61,7 @@ class AuditedEvaluator:
     agent: MeasuredAgent
     pass_score: float
     shows_reference: bool  # Whether a built-in judge in it sees the reference.
+    own_model: Model | None  # The one that such a judge was made with, which it keeps.
 
     @property
     def playbook(self) -> str | None:
@@ -71,6 +73,8 @@ class AuditedEvaluator:
         """A judge is audited at the temperature that it ships with, and not at a benchmark's."""
         models = self.agent.models
         given = {role: model for role, model in models.given.items() if role not in models.stronger_roles}
+        if self.own_model and not models.loading.base_url:
+            given.setdefault("reflector_model", self.own_model)
         return ModelSet(given, models.loading._replace(default_temperature=None))
 
     @property
@@ -182,14 +186,14 @@ def audited_evaluator(
             "An evaluator of your own decides what it sees: use judge(show_reference=True) in it."
         )
     evaluator = _built_in(rubric, show_reference) if own is None else as_evaluator(own)
-    shows_reference = _shows_reference(evaluator)
+    shows_reference, own_model = bool(_made_with(evaluator, "show_reference")), _made_with(evaluator, "model")
     if advice := read_playbook(playbook):
         evaluator = with_playbook(evaluator, advice.text)
     if pass_score is None:
         pass_score = agent.arguments.get("pass_score", DEFAULT_SETTINGS["pass_score"])
     check_settings({**DEFAULT_SETTINGS, "pass_score": pass_score})
-    audited = AuditedEvaluator(evaluator, agent, pass_score, shows_reference)
-    if own is None and audited.playbook is not None and audited.model_role is None:
+    audited = AuditedEvaluator(evaluator, agent, pass_score, shows_reference, own_model)
+    if audited.playbook is not None and not (own_model or audited.model_role):
         raise ValueError("The judge needs a model. Name one with model=.")
     return audited
 
@@ -203,13 +207,14 @@ def _built_in(criteria: str | Sequence[str] | None, show_reference: bool) -> Eva
     return rubric(read_criteria(criteria), show_reference=show_reference)
 
 
-def _shows_reference(part: object) -> bool:
+def _made_with(part: object, name: str) -> Any:
+    """The value of this argument in the first built-in evaluator that was given it, at any depth."""
     if isinstance(part, list | tuple):  # The members of `all_of`.
-        return any(map(_shows_reference, part))
+        return next(filter(None, (_made_with(each, name) for each in part)), None)
     if not (isinstance(part, BuiltinRole) and part.made_by):
-        return False
+        return None
     _, arguments = part.made_by
-    return bool(arguments.get("show_reference")) or _shows_reference(list(arguments.values()))
+    return arguments.get(name) or _made_with(list(arguments.values()), name)
 
 
 def _judged(row: LabelledAnswer, record: Record) -> Judged:

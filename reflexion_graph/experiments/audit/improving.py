@@ -115,7 +115,7 @@ class Improver:
 
     def _decide(self, before: list[Judged], after: list[Judged], *, is_better: bool) -> dict[str, Any]:
         """A false pass ends a loop on a wrong answer, while a false failure only costs a trial."""
-        old, new = (count_errors(each) | {"per_verdict": per_verdict(each)} for each in (before, after))
+        old, new = count_errors(before), count_errors(after)
         more_false_passes = new["false_passes"]["count"] > old["false_passes"]["count"]
         is_allowed = not more_false_passes or (
             self.max_false_passes is not None and new["false_passes"]["share"] <= self.max_false_passes
@@ -126,8 +126,8 @@ class Improver:
             "more_false_passes": more_false_passes,
             "test": {
                 "rows": len(self.split.test),
-                "before": old,
-                "after": new,
+                "before": {**old, "per_verdict": per_verdict(before)},
+                "after": {**new, "per_verdict": per_verdict(after)},
                 "recorded": count_errors(as_recorded(self.split.test)) if has_verdicts else None,
             },
         }

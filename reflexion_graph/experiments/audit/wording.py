@@ -96,7 +96,8 @@ def advice(summary: Summary) -> Iterator[str]:
 def improvement_in_words(summary: Summary) -> Iterator[str]:
     """The result on the untouched rows, and why the playbook was adopted or not."""
     if summary["method"] is None:
-        yield "There is no playbook: the rows for learning showed no mistake to learn from."
+        mistakes = counted(summary["training"]["failed"], "mistake")
+        yield f"There is no playbook: no method made one from the {mistakes} on the rows for learning."
         return
     before, after = summary["test"]["before"], summary["test"]["after"]
     changes = [

@@ -148,8 +148,7 @@ def read_labels(
 
 def read_label(value: Any, column: str) -> bool | None:
     """Right or wrong, as people write it. An empty cell is neither."""
-    is_nan = isinstance(value, float) and math.isnan(value)  # An empty cell, as pandas gives it.
-    if is_nan or not is_filled(value):
+    if not is_filled(value):
         return None
     word = unicodedata.normalize("NFKC", str(value)).strip(" \t\n\ufe0f\u200b").rstrip(".!").casefold()
     if word not in _LABELS:
@@ -187,9 +186,11 @@ def _sources(name: str, rows: list[Row], expected: LabelColumns, *, to_judge: bo
 def _as_answer(
     cells: dict[str, Any], sources: dict[str, str], number: str, *, to_judge: bool
 ) -> LabelledAnswer:
+    # pandas gives an empty cell as NaN.
+    cells = {name: None if isinstance(v, float) and math.isnan(v) else v for name, v in cells.items()}
     row = {field: cells.get(column) for field, column in sources.items()}
     others = {column: value for column, value in cells.items() if column not in (*sources.values(), *_NAMES)}
-    data = to_jsonable_python(others, fallback=str, inf_nan_mode="null") | _object_in(row, "data")
+    data = to_jsonable_python(others, fallback=str) | _object_in(row, "data")
     if to_judge and sources["answer"] not in cells:  # An empty one is an answer, and a wrong one.
         raise ValueError(f'"{sources["answer"]}" is missing.')
     if to_judge and not is_filled(row["prompt"]):
