@@ -82,12 +82,12 @@ def split_answer(
     if not reply.tool_calls:
         return [*messages[:at], *messages[at + 1 :]], [reply]
     real = {call["id"] for call in reply.tool_calls} - {format_call}
-    receipt = [m for m in messages[at:] if isinstance(m, ToolMessage) and m.tool_call_id == format_call]
-    if not receipt:  # A tool with `return_direct` gave the answer.
+    confirmation = [m for m in messages[at:] if isinstance(m, ToolMessage) and m.tool_call_id == format_call]
+    if not confirmation:  # A tool with `return_direct` gave the answer.
         return list(messages), []
-    rest = [each for each in messages[at + 1 :] if each is not receipt[0]]
+    rest = [each for each in messages[at + 1 :] if each is not confirmation[0]]
     kept = [_without_calls(reply, {format_call})] if real else []
-    return [*messages[:at], *kept, *rest], [_without_calls(reply, real), receipt[0]]
+    return [*messages[:at], *kept, *rest], [_without_calls(reply, real), confirmation[0]]
 
 
 def _without_calls(reply: AIMessage, ids: set[str | None]) -> AIMessage:

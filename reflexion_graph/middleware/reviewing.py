@@ -10,7 +10,7 @@ from reflexion_graph import nodes
 from reflexion_graph.defaults.agent import attempt_in
 from reflexion_graph.graph import route
 from reflexion_graph.lessons.nodes import learn
-from reflexion_graph.middleware.acting import new_trial, placeholder_id
+from reflexion_graph.middleware.acting import placeholder_id
 from reflexion_graph.middleware.conversation import (
     changes,
     end_of,
@@ -28,6 +28,7 @@ from reflexion_graph.middleware.ending import (
 )
 from reflexion_graph.middleware.neighbours import meet_model
 from reflexion_graph.middleware.run import AgentRun
+from reflexion_graph.middleware.starting import new_trial
 from reflexion_graph.middleware.state import Draft, TurnState, updated
 from reflexion_graph.roles import Attempt, Brief
 from reflexion_graph.spending import is_fault

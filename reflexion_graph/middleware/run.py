@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, cast
+from uuid import uuid4
 
 from langchain_core.messages import BaseMessage
 
@@ -60,6 +61,11 @@ class AgentRun(NodeContext):
             await self.check_models(state)
             state = cast(State, {**state, "content": {}})
         return await super().prepare(state)
+
+    @property
+    def step_id(self) -> str:
+        """It is the same in each try of this step, and after a resume."""
+        return self.runtime.execution_info.task_id if self.runtime.execution_info else uuid4().hex
 
     @property
     def stored_turn(self) -> TurnState | None:
