@@ -164,6 +164,19 @@ def test_a_preference_tells_two_attempts_with_the_same_words_apart_by_their_call
     assert "no room for tool calls" in str(export(refunds, "preference", "--for", "openai")[0])
 
 
+def test_the_tools_are_written_in_one_form_whichever_client_sent_them(export, refunds, tmp_path):
+    from langchain_anthropic.chat_models import convert_to_anthropic_tool
+
+    schema = {"type": "object", "properties": {"order": {"type": "integer"}}}
+    tool = {"type": "function", "function": {"name": "refund", "description": "Pay.", "parameters": schema}}
+    shutil.copytree(refunds, tmp_path / "sent")
+    record = json.loads((refunds / "results.jsonl").read_text())
+    for sent in (tool, convert_to_anthropic_tool(tool)):
+        record["request"]["tools"] = [sent]
+        (tmp_path / "sent/results.jsonl").write_text(json.dumps(record) + "\n")
+        assert export("sent", "sft")[1][0]["tools"] == [tool]
+
+
 def test_an_older_folder_keeps_its_calls_and_the_lack_of_a_system_prompt_is_said(cli, refunds, tmp_path):
     shutil.copytree(refunds, tmp_path / "old")
     record = json.loads((refunds / "results.jsonl").read_text())

@@ -66,7 +66,7 @@ def conclusion(summary: Summary) -> str:
         return "The evaluator passed no labelled answer, so a loop on it would use all its trials every time."
     return (
         f"On answers like these, a loop on this evaluator can reach about {percent(right_passes['share'])} "
-        f"right answers ({percent_range(right_passes['interval'])}) and no more, "
+        f"right answers ({percent_range(right_passes['interval'])}) at best, "
         "however many trials it gets, because that is how often a pass is right."
     )
 

@@ -58,8 +58,8 @@ async def export_examples(
         if not (lines[validation] or validation.exists()):
             del lines[validation]
         write_atomically({path: "".join(text).encode() for path, text in lines.items()})
-    if exporter.lacks_system_prompt:
-        say("These runs lack the agent's system prompt and its tools' schemas. Add them before you train.")
+    if exporter.lacking:
+        say(f"These runs lack the agent's {' and '.join(sorted(exporter.lacking))}. Add what is missing.")
     labelled = exporter.format in LABELLED_FORMATS
     return {**counts, "left_out": dict(+exporter.left_out), "model_labelled": labelled}
 

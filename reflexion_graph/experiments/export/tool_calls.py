@@ -5,6 +5,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
 from reflexion_graph.roles import Step, Trial
 
 _OLD_CALL = re.compile(r"([\w.-]+)\((\{.*\})\)", re.DOTALL)  # Version 0.1.0 kept only this text.
@@ -35,6 +37,14 @@ def tool_messages(trial: Trial, *, target: str) -> list[dict[str, Any]]:
         ]
         last_thought = step["thought"]
     return messages
+
+
+def tool_schemas(request: dict[str, Any] | None) -> list[dict[str, Any]]:
+    """The recorded tools in the form that chat templates take. Each provider's client has its own."""
+    try:
+        return [convert_to_openai_tool(tool) for tool in (request or {}).get("tools", [])]
+    except (ValueError, TypeError, KeyError):
+        return []
 
 
 def _call_in(step: Step) -> tuple[str, dict[str, Any]] | None:

@@ -19,7 +19,7 @@ from langchain_core.messages import (
 )
 
 from reflexion_graph.experiments.export.sources import ScoredRun
-from reflexion_graph.experiments.export.tool_calls import calls_tools, tool_messages
+from reflexion_graph.experiments.export.tool_calls import calls_tools, tool_messages, tool_schemas
 from reflexion_graph.experiments.kinds import CODE
 from reflexion_graph.messages.layout import (
     actor_messages,
@@ -50,7 +50,7 @@ class Exporter:
     target: str
     model: BaseChatModel
     left_out: Counter[str] = field(default_factory=Counter)
-    lacks_system_prompt: bool = False  # Whether a tool agent's was not recorded.
+    lacking: set[str] = field(default_factory=set)  # What was not recorded of a tool agent.
     _seen: set[bytes] = field(default_factory=set)
 
     async def examples(self, run: ScoredRun) -> list[Example]:
@@ -109,7 +109,10 @@ class Exporter:
     def _replies(self, trial: Trial, run: ScoredRun) -> list[dict[str, Any]]:
         """All that followed the request. Without its tool calls, an answer would teach a model to invent."""
         if calls_tools(trial):
-            self.lacks_system_prompt = self.lacks_system_prompt or run.request is None
+            if run.request is None:
+                self.lacking.add("system prompt")
+            if not _tools(run):
+                self.lacking.add("tools' schemas")
             return [*tool_messages(trial, target=self.target), *_plain([AIMessage(trial["answer"])])]
         if run.kind in CODE:
             return _plain([AIMessage(f"```{run.kind}\n{trial['answer']}\n```")])
@@ -154,7 +157,8 @@ def _differs(trial: Trial, good: Trial) -> bool:
 
 
 def _tools(run: ScoredRun) -> Example:
-    return {"tools": run.request["tools"]} if run.request and run.request["tools"] else {}
+    schemas = tool_schemas(run.request)
+    return {"tools": schemas} if schemas else {}
 
 
 def _plain(messages: Iterable[BaseMessage]) -> list[dict[str, Any]]:
