@@ -9,7 +9,20 @@ from importlib import import_module
 from reflexion_graph.cli.exits import INTERRUPTED, explain, status_for
 
 # Each is a module of this package. To remove a command, delete its file and its name here.
-COMMANDS = ("code", "fix", "ask", "write", "play", "bench", "compare", "learn", "runs", "lessons", "export")
+COMMANDS = (
+    "code",
+    "fix",
+    "ask",
+    "write",
+    "play",
+    "bench",
+    "compare",
+    "learn",
+    "audit",
+    "runs",
+    "lessons",
+    "export",
+)
 
 
 class _Version(argparse.Action):
