@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 TRAINING_FORMATS = ("sft", "reflector", "preference", "trajectory", "planner", "grounder")
 SAMPLE, HOLDOUT = 1000, 0.1
+FEWEST_LABELS = 60  # With fewer, an audit's intervals are too wide to act on.
 
 
 def add_parser(commands: Commands) -> None:
@@ -117,10 +118,11 @@ def _labels(runs: "list[ScoredRun]", arguments: Namespace) -> dict[str, Any]:
     summary = export_labels(runs, arguments.source, arguments.output, final=arguments.final, **sample)
     note(f"{summary['rows']} answers for {arguments.output}, in a random order", "bold")
     if summary["rows"]:
-        note(
-            'From the top down, write yes or no under "label" for 60 rows or more, and skip none. '
-            f"Keep the other rows. Then run: reflexion audit {arguments.output} --out audit"
-        )
+        which = "for each row"
+        if summary["rows"] > FEWEST_LABELS:
+            which = f"for {FEWEST_LABELS} rows or more, from the top down. Skip none, and keep the other rows"
+        note(f'Write yes or no under "label" {which}.')
+        note(f"Then run: reflexion audit {arguments.output} --out audit")
     return summary
 
 
