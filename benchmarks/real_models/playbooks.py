@@ -15,10 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage, HumanMessage
 from langgraph.store.sqlite import SqliteStore
 
 from examples.shop_api import agent as shop
 from reflexion_graph import (
+    Brief,
     Lessons,
     Submission,
     create_reflexion_agent,
@@ -56,12 +58,18 @@ def banking_rows(path: Path) -> list[Row]:
     return with_sides([row for row in rows if row["split"] == "train"], learning) + tests
 
 
+def ask_for_the_intent(brief: Brief) -> BaseMessage:
+    """Given the bare message, the model often answers the customer."""
+    *start, request = brief.messages
+    return brief.model.invoke([*start, HumanMessage(f"{request.text}\n\nIntent, and nothing else:")])
+
+
 def classifier(url: str, rows: list[Row], **arguments: Any) -> Any:
     """It is told the intents' names. Its reply is stopped where it would go on to explain itself."""
     intents = ", ".join(sorted({row["answer"] for row in rows if row["split"] != "test"}))
     prompt = f"Classify the bank customer's message. Reply with only one of these intents: {intents}."
     model = model_at(url, 0, 24).model_copy(update={"stop": ["\n\n"]})
-    arguments = {"max_trials": 1, **arguments}
+    arguments = {"actor": ask_for_the_intent, "max_trials": 1, **arguments}
     return create_reflexion_agent(model, evaluator=exact_match(), prompts={"actor": prompt}, **arguments)
 
 

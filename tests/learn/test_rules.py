@@ -81,16 +81,18 @@ def test_a_rule_that_prevents_none_of_its_failures_is_removed(tmp_path):
 
 
 def test_a_rule_may_name_a_label(tmp_path):
+    labels = ["card_lost", "top_up", "fee_2"]
+
     def script(request):
         if "playbook: short" in request:
             return re.search(r"Answer \w+ when", request)[0] + " the ticket is of that kind."
-        label = ["card_lost", "top_up"][ticket_in(request) % 2]
+        label = labels[ticket_in(request) % 3]
         return label if f"Answer {label} when" in request else "other"
 
-    rows = [{**row, "answer": ["card_lost", "top_up"][n % 2]} for n, row in enumerate(sides(6, 2, 6))]
+    rows = [{**row, "answer": labels[n % 3]} for n, row in enumerate(sides(6, 2, 6))]
     model = ScriptedModel(script)
     summary = learn_playbook(rows, model=model, out=tmp_path, methods=["rules"])
-    assert (summary["adopted"], len(summary["rules"]), summary["solved_means"]) == (True, 2, "solved")
+    assert (summary["adopted"], len(summary["rules"]), summary["solved_means"]) == (True, 3, "solved")
     assert summary["max_trials"] == 1  # Retrying until the row's answer is hit could not ship.
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from reflexion_graph.experiments.learn.candidates import Candidate, Rule
 from reflexion_graph.experiments.learn.copying import CopyFinder
-from reflexion_graph.experiments.learn.failures import Group, grouped_failures, in_turn, persists
+from reflexion_graph.experiments.learn.failures import Group, grouped_failures, in_turn, labels_of, persists
 from reflexion_graph.experiments.learn.outcomes import Outcome, by_id, merit
 from reflexion_graph.experiments.learn.student import Student
 from reflexion_graph.experiments.learn.writing import RuleWriter
@@ -32,7 +32,7 @@ class RuleSearch:
 
     def __post_init__(self) -> None:
         self.best, self.outcomes = Candidate("rules", self.student.own_playbook), self.baseline
-        self._writer = RuleWriter(self.student, CopyFinder(self.baseline))
+        self._writer = RuleWriter(self.student, CopyFinder(self.baseline), labels_of(self.baseline))
         self._runs_left = self.student.options.rounds * len(self.baseline)
         self._round = 0
 

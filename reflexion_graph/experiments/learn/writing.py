@@ -30,6 +30,7 @@ _LEAD_IN = re.compile(r"[\s*#>]*(?:new )?rule(?: \d+)?[\s*]*:[\s*]*", re.IGNOREC
 class RuleWriter:
     student: Student
     copies: CopyFinder
+    labels: set[str]
 
     async def write(self, group: Group, *, replacing: Sequence[Rule], beside: Sequence[Rule]) -> list[Rule]:
         """Rules for the group's failures. There are none if the reply is unusable, or copies a task twice.
@@ -49,19 +50,27 @@ class RuleWriter:
         return [Rule(text, sources) for text in texts if not self.copies.copied(text, sources)]
 
     def _request(self, group: Group, replacing: Sequence[Rule], beside: Sequence[Rule]) -> list[BaseMessage]:
-        instructions = [DEFAULTS["learn"]]
+        # Among many labels, each needs a definition. A wrong yes or no needs the reason why it was wrong.
+        defines_a_label = group.label is not None and len(self.labels) > 2
+        instructions = [DEFAULTS["learn_label" if defines_a_label else "learn"]]
         if self.student.own_playbook:
             instructions.append(fill(DEFAULTS["learn_own_playbook"], playbook=self.student.own_playbook))
-        parts = [_labelled(group.failures)] if group.label else [_described(each) for each in group.failures]
-        for prompt, rules in (("learn_reword", replacing), ("learn_known_rules", beside)):
-            if rules:
-                parts.append(fill(DEFAULTS[prompt], rules=bullets(rule.text for rule in rules)))
-        if group.label:
-            wrong = dict.fromkeys(shorten(each.attempt, LABEL_LIMIT) for each in group.failures)
-            parts.append(fill(DEFAULTS["learn_label_rule"], label=group.label, wrong=" or ".join(wrong)))
+        parts = []
+        if replacing:
+            parts.append(fill(DEFAULTS["learn_reword"], rules=bullets(rule.text for rule in replacing)))
+        if beside:
+            parts.append(fill(DEFAULTS["learn_known_rules"], rules=bullets(rule.text for rule in beside)))
+        if defines_a_label:
+            parts += [_labelled(group.failures), self._request_for_a_definition(group)]
         else:
-            parts.append(DEFAULTS["learn_rule"])
+            parts += [*(_described(failure) for failure in group.failures), DEFAULTS["learn_rule"]]
         return [SystemMessage(paragraphs(*instructions)), HumanMessage(paragraphs(*parts))]
+
+    def _request_for_a_definition(self, group: Group) -> str:
+        given = [failure.attempt.strip() for failure in group.failures]
+        wrong = [each for each in given if each in self.labels] or given[:1]
+        named = " or ".join(dict.fromkeys(shorten(each, LABEL_LIMIT) for each in wrong))
+        return fill(DEFAULTS["learn_label_rule"], label=group.label, wrong=named)
 
 
 def _described(failure: Outcome) -> str:
