@@ -11,7 +11,7 @@ import pytest
 from benching import PRICES, NamedModel, records, solved
 from benching import quick as quick
 from langchain.agents import create_agent
-from langchain.agents.middleware import before_model
+from langchain.agents.middleware import HumanInTheLoopMiddleware, before_model
 from langchain.tools import ToolRuntime, tool
 from langchain_core.exceptions import ModelRateLimitError
 from langgraph.graph import START, MessagesState, StateGraph
@@ -126,10 +126,37 @@ def test_a_run_that_was_cut_short_starts_again_in_a_new_world(tmp_path, shops):
     assert [shop.refunds for shop in shops.made] == [["A1"], ["A1"]]
 
 
+def test_without_a_world_a_turn_resumes_after_a_fault_and_repeats_no_call(tmp_path):
+    shop = Shop()
+    model = ScriptedModel([tool_call("refund", order="A1"), "Paid.", RuntimeError("down"), "Paid: R-7."])
+    given = {"out": tmp_path, "agent": support(model), "context": shop, "strategies": "feedback"}
+    with pytest.raises(RuntimeError, match="down"):
+        run_benchmark(ORDERS[:1], **given)
+    summary = run_benchmark(ORDERS[:1], **given)
+    assert (solved(summary), shop.refunds) == ({"feedback": 1}, ["A1"])
+    assert summary["strategies"]["feedback"]["usage"]["calls"] == 3
+
+
+def test_a_turn_that_waits_for_an_approval_is_named_as_the_cause(tmp_path, shops):
+    agent = support(ScriptedModel(clerk), HumanInTheLoopMiddleware({"refund": True}))
+    with pytest.raises(ValueError, match="paused to wait for a person"):
+        run_benchmark(ORDERS[:1], out=tmp_path, agent=agent, setup=shops)
+
+
+def test_the_middleware_learns_lessons_on_some_tasks_and_uses_them_on_the_others(tmp_path, shops):
+    lesson = "When refunding an order, quote the receipt."
+    model = ScriptedModel(lambda request: lesson if "You draw" in request else clerk(request))
+    given = {"setup": shops, "strategies": "single,lessons", "learn": 1, "max_trials": 2}
+    run_benchmark(ORDERS, out=tmp_path, agent=support(model), **given)
+    assert [each["trials"][0]["passed"] for each in records(tmp_path)] == [False, True]
+
+
 @pytest.mark.parametrize(
     ("setup", "message"),
     [
         (lambda task: Shop(), "setup must return a context manager"),
+        (lambda task: (yield Shop()), "it is a generator"),
+        (contextmanager(lambda: (yield Shop())), "takes one argument"),
         (contextmanager(lambda task: (yield Context(max_trials=3))), "sets max_trials"),
     ],
 )
@@ -300,11 +327,12 @@ class Point(BaseModel):
 
 
 @pytest.mark.parametrize("middleware", [[], [ReflexionMiddleware(bool)]])
-def test_an_agents_structured_response_is_compared_with_the_rows_answer(tmp_path, middleware):
+def test_an_agents_structured_response_is_compared_with_the_rows_answer(tmp_path, caplog, middleware):
     model = ScriptedModel(lambda request: tool_call("Point", x=1))
     agent = create_agent(model, response_format=Point, middleware=middleware)
     rows = [{"prompt": "Where?", "answer": json.dumps({"x": x})} for x in (1, 2)]
     assert solved(run_benchmark(rows, out=tmp_path, agent=agent, strategies="single")) == {"single": 1}
+    assert "The agent has tools" not in caplog.text
 
 
 def test_an_error_of_the_users_own_database_is_not_blamed_on_ours(tmp_path):

@@ -7,11 +7,13 @@ import sys
 from contextlib import closing
 
 import pytest
+from benching import QUESTIONS, learns, records, solved, student
 from benching import bench as bench
-from benching import learns, records, solved, student
 from benching import quick as quick
 from conftest import ROOT
 from servers import wait_until
+
+from reflexion_graph import run_benchmark
 
 
 def test_a_killed_benchmark_resumes_with_nothing_lost_or_paid_twice(bench, provider, tmp_path):
@@ -38,6 +40,18 @@ def test_the_first_trial_is_still_shared_after_a_resume_without_checkpoints(benc
     shutil.rmtree(tmp_path / "out/checkpoints")
     bench(*flags)
     assert [each["trials"][0]["answer"] for each in records(tmp_path / "out")] == ["guess1"] * 3
+
+
+def test_runs_that_a_judge_decided_in_the_first_release_are_scored_by_the_rows_answers(tmp_path):
+    given = {"out": tmp_path, "actor": lambda brief: "wrong", "evaluator": bool, "strategies": "single"}
+    run_benchmark(QUESTIONS[:1], **given)
+    (record,) = records(tmp_path)
+    newer = ("scores", "solved_after", "matches_answer", "truth_source", "scorer_fault", "scoring_usage")
+    as_then = {key: value for key, value in record.items() if key not in newer}
+    as_then |= {"solved": True, "truth": [True], "oracle": True}
+    (tmp_path / "results.jsonl").write_text(json.dumps(as_then) + "\n")
+    summary = run_benchmark(QUESTIONS[:1], **given)
+    assert (summary["reused"], solved(summary)) == (1, {"single": 0})
 
 
 def test_other_settings_are_refused_by_name(bench):

@@ -1,4 +1,5 @@
 import json
+import random
 import sys
 
 import pytest
@@ -7,6 +8,9 @@ from langchain_core.exceptions import ModelRefusalError
 from pages import ATTACK, Page
 
 from reflexion_graph import ReflexionMiddleware, compare_agents, create_reflexion_agent
+from reflexion_graph.experiments.compare.summary import Outcomes, summarize
+from reflexion_graph.experiments.datasets.tasks import read_tasks
+from reflexion_graph.models.usage import total
 from reflexion_graph.testing import ScriptedModel
 
 ROWS = [
@@ -100,6 +104,31 @@ def test_a_spent_budget_gives_no_verdict(tmp_path):
         ROWS, agents=versions, out=tmp_path, prices=PRICES, cost_budget=8e-6, concurrency=1
     )
     assert (summary["out_of_budget"], summary["comparisons"], summary["unfinished"]) == (True, [], 9)
+
+
+def share_called_different(draws, versions=2, repeats=1):
+    """Seeded comparisons of equal versions on 60 tasks, each of which has a difficulty of its own."""
+    chance, tasks, different = random.Random(0), read_tasks(["A task."] * 60, custom=True), 0
+    usual = {"usage": total(), "trials": [], "truth_source": "scorer", "truth_by_model": False}
+    usual |= {"fault": None, "scorer_fault": None}
+    for _ in range(draws):
+        odds = {task.id: chance.uniform(0.2, 0.8) for task in tasks}
+        records = {
+            name: [
+                usual
+                | {"task_id": id, "repeat": repeat, "strategy": name, "solved": chance.random() < odds[id]}
+                for repeat in range(repeats)
+                for id in odds
+            ]
+            for name in "abcdef"[:versions]
+        }
+        comparisons = summarize(Outcomes(records, tasks, repeats), None, {})["comparisons"]
+        different += any(each["verdict"] != "unclear" for each in comparisons)
+    return different / draws
+
+
+def test_equal_versions_are_called_different_in_at_most_one_run_of_twenty():
+    assert 0 < share_called_different(300) <= 0.05
 
 
 AGENT = """

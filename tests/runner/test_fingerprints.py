@@ -1,3 +1,4 @@
+import json
 import os
 import random
 import sqlite3
@@ -5,19 +6,23 @@ import subprocess
 import sys
 from collections import deque
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Annotated
 
 import numpy as np
 import pytest
 from conftest import ROOT
+from jsonschema import Draft7Validator
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelCallLimitMiddleware
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, TypeAdapter
 from typing_extensions import TypedDict
 
+import reflexion_graph
 from reflexion_graph import ReflexionMiddleware, agent_actor, all_of, judge
 from reflexion_graph.experiments.runner.fingerprint import UNKNOWN, fingerprint
+from reflexion_graph.experiments.runner.old_fingerprint import old_fingerprint
 from reflexion_graph.testing import ScriptedModel
 
 
@@ -88,6 +93,8 @@ MAKERS = {
     "deep": deep,
     "field": bounded,
     "nested field": nested,
+    "adapter": lambda n: TypeAdapter(bounded(n)),
+    "validator": lambda n: Draft7Validator({"minimum": n}),
     "default factory": with_default,
     "rubric": lambda n: all_of(bool, judge([f"At most {n} words."])),
     "system prompt": lambda n: agent_actor(create_agent(ScriptedModel([]), [], system_prompt=f"Say {n}.")),
@@ -132,3 +139,9 @@ def test_a_connection_is_no_part_of_a_role_and_a_generator_cannot_be_compared():
     assert fingerprint(holding(one)) == fingerprint(holding(other))
     assert not fingerprint(holding(one)).startswith(UNKNOWN)
     assert fingerprint(holding(each for each in (1, 2))) == f"{UNKNOWN}generator"
+
+
+def test_the_built_in_roles_have_the_fingerprints_that_folders_of_the_first_release_hold():
+    released = json.loads(Path(__file__).with_name("released_fingerprints.json").read_text())
+    names = {name: getattr(reflexion_graph, name) for name in {each.partition("(")[0] for each in released}}
+    assert {role: old_fingerprint(eval(role, names)) for role in released} == released

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
-from langchain.agents.structured_output import AutoStrategy, ProviderStrategy, ToolStrategy
+from langchain.agents.structured_output import AutoStrategy, OutputToolBinding, ProviderStrategy, ToolStrategy
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 from langgraph.pregel.protocol import PregelProtocol
@@ -28,6 +28,7 @@ from reflexion_graph.experiments.runner.worlds import Setup, holds_a_connection
 from reflexion_graph.models.prices import require_price
 from reflexion_graph.prompts import Playbook, read_playbook
 from reflexion_graph.runtime.wiring import Graph
+from reflexion_graph.state import State
 from reflexion_graph.storage.database import Database
 from reflexion_graph.validation.adapters import as_evaluator
 from reflexion_graph.validation.structured import ResponseFormat
@@ -87,7 +88,7 @@ class MeasuredAgent:
     @cached_property
     def acts_freely(self) -> bool:
         """Whether an attempt is made by an agent, which decides by itself how many calls it takes."""
-        return bool(self.tools or find_all(self._actor, PregelProtocol))  # type: ignore[type-abstract]
+        return bool(self.tools or find_all(self._actor, PregelProtocol))
 
     @property
     def can_reflect(self) -> bool:
@@ -96,7 +97,9 @@ class MeasuredAgent:
     @cached_property
     def tools(self) -> list[str]:
         """The names of the tools that an attempt may call, as far as they can be seen from outside."""
-        return sorted({tool.name for tool in find_all(self._actor, BaseTool)})
+        # A structured response can come as a tool call too, which changes nothing.
+        for_output = {binding.tool.name for binding in find_all(self._actor, OutputToolBinding)}
+        return sorted({tool.name for tool in find_all(self._actor, BaseTool)} - for_output)
 
     @cached_property
     def scoring(self) -> Scoring:
@@ -188,10 +191,8 @@ class MeasuredAgent:
             settings={
                 **self.models.settings(),
                 **asdict(self.options),
-                **{
-                    name: self.arguments.get(name)
-                    for name in ("prices", "schedule", "max_trials", "max_reflections")
-                },
+                **{name: self.arguments.get(name) for name in ("prices", "schedule", "max_reflections")},
+                "max_trials": self.max_trials,
                 "parts": {role: name_of(self.arguments[role]) for role in ROLES if role in self.arguments},
                 "scorer": name_of(self.scorer),
                 "setup": name_of(self.setup),
@@ -230,14 +231,15 @@ class MeasuredAgent:
         builder = getattr(self.graph, "builder", None)
         if not builder or self.shape == "loop":
             return []
-        return [key for key in builder.schemas[builder.input_schema] if key != "messages"]
+        taken = {"messages", *State.__annotations__} if self.shape == "graph" else {"messages"}
+        return [key for key in builder.schemas[builder.input_schema] if key not in taken]
 
     def _response_format(self) -> ResponseFormat | None:
         if "response_format" in self.arguments:
             return ResponseFormat(self.arguments["response_format"])
         if self.shape in ("middleware", "graph"):
-            for strategy in find_all(self.graph, (ToolStrategy, ProviderStrategy, AutoStrategy)):
-                return ResponseFormat(strategy.schema)
+            strategies: list[Any] = find_all(self.graph, (ToolStrategy, ProviderStrategy, AutoStrategy))
+            return ResponseFormat(strategies[0].schema) if strategies else None
         return None
 
     def _worker(self, changes: dict[str, Any], *, rehearsing: bool = False) -> GraphWorker:

@@ -24,6 +24,7 @@ from reflexion_graph.experiments.runner.shapes import (
     take_apart,
     take_settings,
 )
+from reflexion_graph.experiments.runner.worlds import checked_setup
 from reflexion_graph.middleware import ReflexionMiddleware
 from reflexion_graph.prompts import DEFAULTS, load_prompts, read_playbook
 
@@ -88,7 +89,6 @@ def measured_agent(
         arguments.setdefault("model", own_models[0])
     _refuse_what_cannot_take_effect(shape, actor, given, own_models)
     notes += _further_notes(actor, arguments, loading)
-
     if setup is not None and getattr(graph if shape == "middleware" else graph_in(actor), "store", None):
         notes.append("The agent has a store of its own, which --setup does not renew. All runs share it.")
 
@@ -100,7 +100,7 @@ def measured_agent(
         options=options,
         context=context,
         scorer=loader.load(scorer, "--scorer"),
-        setup=_checked_setup(loader.load(setup, "--setup")),
+        setup=checked_setup(loader.load(setup, "--setup")),
         given=frozenset(given),
         notes=notes,
         description={
@@ -175,7 +175,7 @@ def _refuse_what_cannot_take_effect(
     if replaces_a_model and not any(given["model"] is model for model in own_models):
         raise ValueError(
             "The actor is an agent that calls its own model, so --model would never make an attempt. "
-            "Build the agent on that model. For the other roles, use --reflector-model and --judge-model."
+            "Build the agent on that model. For the reflector, use --reflector-model."
         )
 
 
@@ -184,17 +184,11 @@ def _further_notes(actor: Any, arguments: dict[str, Any], loading: Loading) -> l
     is_tuned = (loading.temperature, loading.max_tokens) != (None, None)
     if is_tuned and (has_own_model(actor) or isinstance(arguments.get("model"), BaseChatModel)):
         notes.append("The agent's model is an object, which keeps its own temperature and token limit.")
+    if "judge_model" in arguments and "evaluator" in arguments:
+        notes.append("--judge-model serves only a scorer and `self-refine`. Your evaluator keeps its model.")
     if find_all(actor, (ReflexionMiddleware, AgentConfig)):
         notes.append(
             "The actor has a Reflexion loop of its own, whose trials are hidden: each attempt here may be "
             "several. To measure that loop, name it with --agent."
         )
     return notes
-
-
-def _checked_setup(setup: Any) -> Any:
-    if setup is not None and not callable(setup):
-        raise ValueError(
-            f"setup must be a function of the task that returns a context manager, not {setup!r:.100}."
-        )
-    return setup

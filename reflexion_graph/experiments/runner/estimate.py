@@ -53,7 +53,8 @@ def estimate(agent: MeasuredAgent, runs: Iterable[Planned], tasks: int) -> dict[
     Where these cannot be told they are `None`, and `reason` says why.
     """
     runs = list(runs)
-    found = {"tasks": tasks, "most_attempts": sum(run.attempts for run in runs), "assumes": None}
+    attempts = sum(run.attempts for run in runs)
+    found: dict[str, Any] = {"tasks": tasks, "most_attempts": attempts, "assumes": None}
     if agent.acts_freely:
         return found | {"most_calls": None, "cost": None, "reason": _AGENT}
     if agent.has_own_roles:

@@ -33,7 +33,9 @@ def fingerprint(root: Any) -> str:
     for value, parts in walk(root):
         if isinstance(value, Opaque):
             return UNKNOWN + value.kind
-        if isinstance(value, VALUES):
+        if isinstance(value, bytes):  # An array's may be large.
+            described.append(hashlib.sha256(value).hexdigest())
+        elif isinstance(value, VALUES):
             described.append(repr(value))
         elif isinstance(parts, int):
             described.append(f"the same as {parts}")

@@ -36,7 +36,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.store.base import BaseStore
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from reflexion_graph.config import AgentConfig
 from reflexion_graph.middleware import ReflexionMiddleware
@@ -180,11 +180,15 @@ def _parts(value: Any) -> Iterable[Any]:
 
 
 def _agent_parts(value: Any) -> list[Any] | None:
-    """The parts of the things that agents are built from. `None` for any other object."""
+    """The parts of the things that agents and evaluators are built from. `None` for any other object."""
     if isinstance(value, Factory):
         return [value.name]
     if isinstance(value, BaseChatModel):
         return [value._llm_type, dict(value._identifying_params)]
+    if isinstance(value, TypeAdapter):
+        return [value._type, value._config]
+    if type(value).__module__ == "jsonschema.validators":
+        return [getattr(value, "schema", None)]
     if isinstance(value, BaseMessage):  # Its id is random.
         return [value.content]
     if isinstance(value, CompiledStateGraph):

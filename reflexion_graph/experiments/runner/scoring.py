@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -108,7 +108,7 @@ class Scoring:
 
     def _format_for(self, task: BenchTask) -> ResponseFormat | None:
         if self.response_format is None and self.evaluator is not None and isinstance(task.answer, dict):
-            return ResponseFormat({"type": "object"})
+            return _any_object()
         return self.response_format
 
     def _check_answer(self, task: BenchTask) -> None:
@@ -179,6 +179,11 @@ def own_verdict(trial: Trial) -> Score:
     return as_score(
         Evaluation(trial["passed"], trial["score"], trial["feedback"], trial["basis"], by_model=by_model)
     )
+
+
+@cache
+def _any_object() -> ResponseFormat:
+    return ResponseFormat({"type": "object"})
 
 
 def _output(form: ResponseFormat, trial: Trial) -> Any:

@@ -34,6 +34,9 @@ class GraphWorker(ABC):
     @abstractmethod
     async def run(self, job: Job) -> RunState: ...
 
+    @abstractmethod
+    async def state(self, job: Job) -> RunState: ...
+
     async def forget(self, job: Job) -> None:
         await job.database.checkpointer.adelete_thread(job.thread)
 
@@ -108,6 +111,7 @@ class MiddlewareWorker(GraphWorker):
             given = {**self._own_input(job.task), "messages": _messages(job.task)}
         # The middleware does not see the model calls of another middleware's hooks, such as a summary's.
         meter, request, scoring_seconds = Meter("actor", prices=job.prices), FirstRequest(), 0.0
+        state: RunState
         try:
             async for values in self._steps(graph, given, job, meter, request):
                 if job.score_now:  # Its messages change, and a scorer may read them.
