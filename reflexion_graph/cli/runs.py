@@ -66,7 +66,7 @@ def _refuse_a_log(arguments: Namespace) -> None:
     if given and (arguments.action == "list" or Path(given).suffix):  # No ID has a dot.
         raise ValueError(
             f"`runs {arguments.action}` is for the runs that the command line has stored. "
-            f"To read an agent's log: reflexion runs report {quote(given)}"
+            f"Use `reflexion runs report {quote(given)}` for an agent's log."
         )
 
 

@@ -139,8 +139,8 @@ def test_an_empty_log_has_no_runs(cli, tmp_path):
         (["report", "runs.jsonl", "-o", "./runs.jsonl"], "is the log itself"),
         (["report", "runs.jsonl", "-o", "."], "is a folder"),
         (["report", "runs.jsonl", "-o", "tasks.csv/runs.html"], "not a folder"),
-        (["list", "runs.jsonl"], "reflexion runs report runs.jsonl"),
-        (["show", "runs.jsonl"], "reflexion runs report runs.jsonl"),
+        (["list", "runs.jsonl"], "`reflexion runs report runs.jsonl`"),
+        (["show", "runs.jsonl"], "`reflexion runs report runs.jsonl`"),
     ],
 )
 def test_bad_input_is_named_and_leaves_the_log_alone(cli, log, lines, arguments, message):

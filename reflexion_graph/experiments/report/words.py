@@ -14,6 +14,7 @@ ENDINGS = {
     "stalled": "stopped making progress",
     "unverified": "could not be checked",
 }
+_BETTER_OR_WORSE = {"helps": "is better than", "hurts": "is worse than"}
 
 
 def counted(count: float, noun: str, plural: str | None = None) -> str:
@@ -85,7 +86,13 @@ def gist(value: Any, limit: int = 160) -> str:
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
-def difference_in_words(comparison: Mapping[str, Any], name: str, baseline: str, unit: str = "task") -> str:
+def difference_in_words(
+    comparison: Mapping[str, Any],
+    name: str,
+    baseline: str,
+    unit: str = "task",
+    verbs: Mapping[str, str] = _BETTER_OR_WORSE,
+) -> str:
     """What `statistics.compare` found, in one sentence that starts with `name` or with "It".
 
     An unclear difference comes with the number of tasks that would tell.
@@ -98,8 +105,7 @@ def difference_in_words(comparison: Mapping[str, Any], name: str, baseline: str,
         f"95% interval {points_range(comparison['interval'])}"
     )
     if comparison["verdict"] != "unclear":
-        better = "better" if comparison["verdict"] == "helps" else "worse"
-        return f"{name} is {better} than {baseline} ({figures})."
+        return f"{name} {verbs[comparison['verdict']]} {baseline} ({figures})."
     unclear = f"It is unclear whether {name} is better than {baseline} ({figures})"
     if comparison["tasks_needed"] <= tasks:
         return f"{unclear}; any gap is small."

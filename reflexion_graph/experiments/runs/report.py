@@ -13,7 +13,7 @@ from reflexion_graph.experiments.runs.reading import Log, LoggedRun
 from reflexion_graph.experiments.runs.summary import by_playbook, spending, spent
 from reflexion_graph.storage.log import LogReader, Record
 
-LATEST = 50  # Runs in one list.
+LATEST = 200  # Runs in one list.
 MOST_CAUSES = 10
 MOST_PLAYBOOKS = 20
 
@@ -97,7 +97,7 @@ def _case(run: LoggedRun, record: Record) -> Case:
         },
         runs=[
             ShownRun(
-                name=record["time"][:19].replace("T", " "),
+                name=record["time"][:16].replace("T", " "),
                 outcome=ENDINGS.get(run.status, run.status),
                 good=run.status == "passed",
                 trials=record["trials"],

@@ -110,9 +110,9 @@ def _overview(summary: dict[str, Any]) -> Iterator[str]:
 
     calls = counted(usage["calls"], "model call")
     if summary["cost"] or summary["tokens"]:
-        yield f"They took {calls} and {spending(summary)}, which is {spending(summary, runs)} a run."
+        yield f"In all they took {calls} and {spending(summary)}, which is {spending(summary, runs)} a run."
     else:
-        yield f"They took {calls}."
+        yield f"In all they took {calls}."
     if share := _share_of_later_trials(summary):
         yield f"Later trials and reflections made up {percent(share)} of that."
     if summary["cost"] is None:
