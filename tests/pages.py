@@ -1,5 +1,6 @@
 """Read a report's page in a test, without a browser."""
 
+import pytest
 from selectolax.lexbor import LexborHTMLParser
 
 ATTACK = (
@@ -42,3 +43,10 @@ class Page:
             self.target(link)
         for count in self.all("a.count"):
             assert count.text() == str(len(self.target(count).css("li")))
+
+
+@pytest.fixture(autouse=True)
+def no_charts(monkeypatch):
+    """Import this to leave the charts out, which take most of a small benchmark's time."""
+    for chart in ("by_cost", "by_trials"):
+        monkeypatch.setattr(f"reflexion_graph.experiments.bench.report.{chart}", lambda summary: None)

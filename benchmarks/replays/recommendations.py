@@ -1,35 +1,31 @@
-"""How often the recommendation is right, and how true its promised share is.
+"""How much the recommendation loses, how true its promised share is, and how often it pays for nothing.
 
     python -m benchmarks.replays.recommendations [SIMULATIONS] [--recording humaneval-two-models.jsonl.gz]
 
-The runs are simulated, or replayed from the recording, and no graph runs. All that follows is the shipped
-code: matching the spending, the comparisons, the choice and its cross-validation.
+The runs are simulated, or replayed from the recording, and no graph runs. The choice among them and its
+cross-validation are the shipped code.
 """
 
 import argparse
 import gzip
 import json
+import math
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import accumulate, islice
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate, chain, count, islice
 from pathlib import Path
 from statistics import mean
 from typing import Any, NamedTuple
 
-from reflexion_graph.experiments.bench.plan import MAX_TRIALS_FACTOR
-from reflexion_graph.experiments.bench.results import Key, Results, Tally, Unit
-from reflexion_graph.experiments.bench.strategies import (
-    DEFAULT_STRATEGIES,
-    ESCALATING_STRATEGIES,
-    strategy_named,
-)
-from reflexion_graph.experiments.bench.summary import summarize
+from reflexion_graph.experiments.bench.recommendation import recommend
+from reflexion_graph.experiments.bench.results import Key, Tally
+from reflexion_graph.experiments.bench.strategies import strategy_named
+from reflexion_graph.experiments.bench.wording import option_name
 from reflexion_graph.models.usage import total
 
-TASKS, MAX_TRIALS = 150, 3
-STRATEGIES = (*DEFAULT_STRATEGIES, *ESCALATING_STRATEGIES)
 TOKENS = {"first": 300, "retry": 300, "revise": 450, "reflect": 900, "escalate": 300}
 CHEAP, STRONG = 1e-6, 2e-5  # Dollars a token.
+ALL_STRATEGIES = ("single", "retry", "feedback", "reflexion", "escalate", "strong")
 
 
 class Attempt(NamedTuple):
@@ -43,30 +39,50 @@ class World(NamedTuple):
     """The chance that an attempt is right, by the move that led to it. `escalate` is the strong model."""
 
     chances: Mapping[str, float]
-    best: str | None  # The truly best move, or `None` for one attempt.
+    strategies: tuple[str, ...] = ALL_STRATEGIES
+    max_trials: int = 3
+    tasks: int = 150
     hopeless: float = 0.1  # The share of tasks that nothing solves.
+
+    def true_share(self, option: Mapping[str, Any]) -> float:
+        first, later = (
+            ("escalate", "escalate") if option["starts_strong"] else ("first", option["schedule"][0])
+        )
+        missed = (1 - self.chances[first]) * (1 - self.chances[later]) ** (option["max_trials"] - 1)
+        return float((1 - self.hopeless) * (1 - missed))
 
 
 class Outcome(NamedTuple):
-    right: float
+    """Means over the simulations."""
+
+    loss: float  # What the truly best option solves, less what the recommended one truly does.
     bias: float  # The promised share, less what the recommended option truly solves.
-    false_verdicts: float
+    overpaid: float  # How often a cheaper option was truly as good as the recommended one.
+    named_cheaper: float  # How often it overpaid and said that a cheaper option may be as good.
 
 
-def world(
-    first: float, retry: float, revise: float, reflect: float, strong: float, best: str | None
-) -> World:
-    return World(
-        {"first": first, "retry": retry, "revise": revise, "reflect": reflect, "escalate": strong}, best
-    )
+def chances(first: float, retry: float, revise: float, reflect: float, strong: float) -> dict[str, float]:
+    return {"first": first, "retry": retry, "revise": revise, "reflect": reflect, "escalate": strong}
 
 
+def two_models(gain: float) -> World:
+    """One attempt on each of two models, whose luck is independent: the hardest case for a paired choice."""
+    return World(chances(0.6, 0.6, 0.6, 0.6, 0.6 + gain), ("single", "strong"), 1, tasks=60, hopeless=0)
+
+
+def default_strategies(gain: float) -> World:
+    """The four default strategies. With three trials, reflecting solves `gain` more than the other moves."""
+    first, later = 0.35, 0.25
+    left_unsolved = (1 - later) ** 2 - gain / (0.9 * (1 - first))
+    return World(chances(first, later, later, 1 - left_unsolved**0.5, 0), ALL_STRATEGIES[:4], tasks=60)
+
+
+GAINS = (0, 0.05, 0.10, 0.15)
 WORLDS = {
-    "one attempt": World(dict.fromkeys(TOKENS, 1.0), None, hopeless=0.3),
-    "retry": world(0.45, 0.45, 0.1, 0.1, 0.45, "retry"),
-    "reflect": world(0.3, 0.05, 0.1, 0.6, 0.25, "reflect"),
-    "escalate": world(0.45, 0.05, 0.05, 0.1, 0.85, "escalate"),
-    "all equal": world(0.35, 0.35, 0.35, 0.35, 0.35, "retry"),
+    "one attempt": World(dict.fromkeys(TOKENS, 1.0), hopeless=0.3),
+    "retry": World(chances(0.45, 0.45, 0.1, 0.1, 0.45)),
+    "reflect": World(chances(0.3, 0.05, 0.1, 0.6, 0.25)),
+    "escalate": World(chances(0.45, 0.05, 0.05, 0.1, 0.85)),
 }
 
 
@@ -84,6 +100,7 @@ def tally(attempts: Iterable[Attempt], limit: int) -> Tally:
         solved=tuple(each.right for each in made),
         tokens=tuple(accumulate(each.tokens for each in made)),
         cost=cost,
+        seconds=(0.0,) * len(made),
         verdicts=tuple((each.passed, each.right) for each in made),
         attempts=len(made),
         repeated=0,
@@ -97,59 +114,41 @@ def tally(attempts: Iterable[Attempt], limit: int) -> Tally:
     )
 
 
-def summary_of(
-    units: list[Unit], names: Iterable[str], max_trials: int, attempts: Callable[[Key], list[Attempt]]
-) -> dict[str, Any]:
-    settings = {
-        "strategies": list(names),
-        "max_trials": max_trials,
-        "model": "cheap",
-        "escalate_to": ["strong"],
-    }
-    unset = dict.fromkeys(("reflector_model", "base_url", "temperature"))
-    results = Results(Path("no such folder"), settings | unset)
-    for key in (Key(*unit, name) for unit in units for name in names):
-        made = attempts(key)
-        results.runs[key] = tally(made, 1 if key.strategy == "single" else max_trials)
-        if key.strategy in ("retry", "feedback"):
-            results.further[key] = tally(made, MAX_TRIALS_FACTOR * max_trials)
-    return summarize(results, units)
-
-
-def simulate(world: World, simulations: int, seed: int = 0) -> Outcome:
-    chance = random.Random(seed)
+def simulated_runs(world: World, chance: random.Random) -> dict[Key, Tally]:
+    """As in a benchmark, the strategies on the cheap model share each task's first attempt."""
 
     def draw(move: str, solvable: bool) -> Attempt:
         right = solvable and chance.random() < world.chances[move]
         return Attempt(right, right, TOKENS[move], TOKENS[move] * (STRONG if move == "escalate" else CHEAP))
 
-    def one() -> tuple[bool, float, bool]:
-        solvable = {str(number): chance.random() >= world.hopeless for number in range(TASKS)}
-        firsts = {task: draw("first", solvable[task]) for task in solvable}
+    runs = {}
+    for task in range(world.tasks):
+        solvable = chance.random() >= world.hopeless
+        first = draw("first", solvable)
+        for name in world.strategies:
+            move = "escalate" if name == "strong" else strategy_named(name).schedule[0]
+            later = (draw(move, solvable) for _ in count())
+            attempts = later if name == "strong" else chain([first], later)
+            runs[Key(str(task), 0, name)] = tally(attempts, 1 if name == "single" else world.max_trials)
+    return runs
 
-        def attempts(key: Key) -> list[Attempt]:
-            strong = key.strategy == "strong"
-            move = "escalate" if strong else strategy_named(key.strategy).schedule[0]
-            made = [draw(move, solvable[key.task_id]) if strong else firsts[key.task_id]]
-            while not made[-1].passed and len(made) < MAX_TRIALS_FACTOR * MAX_TRIALS:
-                made.append(draw(move, solvable[key.task_id]))
-            return made
 
-        summary = summary_of([(task, 0) for task in solvable], STRATEGIES, MAX_TRIALS, attempts)
-        chosen = summary["recommendation"]
-        move = None if chosen["max_trials"] == 1 else chosen["schedule"][0]
-        first, later = ("escalate",) * 2 if chosen["starts_strong"] else ("first", move or "first")
-        missed = (1 - world.chances[first]) * (1 - world.chances[later]) ** (chosen["max_trials"] - 1)
-        # Where all moves are equal, any verdict at equal trials is false, but for one against `single`.
-        equal = len(set(world.chances.values())) == 1
-        false = equal and any(
-            each["verdict"] != "unclear" and each["matched"] == "trials" and each["baseline"] != "single"
-            for each in summary["comparisons"]
+def simulate(world: World, simulations: int, seed: int = 0) -> Outcome:
+    chance, units = random.Random(seed), [(str(task), 0) for task in range(world.tasks)]
+    outcomes = []
+    for _ in range(simulations):
+        runs = simulated_runs(world, chance)
+        chosen, options = recommend(runs, units, world.strategies, world.max_trials, priced=True)
+        assert chosen
+        share = world.true_share(chosen)
+        overpaid = any(
+            each["cost"] < chosen["cost"] and world.true_share(each) > share - 1e-9 for each in options
         )
-        is_right = move == world.best and not chosen["starts_strong"]
-        return is_right, chosen["solved"] - (1 - world.hopeless) * (1 - missed), false
-
-    return Outcome(*map(mean, zip(*(one() for _ in range(simulations)), strict=True)))
+        loss = max(map(world.true_share, options)) - share
+        outcomes.append(
+            Outcome(loss, chosen["solved"] - share, overpaid, overpaid and bool(chosen["cheaper"]))
+        )
+    return Outcome(*map(mean, zip(*outcomes, strict=True)))
 
 
 def replay(path: Path) -> dict[str, Any]:
@@ -166,29 +165,48 @@ def replay(path: Path) -> dict[str, Any]:
                 each["passed_examples"], right, sum(tokens), (read * tokens[0] + written * tokens[1]) / 1e6
             )
 
-    def attempts(key: Key) -> list[Attempt]:
-        cheap, strong = (list(recorded(rows[key[:2]], model)) for model in ("cheap", "strong"))
-        return {"strong": strong, "escalate": cheap[:1] + strong, "retry+escalate": cheap[:2] + strong}.get(
-            key.strategy, cheap
-        )
-
-    return summary_of(list(rows), ("single", "retry", "escalate", "retry+escalate", "strong"), 5, attempts)
+    runs = {}
+    for unit, row in rows.items():
+        cheap, strong = list(recorded(row, "cheap")), list(recorded(row, "strong"))
+        attempts = {
+            "single": cheap[:1],
+            "retry": cheap,
+            "escalate": cheap[:1] + strong,
+            "retry+escalate": cheap[:2] + strong,
+            "strong": strong,
+        }
+        runs |= {Key(*unit, name): tally(made, 5) for name, made in attempts.items()}
+    chosen, _ = recommend(runs, list(rows), list(attempts), 5, priced=True)
+    assert chosen
+    return chosen
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("simulations", type=int, nargs="?", default=200)
+    parser.add_argument("simulations", type=int, nargs="?", default=1000)
     parser.add_argument("--recording", type=Path)
     arguments = parser.parse_args()
-    for name, each in WORLDS.items():
-        found = simulate(each, arguments.simulations)
-        false = f", false verdicts {found.false_verdicts:.1%}" * (len(set(each.chances.values())) == 1)
+    worlds = {
+        f"{build.__name__.replace('_', ' ')}, the dearer better by {100 * gain:.0f} points": build(gain)
+        for build in (two_models, default_strategies)
+        for gain in GAINS
+    }
+    for name, world in (worlds | WORLDS).items():
+        simulations = math.ceil(arguments.simulations / 5) if name in WORLDS else arguments.simulations
+        found = simulate(world, simulations)
         print(
-            f"{name}: right {found.right:.1%}, promise off by {100 * found.bias:+.1f} points{false}",
+            f"{name} ({simulations} times {world.tasks} tasks): loses {100 * found.loss:.2f} points, "
+            f"promise off by {100 * found.bias:+.1f}, overpays in {found.overpaid:.0%} and says that it may in "
+            f"{found.named_cheaper:.0%}",
             flush=True,
         )
     if arguments.recording:
-        print(replay(arguments.recording)["recommendation"]["text"])
+        chosen = replay(arguments.recording)
+        for title, option, share in (
+            ("Recommended", chosen, chosen["measured"]),
+            ("Best", chosen["best"], chosen["best"]["solved"]),
+        ):
+            print(f"{title}: {option_name(option)}, {share:.1%} for ${option['cost']:.4f} a task")
 
 
 if __name__ == "__main__":

@@ -1,55 +1,75 @@
-"""What `reflexion bench` prints."""
+"""What `reflexion bench` prints: short answers to the questions of its report, in the same order."""
 
 from typing import Any
 
-from reflexion_graph.cli.display import note, print_table
+from reflexion_graph.cli.display import output, print_table
+from reflexion_graph.experiments.bench import wording
+from reflexion_graph.experiments.bench.summary import table_of_options
+from reflexion_graph.experiments.report.words import counted, duration, gist, number, percent
 from reflexion_graph.text import dollars, printable
+
+MOST_CAUSES = 3
 
 
 def show_summary(summary: dict[str, Any]) -> None:
-    if summary["warning"]:
-        note(summary["warning"], "yellow")
-    rows = [
-        {
-            "Strategy": name,
-            "Solved": f"{each['solved']} of {each['tasks']}",
-            "Calls": each["usage"]["calls"],
-            "Tokens": _tokens(each["usage"]),
-            "Cost": each["usage"]["cost"] and dollars(each["usage"]["cost"]),
-            "Repeats": each["repeated_attempts"],
-            "Unscored": each["unscored"],
-            "Faults": each["faults"],
-            "False passes": each["audit"]["false_passes"],
-            "False failures": each["audit"]["false_failures"],
-        }
-        for name, each in summary["strategies"].items()
-    ]
-    shown = [column for column in rows[0] if any(row[column] for row in rows)]
-    print_table(
-        shown, (["unknown" if row[column] is None else row[column] for column in shown] for row in rows)
-    )
-    if summary["comparisons"]:
-        print()
-        print_table(
-            ("Strategy", "Baseline", "Equal", "Solved", "Points", "95% interval", "Verdict"),
-            (
-                (
-                    each["strategy"],
-                    each["baseline"],
-                    each["matched"],
-                    "{:g} against {:g}".format(*each["solved"]),
-                    f"{100 * each['difference']:+.1f}",
-                    " to ".join(f"{100 * end:+.1f}" for end in each["interval"]),
-                    each["verdict"],
-                )
-                for each in summary["comparisons"]
-            ),
-        )
+    for warning in summary["warnings"]:
+        _say(f"{warning}\n", "yellow")
     if chosen := summary["recommendation"]:
-        print(printable(f"\nRecommendation: {chosen['text']}\n\n{chosen['code']}"))
-    print(f"\n{summary['verdict']}")
+        _say(f"Recommendation: {chosen['text']}\n\n{chosen['code']}\n")
+    _show_options(summary)
+    _show_groups(summary)
+    _say(summary["truth"]["text"])
+    if summary["passes_by_trial"]:
+        _say(wording.right_passes(summary["passes_by_trial"]))
+    for text in [answer["text"] for answer in summary["answers"]] or [summary["verdict"]]:
+        _say(f"\n{text}")
+    if failures := summary["failures"]:
+        in_all = counted(sum(cause["count"] for cause in failures), "failure")
+        _say(f"\nWhat still fails with the recommended option ({in_all}), commonest first:")
+        for cause in failures[:MOST_CAUSES]:
+            _say(f"{cause['count']:>6,}  {gist(cause['feedback']) or 'No reason was given.'}")
 
 
-def _tokens(usage: dict[str, Any]) -> str:
-    counts = usage["input_tokens"], usage["output_tokens"]
-    return "unknown" if None in counts else f"{sum(counts):,}"
+def _say(text: str, style: str | None = None) -> None:
+    output.print(printable(text), style=style)
+
+
+def _show_options(summary: dict[str, Any]) -> None:
+    if not (options := table_of_options(summary)):
+        return
+    chosen, label = summary["recommendation"], summary["truth"]["label"].capitalize()
+    priced = any(option["cost"] for option in options)
+    rows = []
+    for option in options:
+        name, share, tasks = wording.option_name(option), option["solved"], option["tasks"]
+        row = {
+            "Option": f"{name} (recommended)" if chosen and name == wording.option_name(chosen) else name,
+            label: f"{number(share * tasks)} of {tasks:,} ({percent(share)})",
+        }
+        if priced:
+            row["Cost a task"] = dollars(option["cost"])
+        else:
+            row["Tokens a task"] = f"{option['tokens']:,.0f}"
+        row["Median time"] = duration(option["latency"]["median"])
+        if chosen and chosen["worth"]:
+            row["Profit a task"] = "" if option["profit"] is None else wording.profit(option)
+        rows.append(row)
+    print_table(list(rows[0]), (list(row.values()) for row in rows))
+    print()
+
+
+def _show_groups(summary: dict[str, Any]) -> None:
+    if not summary["by"]:
+        return
+    names = list(summary["strategies"])
+    rows = []
+    for value, group in summary["by"]["values"].items():
+        solved = list(group["solved"].values())
+        if summary["recommendation"]:
+            solved.insert(0, group["recommended"])
+        rows.append([gist(value, 40), group["tasks"], *(percent(each / group["tasks"]) for each in solved)])
+    if summary["recommendation"]:
+        names.insert(0, "Recommended")
+    _say(f"By {summary['by']['column']}, the share {summary['truth']['label']}:")
+    print_table(["Value", "Tasks", *names], rows)
+    print()

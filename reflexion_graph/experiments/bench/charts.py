@@ -1,48 +1,54 @@
 """The report's charts, as SVG."""
 
 import io
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from itertools import cycle
 from typing import Any, NamedTuple
 
+from markupsafe import Markup
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
-_COLOURS = ("#7f7f7f", "#0072b2", "#009e73", "#d55e00", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+# Okabe and Ito's colours, which stay apart for colour-blind readers, on a light page and on a dark one.
+_COLOURS = ("#888888", "#56b4e9", "#009e73", "#d55e00", "#cc79a7", "#e69f00", "#0072b2", "#000000")
 
 
 class Chart(NamedTuple):
-    svg: str
+    svg: Markup
     caption: str
 
 
 def by_cost(summary: Mapping[str, Any]) -> Chart | None:
-    """Solved against dollars, or against tokens where there are no prices."""
+    """Each option's share solved against its dollars, or against its tokens where there are no prices."""
     if not (options := summary["options"]):
         return None
     unit = "tokens" if options[0]["cost"] is None else "cost"
-    scale, label = (1000, "Dollars for 1,000 tasks") if unit == "cost" else (1, "Tokens a task")
+    if not any(option[unit] for option in options):
+        return None
     figure, axes = _figure()
-    edge = frontier([(scale * each[unit], each["solved"]) for each in options])
-    axes.step(*zip(*edge, strict=True), where="post", color="#bbbbbb", linewidth=1.5, label="frontier")
-    for name, colour in zip(summary["strategies"], cycle(_COLOURS)):
-        if own := [each for each in options if each["strategy"] == name]:
-            points = [(scale * each[unit], each["solved"]) for each in own]
-            axes.plot(*zip(*points, strict=True), "o", color=colour, label=name)
-            for each, point in zip(own, points, strict=True):
-                axes.annotate(
-                    each["max_trials"], point, (5, -10), textcoords="offset points", color=colour, size=8
-                )
+    edge = frontier([(option[unit], option["solved"]) for option in options])
+    axes.step(*zip(*edge, strict=True), where="post", color="#999999", linewidth=1, label="frontier")
+    for name, colour in _colours(summary):
+        own = [option for option in options if option["strategy"] == name]
+        if own:
+            costs, shares = [option[unit] for option in own], [option["solved"] for option in own]
+            axes.plot(costs, shares, "o", color=colour, label=name)
+        lowest_limits = {(option[unit], option["solved"]): option["max_trials"] for option in reversed(own)}
+        for point, limit in lowest_limits.items():
+            axes.annotate(limit, point, (7, -12), textcoords="offset points", size=9)
     chosen = summary["recommendation"]
     ring: dict[str, Any] = {"markersize": 15, "markerfacecolor": "none", "color": "black"}
-    axes.plot(scale * chosen[unit], chosen["measured"], "o", label="recommended", **ring)
-    axes.set(xlabel=f"{label}, every role counted", xlim=(0, None))
+    axes.plot(chosen[unit], chosen["measured"], "o", label="recommended", **ring)
+    axes.set(xlabel="Dollars a task" if unit == "cost" else "Tokens a task")
+    axes.set_xlim(0, 1.1 * max(option[unit] for option in options))
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(lambda value, _: f"{value:,.9f}".rstrip("0").removesuffix("."))
     return Chart(
-        _svg(figure, axes),
-        "Each point is a strategy, numbered with its limit on trials. Nothing cheaper solves more than a "
+        _svg(figure, axes, summary),
+        "Each point is an option, numbered with its limit on trials. Nothing cheaper does better than a "
         "point on the frontier.",
     )
 
@@ -57,9 +63,10 @@ def frontier(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
 
 
 def by_trials(summary: Mapping[str, Any]) -> Chart:
+    """Each strategy's share solved against the limit on its trials."""
     figure, axes = _figure()
     strategies = summary["strategies"]
-    for at, (name, colour) in enumerate(zip(strategies, cycle(_COLOURS))):
+    for at, (name, colour) in enumerate(_colours(summary)):
         curve = strategies[name]["curve"]
         shift = 0.05 * (at - len(strategies) / 2)  # So that equal points do not hide each other.
         axes.errorbar(
@@ -75,24 +82,32 @@ def by_trials(summary: Mapping[str, Any]) -> Chart:
     axes.set(xlabel="Limit on trials")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return Chart(
-        _svg(figure, axes),
-        "Solved within each limit, with 95% intervals. Baselines go on to match the spending.",
+        _svg(figure, axes, summary),
+        "The share within each limit, with 95% intervals. A baseline may go on, to match the spending.",
     )
 
 
+def _colours(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    return zip(summary["strategies"], cycle(_COLOURS))
+
+
 def _figure() -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(5.4, 4))
-    return figure, figure.add_axes((0.13, 0.12, 0.84, 0.69))
+    figure = Figure(figsize=(4.9, 3.8))
+    return figure, figure.add_axes((0.15, 0.12, 0.81, 0.68))
 
 
-def _svg(figure: Figure, axes: Axes) -> str:
-    axes.set(ylabel="Solved", ylim=(0, min(1.05, 1.08 * max(axes.get_ylim()[1], 0.1))))
+def _svg(figure: Figure, axes: Axes, summary: Mapping[str, Any]) -> Markup:
+    highest = max(axes.get_ylim()[1], 0.1)
+    axes.set(ylabel=summary["truth"]["label"].capitalize(), ylim=(0, min(1.07, 1.08 * highest)))
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.3)
     figure.legend(loc="upper center", ncols=3, frameon=False, fontsize=9, markerscale=0.8)
-    svg = io.StringIO()
+    file = io.StringIO()
+    metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     with rc_context({"svg.fonttype": "none"}):
-        figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    return svg.getvalue()[svg.getvalue().index("<svg") :]
+        figure.savefig(file, format="svg", transparent=True, metadata=metadata)
+    svg = re.sub(r'<g id="\w[\w.]*"', "<g", file.getvalue())  # Every chart would have the same ids.
+    # Matplotlib has escaped the text. Black follows the page's text, so that it is light in the dark.
+    return Markup(svg[svg.index("<svg") :].replace("#000000", "currentColor"))

@@ -1,19 +1,24 @@
-"""Recommend the cheapest way to run that is not clearly worse than the best."""
+"""Choose what to ship: the cheapest option within 3 points of the best, or the most profitable one."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reflexion_graph.experiments.bench.results import Key, Tally, Unit
 from reflexion_graph.experiments.bench.strategies import shortest, strategy_named
+from reflexion_graph.experiments.report.latency import latency
+from reflexion_graph.experiments.statistics import compare, rate_interval
 from reflexion_graph.roles import Move
 
+TOLERANCE = 0.03  # The most that a cheaper option may solve less than the best.
 FOLDS = 10
-CLEARLY = 1.96  # Standard errors of the paired difference.
-MAX_GAP = 0.2  # With a handful of tasks no gap is clear, and this much is still too much to give up.
+
+# Measurements by option, task and figure.
+Table: TypeAlias = NDArray[np.float64]
+# The figures. The last four say what is cheaper, the earlier ones first.
+SOLVED, COST, STRONG_TOKENS, TOKENS, TRIALS = range(5)
 
 
 class Option(NamedTuple):
@@ -21,100 +26,134 @@ class Option(NamedTuple):
 
     schedule: tuple[Move, ...]
     max_trials: int
-    starts_strong: bool = False
-    lessons: bool = False
-
-
-# The columns of a table of measurements. The last four say what is cheaper, the earlier ones first.
-SOLVED, COST, STRONG_TOKENS, TOKENS, TRIALS = range(5)
-
-
-def measure(
-    runs: Mapping[Key, Tally], units: Sequence[Unit], names: Sequence[str], max_trials: int, *, priced: bool
-) -> tuple[dict[Option, str], NDArray[np.float64]]:
-    """The options that the runs cover, each with a strategy that holds it, and a table by option and task.
-
-    The first trials of a run are also a run with a lower limit. Runs of the same option are averaged.
-    """
-    options: dict[Option, str] = {}
-    samples: dict[Option, list[NDArray[np.float64]]] = defaultdict(list)
-    position = {task_id: at for at, task_id in enumerate(dict.fromkeys(unit[0] for unit in units))}
-    task_of = np.array([position[unit[0]] for unit in units])
-    for name in names:
-        strategy = strategy_named(name)
-        if strategy.first_trial not in ("plain", "stronger") and name != "lessons":
-            continue  # It has another evaluator, or is no loop.
-        moves = [*strategy.schedule, *[strategy.schedule[-1]] * max_trials]
-        cheap = 0 if name == "strong" else moves.index("escalate") + 1 if "escalate" in moves else max_trials
-        own = [runs[Key(*unit, name)] for unit in units]
-        for limit in range(1, (1 if name == "single" else max_trials) + 1):
-            schedule = tuple(shortest(moves[: limit - 1] or ["retry"]))
-            options.setdefault(option := Option(schedule, limit, name == "strong", name == "lessons"), name)
-            sums = np.zeros((len(position), 5))
-            np.add.at(sums, task_of, [_figures(run, limit, cheap, priced=priced) for run in own])
-            samples[option].append(sums / np.bincount(task_of)[:, None])
-    return options, np.array([np.mean(samples[option], axis=0) for option in options])
-
-
-def _figures(run: Tally, limit: int, cheap_trials: int, *, priced: bool) -> tuple[float, ...]:
-    at = min(limit, len(run.solved)) - 1
-    on_cheap = run.tokens[min(cheap_trials - 1, at)] if cheap_trials else 0
-    return run.solved[at], run.cost[at] * priced, run.tokens[at] - on_cheap, run.tokens[at], at + 1
-
-
-def choose(table: NDArray[np.float64]) -> tuple[int, int]:
-    """The option to recommend, and the one that solved the most."""
-    means, solved = table.mean(axis=1), table[:, :, SOLVED]
-    by_cost = sorted(range(len(table)), key=lambda at: tuple(means[at, COST:].round(12)))
-    best = max(by_cost, key=lambda at: round(means[at, SOLVED], 12))
-    gaps = solved[best] - solved
-    # McNemar's test, with a continuity correction of the smallest step that a task's share takes.
-    step = np.abs(gaps).min(axis=1, where=gaps != 0, initial=1)
-    clearly_worse = gaps.sum(axis=1) - step > CLEARLY * np.sqrt((gaps**2).sum(axis=1))
-    clearly_worse |= gaps.mean(axis=1) > MAX_GAP
-    return next(at for at in by_cost if not clearly_worse[at]), best
-
-
-def held_out_share(table: NDArray[np.float64]) -> float:
-    """The share solved when each task gets the option that was chosen without it."""
-    count = table.shape[1]
-    if count == 1:
-        return float(table[choose(table)[0], 0, SOLVED])
-    fold = np.arange(count) % FOLDS
-    solved = sum(
-        table[choose(table[:, fold != each])[0], fold == each, SOLVED].sum() for each in np.unique(fold)
-    )
-    return float(solved / count)
+    starts_strong: bool
+    lessons: bool
 
 
 def recommend(
-    runs: Mapping[Key, Tally], units: Sequence[Unit], names: Sequence[str], max_trials: int, *, priced: bool
+    runs: Mapping[Key, Tally],
+    units: Sequence[Unit],
+    names: Sequence[str],
+    max_trials: int,
+    *,
+    priced: bool,
+    worth: float | None = None,
 ) -> tuple[dict[str, Any] | None, list[dict[str, Any]]]:
     """The recommendation, and every option with what it solved and cost a task."""
-    if not units:
+    options = _options(names, max_trials)
+    if not (units and options):
         return None, []
-    options, table = measure(runs, units, names, max_trials, priced=priced)
-    if not options:
-        return None, []
-    means = table.mean(axis=1)
-    described = [
-        {
-            "strategy": name,
-            **option._asdict(),
-            "schedule": list(option.schedule),
-            "solved": float(mean[SOLVED]),
-            "cost": float(mean[COST]) if priced else None,
-            "tokens": float(mean[TOKENS]),
-        }
-        for (option, name), mean in zip(options.items(), means, strict=True)
-    ]
-    chosen, best = choose(table)
-    gaps = np.append(table[best, :, SOLVED] - table[chosen, :, SOLVED], [1, -1])  # Padded as in `compare`.
-    at_most = min(1, gaps.mean() + CLEARLY * gaps.std(ddof=1) / np.sqrt(len(gaps)))
-    return {
+    table = np.array([_measure(option, name, runs, units, priced=priced) for option, name in options.items()])
+
+    described = []
+    for (option, name), figures in zip(options.items(), table, strict=True):
+        mean = figures.mean(axis=0)
+        own = (runs[Key(*unit, name)] for unit in units)
+        described.append(
+            {
+                "strategy": name,
+                **option._asdict(),
+                "schedule": list(option.schedule),
+                "tasks": len(figures),
+                "solved": float(mean[SOLVED]),
+                "interval": rate_interval(figures[:, SOLVED].tolist()),
+                "cost": float(mean[COST]) if priced else None,
+                "tokens": float(mean[TOKENS]),
+                "latency": latency(run.seconds[: option.max_trials][-1] for run in own),
+                "profit": None if worth is None else float(worth * mean[SOLVED] - mean[COST]),
+            }
+        )
+
+    chosen, best = _choose(table, worth)
+    gap_to_best = compare(table[best, :, SOLVED].tolist(), table[chosen, :, SOLVED].tolist())
+    recommendation = {
         **described[chosen],
-        "solved": held_out_share(table),
+        "solved": _held_out_share(table, worth),
         "measured": described[chosen]["solved"],
+        "worth": worth,
         "best": described[best],
-        "may_lose": 0.0 if best == chosen else float(max(at_most, gaps[:-2].mean())),
-    }, described
+        "may_lose": 0.0 if best == chosen else gap_to_best["interval"][1],
+        "cheaper": _cheaper_rival(table, chosen, described),
+    }
+    return recommendation, described
+
+
+def _options(names: Sequence[str], max_trials: int) -> dict[Option, str]:
+    """The options that the runs cover, each with the strategy whose runs measure it.
+
+    The first trials of a run are also a run with a lower limit.
+    """
+    options: dict[Option, str] = {}
+    for strategy in sorted(map(strategy_named, names), key=lambda each: not each.one_trial):
+        if strategy.search or strategy.judges_itself or not strategy.self_tests:
+            continue  # It is no loop, or has another evaluator.
+        moves = [*strategy.schedule, *[strategy.schedule[-1]] * max_trials]
+        for limit in range(1, 2 if strategy.one_trial else max_trials + 1):
+            schedule = tuple(shortest(moves[: limit - 1] or ["retry"]))
+            option = Option(schedule, limit, strategy.starts_strong, bool(strategy.lessons))
+            options.setdefault(option, strategy.name)
+    return options
+
+
+def _measure(
+    option: Option, name: str, runs: Mapping[Key, Tally], units: Sequence[Unit], *, priced: bool
+) -> Table:
+    """An option's figures for each task, averaged over its repeats."""
+    position = {task_id: at for at, task_id in enumerate(dict.fromkeys(task_id for task_id, _ in units))}
+    task_of = np.array([position[task_id] for task_id, _ in units])
+    sums = np.zeros((len(position), 5))
+    np.add.at(sums, task_of, [_figures(option, runs[Key(*unit, name)], priced=priced) for unit in units])
+    return sums / np.bincount(task_of)[:, None]
+
+
+def _figures(option: Option, run: Tally, *, priced: bool) -> tuple[float, ...]:
+    trials = min(option.max_trials, len(run.solved))
+    tokens = run.tokens[trials - 1]
+    if option.starts_strong:
+        strong_tokens = tokens
+    elif "escalate" in option.schedule:
+        cheap_trials = min(option.schedule.index("escalate") + 1, trials)
+        strong_tokens = tokens - run.tokens[cheap_trials - 1]
+    else:
+        strong_tokens = 0
+    return run.solved[trials - 1], run.cost[trials - 1] if priced else 0, strong_tokens, tokens, trials
+
+
+def _expenses(table: Table) -> list[tuple[float, ...]]:
+    """For each option, a value that sorts it by what it spends."""
+    return [tuple(mean[COST:]) for mean in table.mean(axis=1).round(12)]
+
+
+def _choose(table: Table, worth: float | None) -> tuple[int, int]:
+    """The option to recommend, and the one that solved the most. A tie goes to the cheaper."""
+    means = table.mean(axis=1)
+    solved = means[:, SOLVED].round(12)
+    by_cost = sorted(range(len(table)), key=_expenses(table).__getitem__)
+    best = max(by_cost, key=lambda at: solved[at])
+    if worth is not None:
+        return max(by_cost, key=lambda at: round(worth * solved[at] - means[at, COST], 12)), best
+    return next(at for at in by_cost if round(solved[best] - solved[at], 9) <= TOLERANCE), best
+
+
+def _held_out_share(table: Table, worth: float | None) -> float:
+    """The share solved when each task gets the option that was chosen without it."""
+    tasks = table.shape[1]
+    if tasks == 1:
+        return float(table[_choose(table, worth)[0], 0, SOLVED])
+    fold_of = np.arange(tasks) % FOLDS
+    solved = 0.0
+    for fold in np.unique(fold_of):
+        chosen, _ = _choose(table[:, fold_of != fold], worth)
+        solved += float(table[chosen, fold_of == fold, SOLVED].sum())
+    return solved / tasks
+
+
+def _cheaper_rival(table: Table, chosen: int, described: list[dict[str, Any]]) -> dict[str, Any] | None:
+    """Of the cheaper options that are not clearly worse than the chosen one, that which solved the most."""
+    expenses = _expenses(table)
+    cheaper = [at for at in range(len(table)) if expenses[at] < expenses[chosen] and described[at]["solved"]]
+    for at in sorted(cheaper, key=lambda at: (-described[at]["solved"], expenses[at])):
+        gap = compare(table[chosen, :, SOLVED].tolist(), table[at, :, SOLVED].tolist())
+        if gap["verdict"] == "unclear":
+            return described[at] | {"tasks_needed": gap["tasks_needed"]}
+    return None

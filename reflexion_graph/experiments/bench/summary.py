@@ -1,167 +1,227 @@
 """From the results to `summary.json`."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
-from reflexion_graph.experiments.bench import wording
-from reflexion_graph.experiments.bench.matching import allot, spent_by
+from reflexion_graph.experiments.bench import trust, wording
+from reflexion_graph.experiments.bench.comparisons import (
+    comparison,
+    headlines,
+    rescued_by_reflection,
+    shares_by_task,
+)
+from reflexion_graph.experiments.bench.failures import failures_of, is_solved
+from reflexion_graph.experiments.bench.matching import allot
 from reflexion_graph.experiments.bench.recommendation import recommend
 from reflexion_graph.experiments.bench.results import Key, Results, Tally, Unit
-from reflexion_graph.experiments.bench.strategies import Pair, strategy_named
-from reflexion_graph.experiments.statistics import compare, rate_interval
+from reflexion_graph.experiments.bench.snippet import code_for
+from reflexion_graph.experiments.bench.strategies import strategy_named
+from reflexion_graph.experiments.bench.verdicts import (
+    Verdict,
+    audit,
+    by_stage,
+    disagreement_with_answers,
+    many_false_passes,
+    passes_by_trial,
+    verdicts_of,
+)
+from reflexion_graph.experiments.report.cases import natural_order
+from reflexion_graph.experiments.report.latency import latency
+from reflexion_graph.experiments.statistics import rate_interval
 from reflexion_graph.models.usage import total
 
 
 def summarize(results: Results, units: Sequence[Unit]) -> dict[str, Any]:
-    names, counted = results.settings["strategies"], results.counted(units)
-    planned = results.pairs
-    allotments = {pair: allot(results, counted, pair) for pair in planned}
+    """The keys are described in docs/report.md."""
+    settings, runs, counted = results.settings, results.runs.values(), results.counted(units)
+    allotments = {pair: allot(results, counted, pair) for pair in results.pairs}
     unfinished = set(units) - set(results.finished(units))
     unfinished |= {key[:2] for each in allotments.values() for key in each.wanted}
-    runs = results.runs.values()
+
+    truth = trust.truth(results)
+    verdicts = {name: verdicts_of(results, counted, name) for name in settings["strategies"]}
+    stages = by_stage(chain(*verdicts.values()), shares_trials=settings["shares_trials"])
+    distinct = list(chain(*stages.values()))
+    problems = list(filter(None, [disagreement_with_answers(distinct), many_false_passes(distinct)]))
+
+    chosen, options = _recommendation(results, [] if unfinished else counted)
+    if chosen:
+        chosen["text"] = wording.advice(chosen, truth["label"], evaluator_is_wrong=bool(problems))
+        chosen["code"] = code_for(chosen, results)
+    oracle_feedback = any(run.oracle for run in runs)
     summary: dict[str, Any] = {
-        "strategies": {name: _strategy(results, units, counted, name) for name in names},
+        "evaluator_problem": " ".join(problems) or None,
+        "recommendation": chosen,
+        "options": options,
+        "truth": truth,
+        "passes_by_trial": passes_by_trial(
+            each for each in distinct if not strategy_named(each.key.strategy).search
+        ),
+        "strategies": {
+            name: _strategy(results, units, name, verdicts[name], audited=truth["independent"])
+            for name in settings["strategies"]
+        },
         "comparisons": [
-            _comparison(results, counted, pair, each.trials, len(planned))
+            comparison(results, counted, pair, each.trials, len(allotments))
             for pair, each in allotments.items()
-            if not each.wanted  # No verdict is given on unequal spending.
+            if not each.wanted  # No verdict is given while the baseline has more to spend.
         ],
-        **_recommendation(results, [] if unfinished else counted),
-        "reflection": _reflection(results, counted),
+        "reflection": rescued_by_reflection(results, counted),
+        "failures": _failures(results, counted, chosen),
+        "by": _by_column(results, counted, chosen),
         "unfinished": len(unfinished),
-        "oracle_feedback": any(run.oracle for run in runs),
+        "oracle_feedback": oracle_feedback,
+        "feedback": "oracle feedback" if oracle_feedback else "no oracle",
         "tokens_estimated": any(run.usage["input_tokens"] is None for run in runs),
         "learning": results.learning,
-        "settings": results.settings,
+        "settings": settings,
     }
-    summary["feedback"] = "oracle feedback" if summary["oracle_feedback"] else "no oracle"
-    warning = " ".join(_warnings(results, summary)) or None
-    return {"verdict": wording.verdict(summary), "warning": warning, **summary}
+    summary["answers"] = [
+        each | {"text": wording.comparison_in_words(each, summary)}
+        for each in headlines(summary["comparisons"])
+        if each["tasks"] and not unfinished
+    ]
+    warnings = [*problems, *trust.warnings(results, units, summary, distinct)]
+    return {
+        "warning": " ".join(warnings) or None,
+        "warnings": warnings,
+        "verdict": wording.verdict(summary),
+        **summary,
+    }
 
 
-def _recommendation(results: Results, units: Sequence[Unit]) -> dict[str, Any]:
-    settings = results.settings
+def table_of_options(summary: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The table of options, with a row too for each strategy that is none, such as a search."""
+    rows = list(summary["options"])
+    covered = {option["strategy"] for option in rows}
+    for name, figures in summary["strategies"].items():
+        if name in covered or not figures["tasks"]:
+            continue
+        usage, runs = figures["usage"], figures["runs"]
+        rows.append(
+            {
+                "strategy": name,
+                "max_trials": None,
+                "tasks": figures["tasks"],
+                "solved": figures["solved"] / figures["tasks"],
+                "interval": figures["interval"],
+                "cost": usage["cost"] / runs if usage["cost"] else None,
+                "tokens": figures["tokens"] / runs,
+                "latency": figures["latency"],
+                "profit": None,
+            }
+        )
+    return rows
+
+
+def _recommendation(
+    results: Results, units: Sequence[Unit]
+) -> tuple[dict[str, Any] | None, list[dict[str, Any]]]:
+    settings, costs = results.settings, [run.usage["cost"] for run in results.runs.values()]
     chosen, options = recommend(
-        results.runs, units, settings["strategies"], settings["max_trials"], priced=results.priced
+        results.runs,
+        units,
+        settings["strategies"],
+        settings["max_trials"],
+        priced=results.priced,
+        worth=None if None in costs else settings.get("worth"),
     )
     if chosen:
-        stronger = settings.get("escalate_to") or []
-        role = f"escalate_to[{len(stronger) - 1}]" if chosen["starts_strong"] else "model"
-        reported = stronger[-1] if chosen["starts_strong"] else settings["model"]
-        chosen["model"] = (settings.get("model_names") or {}).get(role, reported)
-        if all(run.usage["cost"] == 0 for run in results.runs.values()):
+        role, reported_name = "model", settings["model"]
+        if chosen["starts_strong"]:
+            role, reported_name = (
+                f"escalate_to[{len(settings['escalate_to']) - 1}]",
+                settings["escalate_to"][-1],
+            )
+        chosen["model"] = settings["model_names"].get(role, reported_name)
+        if all(cost == 0 for cost in costs):
             chosen["cost"] = 0.0
-        chosen |= {"text": wording.advice(chosen), "code": wording.code(chosen, settings)}
-    return {"recommendation": chosen, "options": options}
+    return chosen, options
 
 
-def _warnings(results: Results, summary: dict[str, Any]) -> Iterator[str]:
-    runs = results.runs.values()
-    attempts = sum(run.attempts for run in runs)
-    if (unusable := attempts - sum(len(run.verdicts) for run in runs)) > attempts / 4:
-        yield (
-            f"{unusable / attempts:.0%} of the attempts were cut off, empty or otherwise unfit to evaluate, "
-            "which can hide any difference. Their feedback says why."
-        )
-    if faults := [f"{name} {s['faults']}" for name, s in summary["strategies"].items() if s["faults"]]:
-        yield (
-            f"Some runs ended early, because a request was refused or too long ({', '.join(faults)}). Each "
-            "counts with its best attempt so far. A task that no strategy could attempt is left out for all."
-        )
-    if not results.settings.get("scorer") and any(run.truth_by_model for run in runs):
-        yield "A model's verdicts were taken as the truth, so more trials can also fool it more often."
-    if summary["recommendation"] and results.settings.get("escalate_to") and not results.priced:
-        yield "Without prices (--price), the recommendation saves the stronger model's tokens first."
-
-
-def _reflection(results: Results, units: Sequence[Unit]) -> dict[str, Any] | None:
-    """The runs that reflection rescued after a wrong first attempt, and those that only a retry solved."""
-    names = results.settings["strategies"]
-    reflecting = [
-        name
-        for name in sorted(names, key=lambda name: name != "reflexion")
-        if strategy_named(name).first_trial == "plain"
-        and set(strategy_named(name).schedule) & {"reflect", "rethink"}
-    ]
-    if not reflecting:
-        return None
-    found: dict[str, Any] = {"strategy": reflecting[0], "rescued": [], "lost": []}
-    for unit in units:
-        ours, retry = results.runs[Key(*unit, reflecting[0])], results.runs.get(Key(*unit, "retry"))
-        run = {"task_id": unit[0], "repeat": unit[1], "retry_solved": retry and retry.solved[-1]}
-        if ours.solved[-1] and not ours.solved[0]:
-            found["rescued"].append(run)
-        elif run["retry_solved"] and not ours.solved[-1]:
-            found["lost"].append(run)
-    return found
-
-
-def _by_task(outcomes: Iterable[tuple[str, bool]]) -> list[float]:
-    repeats = defaultdict(list)
-    for task_id, solved in outcomes:
-        repeats[task_id].append(solved)
-    return [sum(each) / len(each) for each in repeats.values()]
-
-
-def _strategy(results: Results, units: Sequence[Unit], counted: Sequence[Unit], name: str) -> dict[str, Any]:
-    keys = [Key(*unit, name) for unit in counted]
+def _strategy(
+    results: Results, units: Sequence[Unit], name: str, verdicts: Sequence[Verdict], *, audited: bool
+) -> dict[str, Any]:
+    keys = [Key(*unit, name) for unit in results.counted(units)]
     finished = [run for unit in units if (run := results.runs.get(Key(*unit, name)))]
-    shares = _by_task((key.task_id, results.runs[key].solved[-1]) for key in keys)
-    solved = round(sum(shares), 4)
+    shares = list(shares_by_task((key.task_id, results.runs[key].solved[-1]) for key in keys).values())
     return {
-        "solved": int(solved) if solved == int(solved) else solved,
+        "solved": _as_count(sum(shares)),
         "tasks": len(shares),
         "interval": rate_interval(shares),
-        "unscored": sum(not run.scored and not run.fault for run in finished),
+        "unscored": sum(run.scorer_fault or not (run.scored or run.fault) for run in finished),
         "faults": sum(run.fault for run in finished),
         "later_attempts": sum(len(run.solved) - 1 for run in finished),
         "repeated_attempts": sum(run.repeated for run in finished),
+        "runs": len(finished),
+        "tokens": sum(run.tokens[-1] for run in finished),
         "usage": total(*(run.usage for run in finished)),
-        "audit": _audit(results.runs[key] for key in keys),
+        "latency": latency(run.seconds[-1] for run in finished),
+        "audit": audit(verdicts, audited=audited),
+        "passes_by_trial": passes_by_trial(verdicts),
         "curve": _curve({key: results.longest(key) for key in keys}, results.settings["max_trials"]),
     }
 
 
-def _audit(tallies: Iterable[Tally]) -> dict[str, int]:
-    """The evaluator's verdict on each attempt, against the hidden truth."""
-    counts = Counter(verdict for tally in tallies for verdict in tally.verdicts)
-    return {
-        "true_passes": counts[True, True],
-        "false_passes": counts[True, False],
-        "false_failures": counts[False, True],
-        "true_failures": counts[False, False],
-        "unverified": counts[None, True] + counts[None, False],
-    }
+def _as_count(solved: float) -> float:
+    """A whole number, unless repeats make it a fraction."""
+    rounded = round(float(solved), 4)
+    return int(rounded) if rounded.is_integer() else rounded
 
 
-def _curve(runs: dict[Key, Tally], max_trials: int) -> list[dict[str, Any]]:
+def _curve(runs: Mapping[Key, Tally], max_trials: int) -> list[dict[str, Any]]:
     """What each limit on trials would have solved, as far as every run that could go on did."""
-    unfinished = [len(run.solved) for run in runs.values() if run.can_go_on]
+    if not runs:
+        return []
+    cut_short = [len(run.solved) for run in runs.values() if run.can_go_on]
     longest = max([max_trials, *(len(run.solved) for run in runs.values())])
     points = []
-    for trials in range(1, min(unfinished, default=longest) + 1 if runs else 0):
-        shares = _by_task((key.task_id, run.solved[:trials][-1]) for key, run in runs.items())
+    for trials in range(1, min(cut_short, default=longest) + 1):
+        by_task = shares_by_task((key.task_id, run.solved[:trials][-1]) for key, run in runs.items())
+        shares = list(by_task.values())
         tokens = sum(run.tokens[:trials][-1] for run in runs.values()) / len(runs)
         rate = sum(shares) / len(shares)
         points.append({"trials": trials, "tokens": tokens, "rate": rate, "interval": rate_interval(shares)})
     return points
 
 
-def _comparison(
-    results: Results, units: Sequence[Unit], pair: Pair, trials: dict[Key, int], comparisons: int
-) -> dict[str, Any]:
-    """`trials` says how many trials of each of the baseline's runs count."""
-    ours = [(unit[0], results.runs[Key(*unit, pair.strategy)], -1) for unit in units]
-    theirs = [(key.task_id, results.longest(key), used - 1) for key, used in trials.items()]
-    shares, others = (
-        _by_task((task_id, run.solved[at]) for task_id, run, at in side) for side in (ours, theirs)
-    )
-    tokens, cost = spent_by(pair.strategy, results, units)
+def _failures(results: Results, units: Sequence[Unit], chosen: Mapping[str, Any] | None) -> list[Any]:
+    return [
+        {
+            "feedback": cause.feedback,
+            "count": cause.count,
+            "tasks": sorted({task_id for task_id, _ in cause.failures}, key=natural_order),
+        }
+        for cause in (failures_of(results, units, chosen) if chosen else [])
+    ]
+
+
+def _by_column(results: Results, units: Sequence[Unit], chosen: Mapping[str, Any] | None) -> Any:
+    """For each value of the column of `--by`: how many tasks have it, and how many of them are solved."""
+    if not results.groups:
+        return None
+    groups = defaultdict(list)
+    for unit in units:
+        groups[results.groups[unit[0]]].append(unit)
+
+    def solved(own: list[Unit], option: Mapping[str, Any]) -> float:
+        return _as_count(
+            sum(shares_by_task((unit[0], is_solved(results, unit, option)) for unit in own).values())
+        )
+
     return {
-        **pair._asdict(),
-        **compare(shares, others, comparisons),
-        "solved": [round(sum(shares), 4), round(sum(others), 4)],
-        "tokens": [tokens, sum(run.tokens[at] for _, run, at in theirs)],
-        "cost": [cost, sum(run.cost[at] for _, run, at in theirs)] if results.priced else None,
+        "column": results.settings["by"],
+        "values": {
+            value: {
+                "tasks": len({task_id for task_id, _ in groups[value]}),
+                "recommended": solved(groups[value], chosen) if chosen else None,
+                "solved": {
+                    name: solved(groups[value], {"strategy": name, "max_trials": None})
+                    for name in results.settings["strategies"]
+                },
+            }
+            for value in sorted(groups, key=natural_order)
+        },
     }

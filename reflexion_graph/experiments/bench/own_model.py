@@ -1,0 +1,22 @@
+"""Name the model inside an agent, for the code that a recommendation prints."""
+
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+
+from reflexion_graph.config import find
+from reflexion_graph.experiments.runner.inspection import find_all
+from reflexion_graph.models.choice import Model
+
+
+def model_of(agent: Any) -> Model:
+    """The model that an agent was built on.
+
+    A benchmark lets it reflect and judge where the actor is an agent and no other model is named.
+    """
+    config = find(agent)
+    if config and config.models.model:
+        return config.models.model
+    if found := find_all(config.actor if config else agent, BaseChatModel, first="model"):
+        return found[0]
+    raise ValueError("The agent holds no chat model that can be seen from outside. Name the model itself.")

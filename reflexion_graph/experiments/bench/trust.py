@@ -1,0 +1,90 @@
+"""Whether a benchmark's figures can be trusted: what decided them, and what may distort them."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from reflexion_graph.experiments.bench.results import Results, Unit
+from reflexion_graph.experiments.bench.strategies import strategy_named
+from reflexion_graph.experiments.bench.verdicts import Verdict, harmful_trials, many_false_failures
+from reflexion_graph.experiments.report.words import counted, listed
+
+MANY_UNFIT = 0.25  # Of all attempts.
+
+_SOURCES = {
+    "scorer": "your scorer",
+    "tests": "the rows' tests",
+    "game": "winning the game",
+    "answer": "the rows' answers",
+}
+
+
+def truth(results: Results) -> dict[str, Any]:
+    """What decided whether a task is solved, and so what to call a task that is."""
+    tasks = Counter({key.task_id: run.truth_source for key, run in results.runs.items()}.values())
+    independent = [name for source, name in _SOURCES.items() if tasks[source]]
+    if independent:
+        label, text = "solved", f"Whether a task is solved was decided by {listed(independent)}."
+        if tasks["evaluator"]:
+            text += (
+                f" But for {counted(tasks['evaluator'], 'task')} there is only the loop's own evaluator: "
+                'there it means "passed by your evaluator", and is not audited.'
+            )
+    else:
+        label = "passed by your evaluator"
+        text = (
+            "Not audited: only the loop's own evaluator checked the answers, so a task that it passed may "
+            "still be wrong. For an independent truth, give a --scorer."
+        )
+    return {"sources": dict(tasks), "independent": bool(independent), "label": label, "text": text}
+
+
+def warnings(
+    results: Results, units: Sequence[Unit], summary: Mapping[str, Any], verdicts: Sequence[Verdict]
+) -> Iterator[str]:
+    """What may distort the figures, besides an evaluator that passes what is wrong."""
+    yield from _unscored(results, units)
+    if warning := many_false_failures(verdicts):
+        yield warning
+    for name, figures in summary["strategies"].items():
+        if not strategy_named(name).search and (warning := harmful_trials(name, figures["passes_by_trial"])):
+            yield warning
+
+    runs = results.runs.values()
+    attempts = sum(run.attempts for run in runs)
+    unfit = attempts - sum(len(run.verdicts) for run in runs)
+    if unfit > MANY_UNFIT * attempts:
+        yield (
+            f"{unfit / attempts:.0%} of the attempts were cut off, empty or otherwise unfit to evaluate, "
+            "which can hide any difference. Their feedback says why."
+        )
+    if faults := [
+        f"{name} {each['faults']}" for name, each in summary["strategies"].items() if each["faults"]
+    ]:
+        yield (
+            f"Some runs ended early, because a request was refused or too long ({', '.join(faults)}). Each "
+            "counts with its best attempt so far. A task that no strategy could attempt is left out for all."
+        )
+    if any(run.truth_by_model and run.truth_source == "evaluator" for run in runs):
+        yield "Only a model's verdicts decided, so more trials can also fool it more often."
+    if summary["recommendation"] and results.settings.get("escalate_to") and not results.priced:
+        yield "Without prices (--price), the recommendation saves the stronger model's tokens first."
+    if summary["recommendation"] and results.settings.get("worth") and not summary["recommendation"]["worth"]:
+        yield "--worth could not be used, because the cost of some calls is unknown. Give it with --price."
+
+
+def _unscored(results: Results, units: Sequence[Unit]) -> Iterator[str]:
+    left_out = set(results.finished(units)) - set(results.counted(units))
+    tasks = {task_id for task_id, _ in left_out}
+    refused = {key.task_id for key, run in results.runs.items() if run.scorer_fault}
+    faulty = {key.task_id for key, run in results.runs.items() if run.fault}
+    if refused:
+        yield (
+            f"The scorer's own request was refused or too long on {counted(len(refused), 'task')}. "
+            "Those are unscored, and left out for every strategy."
+        )
+    if others := tasks - refused - faulty:
+        yield (
+            f"Nothing gave a verdict of right or wrong on {counted(len(others), 'task')}. "
+            "Those are unscored, and left out for every strategy."
+        )
