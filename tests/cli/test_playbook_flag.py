@@ -1,6 +1,7 @@
 """`--playbook` reaches every request of each command's actor, also after a resume."""
 
 import pytest
+from formats.paused_runs import Door
 
 from reflexion_graph import adaplanner, create_reflexion_agent, episode_heuristic, play
 from reflexion_graph.testing import ScriptedModel
@@ -51,17 +52,6 @@ def test_a_missing_playbook_is_bad_input(cli, provider):
     done = cli("ask", "Six sevens?", "--playbook", "none.md", *provider.flags)
     assert (done.status, provider.requests) == (2, [])
     assert "none.md: No such file" in done.err
-
-
-class Door:
-    won = False
-
-    def reset(self):
-        return "A door."
-
-    def step(self, action):
-        self.won = action == "open"
-        return "Nothing happens.", self.won
 
 
 @pytest.mark.parametrize(
