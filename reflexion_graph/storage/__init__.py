@@ -1,1 +1,1 @@
-"""Where the command line keeps its data: LangGraph's own checkpointer and store, in one database."""
+"""What is kept between runs: the database of LangGraph's checkpointer and store, and an agent's log."""
