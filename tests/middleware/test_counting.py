@@ -236,7 +236,7 @@ def test_checkpoints_grow_in_proportion_to_the_trials():
             sizes = "SELECT (SELECT sum(length(checkpoint)) FROM checkpoints), sum(length(value)) FROM writes"
             return sum(connection.execute(sizes).fetchone())
 
-    assert stored_bytes(100) < 13 * stored_bytes(10)
+    assert stored_bytes(100) < 12 * stored_bytes(10)
 
 
 def test_a_finished_turn_needs_no_earlier_checkpoint():

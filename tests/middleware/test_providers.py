@@ -1,7 +1,7 @@
 """Through the real clients, against stand-ins that enforce each provider's rules for a conversation.
 
-The rules are from Anthropic's page on preserved thinking, Gemini's on thought signatures, OpenAI's on
-function calling and reasoning items, and the errors of Mistral's validator.
+Claude's rules are from Anthropic's page on preserved thinking. The others imitate the errors with which
+Mistral, OpenAI and Gemini refuse a conversation.
 """
 
 import base64
