@@ -65,13 +65,11 @@ async def run(arguments: Namespace) -> int:
         plan=plan_for(agent, **picked(arguments, "strategies", "limit", "seed", "repeats", "learn")),
         agent=agent,
         execution=terminal.execution,
-        **picked(arguments, "columns", "server", "langsmith", "min_solved", "worth", "by"),
+        **picked(arguments, "out", "columns", "server", "langsmith", "min_solved", "worth", "by"),
     )
     if arguments.dry_run:
         return terminal.show_estimate(benchmark.estimate())
-    return await terminal.run(
-        lambda: benchmark.run(arguments.out), show_summary, _status, lambda: agent.models.loaded
-    )
+    return await terminal.run(benchmark.run, show_summary, _status, lambda: agent.models.loaded)
 
 
 def _status(summary: dict[str, Any]) -> int:
@@ -79,8 +77,6 @@ def _status(summary: dict[str, Any]) -> int:
 
     if gate := summary["gate"]:
         outcome, style = ("reaches", "green") if gate["passed"] else ("is below", "red")
-        note(
-            f"{gate['strategy']} solved {gate['solved']:.1%}, which {outcome} {gate['min_solved']:.1%}.",
-            style,
-        )
+        share = f"{gate['solved']:.1%} {summary['truth']['label']}"
+        note(f"{gate['strategy']}: {share}, which {outcome} {gate['min_solved']:.1%}.", style)
     return exits.NOT_PASSED if summary["out_of_budget"] or (gate and not gate["passed"]) else exits.PASSED

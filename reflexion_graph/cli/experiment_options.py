@@ -109,7 +109,7 @@ class Terminal:
 
     terminal = Terminal(arguments)
     experiment = ...(execution=terminal.execution)
-    return await terminal.run(lambda: experiment.run(arguments.out), show, status)
+    return await terminal.run(experiment.run, show_summary, exit_status)
     """
 
     def __init__(self, arguments: Namespace) -> None:

@@ -107,6 +107,7 @@ def run_benchmark(
     )
     benchmark = Benchmark(
         source=tasks,
+        out=Path(out),
         plan=plan_for(measured, strategies, seed=seed, **planned),
         agent=measured,
         execution=Execution(concurrency=concurrency, cost_budget=cost_budget, reuse=reuse),
@@ -116,4 +117,4 @@ def run_benchmark(
         worth=worth,
         by=by,
     )
-    return in_own_loop(benchmark.run(Path(out)))
+    return in_own_loop(benchmark.run())

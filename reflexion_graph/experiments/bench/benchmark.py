@@ -10,14 +10,18 @@ from typing import Any
 
 from reflexion_graph.context import PATIENCE
 from reflexion_graph.experiments.bench.estimate import planned_runs
-from reflexion_graph.experiments.bench.learning import lessons_are_lost, refuse_unless_finished
-from reflexion_graph.experiments.bench.plan import Plan, own_strategy
+from reflexion_graph.experiments.bench.learning import (
+    keeps_duplicates_together,
+    lessons_are_lost,
+    refuse_unless_finished,
+    split_for_lessons,
+)
+from reflexion_graph.experiments.bench.plan import Plan, check_strategies, own_strategy
 from reflexion_graph.experiments.bench.results import Results
 from reflexion_graph.experiments.bench.runner import StrategyRunner
 from reflexion_graph.experiments.bench.served import Server, ServerWorker, check_servable
 from reflexion_graph.experiments.bench.strategies import LEARNING, Strategy, strategy_named
 from reflexion_graph.experiments.bench.uploading import upload_experiments
-from reflexion_graph.experiments.datasets.splitting import take
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.datasets.tasks import Source
 from reflexion_graph.experiments.kinds import TaskOptions
@@ -27,7 +31,7 @@ from reflexion_graph.experiments.runner.budget import OutOfBudget
 from reflexion_graph.experiments.runner.estimate import estimate
 from reflexion_graph.experiments.runner.experiment import Execution, Experiment, open_experiment
 from reflexion_graph.experiments.runner.records import Key
-from reflexion_graph.experiments.runner.reuse import SETTINGS, Inputs, read_settings
+from reflexion_graph.experiments.runner.reuse import Inputs
 from reflexion_graph.lessons.exchange import exported
 from reflexion_graph.lessons.store import LessonStore
 from reflexion_graph.models.usage import total
@@ -40,6 +44,7 @@ class Benchmark:
     """Making one checks all the input, and calls no model. `run_benchmark` explains the fields."""
 
     source: Source
+    out: Path | None  # `None` for a dry run.
     plan: Plan
     agent: MeasuredAgent
     execution: Execution = field(default_factory=Execution)
@@ -58,9 +63,10 @@ class Benchmark:
         self.strategies = [strategy_named(name) for name in self.plan.strategies]
         self._all_tasks = self.agent.read_tasks(self.source, self.columns, self.execution.say)
         self._sample = self.plan.sample(self._all_tasks)
-        self.learning, self.tasks = self._split_for_lessons()
+        self._together = keeps_duplicates_together(self.out)
+        self.learning, self.tasks = split_for_lessons(self._sample, self.plan, together=self._together)
         self.groups = values_of(self._sample, self.by) if self.by else {}
-        self._check_strategies()
+        check_strategies(self.plan, self.agent, self._sample)
         if self.server:
             check_servable(self.server, self.tasks, self.strategies, self.agent)
         one_task = planned_runs(self.agent, self.plan, self.tasks[:1], shares_trials=self.shares_trials)
@@ -79,16 +85,13 @@ class Benchmark:
         beforehand = list(planned_runs(self.agent, learning, self.learning, shares_trials=False))
         return estimate(self.agent, runs * self.plan.repeats + beforehand, len(self.tasks))
 
-    async def run(self, out: Path) -> dict[str, Any]:
+    async def run(self) -> dict[str, Any]:
         from reflexion_graph.experiments.bench.report import write_report
         from reflexion_graph.experiments.bench.summary import summarize
 
-        together = _keeps_duplicates_together(out)
-        if self.learning and not together:
-            count = self.plan.learn or len(self._sample) // 3
-            self.learning, self.tasks = self._sample[:count], self._sample[count:]
-        say, error, stopped = self.execution.say, None, None
-        async with open_experiment(out, self._inputs(together), self.execution) as experiment:
+        assert self.out
+        out, say, error, stopped = self.out, self.execution.say, None, None
+        async with open_experiment(out, self._inputs(), self.execution) as experiment:
             results = Results(out, experiment.settings, resuming=True)
             results.tasks, results.groups = {task.id: task for task in self._sample}, self.groups
             if reused := len(results.runs):
@@ -123,39 +126,6 @@ class Benchmark:
         if self.execution.cost_budget or self.worth:
             self.agent.require_prices("cost_budget" if self.execution.cost_budget else "worth")
 
-    def _split_for_lessons(self) -> tuple[list[BenchTask], list[BenchTask]]:
-        """The tasks to learn from, and those to score."""
-        if not any(strategy.lessons for strategy in self.strategies):
-            return [], self._sample
-        count = self.plan.learn or len(self._sample) // 3
-        learning, scored = take(self._sample, count, lambda task: task.prompt)
-        if not (0 < count < len(self._sample) and learning and scored):
-            raise ValueError(
-                f"`lessons` cannot learn on {count} of {len(self._sample)} tasks and be scored on the rest."
-            )
-        return learning, scored
-
-    def _check_strategies(self) -> None:
-        agent = self.agent
-        marks_itself = any(agent.scoring.source(task) == "evaluator" for task in self._sample)
-        unchecked = "evaluator" not in agent.arguments and "response_format" not in agent.arguments
-        unchecked &= any(task.kind == "custom" for task in self._sample)
-        for strategy in self.strategies:
-            if strategy.judges_itself and marks_itself:
-                raise ValueError(
-                    f"`{strategy.name}` would mark its own work: it needs tests, answers or a scorer. "
-                    "Use `feedback`."
-                )
-            if unchecked and not (strategy.one_trial or strategy.judges_itself):
-                raise ValueError(
-                    f"`{strategy.name}` needs an evaluator to tell the agent that an attempt has failed, "
-                    "and the scorer is kept from it. Name one with --evaluator FILE:NAME."
-                )
-            if strategy.reflects and agent.shape == "graph" and not agent.can_reflect:
-                raise ValueError(
-                    f"`{strategy.name}` needs a model to reflect. Name one with --reflector-model."
-                )
-
     def _check_temperature(self) -> None:
         if getattr(self.agent.models.loaded.get("model"), "temperature", None) != 0:
             return
@@ -167,7 +137,7 @@ class Benchmark:
             "The agent's model has a temperature of 0, at which a blind retry only repeats itself."
         )
 
-    def _inputs(self, together: bool) -> Inputs:
+    def _inputs(self) -> Inputs:
         """All that produces the results, once each strategy's graph has been built."""
         self._check_temperature()
         for strategy in self.strategies:
@@ -178,7 +148,7 @@ class Benchmark:
         # Each strategy has its own schedule, and the plan holds the limits.
         settings = {name: value for name, value in inputs.settings.items() if name != "schedule"}
         settings |= asdict(self.plan) | {"tasks": len(self.tasks), "on_a_server": bool(self.server)}
-        settings["duplicates_together"] = together
+        settings["duplicates_together"] = self._together
         defaults = asdict(TaskOptions()) | asdict(Plan(strategies=[])) | {"duplicates_together": False}
         return replace(inputs, settings=settings, defaults=defaults).plus(
             described={"worth": self.worth, "by": self.by, "shares_trials": self.shares_trials},
@@ -244,8 +214,3 @@ class Benchmark:
             "min_solved": self.min_solved,
             "passed": share >= self.min_solved,
         }
-
-
-def _keeps_duplicates_together(out: Path) -> bool:
-    """A folder from version 0.1.0 keeps to its split, in which a copy of a learning task may be scored."""
-    return not (out / SETTINGS).is_file() or bool(read_settings(out).get("duplicates_together"))

@@ -1,13 +1,45 @@
-"""Notice that a benchmark has lost what `lessons` learnt, which is stored among its checkpoints."""
+"""The tasks that the strategy `lessons` learns from, and what becomes of what it has learnt."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
-from reflexion_graph.experiments.bench.results import Key, Results, Unit
+from reflexion_graph.experiments.bench.plan import Plan
+from reflexion_graph.experiments.bench.results import Results
+from reflexion_graph.experiments.bench.strategies import strategy_named
+from reflexion_graph.experiments.datasets.splitting import take
+from reflexion_graph.experiments.datasets.task import BenchTask
+from reflexion_graph.experiments.runner.records import Key, Unit
+from reflexion_graph.experiments.runner.reuse import SETTINGS, read_settings
 from reflexion_graph.lessons.store import LessonStore
 
 
+def keeps_duplicates_together(out: Path | None) -> bool:
+    """A folder from version 0.1.0 keeps to its split, in which a copy of a learning task may be scored."""
+    if out is None or not (out / SETTINGS).is_file():
+        return True
+    return bool(read_settings(out).get("duplicates_together"))
+
+
+def split_for_lessons(
+    tasks: list[BenchTask], plan: Plan, *, together: bool
+) -> tuple[list[BenchTask], list[BenchTask]]:
+    """The tasks to learn from, and those to score. With `together`, duplicates stay on one side."""
+    if not any(strategy_named(name).lessons for name in plan.strategies):
+        return [], tasks
+    count = plan.learn or len(tasks) // 3
+    if together:
+        learning, scored = take(tasks, count, lambda task: task.prompt)
+    else:
+        learning, scored = tasks[:count], tasks[count:]
+    if not (0 < count < len(tasks) and learning and scored):
+        raise ValueError(
+            f"`lessons` cannot learn on {count} of {len(tasks)} tasks and be scored on the rest."
+        )
+    return learning, scored
+
+
 async def lessons_are_lost(learnt: Results, store: LessonStore) -> bool:
-    """A run that got a verdict is stored even if it gave no lesson."""
+    """They are stored among the checkpoints, as is each run that got a verdict."""
     judged = (
         run.verdicts[0][0] is not None for run in learnt.runs.values() if run.verdicts and not run.fault
     )

@@ -108,6 +108,7 @@ class StrategyRunner:
             "patience": self.patience,
         }
         given: dict[str, Any] = dict(self.tasks[record["task_id"]].input)
+        given["data"] = given["data"] | record.get("prepared", {})
         return {
             **record["state"],
             **({"content": given.pop("content")} if "content" in given else {}),

@@ -64,6 +64,7 @@ class Record(TypedDict):
     scorer_fault: NotRequired[str | None]  # Why the scorer gave no verdict. Such a run is not to be counted.
     scoring_usage: NotRequired[Usage]  # What the scorer spent, which is no part of `usage`.
     request: NotRequired[dict[str, Any]]  # The `system` prompt and the `tools` that an agent sent its model.
+    prepared: NotRequired[dict[str, Any]]  # What the evaluator added to the task's data before trial 1.
     state: dict[str, Any]  # What else it takes to go on with the run.
 
 

@@ -90,6 +90,9 @@ class Scorecard:
         )
         if request := state.get("request") or self._request:
             record["request"] = request
+        data = state.get("task", {}).get("data", {})
+        if prepared := {key: value for key, value in data.items() if key not in record["task"]["data"]}:
+            record["prepared"] = prepared
         return record
 
     def _forget_if_the_world_has_changed(self) -> None:
