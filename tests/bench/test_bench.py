@@ -51,8 +51,8 @@ def test_no_request_holds_a_right_answer(gain):
 def test_the_command_ends_with_the_recommendation_and_the_verdict(bench, provider):
     done = bench("--price", "stand-in=1,2")
     assert done.status == 0
-    assert 'agent = create_reflexion_agent(\n    "openai:stand-in",' in done.out
-    assert done.out.splitlines()[-1].startswith("At equal trials")
+    assert 'agent = create_reflexion_agent(\n    load_model("openai:stand-in",' in done.out
+    assert done.out.splitlines()[-1].startswith("With its further trials")
     assert {body["temperature"] for body in provider.bodies} == {0.7}
     assert not any("seed" in body for body in provider.bodies)
 
@@ -275,5 +275,7 @@ def test_the_function_takes_the_flags_for_models_and_names_the_argument_for_a_mi
 def test_another_worth_or_column_only_rewrites_the_report(bench, provider):
     flags = "--price", "stand-in=1,2", "--limit", 1, "--json"
     bench(*flags)
-    summary = bench(*flags, "--worth", 5, "--by", "question").json()
+    done = bench(*flags, "--worth", 5, "--by", "answer")
+    assert done.status == 0, done.err
+    summary = done.json()
     assert (summary["reused"], len(provider.requests), summary["settings"]["worth"]) == (2, 3, 5)

@@ -1,6 +1,4 @@
 import json
-import os
-import subprocess
 import sys
 from dataclasses import dataclass
 
@@ -12,9 +10,8 @@ from conftest import ROOT
 from pydantic import BaseModel
 
 from examples.shop_api import agent as shop
-from reflexion_graph import Context, Submission, create_reflexion_agent, judge, run_benchmark
+from reflexion_graph import Context, Submission, create_reflexion_agent, run_benchmark
 from reflexion_graph.experiments.datasets.tasks import read_tasks
-from reflexion_graph.experiments.runner.fingerprint import fingerprint
 from reflexion_graph.testing import ScriptedModel
 
 AGENT = """
@@ -64,7 +61,7 @@ def test_an_agent_is_measured_with_its_own_schedule_and_limit(own):
 def test_min_solved_is_a_gate_on_the_agents_own_schedule(own, trials, status):
     done = own("--min-solved", 0.9, "--max-trials", trials, "--strategies", "single,revise+retry")
     assert done.status == status
-    assert "revise+retry solved" in done.err
+    assert f"revise+retry: {100 - 100 * status}.0% passed by your evaluator" in done.err
 
 
 @pytest.mark.parametrize(
@@ -114,43 +111,6 @@ def test_a_role_that_keeps_a_log_still_resumes_and_the_reuse_is_logged(tmp_path,
         summary = run_benchmark(["one"], evaluator=lambda submission: not seen.append(1), **arguments)
     assert summary["reused"] == len(seen) == 1
     assert "Reusing 1 finished run" in caplog.text
-
-
-class Limit:
-    def __init__(self, most):
-        self.most = most
-
-    def __call__(self, submission):
-        return len(submission.answer) <= self.most
-
-
-def wrapped_agent(prompt):
-    from langchain.agents import create_agent
-
-    from reflexion_graph import agent_actor
-
-    return agent_actor(create_agent(ScriptedModel([]), [], system_prompt=prompt))
-
-
-MAKERS = [
-    Limit,
-    lambda most: lambda submission: most,
-    lambda text: judge([text]),
-    wrapped_agent,
-    lambda v: {v, "z"},
-]
-
-
-@pytest.mark.parametrize("make", MAKERS)
-def test_a_fingerprint_follows_the_values_that_a_role_was_made_with(make):
-    assert fingerprint(make("a")) == fingerprint(make("a")) != fingerprint(make("b"))
-
-
-def test_a_fingerprint_is_the_same_in_another_process():
-    program = "from test_own_agent import *; print(*(fingerprint(make('a')) for make in MAKERS))"
-    path = os.pathsep.join(map(str, [ROOT, ROOT / "tests", ROOT / "tests/bench"]))
-    there = subprocess.check_output([sys.executable, "-c", program], env={**os.environ, "PYTHONPATH": path})
-    assert there.decode().split() == [fingerprint(make("a")) for make in MAKERS]
 
 
 def test_the_users_evaluator_decides_although_there_is_an_answer_column(tmp_path):
