@@ -68,8 +68,7 @@ def test_each_python_example_prints_what_it_shows(page, example, provider, monke
             test()
 
     shown, printed = shown_output(example["code"]), capsys.readouterr().out
-    if shown:
-        assert agrees(shown, printed), f"The example's `#>` lines show:\n{shown}\nIt printed:\n{printed}"
+    assert agrees(shown, printed), f"The example's `#>` lines show:\n{shown}\nIt printed:\n{printed}"
     assert printed or "assert " in example["code"], "The example neither prints nor asserts anything."
 
 

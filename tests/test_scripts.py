@@ -168,6 +168,31 @@ def test_speed():
     assert len(re.findall(r"(?m)\| \d+\.\d\d \|$", printed)) >= 8
 
 
+@linux_only
+def test_turns():
+    printed = in_a_process("performance.turns", "--kills", 1, "--rounds", 2, "--turns", 2)
+    assert "1 of 1 kills: the same usage" in printed
+    assert "2 of 2 turns at once finished with exact usage" in printed
+
+
+@linux_only
+def test_logs(script, monkeypatch):
+    monkeypatch.setattr("concurrent.futures.ProcessPoolExecutor", lambda count, *_: ThreadPoolExecutor(count))
+    assert "A report on 160 runs" in script("performance.logs", 16)
+
+
+def test_the_simulation_of_verdicts(script):
+    assert re.search(r"A gain of 15 points is found: \d+", script("replays.verdicts", 2))
+
+
+def test_the_simulation_of_recommendations(script):
+    assert "(1 times 60 tasks): loses" in script("replays.recommendations", 1)
+
+
+def test_the_simulation_of_the_true_share(script, data):
+    assert "GPT-4, as recorded, 60 labels: covers" in script("replays.true_share", data, "--draws", 2)
+
+
 def test_the_judge_of_drafts_counts_a_lenient_judges_false_passes(script, provider):
     provider.replies = lambda request: "1. PASS: It does.\n2. PASS: It does."
     printed = script("real_models.judge", *provider.flags, "--out", "verdicts.jsonl")
