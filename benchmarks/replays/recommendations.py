@@ -165,7 +165,7 @@ def replay(path: Path) -> dict[str, Any]:
                 each["passed_examples"], right, sum(tokens), (read * tokens[0] + written * tokens[1]) / 1e6
             )
 
-    runs = {}
+    runs: dict[Key, Tally] = {}
     for unit, row in rows.items():
         cheap, strong = list(recorded(row, "cheap")), list(recorded(row, "strong"))
         attempts = {

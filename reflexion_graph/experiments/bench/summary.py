@@ -29,6 +29,7 @@ from reflexion_graph.experiments.bench.verdicts import (
 )
 from reflexion_graph.experiments.report.cases import natural_order
 from reflexion_graph.experiments.report.latency import latency
+from reflexion_graph.experiments.report.truth import truth_of
 from reflexion_graph.experiments.statistics import rate_interval
 from reflexion_graph.models.usage import total
 
@@ -40,7 +41,7 @@ def summarize(results: Results, units: Sequence[Unit]) -> dict[str, Any]:
     unfinished = set(units) - set(results.finished(units))
     unfinished |= {key[:2] for each in allotments.values() for key in each.wanted}
 
-    truth = trust.truth(results)
+    truth = truth_of({key.task_id: run.truth_source for key, run in results.runs.items()}.values())
     verdicts = {name: verdicts_of(results, counted, name) for name in settings["strategies"]}
     stages = by_stage(chain(*verdicts.values()), shares_trials=settings["shares_trials"])
     distinct = list(chain(*stages.values()))

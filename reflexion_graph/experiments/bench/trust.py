@@ -1,42 +1,14 @@
-"""Whether a benchmark's figures can be trusted: what decided them, and what may distort them."""
+"""Warnings about what may distort a benchmark's figures."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from reflexion_graph.experiments.bench.results import Results, Unit
 from reflexion_graph.experiments.bench.strategies import strategy_named
 from reflexion_graph.experiments.bench.verdicts import Verdict, harmful_trials, many_false_failures
-from reflexion_graph.experiments.report.words import counted, listed
+from reflexion_graph.experiments.report.words import counted
 
 MANY_UNFIT = 0.25  # Of all attempts.
-
-_SOURCES = {
-    "scorer": "your scorer",
-    "tests": "the rows' tests",
-    "game": "winning the game",
-    "answer": "the rows' answers",
-}
-
-
-def truth(results: Results) -> dict[str, Any]:
-    """What decided whether a task is solved, and so what to call a task that is."""
-    tasks = Counter({key.task_id: run.truth_source for key, run in results.runs.items()}.values())
-    independent = [name for source, name in _SOURCES.items() if tasks[source]]
-    if independent:
-        label, text = "solved", f"Whether a task is solved was decided by {listed(independent)}."
-        if tasks["evaluator"]:
-            text += (
-                f" But for {counted(tasks['evaluator'], 'task')} there is only the loop's own evaluator: "
-                'there it means "passed by your evaluator", and is not audited.'
-            )
-    else:
-        label = "passed by your evaluator"
-        text = (
-            "Not audited: only the loop's own evaluator checked the answers, so a task that it passed may "
-            "still be wrong. For an independent truth, give a --scorer."
-        )
-    return {"sources": dict(tasks), "independent": bool(independent), "label": label, "text": text}
 
 
 def warnings(
