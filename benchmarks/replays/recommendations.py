@@ -196,8 +196,8 @@ def main() -> None:
         found = simulate(world, simulations)
         print(
             f"{name} ({simulations} times {world.tasks} tasks): loses {100 * found.loss:.2f} points, "
-            f"promise off by {100 * found.bias:+.1f}, overpays in {found.overpaid:.0%} and says that it may in "
-            f"{found.named_cheaper:.0%}",
+            f"promise off by {100 * found.bias:+.1f}, overpays in {found.overpaid:.0%} "
+            f"and says that it may in {found.named_cheaper:.0%}",
             flush=True,
         )
     if arguments.recording:

@@ -56,12 +56,19 @@ def test_text_stays_text_in_every_part(tmp_path):
 def test_a_count_opens_a_list_in_natural_order_whose_links_lead_to_the_trials(tmp_path):
     page = page_of(tmp_path, ["stock-11", "prices-9", "stock-2"])
     assert list(page.opened("Failed text")) == ["prices-9", "stock-2", "stock-11"]
-    assert all(trial.text().startswith("\nTrial 1") for trial in page.opened("Failed text").values())
+    assert all(
+        trial.text().startswith("Trial 1: failed, wrong") for trial in page.opened("Failed text").values()
+    )
     page.check_counts()
 
 
-def test_a_very_long_list_says_that_it_is_cut(tmp_path):
-    page = page_of(tmp_path, [str(n) for n in range(1001)])
+def test_a_long_report_shows_its_late_trials_as_plain_text_and_says_that_its_lists_are_cut(tmp_path):
+    page = page_of(tmp_path, [str(n) for n in range(1001)], ATTACK)
+    assert not page.all("img, script")
+    text = page.all(".case")[-1].css(".runs pre")[-1].text()
+    assert text.startswith(
+        f"Trial 1: failed, wrong\nSteps: Action: {ATTACK}\nAnswer: {ATTACK}\nExpected answer:"
+    )
     assert page.text("td .count") == "1,001"
     assert "Only 1,000 of them are listed." in page.text(".list")
 

@@ -2,9 +2,11 @@
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from reflexion_graph.messages.layout import trajectory
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,43 @@ class Link(NamedTuple):
     note: str = ""  # One or two lines under the link, such as the answer that was given.
     run: str | None = None
     trial: int | None = None
+
+
+class ShownTrial(NamedTuple):
+    anchor: str
+    title: str
+    right: bool | None
+    texts: list[tuple[str, Any, str]]  # Each with its label before it, and its class in the page after it.
+
+
+def shown_trials(case: Case, run: ShownRun) -> Iterator[ShownTrial]:
+    for at, trial in enumerate(run.trials):
+        right = run.truth[at] if run.truth else None
+        texts = [
+            ("Steps", trajectory(trial.get("steps") or []), ""),
+            ("Answer", trial["answer"] or "(empty)", ""),
+            ("Expected answer", case.expected if right is False else None, ""),
+            ("The scorer says", run.truth_feedback[at] if run.truth_feedback else None, "feedback"),
+            ("Feedback", trial.get("feedback"), "" if trial["passed"] else "feedback"),
+            ("Reflection", trial.get("reflection"), "reflection"),
+        ]
+        yield ShownTrial(
+            anchor=anchor(case.id, run.name, at + 1),
+            title=_title(run, at + 1, right),
+            right=right,
+            texts=[(label, text, style) for label, text, style in texts if text not in (None, "")],
+        )
+
+
+def _title(run: ShownRun, number: int, right: bool | None) -> str:
+    """`Trial 2 (revise), the final answer: passed, wrong`."""
+    trial, title = run.trials[number - 1], f"Trial {number}"
+    if move := trial.get("move"):
+        title += f" ({move})"
+    if len(run.trials) > 1 and run.trials[-1].get("best") == number:
+        title += ", the final answer"
+    verdict = {True: "passed", False: "failed", None: "no verdict"}[trial["passed"]]
+    return f"{title}: {verdict}" + {True: ", right", False: ", wrong", None: ""}[right]
 
 
 def anchor(case: str, run: str | None = None, trial: int | None = None) -> str:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from reflexion_graph.experiments.report import words
-from reflexion_graph.experiments.report.cases import Link, anchor, natural_order
+from reflexion_graph.experiments.report.cases import Link, anchor, natural_order, shown_trials
 from reflexion_graph.messages.layout import trajectory
 from reflexion_graph.text import clip, dollars, printable
 from reflexion_graph.text.files import replacing
@@ -67,7 +67,11 @@ def _environment(folder: Path) -> Environment:
         trajectory=trajectory,
     )
     environment.globals.update(
-        add_list=add_list, anchor=anchor, difference_in_words=words.difference_in_words, _lists=lists
+        add_list=add_list,
+        shown_trials=shown_trials,
+        anchor=anchor,
+        difference_in_words=words.difference_in_words,
+        _lists=lists,
     )
     environment.globals["parts"] = environment.get_template("parts.html").module
     return environment
