@@ -13,9 +13,11 @@ from reflexion_graph.text import read_text
 Replacements: TypeAlias = Mapping[str, str | os.PathLike[str]] | str | os.PathLike[str]
 
 # Read at import, because a server forbids blocking calls in async nodes.
-DEFAULTS = {
-    path.stem: path.read_text("utf-8").strip() for path in sorted(Path(__file__).parent.glob("*/*.md"))
-}
+_FILES = sorted(Path(__file__).parent.glob("*/*.md"))
+DEFAULTS = {path.stem: path.read_text("utf-8").strip() for path in _FILES}
+
+# These word a playbook, or ask for one. No role reads them, so a replacement would have no effect.
+_OF_NO_ROLE = {path.stem for path in _FILES if path.parent.name in ("learn", "audit")}
 
 PLAYBOOK_LIMIT = 50_000  # Characters. The text is paid for in every request.
 
@@ -37,6 +39,10 @@ def load_prompts(replacements: Replacements | None) -> dict[str, str]:
         if name not in DEFAULTS:
             raise ValueError(f"There is no prompt named {name!r}. The names are: {', '.join(DEFAULTS)}.")
         prompts[name] = (source if isinstance(source, str) else read_text(Path(source))).strip()
+        if name in _OF_NO_ROLE and prompts[name] != DEFAULTS[name]:
+            raise ValueError(
+                f"The prompt {name!r} is part of how a playbook is learnt, and cannot be replaced."
+            )
         if missing := sorted(set(_FIELD.findall(DEFAULTS[name])) - set(_FIELD.findall(prompts[name]))):
             raise ValueError(f"The prompt {name!r} must hold {', '.join('{' + f + '}' for f in missing)}.")
     return prompts

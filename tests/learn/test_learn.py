@@ -222,3 +222,8 @@ def test_examples_of_one_label_of_two_get_counterexamples(tmp_path):
     learn_playbook(rows, model=model, out=tmp_path, methods="examples")
     text = (tmp_path / "candidate.md").read_text()
     assert (text.count("Answer: spam"), text.count("Answer: fine")) == (4, 2)
+
+
+def test_a_replacement_for_a_prompt_of_learning_is_refused_and_not_ignored():
+    with pytest.raises(ValueError, match="'learn_rule' is part of how a playbook is learnt"):
+        router(prompts={"learn_rule": "Write a poem."})

@@ -85,7 +85,8 @@ def test_a_rule_may_name_a_label(tmp_path):
 
     def script(request):
         if "playbook: short" in request:
-            return re.search(r"Answer \w+ when", request)[0] + " the ticket is of that kind."
+            start = request.splitlines()[-1]
+            return "asks for that." if "top_up" in start else f"{start} asks for that."  # Or only the rest.
         label = labels[ticket_in(request) % 3]
         return label if f"Answer {label} when" in request else "other"
 

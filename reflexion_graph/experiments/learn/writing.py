@@ -41,17 +41,31 @@ class RuleWriter:
             beside: Rules on the same cause that will stay.
         """
         request = self._request(group, replacing, beside)
-        texts = rules_in(await self.student.ask(request))
+        texts = await self._ask(request, group)
         if copied := self.copies.copied("\n".join(texts), group.failures):
             again = fill(DEFAULTS["learn_copied"], copied=", ".join(f'"{part}"' for part in copied[:5]))
             request = [*request, AIMessage("\n".join(texts)), HumanMessage(again)]
-            texts = rules_in(await self.student.ask(request))
+            texts = await self._ask(request, group)
         sources = tuple(group.failures)
         return [Rule(text, sources) for text in texts if not self.copies.copied(text, sources)]
 
+    async def _ask(self, request: list[BaseMessage], group: Group) -> list[str]:
+        texts = rules_in(await self.student.ask(request))
+        if not self._needs_a_definition(group):
+            return texts
+        # The request ends with the sentence's start, and a model may reply with only the rest.
+        start = self._request_for_a_definition(group).splitlines()[-1]
+        return [
+            f"{start} {text}" if text[0].islower() and str(group.label) not in text else text
+            for text in texts
+        ]
+
+    def _needs_a_definition(self, group: Group) -> bool:
+        """Among many labels, each needs a definition. A wrong yes or no needs the reason why it was wrong."""
+        return group.label is not None and len(self.labels) > 2
+
     def _request(self, group: Group, replacing: Sequence[Rule], beside: Sequence[Rule]) -> list[BaseMessage]:
-        # Among many labels, each needs a definition. A wrong yes or no needs the reason why it was wrong.
-        defines_a_label = group.label is not None and len(self.labels) > 2
+        defines_a_label = self._needs_a_definition(group)
         instructions = [DEFAULTS["learn_label" if defines_a_label else "learn"]]
         if self.student.own_playbook:
             instructions.append(fill(DEFAULTS["learn_own_playbook"], playbook=self.student.own_playbook))
