@@ -16,7 +16,7 @@ Runner: TypeAlias = Callable[[dict[str, str]], bool]
 
 
 def ours() -> Runner:
-    from reflexion_graph.tasks.code.languages import PYTHON, RunOptions
+    from reflexion_graph.tasks.code.registry import PYTHON, RunOptions
 
     def passes(task: dict[str, str]) -> bool:
         tests = f"{task['test']}\ncheck({task['entry_point']})"

@@ -18,9 +18,10 @@ from statistics import mean
 from typing import Any, NamedTuple
 
 from reflexion_graph.experiments.bench.recommendation import recommend
-from reflexion_graph.experiments.bench.results import Key, Tally
+from reflexion_graph.experiments.bench.results import Tally
 from reflexion_graph.experiments.bench.strategies import strategy_named
 from reflexion_graph.experiments.bench.wording import option_name
+from reflexion_graph.experiments.runner.records import Key
 from reflexion_graph.models.usage import total
 
 TOKENS = {"first": 300, "retry": 300, "revise": 450, "reflect": 900, "escalate": 300}

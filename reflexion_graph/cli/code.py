@@ -15,7 +15,7 @@ from reflexion_graph.cli.options import (
 from reflexion_graph.text import clip, read_text
 
 if TYPE_CHECKING:
-    from reflexion_graph.tasks.code.languages import Language
+    from reflexion_graph.tasks.code.registry import Language
 
 _FLAGS = ("language", "timeout", "examples", "self_tests", "trace", "explain", "unconfined")
 
@@ -77,7 +77,7 @@ async def run(arguments: Namespace) -> int:
 
 def _try_tests(tests: str, language: "Language", arguments: Namespace) -> None:
     """The run would find bad tests too, but only once it is stored and its model is loaded."""
-    from reflexion_graph.tasks.code.languages import RunOptions
+    from reflexion_graph.tasks.code.registry import RunOptions
 
     try:
         language.check(tests)
@@ -87,7 +87,7 @@ def _try_tests(tests: str, language: "Language", arguments: Namespace) -> None:
 
 
 def _language(options: dict[str, Any]) -> "Language":
-    from reflexion_graph.tasks.code.languages import for_test_file, language_named
+    from reflexion_graph.tasks.code.registry import for_test_file, language_named
 
     language, output = language_named(options["language"]), options.get("output")
     if tests := options.get("tests_file"):

@@ -33,7 +33,7 @@ _BY_STATUS = {
 
 def _provider_fault(error: BaseException) -> tuple[str, str] | None:
     """What a provider did and what to do about it, or `None` for any other error."""
-    from reflexion_graph.models.providers import fault_of, status_of
+    from reflexion_graph.models.errors import fault_of, status_of
 
     fault, status = fault_of(error), status_of(error)
     if fault in ("overflow", "refusal"):

@@ -36,7 +36,7 @@ def add_parser(commands: Commands) -> None:
 
 
 async def run(arguments: Namespace) -> int:
-    from reflexion_graph.runtime.extras import require
+    from reflexion_graph.extras import require
 
     require("bench", "Learning a playbook", "scipy", "jinja2")
     from reflexion_graph.experiments.learn.experiment import Learning

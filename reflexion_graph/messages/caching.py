@@ -18,7 +18,7 @@ from reflexion_graph.messages.layout import ENDS_WITH_PLAYBOOK, VARYING
 Block = dict[str, Any]
 
 # Whether no other role or trial of the run sends this model a request with the same start.
-only_request: ContextVar[bool] = ContextVar("only_request", default=False)
+skip_cache_write: ContextVar[bool] = ContextVar("skip_cache_write", default=False)
 
 _BYTES_PER_TOKEN = 3  # On the low side. A provider ignores a mark on too short a text, at no cost.
 _MARK_KEYS = {"cache_control", "cachePoint", "prompt_cache_breakpoint"}
@@ -151,7 +151,7 @@ def _with_playbook_marked(
 
 def _with_task_marked(cache: _Cache, request: list[BaseMessage]) -> list[BaseMessage]:
     at = next((at for at, each in enumerate(request) if VARYING in each.response_metadata), None)
-    if at is None or (only_request.get() and at == len(request) - 1):
+    if at is None or (skip_cache_write.get() and at == len(request) - 1):
         return request
     earlier, task, later = request[:at], request[at], request[at + 1 :]
     shared, own = _split(blocks(task.content), task.response_metadata[VARYING])

@@ -16,9 +16,9 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langgraph.constants import TAG_NOSTREAM
 
-from reflexion_graph.messages.caching import only_request
+from reflexion_graph.messages.caching import skip_cache_write
+from reflexion_graph.models.errors import causes, fault_of, reply_in
 from reflexion_graph.models.prices import Called, Prices, charge_for, cost_of, require_price
-from reflexion_graph.models.providers import causes, fault_of, reply_in
 from reflexion_graph.models.streams import Stream
 from reflexion_graph.models.tokens import Tokens, reported_tokens
 from reflexion_graph.models.usage import total
@@ -194,7 +194,7 @@ class Meter(BaseCallbackHandler):
         tags = [] if self.role == "actor" else [TAG_NOSTREAM]
         with ExitStack() as stack:
             stack.enter_context(watched_by(self, {"role": self.role, "trial": self.trial}, tags))
-            stack.enter_context(setting(only_request, self.once or not in_node))
+            stack.enter_context(setting(skip_cache_write, self.once or not in_node))
             if in_node:
                 stack.enter_context(setting(current_meter, self))
                 stack.enter_context(setting(driven, True))

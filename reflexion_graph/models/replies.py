@@ -13,10 +13,10 @@ from typing_extensions import TypedDict
 
 from reflexion_graph.messages.caching import cache_arguments, with_cache_mark
 from reflexion_graph.messages.layout import ENDS_WITH_PLAYBOOK
+from reflexion_graph.models.errors import causes, fault_of, reply_in, status_of
 from reflexion_graph.models.finish import finish_of
 from reflexion_graph.models.meter import current_meter
 from reflexion_graph.models.ollama import check_reply, refuse_truncation
-from reflexion_graph.models.providers import causes, fault_of, reply_in, status_of
 from reflexion_graph.models.saved_calls import saved
 from reflexion_graph.models.thinking import ends_in_thinking, without_thinking
 from reflexion_graph.runtime.driver import either

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
-from reflexion_graph.runtime.extras import require
+from reflexion_graph.extras import require
 from reflexion_graph.storage.database import Database
 from reflexion_graph.storage.sqlite import open_sqlite
 

@@ -227,3 +227,9 @@ def test_examples_of_one_label_of_two_get_counterexamples(tmp_path):
 def test_a_replacement_for_a_prompt_of_learning_is_refused_and_not_ignored():
     with pytest.raises(ValueError, match="'learn_rule' is part of how a playbook is learnt"):
         router(prompts={"learn_rule": "Write a poem."})
+
+
+def test_it_is_said_first_where_the_rows_answers_disagree_with_the_evaluator(tmp_path):
+    agent, _ = router(evaluator=lambda submission: len(submission.answer) == len(submission.reference))
+    summary = learn_playbook(sides(4, 2, 8, answer="refunds"), agent=agent, out=tmp_path)
+    assert summary["warnings"][0].startswith("The rows' answers disagree with your evaluator on 4 tasks")

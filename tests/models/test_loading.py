@@ -8,7 +8,7 @@ from clients import StandIn
 
 from reflexion_graph import run_benchmark
 from reflexion_graph.models import ModelCache, load_model
-from reflexion_graph.models.providers import fault_of
+from reflexion_graph.models.errors import fault_of
 
 
 @pytest.fixture

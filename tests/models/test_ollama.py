@@ -5,7 +5,7 @@ from clients import StandIn
 from langchain.agents import create_agent
 
 from reflexion_graph import ReflexionMiddleware, create_reflexion_agent
-from reflexion_graph.models.providers import fault_of
+from reflexion_graph.models.errors import fault_of
 
 LONG = "word " * 5000
 

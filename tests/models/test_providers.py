@@ -7,7 +7,7 @@ from langchain_core.exceptions import ModelRefusalError
 from langgraph.checkpoint.memory import InMemorySaver
 
 from reflexion_graph import create_reflexion_agent
-from reflexion_graph.models.providers import fault_of
+from reflexion_graph.models.errors import fault_of
 
 
 def run(server, **settings):

@@ -16,7 +16,7 @@ from confinement import LANDLOCK_CALLS, deny
 from reflexion_graph import SandboxError, code_tests, sandbox
 from reflexion_graph.sandbox import probe, workers
 from reflexion_graph.sandbox.supervisor import landlock, seatbelt, seccomp, syscalls
-from reflexion_graph.tasks.code.languages import PYTHON, RunOptions
+from reflexion_graph.tasks.code.registry import PYTHON, RunOptions
 
 pytestmark = pytest.mark.confinement
 linux = pytest.mark.confinement("linux")

@@ -16,7 +16,7 @@ from servers import wait_until
 
 from reflexion_graph import SandboxError, code_tests, command_check, create_reflexion_agent, sandbox
 from reflexion_graph.sandbox import probe, slots
-from reflexion_graph.tasks.code.languages import PYTHON, RunOptions
+from reflexion_graph.tasks.code.registry import PYTHON, RunOptions
 
 
 def trial(code, tests="assert f() == 1", **options):
@@ -139,7 +139,7 @@ def test_a_folder_that_the_code_locked_is_removed_and_its_links_are_not_followed
 
 def test_a_fork_of_the_host_that_exits_leaves_the_hosts_sandbox_alone():
     host = (
-        "import os, sys\nfrom reflexion_graph.tasks.code.languages import *\n"
+        "import os, sys\nfrom reflexion_graph.tasks.code.registry import *\n"
         "parent = lambda: PYTHON.run('import os; print(os.getppid())', 'assert True', RunOptions()).output\n"
         "before = parent()\n"
         "assert os.waitpid(os.fork() or sys.exit(not parent()), 0)[1] == 0\n"
@@ -170,7 +170,7 @@ def test_a_sandbox_that_was_killed_while_idle_is_replaced():
 def test_code_dies_with_the_process_that_ran_it():
     mark = uuid4().hex
     code = f"import os; os.execv('/bin/sleep', [{mark!r}, '40'])"
-    host = f"from reflexion_graph.tasks.code.languages import *; PYTHON.run({code!r}, 'assert f()', RunOptions(seconds=40))"
+    host = f"from reflexion_graph.tasks.code.registry import *; PYTHON.run({code!r}, 'assert f()', RunOptions(seconds=40))"
     with subprocess.Popen([sys.executable, "-c", host]) as process:
         wait_until(lambda: sleepers(mark))
         process.kill()

@@ -12,11 +12,11 @@ from reflexion_graph.experiments.runner.arguments import measured_agent
 from reflexion_graph.experiments.runner.experiment import Execution
 from reflexion_graph.experiments.runner.sampling import Sampling
 from reflexion_graph.experiments.runner.worlds import Setup
+from reflexion_graph.extras import require
 from reflexion_graph.models.choice import Model
 from reflexion_graph.prompts import Replacements
 from reflexion_graph.roles import Evaluator
 from reflexion_graph.runtime.driver import in_own_loop
-from reflexion_graph.runtime.extras import require
 from reflexion_graph.validation.adapters import ForeignEvaluator
 
 if TYPE_CHECKING:

@@ -32,10 +32,10 @@ from reflexion_graph.experiments.runner.estimate import estimate
 from reflexion_graph.experiments.runner.experiment import Execution, Experiment, open_experiment
 from reflexion_graph.experiments.runner.records import Key
 from reflexion_graph.experiments.runner.reuse import Inputs
+from reflexion_graph.extras import require
 from reflexion_graph.lessons.exchange import exported
 from reflexion_graph.lessons.store import LessonStore
 from reflexion_graph.models.usage import total
-from reflexion_graph.runtime.extras import require
 from reflexion_graph.text import write_atomically
 
 

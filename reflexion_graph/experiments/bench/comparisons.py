@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from reflexion_graph.experiments.bench.matching import spent_by
-from reflexion_graph.experiments.bench.results import Key, Results, Unit
+from reflexion_graph.experiments.bench.results import Results
 from reflexion_graph.experiments.bench.strategies import Pair, strategy_named
+from reflexion_graph.experiments.runner.records import Key, Unit
 from reflexion_graph.experiments.statistics import compare
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from reflexion_graph.experiments.bench.results import Key, Record, Results, Unit
+from reflexion_graph.experiments.bench.results import Results
 from reflexion_graph.experiments.report.causes import Cause, group_by_cause
 from reflexion_graph.experiments.report.words import ENDINGS
+from reflexion_graph.experiments.runner.records import Key, Record, Unit
 
 
 def is_solved(results: Results, unit: Unit, option: Mapping[str, Any]) -> bool:

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from reflexion_graph.experiments.bench.plan import MAX_TRIALS_FACTOR
-from reflexion_graph.experiments.bench.results import Key, Results, Tally, Unit
+from reflexion_graph.experiments.bench.results import Results, Tally
 from reflexion_graph.experiments.bench.strategies import Pair, strategy_named
+from reflexion_graph.experiments.runner.records import Key, Unit
 
 
 class Allotment(NamedTuple):

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from reflexion_graph.experiments.bench.results import Key, Tally, Unit
+from reflexion_graph.experiments.bench.results import Tally
 from reflexion_graph.experiments.bench.strategies import shortest, strategy_named
 from reflexion_graph.experiments.report.latency import latency
+from reflexion_graph.experiments.runner.records import Key, Unit
 from reflexion_graph.experiments.statistics import compare, rate_interval
 from reflexion_graph.roles import Move
 

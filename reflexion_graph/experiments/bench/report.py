@@ -12,13 +12,14 @@ import yaml
 from reflexion_graph.experiments.bench import wording
 from reflexion_graph.experiments.bench.charts import by_cost, by_trials
 from reflexion_graph.experiments.bench.failures import failures_of, final_trial, is_solved
-from reflexion_graph.experiments.bench.results import Key, Record, Results, Unit
+from reflexion_graph.experiments.bench.results import Results
 from reflexion_graph.experiments.bench.summary import table_of_options
 from reflexion_graph.experiments.bench.verdicts import Verdict, by_stage, disagreements, verdicts_of
 from reflexion_graph.experiments.report.cases import Case, Link, ShownRun, natural_order
 from reflexion_graph.experiments.report.causes import Cause
 from reflexion_graph.experiments.report.page import MOST_LINKS, write_page
 from reflexion_graph.experiments.report.words import ENDINGS, counted, gist
+from reflexion_graph.experiments.runner.records import Key, Record, Unit
 
 
 def write_report(results: Results, summary: dict[str, Any]) -> None:

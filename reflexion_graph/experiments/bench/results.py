@@ -8,11 +8,15 @@ from typing import Any
 from reflexion_graph.experiments.bench.strategies import Pair, pairs, strategy_named
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.kinds import CODE
-from reflexion_graph.experiments.runner.records import RESULTS as RESULTS
-from reflexion_graph.experiments.runner.records import Journal, TruthSource, key_of
-from reflexion_graph.experiments.runner.records import Key as Key
-from reflexion_graph.experiments.runner.records import Record as Record
-from reflexion_graph.experiments.runner.records import Unit as Unit
+from reflexion_graph.experiments.runner.records import (
+    RESULTS,
+    Journal,
+    Key,
+    Record,
+    TruthSource,
+    Unit,
+    key_of,
+)
 from reflexion_graph.models.usage import total
 from reflexion_graph.roles import Usage
 from reflexion_graph.state import identity
@@ -45,8 +49,6 @@ class Tally:
     can_go_on: bool
     seconds: tuple[float, ...] = (0.0,)
     truth_source: TruthSource = "scorer"
-    # The evaluator's verdict, and whether the attempt gives the row's answer, where that can be told.
-    against_answer: tuple[tuple[bool | None, bool], ...] = ()
     scorer_fault: bool = False
     scoring_usage: Usage | None = None
 
@@ -137,7 +139,6 @@ def tally_of(record: Record, file: str = RESULTS, offset: int = 0) -> Tally:
     trials, truth, usage = record["trials"], record["truth"], total(record["usage"])
     tokens, cost, seconds = zip(*_spending(record), strict=True) if trials else ((0,), (0.0,), (0.0,))
     solved = record.get("solved_after") or [truth[trial["best"] - 1] for trial in trials]
-    matches = record.get("matches_answer") or [None] * len(trials)
     return Tally(
         file=file,
         offset=offset,
@@ -147,11 +148,6 @@ def tally_of(record: Record, file: str = RESULTS, offset: int = 0) -> Tally:
         seconds=seconds,
         verdicts=tuple(
             (trial["passed"], right) for trial, right in zip(trials, truth, strict=True) if not trial["error"]
-        ),
-        against_answer=tuple(
-            (trial["passed"], match)
-            for trial, match in zip(trials, matches, strict=True)
-            if not trial["error"] and match is not None
         ),
         attempts=len(trials),
         repeated=len(trials) - len(set(map(identity, trials))),

@@ -15,7 +15,7 @@ from reflexion_graph.experiments.bench.comparisons import (
 from reflexion_graph.experiments.bench.failures import failures_of, is_solved
 from reflexion_graph.experiments.bench.matching import allot
 from reflexion_graph.experiments.bench.recommendation import recommend
-from reflexion_graph.experiments.bench.results import Key, Results, Tally, Unit
+from reflexion_graph.experiments.bench.results import Results, Tally
 from reflexion_graph.experiments.bench.snippet import code_for
 from reflexion_graph.experiments.bench.strategies import strategy_named
 from reflexion_graph.experiments.bench.verdicts import (
@@ -30,6 +30,7 @@ from reflexion_graph.experiments.bench.verdicts import (
 from reflexion_graph.experiments.report.cases import natural_order
 from reflexion_graph.experiments.report.latency import latency
 from reflexion_graph.experiments.report.truth import truth_of
+from reflexion_graph.experiments.runner.records import Key, Unit
 from reflexion_graph.experiments.statistics import rate_interval
 from reflexion_graph.models.usage import total
 

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from reflexion_graph.experiments.bench.results import Key, Results, Unit
+from reflexion_graph.experiments.bench.results import Results
 from reflexion_graph.experiments.bench.strategies import strategy_named
 from reflexion_graph.experiments.report.words import counted
+from reflexion_graph.experiments.runner.records import Key, Unit
 
 # Errors are many if they are this share of the attempts that could have had them, and not rare overall.
 MANY, NOT_RARE = 0.2, 0.05

@@ -14,7 +14,7 @@ from reflexion_graph.experiments.runner.estimate import added_up, estimate, plan
 from reflexion_graph.experiments.runner.experiment import Execution, open_experiment
 from reflexion_graph.experiments.runner.reuse import Inputs
 from reflexion_graph.experiments.runner.sampling import Sampling
-from reflexion_graph.runtime.extras import require
+from reflexion_graph.extras import require
 from reflexion_graph.text import write_atomically
 
 

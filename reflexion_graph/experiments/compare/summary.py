@@ -8,19 +8,13 @@ from typing import Any
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.report.cases import natural_order
 from reflexion_graph.experiments.report.latency import latency
-from reflexion_graph.experiments.report.words import counted, difference_in_words, listed
+from reflexion_graph.experiments.report.truth import truth_of
+from reflexion_graph.experiments.report.words import counted, difference_in_words
 from reflexion_graph.experiments.runner.records import Record, Unit
 from reflexion_graph.experiments.statistics import compare, fewest_tasks, rate_interval
 from reflexion_graph.models.usage import total
 
 MANY_FALSE_PASSES = 0.2  # Of a version's wrong answers.
-
-_SOURCES = {
-    "scorer": "your scorer",
-    "tests": "the rows' tests",
-    "game": "winning the game",
-    "answer": "the rows' answers",
-}
 
 
 class Outcomes:
@@ -123,21 +117,7 @@ def _verdict(outcomes: Outcomes, comparisons: Sequence[Mapping[str, Any]], truth
 def _truth(outcomes: Outcomes) -> dict[str, Any]:
     """What decided whether a task is solved, and so what to call a task that is."""
     by_task = {run["task_id"]: run["truth_source"] for runs in outcomes.records.values() for run in runs}
-    tasks = Counter(by_task.values())
-    independent = [name for source, name in _SOURCES.items() if source in tasks]
-    if independent:
-        label, text = "solved", f"Whether a task is solved was decided by {listed(independent)}."
-        if tasks["evaluator"]:
-            text += (
-                f' But for {counted(tasks["evaluator"], "task")} it only means "passed by your evaluator".'
-            )
-    else:
-        label = "passed by your evaluator"
-        text = (
-            "Not audited: only your evaluator checked the answers, so a task that it passed may still be "
-            "wrong. For an independent truth, give a --scorer."
-        )
-    return {"sources": dict(tasks), "independent": bool(independent), "label": label, "text": text}
+    return truth_of(by_task.values())
 
 
 def _warnings(outcomes: Outcomes, comparisons: int) -> Iterator[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from reflexion_graph.experiments.datasets.cells import is_filled
-from reflexion_graph.runtime.extras import require
+from reflexion_graph.extras import require
 from reflexion_graph.text import storable, write_atomically
 
 ORIGIN = "exported_from"  # The last column. It also tells a reader that cells may be guarded.

@@ -11,7 +11,7 @@ from reflexion_graph.runtime.driver import BuiltinRole, blocking
 from reflexion_graph.tasks.code.actor import write_code
 from reflexion_graph.tasks.code.evaluator import code_tests
 from reflexion_graph.tasks.code.language import RunOptions
-from reflexion_graph.tasks.code.languages import language_named
+from reflexion_graph.tasks.code.registry import language_named
 
 HIDDEN_TEST_SECONDS = 60
 

@@ -26,6 +26,7 @@ class AgentRuns:
     tasks: Mapping[str, BenchTask]
     max_trials: int
     judged_by_model: bool = field(default=False, init=False)  # Whether a model decided what is solved.
+    disputed: set[str] = field(default_factory=set, init=False)  # See `_overrules_the_answer`.
     _spent: dict[tuple[str, str], Usage] = field(default_factory=dict, init=False)
     _arms: dict[str, Arm] = field(default_factory=dict, init=False)
 
@@ -43,6 +44,8 @@ class AgentRuns:
             for record in records:
                 self._spent[arm.name, record["task_id"]] = total(record["usage"], record["scoring_usage"])
                 self.judged_by_model = self.judged_by_model or _is_judged_by_model(record)
+                if _overrules_the_answer(record):
+                    self.disputed.add(record["task_id"])
         return [as_outcome(task, record) for task, record in zip(tasks, records, strict=True)]
 
     def record(self, playbook: Playbook | None, task_id: str) -> Record:
@@ -96,3 +99,9 @@ def _is_judged_by_model(record: Record) -> bool:
         return True
     evaluations = [trial["usage"]["evaluator"] for trial in record["trials"] if "evaluator" in trial["usage"]]
     return record["truth_source"] == "evaluator" and any(usage["calls"] for usage in evaluations)
+
+
+def _overrules_the_answer(record: Record) -> bool:
+    """Whether the evaluator's verdict counts, although the row's answer says otherwise."""
+    verdicts = zip(record["truth"], record["matches_answer"], strict=True)
+    return any(None not in (truth, matches) and truth != matches for truth, matches in verdicts)

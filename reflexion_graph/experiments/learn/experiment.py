@@ -157,6 +157,11 @@ class Learning:
 
 def _warnings(summary: Mapping[str, Any], learnt: Learnt, student: Student, runs: AgentRuns) -> list[str]:
     warnings = []
+    if runs.disputed:
+        warnings.append(
+            f"The rows' answers disagree with your evaluator on {counted(len(runs.disputed), 'task')}. "
+            "The figures go by the evaluator. To go by something else, give a --scorer."
+        )
     if runs.judged_by_model:
         warnings.append(wording.JUDGED_BY_MODEL)
     if summary["may_quote_tasks"]:

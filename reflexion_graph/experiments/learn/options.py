@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from reflexion_graph.extras import require
 from reflexion_graph.prompts import PLAYBOOK_LIMIT
-from reflexion_graph.runtime.extras import require
 
 METHODS = ("rules", "examples", "gepa")
 DEFAULT_METHODS = ("rules", "examples")

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar
 
-from reflexion_graph.models.providers import fault_of
+from reflexion_graph.models.errors import fault_of
 
 T = TypeVar("T")
 Progress: TypeAlias = Callable[[str, int, int], None]  # A stage's name, the items done, and all its items.

@@ -6,7 +6,7 @@ from typing import Any
 
 from reflexion_graph.experiments.runs.reading import read_log
 from reflexion_graph.experiments.runs.summary import summarize
-from reflexion_graph.runtime.extras import require
+from reflexion_graph.extras import require
 
 
 def report_runs(log: str | os.PathLike[str], *, out: str | os.PathLike[str] | None = None) -> dict[str, Any]:

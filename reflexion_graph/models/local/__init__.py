@@ -17,12 +17,12 @@ from langchain_core.runnables import Runnable, RunnableLambda, RunnableMap, Runn
 from langchain_core.utils.function_calling import convert_to_json_schema, convert_to_openai_tool
 from pydantic import BaseModel, PrivateAttr
 
+from reflexion_graph.extras import require
 from reflexion_graph.models.local.chat_format import Exchange, text_messages
 from reflexion_graph.models.local.llamacpp import LlamaCpp, context_tokens
 from reflexion_graph.models.local.mistral import MistralRs
 from reflexion_graph.models.local.seeds import request_seed
 from reflexion_graph.models.local.weights import find_weights
-from reflexion_graph.runtime.extras import require
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 

@@ -5,7 +5,7 @@ from reflexion_graph.models.replies import ask
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief
 from reflexion_graph.runtime.driver import BuiltinRole, role_factory
-from reflexion_graph.tasks.code.languages import Language, language_named
+from reflexion_graph.tasks.code.registry import Language, language_named
 from reflexion_graph.text import clip
 from reflexion_graph.validation.results import attempt_from
 

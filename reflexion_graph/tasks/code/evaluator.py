@@ -13,7 +13,7 @@ from reflexion_graph.roles import Evaluation, Submission
 from reflexion_graph.runtime.driver import BuiltinRole, blocking, role_factory
 from reflexion_graph.sandbox.probe import require_sandbox
 from reflexion_graph.tasks.code.agreement import Behaviour, behaviour_of, scores
-from reflexion_graph.tasks.code.languages import (
+from reflexion_graph.tasks.code.registry import (
     LANGUAGES,
     Language,
     Report,

@@ -11,8 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from reflexion_graph.extras import require
 from reflexion_graph.prompts import DEFAULTS
-from reflexion_graph.runtime.extras import require
 
 # The pages are local files, so the browser has no reason to look up any host.
 _QUIET = (

@@ -13,7 +13,7 @@ from reflexion_graph import (
     create_reflexion_agent,
     write_code,
 )
-from reflexion_graph.tasks.code.languages import PYTHON, RUST, RunOptions
+from reflexion_graph.tasks.code.registry import PYTHON, RUST, RunOptions
 from reflexion_graph.testing import ScriptedModel
 
 RIGHT, WRONG = "def add(a, b):\n    return a + b", "def add(a, b):\n    total = a - b\n    return total"

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from reflexion_graph import code_tests, create_reflexion_agent, write_code
-from reflexion_graph.tasks.code.languages import PYTHON, RUST
+from reflexion_graph.tasks.code.registry import PYTHON, RUST
 from reflexion_graph.testing import ScriptedModel
 
 ADD = "def add(a, b):\n    return a + b"

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import pytest
 
 from reflexion_graph import code_tests, create_reflexion_agent, write_code
-from reflexion_graph.tasks.code.languages import PYTHON, RunOptions
+from reflexion_graph.tasks.code.registry import PYTHON, RunOptions
 from reflexion_graph.testing import ScriptedModel
 
 RIGHT, WRONG = "def slugify(text):\n    return text.lower()", "def slugify(text):\n    return text"

@@ -14,7 +14,7 @@ from functools import cache, lru_cache
 from json import dumps
 from pathlib import Path
 
-from reflexion_graph.runtime.extras import require
+from reflexion_graph.extras import require
 from reflexion_graph.tasks.questions.matching.outcome import Outcome, Undecidable
 from reflexion_graph.text import is_secret
 
