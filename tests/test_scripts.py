@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 
 import pytest
 from conftest import ROOT, need
@@ -179,6 +180,11 @@ def test_turns():
 def test_logs(script, monkeypatch):
     monkeypatch.setattr("concurrent.futures.ProcessPoolExecutor", lambda count, *_: ThreadPoolExecutor(count))
     assert "A report on 160 runs" in script("performance.logs", 16)
+
+
+def test_the_long_report(script):
+    need(find_spec("selenium") and shutil.which("chromedriver"), "Selenium or chromedriver")
+    assert script("performance.long_report", 20).startswith("20 tasks")
 
 
 def test_the_simulation_of_verdicts(script):
