@@ -5,7 +5,7 @@ and the search all go by them.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypeAlias
 
 from langgraph.channels import DeltaChannel, LastValue
@@ -209,7 +209,8 @@ def best_trial(trials: Sequence[Trial]) -> Trial:
     def rank(trial: Trial) -> tuple[bool, float, bool]:
         return bool(trial["passed"]), trial["score"] or 0, trial["error"] is None
 
-    return max(reversed(trials), key=rank)
+    latest_first: Iterable[Trial] = reversed(trials)
+    return max(latest_first, key=rank)
 
 
 def identity(trial: Trial) -> tuple[str, ...]:

@@ -15,7 +15,8 @@ from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-import gepa
+from gepa.api import optimize
+from gepa.core.adapter import EvaluationBatch
 
 from reflexion_graph import Brief, Evaluation, learn_playbook
 from reflexion_graph.experiments.datasets.splitting import split_rows
@@ -127,7 +128,7 @@ class GepaAdapter:
 
     def evaluate(self, batch: list[str], candidate: dict[str, str], capture_traces: bool = False) -> Any:
         scores = [float(self.world.solves(task, candidate["playbook"])) for task in batch]
-        return gepa.EvaluationBatch(batch, scores, batch)
+        return EvaluationBatch(batch, scores, batch)
 
     def make_reflective_dataset(self, candidate: Any, batch: Any, components: Any) -> Any:
         return {"playbook": [{"Inputs": task} for task in batch.trajectories]}
@@ -140,7 +141,7 @@ def with_gepa(world: World, tasks: int = TASKS) -> Result:
     """What gepa reports by itself: its best validation score, against that of the prompt it started from."""
     names, adapter = [f"Invoice {number}" for number in range(tasks)], GepaAdapter(world)
     arguments: dict[str, Any] = {"adapter": adapter, "logger": adapter, "reflection_lm": world.reflect}
-    result: Any = gepa.optimize(
+    result: Any = optimize(
         {"playbook": ""},
         names[tasks // 5 :],
         names[: tasks // 5],

@@ -1,4 +1,4 @@
-"""The two things that the middleware needs, and for which LangGraph has no public way.
+"""What the middleware and the experiments need, and for which LangGraph has no public way.
 
 Each does nothing, or returns `None`, if a later LangGraph keeps them elsewhere. The tests then fail.
 """
@@ -9,7 +9,7 @@ from uuid import uuid4
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.config import get_config
-from langgraph.runtime import get_runtime
+from langgraph.runtime import Runtime, get_runtime
 
 from reflexion_graph.runtime.driver import either
 
@@ -22,6 +22,12 @@ def running_node(name: str) -> Runnable[Any, Any] | None:
     except (AttributeError, KeyError):
         return None
     return node
+
+
+def with_context(config: RunnableConfig, context: Any) -> RunnableConfig:
+    """Hand a graph its context as a parent graph would. `context=` loses one that is empty, such as `[]`."""
+    configurable = {**config.get("configurable", {}), "__pregel_runtime": Runtime(context=context)}
+    return {**config, "configurable": configurable}
 
 
 async def leave_note(name: str, value: Any) -> None:

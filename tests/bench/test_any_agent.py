@@ -351,3 +351,29 @@ def test_the_text_to_sql_example_runs_on_one_shared_connection(tmp_path):
     given = {"agent": text_to_sql.build(model), "context": text_to_sql.User(database=shop)}
     summary = run_benchmark(["What?", "Which?", "Who?"], out=tmp_path, strategies="single,reflexion", **given)
     assert solved(summary) == {"single": 3, "reflexion": 3}
+
+
+@pytest.mark.parametrize("shape", ["loop", "middleware"])
+def test_a_world_that_is_still_empty_reaches_the_run(shape, tmp_path):
+    @contextmanager
+    def empty(task):
+        yield {}
+
+    def check(submission):
+        submission.context["checked"] = True
+        return True
+
+    model = ScriptedModel(lambda request: "Done.")
+    agents = {
+        "loop": create_reflexion_agent(model, evaluator=check),
+        "middleware": create_agent(model, middleware=[ReflexionMiddleware(check)]),
+    }
+    summary = run_benchmark(
+        ["Go."],
+        out=tmp_path,
+        agent=agents[shape],
+        setup=empty,
+        scorer=lambda submission: submission.context == {"checked": True},
+        strategies="single",
+    )
+    assert summary["strategies"]["single"]["solved"] == 1

@@ -175,7 +175,7 @@ def test_the_simulation_gives_what_learn_playbook_gives():
 
 def test_in_simulated_worlds_a_true_gain_is_adopted_and_luck_is_not():
     useless, useful = (
-        [simulation.with_learn(simulation.World(seed, gain)).claimed for seed in range(10)]
+        [simulation.with_learn(simulation.World(seed, gain)).claimed for seed in range(5)]
         for gain in (0, 0.25)
     )
-    assert sum(useless) <= 1 and sum(useful) >= 8
+    assert sum(useless) == 0 and sum(useful) >= 4

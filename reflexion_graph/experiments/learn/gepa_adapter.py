@@ -8,7 +8,8 @@ from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from gepa import EvaluationBatch, optimize
+from gepa.api import optimize
+from gepa.core.adapter import EvaluationBatch
 from langchain_core.messages import HumanMessage
 
 from reflexion_graph.experiments.learn.candidates import Candidate

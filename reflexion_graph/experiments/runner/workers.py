@@ -17,6 +17,7 @@ from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.runner.arm import Job, RunState
 from reflexion_graph.experiments.runner.shapes import refuse_settings
 from reflexion_graph.models.meter import Meter
+from reflexion_graph.runtime.internals import with_context
 from reflexion_graph.runtime.wiring import Graph
 from reflexion_graph.storage.database import Database
 
@@ -67,7 +68,10 @@ class GraphWorker(ABC):
         if self.has_world:
             refuse_settings(job.context, graph.context_schema)
         config: RunnableConfig = {**job.config, "callbacks": list(callbacks)}
-        return graph.astream(given, config, context=job.context, durability="sync", stream_mode="values")
+        context = job.context
+        if context is not None and not context:
+            config, context = with_context(config, context), None
+        return graph.astream(given, config, context=context, durability="sync", stream_mode="values")
 
     async def _final_values(self, graph: Graph, job: Job) -> dict[str, Any]:
         state = await graph.aget_state(job.config)
