@@ -7,7 +7,8 @@
 The prompt names the fields but not their formats. The evaluator is the API: it knows the formats, but
 not what the user wanted. Only the scorer sees the right request.
 
-The API and the 72 tasks were written by a model, the tasks from 24 sentence patterns.
+The API and the 72 tasks were written by a model, the tasks from 24 sentence patterns. So were the 36 in
+`more_tasks.jsonl`, which have no answers and give `reflexion learn` enough failures to learn from.
 """
 
 import json
