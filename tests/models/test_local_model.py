@@ -7,6 +7,8 @@ import signal
 import stat
 import subprocess
 import sys
+from contextlib import suppress
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -24,7 +26,7 @@ from reflexion_graph.models.local.weights import download
 
 pytestmark = pytest.mark.real_model
 
-SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMALL_MODELS = ("HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct")
 POEM = "Write a poem about anything."
 COUNT = "Count from 1 to 1000: 1, 2, 3, 4, 5,"
 
@@ -36,8 +38,21 @@ def one_core(monkeypatch):
         monkeypatch.setenv(name, "1")  # Other tests run beside these.
 
 
+@cache
+def smallest():
+    """The smallest model that the hub serves. Its own client is asked, so a fault of ours skips nothing."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
+    for name in SMALL_MODELS:
+        with suppress(LocalEntryNotFoundError):
+            snapshot_download(name, allow_patterns=["config.json"])
+            return name
+    pytest.skip(f"Hugging Face serves neither {' nor '.join(SMALL_MODELS)}")
+
+
 def small(**options):
-    return LocalModel(**{"model": SMALL, "max_tokens": 12} | options)
+    return LocalModel(**{"model": smallest(), "max_tokens": 12} | options)
 
 
 def test_the_converted_model_answers_a_question():
@@ -45,7 +60,7 @@ def test_the_converted_model_answers_a_question():
 
 
 def test_the_loop_runs_on_a_real_model(cli):
-    run = cli("write", POEM, "--rubric", "At least 900 words", "--json", "--model", f"local:{SMALL}", "--max-trials", 2, "--max-tokens", 12)  # fmt: skip
+    run = cli("write", POEM, "--rubric", "At least 900 words", "--json", "--model", f"local:{smallest()}", "--max-trials", 2, "--max-tokens", 12)  # fmt: skip
     assert run.json()["status"] == "out_of_trials"
     assert run.json()["trials"][0]["usage"]["reflector"]["output_tokens"] > 0
 
@@ -213,7 +228,7 @@ def test_a_crash_is_an_error_and_the_next_request_starts_afresh():
 
 
 def test_the_model_is_unloaded_when_its_user_is_killed():
-    code = f"from reflexion_graph.models.local import LocalModel as M; print(M(model={SMALL!r}).load().process.pid, flush=True); input()"
+    code = f"from reflexion_graph.models.local import LocalModel as M; print(M(model={smallest()!r}).load().process.pid, flush=True); input()"
     with subprocess.Popen(
         [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as user:
@@ -233,7 +248,7 @@ def test_the_model_is_unloaded_when_its_user_is_killed():
 def test_a_folder_that_we_cannot_convert_runs_on_mistralrs(tmp_path):
     if not find_spec("mistralrs"):
         pytest.skip("mistral.rs has no wheel for this system")
-    for path in download(SMALL, print).iterdir():
+    for path in download(smallest(), print).iterdir():
         (tmp_path / path.name).symlink_to(path)
     tokenizer = json.loads((tmp_path / "tokenizer.json").read_bytes())
     (tmp_path / "tokenizer.json").unlink()
