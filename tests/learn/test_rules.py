@@ -61,6 +61,19 @@ def test_a_rule_that_does_not_work_is_reworded(tmp_path):
     assert rules == ["Put the date first."] and "- Mind dates." in reflector.requests[1]
 
 
+@pytest.mark.parametrize(("second_reply", "kept"), [("Put the date first.", True), ("Mind it. " * 50, False)])
+def test_a_rule_that_is_too_long_is_asked_for_once_more(tmp_path, second_reply, kept):
+    def works(ticket, playbook):
+        return None if playbook else PROBLEMS[0]
+
+    def write(request):
+        return second_reply if "too long" in request else "x" * (RULE_LIMIT + 1)
+
+    rules, _, reflector = learnt_rules(tmp_path, works, write)
+    assert rules == ([second_reply] if kept else [])
+    assert len(reflector.requests) == 2
+
+
 def test_a_rule_that_breaks_other_tasks_is_removed(tmp_path):
     def works(ticket, playbook):
         if ticket % 3 == 2:
@@ -165,7 +178,7 @@ def test_a_rule_is_read_whole_or_not_at_all_whatever_surrounds_it():
         before = draw.choice(["", "\n", "Here is the rule:\n\n", "Here is the rule:\n", "## Rule\n", "```\n"])
         after = draw.choice(["", "\n", "\n```", "\n\nThis prevents the mistakes."])
         assert rules_in(before + line + after) == [rule], before + line + after
-    assert [rules_in(text) for text in ("", "NONE", "**NONE**.", "...", "x" * (RULE_LIMIT + 1))] == [[]] * 5
+    assert [rules_in(text) for text in ("", "NONE", "**NONE**.", "...")] == [[]] * 4
 
 
 def test_the_simulation_gives_what_learn_playbook_gives():

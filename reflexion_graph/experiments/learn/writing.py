@@ -33,7 +33,7 @@ class RuleWriter:
     labels: set[str]
 
     async def write(self, group: Group, *, replacing: Sequence[Rule], beside: Sequence[Rule]) -> list[Rule]:
-        """Rules for the group's failures. There are none if the reply is unusable, or copies a task twice.
+        """Rules for the group's failures. The reflector gets one chance to mend a rule that cannot be kept.
 
         Args:
             group: The failures to show.
@@ -42,12 +42,18 @@ class RuleWriter:
         """
         request = self._request(group, replacing, beside)
         texts = await self._ask(request, group)
-        if copied := self.copies.copied("\n".join(texts), group.failures):
-            again = fill(DEFAULTS["learn_copied"], copied=", ".join(f'"{part}"' for part in copied[:5]))
-            request = [*request, AIMessage("\n".join(texts)), HumanMessage(again)]
+        if objection := self._objection(texts, group):
+            request = [*request, AIMessage("\n".join(texts)), HumanMessage(objection)]
             texts = await self._ask(request, group)
-        sources = tuple(group.failures)
-        return [Rule(text, sources) for text in texts if not self.copies.copied(text, sources)]
+        return [Rule(text, tuple(group.failures)) for text in texts if not self._objection([text], group)]
+
+    def _objection(self, texts: Sequence[str], group: Group) -> str | None:
+        """Why these rules cannot be kept, in words for the reflector."""
+        if copied := self.copies.copied("\n".join(texts), group.failures):
+            return fill(DEFAULTS["learn_copied"], copied=", ".join(f'"{part}"' for part in copied[:5]))
+        if any(len(text) > RULE_LIMIT for text in texts):
+            return fill(DEFAULTS["learn_too_long"], limit=RULE_LIMIT)
+        return None
 
     async def _ask(self, request: list[BaseMessage], group: Group) -> list[str]:
         texts = rules_in(await self.student.ask(request))
@@ -135,7 +141,7 @@ def rules_in(reply: str) -> list[str]:
     texts = [_one_line(block) for block in items or blocks]
     texts = [text for text in texts if words(text) and not text.rstrip("*").endswith(":")]
     wanted = texts[: MOST_RULES_IN_A_REPLY if items else 1]
-    return [text for text in wanted if len(text) <= RULE_LIMIT and not text.lstrip("*").startswith("NONE")]
+    return [text for text in wanted if not text.lstrip("*").startswith("NONE")]
 
 
 def _one_line(lines: Sequence[str]) -> str:
