@@ -175,9 +175,7 @@ def _warnings(summary: Mapping[str, Any], learnt: Learnt, student: Student, runs
         )
     if student.unusable_replies:
         replies = counted(student.unusable_replies, "reply", "replies")
-        warnings.append(
-            f"Of the reflector's replies, {replies} could not be used: empty, refused or cut off."
-        )
+        warnings.append(f"{replies} of the reflector could not be used: empty, refused or cut off.")
     if student.cut_short:
         warnings.append(wording.CUT_SHORT)
     return warnings
