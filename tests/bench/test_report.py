@@ -135,10 +135,19 @@ def test_each_value_of_a_column_is_reported(report, page, capfd):
     assert "slow- 2 100% 0% 0% 0% 100%" in " ".join(capfd.readouterr().out.split())
 
 
-def test_an_option_s_latency_covers_only_its_own_trials(report):
-    seconds = [each["latency"]["p95"] for each in report[0]["options"] if each["strategy"] == "reflexion"]
+def test_an_option_s_latency_covers_only_its_own_trials(tmp_path):
+    # One task that needs two trials. Among several, the slowest may by chance be one that passed at once.
+    summary = run_benchmark(
+        [{"prompt": "reflection", "answer": "right"}],
+        out=tmp_path,
+        model=ScriptedModel(lambda request: "Fine."),
+        actor=actor,
+        evaluator=evaluator,
+        strategies="reflexion",
+    )
+    seconds = [each["latency"]["p95"] for each in summary["options"] if each["strategy"] == "reflexion"]
     assert 0 < seconds[0] < seconds[1]
-    assert report[0]["strategies"]["reflexion"]["latency"]["p95"] == seconds[1]
+    assert summary["strategies"]["reflexion"]["latency"]["p95"] == seconds[1]
 
 
 def test_the_terminal_gives_the_same_answers_without_the_table_of_comparisons(report, capfd):
