@@ -1,6 +1,7 @@
 from .chat import as_chat as as_chat
-from .context import Context as Context
-from .defaults.agent import agent_actor as agent_actor
+from .engine.defaults.agent import agent_actor as agent_actor
+from .engine.models import load_model as load_model
+from .engine.settings.context import Context as Context
 from .evaluators.combine import all_of as all_of
 from .evaluators.human import human as human
 from .evaluators.judge import judge as judge
@@ -11,12 +12,11 @@ from .experiments.compare.api import compare_agents as compare_agents
 from .experiments.learn.api import learn_playbook as learn_playbook
 from .experiments.runs.api import report_runs as report_runs
 from .graph import create_reflexion_agent as create_reflexion_agent
-from .lessons.exchange import load_lessons as load_lessons
-from .lessons.settings import Lessons as Lessons
+from .memory.lessons.exchange import load_lessons as load_lessons
+from .memory.lessons.settings import Lessons as Lessons
 from .middleware import ReflexionMiddleware as ReflexionMiddleware
 from .middleware.variants import stronger_models as stronger_models
 from .middleware.variants import with_arguments as with_arguments
-from .models import load_model as load_model
 from .roles import Actor as Actor
 from .roles import Attempt as Attempt
 from .roles import Brief as Brief
@@ -26,7 +26,6 @@ from .roles import Reflector as Reflector
 from .roles import Review as Review
 from .roles import Submission as Submission
 from .roles import Trial as Trial
-from .sandbox import SandboxError as SandboxError
 from .search.graph import create_search_agent as create_search_agent
 from .state import Output as Output
 from .state import Status as Status
@@ -50,6 +49,7 @@ from .tasks.questions.actors import react as react
 from .tasks.questions.answers import exact_match as exact_match
 from .tasks.questions.answers import f1 as f1
 from .tasks.questions.critic import critic as critic
+from .tasks.sandbox import SandboxError as SandboxError
 from .tasks.writing.actor import write_text as write_text
 from .tasks.writing.rubric import rubric as rubric
 from .tasks.writing.rules import rules as rules

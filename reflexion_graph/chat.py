@@ -9,12 +9,12 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 from langgraph.graph import END, START, StateGraph, add_messages
 from typing_extensions import TypedDict
 
-from reflexion_graph import config
-from reflexion_graph.messages.conversation import closing_message
-from reflexion_graph.models.watching import NO_DRAFTS
-from reflexion_graph.runtime.wiring import Graph, Node, as_agent, extended, schema_of
+from reflexion_graph.engine.messages.conversation import closing_message
+from reflexion_graph.engine.models.watching import NO_DRAFTS
+from reflexion_graph.engine.runtime.wiring import Graph, Node, as_agent, extended, schema_of
+from reflexion_graph.engine.settings import config
+from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.state import Status, Update
-from reflexion_graph.validation.tasks import as_task
 
 
 class Messages(TypedDict):

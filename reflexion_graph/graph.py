@@ -19,20 +19,20 @@ from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
 from reflexion_graph import nodes
-from reflexion_graph.config import OnError, configure, shared_arguments
-from reflexion_graph.context import PATIENCE, context_with_defaults
-from reflexion_graph.lessons.nodes import LessonOutput, LessonState, advice, learn, recall
-from reflexion_graph.lessons.settings import Lessons, as_lessons
-from reflexion_graph.models.choice import Model
-from reflexion_graph.node_context import as_node
-from reflexion_graph.own_node import counted_node
+from reflexion_graph.engine.loop.node_context import as_node
+from reflexion_graph.engine.loop.own_node import counted_node
+from reflexion_graph.engine.loop.run_log import Log
+from reflexion_graph.engine.models.choice import Model
+from reflexion_graph.engine.runtime.typed import Agent, OwnState
+from reflexion_graph.engine.runtime.wiring import Route, as_agent, extended
+from reflexion_graph.engine.settings.config import OnError, configure, shared_arguments
+from reflexion_graph.engine.settings.context import PATIENCE, context_with_defaults
+from reflexion_graph.engine.validation.adapters import ForeignEvaluator
+from reflexion_graph.memory.lessons.nodes import LessonOutput, LessonState, advice, learn, recall
+from reflexion_graph.memory.lessons.settings import Lessons, as_lessons
 from reflexion_graph.prompts import PlaybookSource, Replacements
 from reflexion_graph.roles import Actor, Evaluator, Reflector
-from reflexion_graph.run_log import Log
-from reflexion_graph.runtime.typed import Agent, OwnState
-from reflexion_graph.runtime.wiring import Route, as_agent, extended
 from reflexion_graph.state import Input, LoopOutput, State, next_move, stop_reason
-from reflexion_graph.validation.adapters import ForeignEvaluator
 
 
 def route(state: State) -> Literal["over", "reflect", "try again"]:
@@ -108,7 +108,7 @@ def create_reflexion_agent(
         cost_budget: The same in dollars. Every model needs a known price.
         prices: `{"NAME": {"input": 0.5, "output": 1.5}}`, in dollars for a million tokens.
         lessons: Learn across tasks: `True`, a namespace or `Lessons(...)`. Needs `store`.
-        on_error: With `"keep"`, a fault in the evaluator, the reflector or a later trial is not raised. It
+        on_error: With `"keep"`, an error in the evaluator, the reflector or a later trial is not raised. It
             ends the run with the best answer so far and a `reason`, and never as `passed`.
         log: A path, to which each finished run adds one line of JSON, or a function that takes that record.
         before_reflector: A LangGraph node of your own, which runs between the evaluator and the reflector.

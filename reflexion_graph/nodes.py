@@ -8,18 +8,18 @@ request after an attempt has been paid for. `meter.ending` is then the update th
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeVar, cast
 
-from reflexion_graph.defaults.reflector import remember
-from reflexion_graph.models.meter import Meter
-from reflexion_graph.models.usage import total
-from reflexion_graph.node_context import NodeContext
+from reflexion_graph.engine.defaults.reflector import remember
+from reflexion_graph.engine.loop.node_context import NodeContext
+from reflexion_graph.engine.loop.run_log import log_run
+from reflexion_graph.engine.loop.spending import has_kept_an_error
+from reflexion_graph.engine.models.meter import Meter
+from reflexion_graph.engine.models.usage import total
+from reflexion_graph.engine.runtime.driver import call
+from reflexion_graph.engine.runtime.tracing import send_feedback
+from reflexion_graph.engine.validation.results import as_evaluation, as_trial
+from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.roles import Brief, Evaluation, Review, Submission
-from reflexion_graph.run_log import log_run
-from reflexion_graph.runtime.driver import call
-from reflexion_graph.runtime.tracing import send_feedback
-from reflexion_graph.spending import has_kept_a_fault
 from reflexion_graph.state import Pending, State, Update, best_trial, stop_reason, verdict_status
-from reflexion_graph.validation.results import as_evaluation, as_trial
-from reflexion_graph.validation.tasks import as_task
 
 T = TypeVar("T")
 
@@ -54,7 +54,7 @@ async def start(state: State, run: NodeContext) -> Update:
 
 async def actor(state: State, run: NodeContext) -> Update:
     """Attempt the task, seeing as much of the earlier trials as the schedule's move shows."""
-    # A fault may have ended the run since the last evaluation, or a resume have lowered the limit.
+    # An error may have ended the run since the last evaluation, or a resume have lowered the limit.
     if state["status"] or len(state["trials"]) >= state["settings"]["max_trials"]:
         return {"attempt": None}
     brief = await run.brief(state)
@@ -135,7 +135,7 @@ async def evaluator(state: State, run: NodeContext) -> Update:
 
 async def reflector(state: State, run: NodeContext, number: int | None = None) -> Update:
     """Put into words why trial `number`, by default the last, failed. Junk and copies are not kept."""
-    if state["status"]:  # The user's own node, just before this one, has met a limit or a fault.
+    if state["status"]:  # The user's own node, just before this one, has met a limit or an error.
         return {}
     failed = state["trials"][number - 1 if number else -1]
     review = Review(**await run.request("reflector", state), trial=failed, reflections=state["reflections"])
@@ -147,8 +147,8 @@ async def reflector(state: State, run: NodeContext, number: int | None = None) -
     run.emit("reflected", trial=failed["number"], reflection=reflection, **why_none)
     trial = {**failed, "reflection": reflection, "usage": {**failed["usage"], "reflector": meter.usage}}
     update = {"trials": [trial], "reflections": reflections, "reflected": failed["number"]}
-    # After a refusal or an overflow the next trial goes without a reflection. A fault ends the run.
-    return update | meter.charged(state) | (meter.ending if has_kept_a_fault(meter) else {})
+    # After a refusal or an overflow the next trial goes without a reflection. An error ends the run.
+    return update | meter.charged(state) | (meter.ending if has_kept_an_error(meter) else {})
 
 
 async def finish(state: State, run: NodeContext) -> Update:

@@ -10,15 +10,15 @@ from typing import Any, TypeAlias
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 
-from reflexion_graph.messages.caching import with_cache_mark
-from reflexion_graph.messages.layout import actor_messages
-from reflexion_graph.records import Content as Content
-from reflexion_graph.records import Move as Move
-from reflexion_graph.records import Step as Step
-from reflexion_graph.records import Task as Task
-from reflexion_graph.records import Trial as Trial
-from reflexion_graph.records import Turn as Turn
-from reflexion_graph.records import Usage as Usage
+from reflexion_graph.engine.messages.caching import with_cache_mark
+from reflexion_graph.engine.messages.layout import actor_messages
+from reflexion_graph.engine.records import Content as Content
+from reflexion_graph.engine.records import Move as Move
+from reflexion_graph.engine.records import Step as Step
+from reflexion_graph.engine.records import Task as Task
+from reflexion_graph.engine.records import Trial as Trial
+from reflexion_graph.engine.records import Turn as Turn
+from reflexion_graph.engine.records import Usage as Usage
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypeAlias
 from langgraph.channels import DeltaChannel, LastValue
 from typing_extensions import TypedDict
 
-from reflexion_graph.context import Settings
-from reflexion_graph.records import Content, Move, Step, Trial, Turn, Usage
+from reflexion_graph.engine.records import Content, Move, Step, Trial, Turn, Usage
+from reflexion_graph.engine.settings.context import Settings
 
 Status: TypeAlias = Literal["passed", "out_of_trials", "out_of_budget", "stalled", "unverified"]
 Update: TypeAlias = dict[str, Any]
@@ -40,7 +40,7 @@ class LoopOutput(TypedDict):
     reflections: list[str]  # The latest reflections, oldest first. The actor reads these.
     trials: list[Trial]  # Every attempt, with its evaluation and the reflection on it.
     usage: Usage  # What all the roles have spent so far.
-    reason: NotRequired[str | None]  # Only if a refusal, a too long request or a fault ended the run.
+    reason: NotRequired[str | None]  # Only if a refusal, a too long request or an error ended the run.
 
 
 class Output(LoopOutput):

@@ -26,10 +26,10 @@ from reflexion_graph import (
     rubric,
     write_code,
 )
+from reflexion_graph.engine.models import ModelCache
+from reflexion_graph.engine.models.missing import MissingModel
+from reflexion_graph.engine.runtime.driver import BuiltinRole
 from reflexion_graph.experiments.bench.served import bench_graph
-from reflexion_graph.models import ModelCache
-from reflexion_graph.models.missing import MissingModel
-from reflexion_graph.runtime.driver import BuiltinRole
 from reflexion_graph.tasks.writing.actor import write_text
 
 MODEL = os.environ.get("REFLEXION_MODEL") or "local"

@@ -44,7 +44,7 @@ class KeepAlive(Handler):
             super().send_header(name, value)
 
 
-class StandIn(Server):
+class FakeModel(Server):
     """A reply is a text, the keyword arguments of `body`, or a function of the handler. The last repeats."""
 
     def __init__(self, kind):

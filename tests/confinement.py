@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from reflexion_graph.sandbox import SandboxError, require_confinement
-from reflexion_graph.sandbox.supervisor import call, seccomp
+from reflexion_graph.tasks.sandbox import SandboxError, require_confinement
+from reflexion_graph.tasks.sandbox.supervisor import call, seccomp
 
 LANDLOCK_CALLS = (444, 445, 446)
 REFUSAL = "TEST_SUITE_SANDBOX_REFUSAL"  # A variable, so that pytest-xdist's workers see it too.
@@ -21,7 +21,7 @@ REFUSAL = "TEST_SUITE_SANDBOX_REFUSAL"  # A variable, so that pytest-xdist's wor
 # The product has no such switch, so the interpreters that tests start get this as `sitecustomize`.
 UNCONFINE = """
 try:
-    from reflexion_graph.sandbox import probe, workers
+    from reflexion_graph.tasks.sandbox import probe, workers
 except ImportError:
     pass
 else:

@@ -13,7 +13,7 @@ from langsmith.utils import get_env_var
 from servers import Provider
 
 from reflexion_graph.cli import main
-from reflexion_graph.text import is_secret
+from reflexion_graph.engine.text import is_secret
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("REFLEXION_TEST_DATA", ROOT.parent / "shared/data"))

@@ -6,7 +6,7 @@ import runpy
 import pytest
 from conftest import ROOT
 
-from reflexion_graph.sandbox import SandboxError
+from reflexion_graph.tasks.sandbox import SandboxError
 
 
 def launch(*flags):
@@ -18,7 +18,7 @@ def no_sandbox(monkeypatch):
     def refuse():
         raise SandboxError("No sandbox can start here.")
 
-    monkeypatch.setattr("reflexion_graph.sandbox.require_confinement", refuse)
+    monkeypatch.setattr("reflexion_graph.tasks.sandbox.require_confinement", refuse)
 
 
 def test_the_first_request_does_not_hold_the_unsaid_rule(provider, no_sandbox, capfd):

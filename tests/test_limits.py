@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from reflexion_graph import create_reflexion_agent
-from reflexion_graph.validation import results
+from reflexion_graph.engine.validation import results
 
 
 def of_size(name, size):

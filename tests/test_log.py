@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 import reflexion_graph as rg
-from reflexion_graph.storage.log import LogReader, Record, append, is_log
+from reflexion_graph.engine.storage.log import LogReader, Record, append, is_log
 from reflexion_graph.testing import ScriptedModel, tool_call
 
 FIXTURE = ROOT / "tests/formats/log-1.jsonl"

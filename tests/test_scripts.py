@@ -16,8 +16,8 @@ from importlib.util import find_spec
 import pytest
 from conftest import ROOT, need
 
+from benchmarks.fake_models import second_try
 from benchmarks.real_models import fix_packages, planted_bugs
-from benchmarks.stand_ins import second_try
 from reflexion_graph import create_reflexion_agent
 from reflexion_graph.testing import ScriptedModel
 

@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
-from benchmarks.stand_ins import servers
-from reflexion_graph import sandbox
+from benchmarks.fake_models import servers
 from reflexion_graph.cli import main as reflexion
+from reflexion_graph.tasks import sandbox
 
 FAILING_TEST = """from app.part_0.module_0 import scale_0_3
 

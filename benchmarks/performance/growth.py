@@ -14,16 +14,16 @@ from typing import Any, TypeAlias
 import openpyxl
 from langgraph.checkpoint.memory import InMemorySaver
 
-from benchmarks.stand_ins import words
+from benchmarks.fake_models import words
 from reflexion_graph import create_reflexion_agent, create_search_agent, rubric
+from reflexion_graph.engine.text.actions import read_move
 from reflexion_graph.evaluators.verdicts import read_verdicts
 from reflexion_graph.experiments.datasets.tasks import read_tasks
-from reflexion_graph.lessons.exchange import imported
+from reflexion_graph.memory.lessons.exchange import imported
 from reflexion_graph.tasks.code.registry import PYTHON, RUST, RunOptions
 from reflexion_graph.tasks.fix.edits import apply_edits, diff
 from reflexion_graph.tasks.fix.replies import read_edits
 from reflexion_graph.tasks.questions.documents import library_of
-from reflexion_graph.text.actions import read_move
 
 Work: TypeAlias = Callable[[], object]
 

@@ -13,7 +13,7 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any
 
-from benchmarks.stand_ins import is_for, servers
+from benchmarks.fake_models import is_for, servers
 from reflexion_graph.cli import main as reflexion
 
 REFLECTION = "Return one more."

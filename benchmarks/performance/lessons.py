@@ -11,9 +11,9 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import SqliteStore
 
 from reflexion_graph import create_reflexion_agent
-from reflexion_graph.lessons.lesson import new_lesson
-from reflexion_graph.lessons.store import LessonStore
-from reflexion_graph.runtime.driver import run_sync
+from reflexion_graph.engine.runtime.driver import run_sync
+from reflexion_graph.memory.lessons.lesson import new_lesson
+from reflexion_graph.memory.lessons.store import LessonStore
 from reflexion_graph.testing import ScriptedModel
 
 

@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, cast
 
 from reflexion_graph import report_runs
-from reflexion_graph.storage.log import VERSION, LogReader, Record, append
+from reflexion_graph.engine.storage.log import VERSION, LogReader, Record, append
 
 WRITERS = 8
 VOCABULARY = [f"{start}{middle}{end}" for start in "bdfgklmnprst" for middle in "aeiou" for end in "lmnrstxz"]

@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.stand_ins import servers
+from benchmarks.fake_models import servers
 from reflexion_graph import run_benchmark
 from reflexion_graph.experiments.bench.report import write_report
 from reflexion_graph.experiments.bench.results import FURTHER_RESULTS, Results

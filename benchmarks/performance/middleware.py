@@ -12,7 +12,7 @@ from langchain.agents import create_agent
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 
-from benchmarks.stand_ins import servers
+from benchmarks.fake_models import servers
 from reflexion_graph import ReflexionMiddleware, judge
 
 CRITERION = "The answer is correct."

@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.stand_ins import second_try, words
+from benchmarks.fake_models import second_try, words
 from reflexion_graph import run_benchmark
 from reflexion_graph.tasks.questions.library import Library
 from reflexion_graph.testing import ScriptedModel

@@ -21,8 +21,8 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, StateGraph
 
+from benchmarks.fake_models import servers
 from benchmarks.performance.middleware import middleware_ratios
-from benchmarks.stand_ins import servers
 from reflexion_graph import Evaluation, create_reflexion_agent
 
 TASK = {"task": "What is six times seven?"}

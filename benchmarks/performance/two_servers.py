@@ -18,7 +18,7 @@ import httpx
 import psutil
 import psycopg
 
-from benchmarks.stand_ins import REFLEXION, ROOT, second_try, servers
+from benchmarks.fake_models import REFLEXION, ROOT, second_try, servers
 
 TASKS = 24
 

@@ -21,11 +21,11 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from benchmarks.fake_models import servers
 from benchmarks.real_models import planted_bugs as planting
 from benchmarks.real_models.planted_bugs import Bug
-from benchmarks.stand_ins import servers
 from reflexion_graph.cli import main as reflexion
-from reflexion_graph.models.replies import ask
+from reflexion_graph.engine.models.replies import ask
 
 TOKENIZER = "HuggingFaceTB/SmolLM3-3B"
 
@@ -97,7 +97,7 @@ def report_real(results: dict[Bug, dict[str, Any]]) -> None:
     for bug, result in results.items():
         shown = "shown" if holds_faulty_line(result["request"], bug) else "not shown"
         print(f"{bug.name} ({bug.kind}, {shown}): {result['status']} in trial {len(result['trials'])}")
-    print(f"Mended {sum(result['status'] == 'passed' for result in results.values())} of {len(results)}")
+    print(f"Fixed {sum(result['status'] == 'passed' for result in results.values())} of {len(results)}")
 
 
 def main() -> None:

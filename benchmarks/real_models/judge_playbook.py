@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from reflexion_graph import audit_evaluator
-from reflexion_graph.experiments.audit.wording import rate_in_words
+from reflexion_graph.engine.models import served_model
+from reflexion_graph.experiments.audit.audit_text import rate_in_words
 from reflexion_graph.experiments.datasets.labels import LabelColumns
 from reflexion_graph.experiments.datasets.tables import read_rows
-from reflexion_graph.models import served_model
 
 RUBRIC = ["It is correct"]
 PROMPTS = {

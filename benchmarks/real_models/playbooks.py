@@ -28,8 +28,8 @@ from reflexion_graph import (
     learn_playbook,
     run_benchmark,
 )
-from reflexion_graph.experiments.learn.wording import figures, headline
-from reflexion_graph.models import load_model, served_model
+from reflexion_graph.engine.models import load_model, served_model
+from reflexion_graph.experiments.learn.learn_text import figures, headline
 
 Row = dict[str, Any]
 

@@ -18,7 +18,7 @@ from langchain_core.outputs import LLMResult
 
 from examples.shop_api import agent as shop
 from reflexion_graph import run_benchmark
-from reflexion_graph.models import load_model, served_model
+from reflexion_graph.engine.models import load_model, served_model
 
 TEMPERATURE = 0.7
 MAX_TOKENS = {"shop": 200, "mbpp": 512}

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from benchmarks.stand_ins import is_for
+from benchmarks.fake_models import is_for
 from reflexion_graph import code_tests, create_reflexion_agent, write_code
 from reflexion_graph.testing import ScriptedModel
 

@@ -21,10 +21,10 @@ from gepa.core.adapter import EvaluationBatch
 from reflexion_graph import Brief, Evaluation, learn_playbook
 from reflexion_graph.experiments.datasets.splitting import split_rows
 from reflexion_graph.experiments.datasets.tasks import read_tasks
+from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.learning import Learnt, learn, split_ids
-from reflexion_graph.experiments.learn.outcomes import Outcome
 from reflexion_graph.experiments.learn.sizes import SHARES
-from reflexion_graph.experiments.learn.student import Student
+from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.experiments.runner.experiment import open_experiment
 from reflexion_graph.experiments.runner.reuse import Inputs
 from reflexion_graph.prompts import Playbook
@@ -74,9 +74,9 @@ def with_learn(world: World, tasks: int = TASKS) -> Result:
     split = split_rows(rows, shares=SHARES, seed=world.seed)
     prompts = {row.id: row.prompt for row in rows}
 
-    def outcome(task_id: str, playbook: str) -> Outcome:
+    def outcome(task_id: str, playbook: str) -> TaskRun:
         solved = world.solves(prompts[task_id], playbook)
-        return Outcome(
+        return TaskRun(
             id=task_id,
             task=prompts[task_id],
             solved=solved,
@@ -86,12 +86,12 @@ def with_learn(world: World, tasks: int = TASKS) -> Result:
             right_answer="right",
         )
 
-    async def run(playbook: Playbook | None, ids: Sequence[str], stage: str) -> list[Outcome]:
+    async def run(playbook: Playbook | None, ids: Sequence[str], stage: str) -> list[TaskRun]:
         return [outcome(each, playbook.text if playbook else "") for each in ids]
 
     async def learn_in(out: str) -> Learnt:
         async with open_experiment(out, Inputs("learn")) as experiment:
-            student = Student(experiment, run, ScriptedModel(world.reflect))
+            student = AgentUnderTest(experiment, run, ScriptedModel(world.reflect))
             return await learn(student, split_ids(split))
 
     with TemporaryDirectory() as out:

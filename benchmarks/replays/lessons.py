@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from reflexion_graph import Lessons
-from reflexion_graph.lessons.credit import Credit, is_withheld
-from reflexion_graph.lessons.index import Entry, Index
+from reflexion_graph.memory.lessons.credit import Credit, is_withheld
+from reflexion_graph.memory.lessons.index import Entry, Index
 
 RETRIEVALS = 200
 

@@ -17,12 +17,12 @@ from pathlib import Path
 from statistics import mean
 from typing import Any, NamedTuple
 
+from reflexion_graph.engine.models.usage import total
+from reflexion_graph.experiments.bench.bench_text import option_name
 from reflexion_graph.experiments.bench.recommendation import recommend
 from reflexion_graph.experiments.bench.results import Tally
 from reflexion_graph.experiments.bench.strategies import strategy_named
-from reflexion_graph.experiments.bench.wording import option_name
 from reflexion_graph.experiments.runner.records import Key
-from reflexion_graph.models.usage import total
 
 TOKENS = {"first": 300, "retry": 300, "revise": 450, "reflect": 900, "escalate": 300}
 CHEAP, STRONG = 1e-6, 2e-5  # Dollars a token.
@@ -188,7 +188,9 @@ def main() -> None:
     parser.add_argument("--recording", type=Path)
     arguments = parser.parse_args()
     worlds = {
-        f"{build.__name__.replace('_', ' ')}, the dearer better by {100 * gain:.0f} points": build(gain)
+        f"{build.__name__.replace('_', ' ')}, the more expensive better by {100 * gain:.0f} points": build(
+            gain
+        )
         for build in (two_models, default_strategies)
         for gain in GAINS
     }

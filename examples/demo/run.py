@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from reflexion_graph.cli import exits, main
-from reflexion_graph.sandbox import SandboxError, require_confinement
+from reflexion_graph.tasks.sandbox import SandboxError, require_confinement
 
 HERE = Path(__file__).parent
 CODE = ["code", str(HERE / "spec.md"), "--tests", str(HERE / "tests.py"), "--hide-tests"]

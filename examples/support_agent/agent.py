@@ -24,7 +24,7 @@ from langchain.tools import ToolRuntime, tool
 from langchain_core.language_models import BaseChatModel
 
 from reflexion_graph import Evaluation, ReflexionMiddleware, Submission
-from reflexion_graph.models import load_model
+from reflexion_graph.engine.models import load_model
 
 MODEL = os.environ.get("REFLEXION_MODEL") or "local"
 PROMPT = (

@@ -39,7 +39,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="reflexion",
         description="A model attempts a task, is told what failed, reflects and tries again.",
-        epilog="Exit status: 0 passed, 1 ended without passing, 2 bad input, 3 a fault, 4 paused.",
+        epilog="Exit status: 0 passed, 1 ended without passing, 2 bad input, 3 an error, 4 paused.",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)

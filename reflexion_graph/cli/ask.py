@@ -66,8 +66,8 @@ def parts(options: dict[str, Any]) -> dict[str, Any]:
     from reflexion_graph import chain_of_thought, critic, exact_match, f1, judge, react
     from reflexion_graph.cli.display import note
     from reflexion_graph.cli.models import judge_model
+    from reflexion_graph.tasks.questions.document_files import read_documents
     from reflexion_graph.tasks.questions.library import Library
-    from reflexion_graph.tasks.questions.reading import read_documents
 
     library = None
     if options["docs"]:

@@ -99,8 +99,8 @@ def _plan(arguments: Namespace, terminal: Terminal) -> "Audit":
 
 def _show_estimate(audit: "Audit", *, as_json: bool) -> int:
     from reflexion_graph.cli.display import print_json
+    from reflexion_graph.engine.text import dollars
     from reflexion_graph.experiments.audit.estimate import estimate
-    from reflexion_graph.text import dollars
 
     found = estimate(audit)
     if as_json:
@@ -117,8 +117,8 @@ def _show_estimate(audit: "Audit", *, as_json: bool) -> int:
 
 def _show(summary: dict[str, Any]) -> None:
     from reflexion_graph.cli.display import note, print_table
-    from reflexion_graph.experiments.audit.wording import figures
-    from reflexion_graph.text import printable
+    from reflexion_graph.engine.text import printable
+    from reflexion_graph.experiments.audit.audit_text import figures
 
     for warning in summary["warnings"]:
         note(warning, "yellow")

@@ -3,10 +3,10 @@
 from typing import Any
 
 from reflexion_graph.cli.display import output, print_table
-from reflexion_graph.experiments.bench import wording
+from reflexion_graph.engine.text import dollars, printable
+from reflexion_graph.experiments.bench import bench_text
 from reflexion_graph.experiments.bench.summary import table_of_options
-from reflexion_graph.experiments.report.words import counted, duration, gist, number, percent
-from reflexion_graph.text import dollars, printable
+from reflexion_graph.experiments.report.formatting import counted, duration, gist, number, percent
 
 MOST_CAUSES = 3
 
@@ -20,7 +20,7 @@ def show_summary(summary: dict[str, Any]) -> None:
     _show_groups(summary)
     _say(summary["truth"]["text"])
     if summary["passes_by_trial"]:
-        _say(wording.right_passes(summary["passes_by_trial"]))
+        _say(bench_text.right_passes(summary["passes_by_trial"]))
     for text in [answer["text"] for answer in summary["answers"]] or [summary["verdict"]]:
         _say(f"\n{text}")
     if failures := summary["failures"]:
@@ -41,9 +41,9 @@ def _show_options(summary: dict[str, Any]) -> None:
     priced = any(option["cost"] for option in options)
     rows = []
     for option in options:
-        name, share, tasks = wording.option_name(option), option["solved"], option["tasks"]
+        name, share, tasks = bench_text.option_name(option), option["solved"], option["tasks"]
         row = {
-            "Option": f"{name} (recommended)" if chosen and name == wording.option_name(chosen) else name,
+            "Option": f"{name} (recommended)" if chosen and name == bench_text.option_name(chosen) else name,
             label: f"{number(share * tasks)} of {tasks:,} ({percent(share)})",
         }
         if priced:
@@ -52,7 +52,7 @@ def _show_options(summary: dict[str, Any]) -> None:
             row["Tokens a task"] = f"{option['tokens']:,.0f}"
         row["Median time"] = duration(option["latency"]["median"])
         if chosen and chosen["worth"]:
-            row["Profit a task"] = "" if option["profit"] is None else wording.profit(option)
+            row["Profit a task"] = "" if option["profit"] is None else bench_text.profit(option)
         rows.append(row)
     print_table(list(rows[0]), (list(row.values()) for row in rows))
     print()

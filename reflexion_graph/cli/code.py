@@ -12,7 +12,7 @@ from reflexion_graph.cli.options import (
     text_or_file,
     writable,
 )
-from reflexion_graph.text import clip, read_text
+from reflexion_graph.engine.text import clip, read_text
 
 if TYPE_CHECKING:
     from reflexion_graph.tasks.code.registry import Language

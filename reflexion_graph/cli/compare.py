@@ -71,8 +71,8 @@ def _status(summary: dict[str, Any]) -> int:
 
 def _show(summary: dict[str, Any]) -> None:
     from reflexion_graph.cli.display import output, print_table
-    from reflexion_graph.experiments.report.words import duration, gist, number, percent
-    from reflexion_graph.text import dollars, printable
+    from reflexion_graph.engine.text import dollars, printable
+    from reflexion_graph.experiments.report.formatting import duration, gist, number, percent
 
     for warning in summary["warnings"]:
         output.print(printable(f"{warning}\n"), style="yellow")
@@ -107,7 +107,7 @@ def _show(summary: dict[str, Any]) -> None:
 
 
 def _tasks(ids: list[str]) -> str:
-    from reflexion_graph.experiments.report.words import counted, gist
+    from reflexion_graph.experiments.report.formatting import counted, gist
 
     if not ids:
         return "no task"

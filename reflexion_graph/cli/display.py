@@ -13,9 +13,9 @@ from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
-from reflexion_graph.messages.layout import trajectory
+from reflexion_graph.engine.messages.layout import trajectory
+from reflexion_graph.engine.text import clip, dollars, printable, storable
 from reflexion_graph.roles import Usage
-from reflexion_graph.text import clip, dollars, printable, storable
 
 progress = Console(stderr=True, soft_wrap=True, markup=False, highlight=False, emoji=False)
 output = Console(soft_wrap=True, markup=False, highlight=False, emoji=False)

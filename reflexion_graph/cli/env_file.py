@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from dotenv import dotenv_values
 
-from reflexion_graph.text import is_secret, printable, read_text
+from reflexion_graph.engine.text import is_secret, printable, read_text
 
 
 class Service(NamedTuple):

@@ -2,12 +2,12 @@
 
 import re
 
-from reflexion_graph.text import printable, without_secrets
+from reflexion_graph.engine.text import printable, without_secrets
 
 PASSED, NOT_PASSED, BAD_INPUT, FAULT, PAUSED, INTERRUPTED = 0, 1, 2, 3, 4, 130
 
 # By the names of LangChain's error classes, which every provider's errors inherit.
-_PROVIDER_FAULTS = {
+_PROVIDER_ERRORS = {
     "ModelAuthenticationError": ("refused the key", "Set a valid one, such as OPENAI_API_KEY."),
     "ModelPermissionDeniedError": ("denied access", "Check that the key may use this model."),
     "ModelNotFoundError": ("does not know the model", "Check --model and --base-url."),
@@ -31,33 +31,33 @@ _BY_STATUS = {
 }
 
 
-def _provider_fault(error: BaseException) -> tuple[str, str] | None:
+def _provider_error(error: BaseException) -> tuple[str, str] | None:
     """What a provider did and what to do about it, or `None` for any other error."""
-    from reflexion_graph.models.errors import fault_of, status_of
+    from reflexion_graph.engine.models.errors import error_kind, status_of
 
-    fault, status = fault_of(error), status_of(error)
-    if fault in ("overflow", "refusal"):
-        return _PROVIDER_FAULTS["ContextOverflowError" if fault == "overflow" else "ModelRefusalError"]
-    if status in (402, 429) and fault == "fatal":
-        return _PROVIDER_FAULTS["NoCredit"]
+    kind, status = error_kind(error), status_of(error)
+    if kind in ("overflow", "refusal"):
+        return _PROVIDER_ERRORS["ContextOverflowError" if kind == "overflow" else "ModelRefusalError"]
+    if status in (402, 429) and kind == "fatal":
+        return _PROVIDER_ERRORS["NoCredit"]
     kinds = [kind.__name__ for kind in type(error).__mro__]
     if type(error).__module__.startswith(("botocore", "ollama", "groq", "google")) and status:
         kinds += [_BY_STATUS.get(status, "ModelError")]
-    elif isinstance(error, ValueError) and fault == "transient":  # An error in a reply with the status 200.
+    elif isinstance(error, ValueError) and kind == "transient":  # An error in a reply with the status 200.
         kinds += ["ModelError"]
-    return next((row for kind, row in _PROVIDER_FAULTS.items() if kind in kinds), None)
+    return next((row for kind, row in _PROVIDER_ERRORS.items() if kind in kinds), None)
 
 
 def status_for(error: BaseException) -> int:
     """The exit status for an error that ended a command."""
-    return BAD_INPUT if isinstance(error, ValueError | ImportError) and not _provider_fault(error) else FAULT
+    return BAD_INPUT if isinstance(error, ValueError | ImportError) and not _provider_error(error) else FAULT
 
 
 def explain(error: BaseException) -> str:
     """The cause and the next step, on one line, without any key."""
     cause = " ".join(printable(without_secrets(str(error))).split())
-    if fault := _provider_fault(error):
-        problem, step = fault
+    if kind := _provider_error(error):
+        problem, step = kind
         url = getattr(getattr(error, "request", None), "url", "")
         address = re.match(r"(\w+://)(?:[^/@]*@)?([^/]*)", str(url))  # Without a password or a path.
         where = f" at {address[1]}{address[2]}" if address else ""

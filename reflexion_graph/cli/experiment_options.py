@@ -130,7 +130,7 @@ class Terminal:
     def show_estimate(self, found: Mapping[str, Any]) -> int:
         """Print the result of a dry run, and return the exit status."""
         from reflexion_graph.cli.display import print_json
-        from reflexion_graph.text import dollars
+        from reflexion_graph.engine.text import dollars
 
         if self._arguments.json:
             print_json(found)

@@ -129,9 +129,9 @@ def _labels(runs: "list[ScoredRun]", arguments: Namespace) -> dict[str, Any]:
 async def _examples(runs: "list[ScoredRun]", arguments: Namespace) -> dict[str, Any]:
     from reflexion_graph.cli.display import note
     from reflexion_graph.cli.models import flagged_models, warm_up
+    from reflexion_graph.engine.models.missing import MissingModel
     from reflexion_graph.experiments.export.files import export_examples, validation_file
     from reflexion_graph.experiments.export.training import LABELLED_FORMATS, Exporter
-    from reflexion_graph.models.missing import MissingModel
 
     models: dict[str, Any] = {"model": MissingModel()}
     if arguments.format in LABELLED_FORMATS:

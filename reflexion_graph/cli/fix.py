@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from reflexion_graph.cli.exits import PASSED
 from reflexion_graph.cli.options import Commands, add_run_flags, add_sandbox_flags, at_least, picked
-from reflexion_graph.text import clip
+from reflexion_graph.engine.text import clip
 
 if TYPE_CHECKING:
     from reflexion_graph.tasks.fix.check import Check
@@ -44,9 +44,9 @@ def add_parser(commands: Commands) -> None:
 async def run(arguments: Namespace) -> int:
     from reflexion_graph.cli.display import note, print_json, progress, show_section
     from reflexion_graph.cli.running import start
-    from reflexion_graph.models.usage import total
+    from reflexion_graph.engine.models.usage import total
+    from reflexion_graph.engine.runtime.driver import blocking
     from reflexion_graph.prompts import DEFAULTS, fill, load_prompts
-    from reflexion_graph.runtime.driver import blocking
     from reflexion_graph.tasks.fix.evaluator import run_before_edits
 
     prompts = DEFAULTS | load_prompts(arguments.prompts)

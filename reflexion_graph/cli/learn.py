@@ -36,7 +36,7 @@ def add_parser(commands: Commands) -> None:
 
 
 async def run(arguments: Namespace) -> int:
-    from reflexion_graph.extras import require
+    from reflexion_graph.engine.extras import require
 
     require("bench", "Learning a playbook", "scipy", "jinja2")
     from reflexion_graph.experiments.learn.experiment import Learning
@@ -65,8 +65,8 @@ async def run(arguments: Namespace) -> int:
 
 
 def _show(summary: dict[str, Any]) -> None:
-    from reflexion_graph.experiments.learn.wording import figures, headline
-    from reflexion_graph.text import printable
+    from reflexion_graph.engine.text import printable
+    from reflexion_graph.experiments.learn.learn_text import figures, headline
 
     lines = [headline(summary), *figures(summary), *summary["warnings"]]
     if summary["adopted"]:

@@ -61,8 +61,8 @@ def add_parser(commands: Commands) -> None:
 
 async def run(arguments: Namespace) -> int:
     from reflexion_graph.cli import stored_lessons
-    from reflexion_graph.lessons.store import LessonStore
-    from reflexion_graph.storage.opening import open_database
+    from reflexion_graph.engine.storage.opening import open_database
+    from reflexion_graph.memory.lessons.store import LessonStore
 
     async with open_database(arguments.database) as database:
         action = getattr(stored_lessons, f"{arguments.action}_lessons")

@@ -3,9 +3,9 @@
 from typing import Any
 
 from reflexion_graph.cli.display import output, print_table
-from reflexion_graph.experiments.report.words import gist
+from reflexion_graph.engine.text import printable
+from reflexion_graph.experiments.report.formatting import gist
 from reflexion_graph.experiments.runs.summary import spending
-from reflexion_graph.text import printable
 
 MOST_CAUSES = 5
 

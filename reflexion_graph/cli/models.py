@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 from langchain_core.language_models import BaseChatModel
 
 from reflexion_graph.cli.display import note
-from reflexion_graph.models import is_local, load_model, served_model
-from reflexion_graph.models.local import LocalModel
+from reflexion_graph.engine.models import is_local, load_model, served_model
+from reflexion_graph.engine.models.local import LocalModel
 
 
 def model_name(model: str | None, base_url: str | None) -> str:

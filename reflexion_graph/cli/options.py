@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from reflexion_graph.context import SETTINGS
-from reflexion_graph.text import MAX_CHARACTERS, decode, read_text
+from reflexion_graph.engine.settings.context import SETTINGS
+from reflexion_graph.engine.text import MAX_CHARACTERS, decode, read_text
 
 Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 

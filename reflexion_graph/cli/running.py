@@ -21,6 +21,7 @@ from reflexion_graph.cli.display import (
     progress,
     show_tree,
 )
+from reflexion_graph.cli.last_line import last_line
 from reflexion_graph.cli.models import judge_model, load_models, model_name, warm_up
 from reflexion_graph.cli.options import (
     MODEL_FLAGS,
@@ -30,20 +31,19 @@ from reflexion_graph.cli.options import (
     picked,
     prices,
 )
-from reflexion_graph.cli.outcome import last_line
-from reflexion_graph.context import DEFAULT_SETTINGS, Context, as_schedule
+from reflexion_graph.engine.models.prices import Called, require_price
+from reflexion_graph.engine.runtime.wiring import Graph
+from reflexion_graph.engine.settings.context import DEFAULT_SETTINGS, Context, as_schedule
+from reflexion_graph.engine.storage.database import Database
+from reflexion_graph.engine.storage.opening import open_database
+from reflexion_graph.engine.storage.runs import StoredRun, delete_run, new_run, save_run
+from reflexion_graph.engine.text import write_atomically
+from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.graph import create_reflexion_agent
-from reflexion_graph.lessons.settings import Lessons, as_lessons
-from reflexion_graph.models.prices import Called, require_price
+from reflexion_graph.memory.lessons.settings import Lessons, as_lessons
 from reflexion_graph.prompts import Playbook, load_prompts, read_playbook
-from reflexion_graph.runtime.wiring import Graph
 from reflexion_graph.search.graph import create_search_agent
 from reflexion_graph.state import LoopOutput
-from reflexion_graph.storage.database import Database
-from reflexion_graph.storage.opening import open_database
-from reflexion_graph.storage.runs import StoredRun, delete_run, new_run, save_run
-from reflexion_graph.text import write_atomically
-from reflexion_graph.validation.tasks import as_task
 
 
 async def start(

@@ -53,7 +53,7 @@ def add_parser(commands: Commands) -> None:
 
 async def run(arguments: Namespace) -> int:
     from reflexion_graph.cli import stored_runs
-    from reflexion_graph.storage.opening import open_database
+    from reflexion_graph.engine.storage.opening import open_database
 
     _refuse_a_log(arguments)
     async with open_database(arguments.database) as database:

@@ -9,13 +9,13 @@ from reflexion_graph.cli.display import note, output, print_answer, print_json, 
 from reflexion_graph.cli.exits import explain
 from reflexion_graph.cli.models import flagged_models, warm_up
 from reflexion_graph.cli.options import writable
-from reflexion_graph.lessons.consolidation import Change, apply, propose
-from reflexion_graph.lessons.credit import Credit, credit_of
-from reflexion_graph.lessons.exchange import checked_text, exported, imported
-from reflexion_graph.lessons.lesson import Lesson, new_lesson, reworded, short_id, with_status
-from reflexion_graph.lessons.store import LessonStore
-from reflexion_graph.lessons.writing import keep
-from reflexion_graph.text import write_atomically
+from reflexion_graph.engine.text import write_atomically
+from reflexion_graph.memory.lessons.consolidation import Change, apply, propose
+from reflexion_graph.memory.lessons.credit import Credit, credit_of
+from reflexion_graph.memory.lessons.distilling import keep
+from reflexion_graph.memory.lessons.exchange import checked_text, exported, imported
+from reflexion_graph.memory.lessons.lesson import Lesson, new_lesson, reworded, short_id, with_status
+from reflexion_graph.memory.lessons.store import LessonStore
 
 
 async def list_lessons(arguments: Namespace, lesson_store: LessonStore) -> None:
@@ -104,7 +104,7 @@ async def consolidate_lessons(arguments: Namespace, lesson_store: LessonStore) -
     warm_up(models)
     try:
         proposal = await propose(lesson_store, models["model"])
-    except ValueError as error:  # A provider's malformed reply is a fault, not bad input.
+    except ValueError as error:  # A provider's malformed reply is an error, not bad input.
         raise RuntimeError(explain(error)) from error
     if not (arguments.preview or path):
         made = await apply(lesson_store, proposal)

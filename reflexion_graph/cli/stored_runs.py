@@ -9,15 +9,15 @@ from typing import Any
 from langgraph.types import Command, StateSnapshot
 
 from reflexion_graph.cli import display
+from reflexion_graph.cli.last_line import outcome
 from reflexion_graph.cli.models import model_name, warm_up
 from reflexion_graph.cli.options import MODEL_FLAGS, OTHER_MODEL_FLAGS, picked, prices
-from reflexion_graph.cli.outcome import outcome
 from reflexion_graph.cli.running import build_agent, deliver, drive, is_finished, result, stored_state, thread
-from reflexion_graph.models.usage import total
+from reflexion_graph.engine.models.usage import total
+from reflexion_graph.engine.storage.database import Database
+from reflexion_graph.engine.storage.runs import StoredRun, all_runs, delete_run, find_run, save_run
+from reflexion_graph.engine.text import clip, storable
 from reflexion_graph.prompts import read_playbook
-from reflexion_graph.storage.database import Database
-from reflexion_graph.storage.runs import StoredRun, all_runs, delete_run, find_run, save_run
-from reflexion_graph.text import clip, storable
 
 
 async def list_runs(arguments: Namespace, database: Database) -> int:

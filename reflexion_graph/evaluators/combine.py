@@ -6,13 +6,13 @@ from typing import Any
 
 from langchain_core.runnables import Runnable
 
+from reflexion_graph.engine.models.saved_calls import saved
+from reflexion_graph.engine.runtime.driver import BuiltinRole, call, role_factory
+from reflexion_graph.engine.validation.adapters import ForeignEvaluator, as_evaluator
+from reflexion_graph.engine.validation.evaluations import all_passed
+from reflexion_graph.engine.validation.results import as_evaluation
 from reflexion_graph.evaluators.guidance import note_judges
-from reflexion_graph.models.saved_calls import saved
 from reflexion_graph.roles import Evaluation, Evaluator, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, call, role_factory
-from reflexion_graph.validation.adapters import ForeignEvaluator, as_evaluator
-from reflexion_graph.validation.evaluations import all_passed
-from reflexion_graph.validation.results import as_evaluation
 
 
 @role_factory

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import TypeAlias, TypedDict, TypeVar, Unpack, cast
 from weakref import WeakKeyDictionary
 
+from reflexion_graph.engine.runtime.driver import BuiltinRole, role_factory
 from reflexion_graph.prompts import PlaybookSource, read_playbook
 from reflexion_graph.roles import Evaluation, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, role_factory
 
 BuiltinEvaluator: TypeAlias = BuiltinRole[Submission, Evaluation]
 E = TypeVar("E")

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from langgraph.types import interrupt
 
+from reflexion_graph.engine.runtime.driver import BuiltinRole, role_factory
 from reflexion_graph.roles import Evaluation, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, role_factory
 
 QUESTION = 'Does this pass? Answer "yes", or say what to change.'
 

@@ -10,16 +10,16 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 
+from reflexion_graph.engine.messages.layout import bullets, numbered, reviewer_messages
+from reflexion_graph.engine.models import ModelCache
+from reflexion_graph.engine.models.replies import Reply, ask, check_inputs, has_structured_output
+from reflexion_graph.engine.runtime.driver import BuiltinRole, blocking, role_factory
+from reflexion_graph.engine.text import clip
 from reflexion_graph.evaluators.criteria import criteria_in, read_criteria
 from reflexion_graph.evaluators.guidance import as_judge, guidance_of
 from reflexion_graph.evaluators.verdicts import Ruling, read_verdicts, verdict_schema
-from reflexion_graph.messages.layout import bullets, numbered, reviewer_messages
-from reflexion_graph.models import ModelCache
-from reflexion_graph.models.replies import Reply, ask, check_inputs, has_structured_output
 from reflexion_graph.prompts import DEFAULTS, PlaybookSource, fill, render
 from reflexion_graph.roles import Evaluation, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, blocking, role_factory
-from reflexion_graph.text import clip
 
 MAX_STRUCTURED_CRITERIA = 20  # Providers refuse large schemas.
 STEPS_LIMIT = 200_000

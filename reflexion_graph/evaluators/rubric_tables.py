@@ -7,7 +7,7 @@ import logging
 import re
 from collections.abc import Sequence
 
-from reflexion_graph.text.markdown import parser
+from reflexion_graph.engine.text.markdown import parser
 
 logger = logging.getLogger("reflexion_graph")
 

@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from reflexion_graph.text.markdown import parser
-from reflexion_graph.text.words import words
-from reflexion_graph.validation.json_reply import UnreadableReply, whole_json
+from reflexion_graph.engine.text.markdown import parser
+from reflexion_graph.engine.text.words import words
+from reflexion_graph.engine.validation.json_reply import UnreadableReply, whole_json
 
 _NUMBER = re.compile(r"(?:criterion *#?)?(\d{1,3})(?: *[.):|\]-]|(?= )|$)", re.I)
 _VERDICT = re.compile(

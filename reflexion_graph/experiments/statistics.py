@@ -10,7 +10,7 @@ import numpy as np
 from scipy import stats
 from typing_extensions import TypedDict
 
-from reflexion_graph.experiments.report.words import SMALLEST_GAIN
+from reflexion_graph.experiments.report.formatting import SMALLEST_GAIN
 
 ALPHA = 0.05
 POWER = 0.8

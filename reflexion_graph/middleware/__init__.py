@@ -23,10 +23,20 @@ from langgraph.config import get_config
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import Command
 
-from reflexion_graph.config import AgentConfig, OnError, configure, shared_arguments
-from reflexion_graph.context import PATIENCE
-from reflexion_graph.lessons.nodes import advice
-from reflexion_graph.lessons.settings import Lessons, as_lessons
+from reflexion_graph.engine.loop.run_log import Log
+from reflexion_graph.engine.models.choice import Model
+from reflexion_graph.engine.runtime.driver import (
+    BuiltinRole,
+    checkpoint_model_calls,
+    either,
+    run_async,
+    run_sync,
+)
+from reflexion_graph.engine.settings.config import AgentConfig, OnError, configure, shared_arguments
+from reflexion_graph.engine.settings.context import PATIENCE
+from reflexion_graph.engine.validation.adapters import ForeignEvaluator
+from reflexion_graph.memory.lessons.nodes import advice
+from reflexion_graph.memory.lessons.settings import Lessons, as_lessons
 from reflexion_graph.middleware.acting import call_model
 from reflexion_graph.middleware.ending import without_old_answer
 from reflexion_graph.middleware.invocation import Invocation
@@ -34,13 +44,9 @@ from reflexion_graph.middleware.reviewing import review
 from reflexion_graph.middleware.run import AgentRun, Options
 from reflexion_graph.middleware.state import ReflexionState
 from reflexion_graph.middleware.tools import call_tool
-from reflexion_graph.models.choice import Model
 from reflexion_graph.prompts import PlaybookSource, Replacements
 from reflexion_graph.roles import Evaluator, Reflector, Submission
-from reflexion_graph.run_log import Log
-from reflexion_graph.runtime.driver import BuiltinRole, driven, either, run_async, run_sync
 from reflexion_graph.state import Update
-from reflexion_graph.validation.adapters import ForeignEvaluator
 
 VARIANTS = "__reflexion_variants"  # In a config: the middleware whose arguments stand in for another's.
 
@@ -73,7 +79,7 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         token_budget, time_budget, cost_budget: For one turn. Once one is spent, no model call starts,
             whether the agent's, a tool's, the evaluator's or the reflector's.
         lessons: Learn across turns and threads: `True`, a namespace or `Lessons(...)`. Needs a store.
-        on_error: With `"keep"`, a fault in the evaluator, the reflector or a later trial is not raised. It
+        on_error: With `"keep"`, an error in the evaluator, the reflector or a later trial is not raised. It
             ends the turn with the best answer so far and a `reason`, and never as `passed`.
         on_failure: The reply in place of an answer that did not pass.
         run_once: Names of tools with side effects. A later trial's call of one with the same arguments is
@@ -189,7 +195,9 @@ def _tool_names(given: Sequence[str]) -> frozenset[str]:
 
 async def _evaluate(role: BuiltinRole[Submission, Any], submission: Submission) -> Any:
     if "thread_id" not in get_config().get("configurable", {}):
-        driven.set(False)  # Nothing can be resumed, so a judge's calls need no tasks to be saved in.
+        checkpoint_model_calls.set(
+            False
+        )  # Nothing can be resumed, so a judge's calls need no tasks to be saved in.
     return await role.work(submission)
 
 

@@ -10,13 +10,10 @@ from langgraph.errors import ParentCommand
 from langgraph.types import Command
 
 from reflexion_graph import nodes
-from reflexion_graph.middleware.invocation import Receipt
-from reflexion_graph.middleware.neighbours import ModelMet, pass_on, raise_if_passing_on
-from reflexion_graph.middleware.receipts import (
-    charged_for,
-    leave_receipt,
-    receipt_of,
-)
+from reflexion_graph.engine.loop.spending import is_error
+from reflexion_graph.engine.models.meter import Meter, SharedSpending
+from reflexion_graph.middleware.invocation import UsageEntry
+from reflexion_graph.middleware.outer_middleware import ModelDiscovered, pass_on, raise_if_passing_on
 from reflexion_graph.middleware.request import (
     additions_for,
     briefed,
@@ -26,9 +23,12 @@ from reflexion_graph.middleware.run import AgentRun
 from reflexion_graph.middleware.sending import CallModel, outcome_of, send
 from reflexion_graph.middleware.starting import turn_and_request, with_latest_messages
 from reflexion_graph.middleware.state import TurnState, updated
-from reflexion_graph.models.meter import Meter, SharedSpending
+from reflexion_graph.middleware.usage_entries import (
+    add_entry,
+    charged_for,
+    entry_of,
+)
 from reflexion_graph.roles import Brief
-from reflexion_graph.spending import is_fault
 from reflexion_graph.state import Update, stop_reason
 
 Result = tuple[ModelResponse[Any], Update]  # The agent's response, and our update of the state.
@@ -40,7 +40,7 @@ async def call_model(run: AgentRun, request: ModelRequest[Any], handler: CallMod
     invocation.model = invocation.model or request.model
     invocation.instructions = request.system_prompt or ""
     if invocation.is_probing:
-        raise ModelMet
+        raise ModelDiscovered
     if "model" in invocation.passing_on:
         return await _in_second_run(run, request, handler)
     if invocation.second_run and invocation.second_run[0] == run.step_id:
@@ -108,7 +108,7 @@ async def _attempt(
     model = brief.model if request.model is invocation.first_choice[1] else request.model
     additions = additions_for(brief, turn, request_id)
     errors: list[Exception] = []
-    receipts: dict[str, Receipt] = {}
+    entries: dict[str, UsageEntry] = {}
 
     async def ask(meter: Meter) -> tuple[ModelResponse[Any], Update]:
         try:
@@ -122,7 +122,7 @@ async def _attempt(
             errors.append(error)
             raise
         finally:
-            receipts.update(leave_receipt(invocation, receipt_of(meter)))
+            entries.update(add_entry(invocation, entry_of(meter)))
         note_additions(response.result[0], additions.hash())
         if model is request.model:  # The reviewers go to the fallback that answered, but do not escalate.
             invocation.model = sent.model
@@ -130,7 +130,7 @@ async def _attempt(
 
     result, meter = await nodes.act(turn, run, brief, ask, announce=announce)
     response, outcome = result or (None, {})
-    turn = charged_for(turn, receipts)
+    turn = charged_for(turn, entries)
     turn = updated(turn, {"current": {**turn["current"], "answered": False, **outcome}})
     if errors:  # The meter would end the turn for it.
         return await _after_error(run, turn, brief, errors[0]), None
@@ -144,11 +144,11 @@ async def _after_error(run: AgentRun, turn: TurnState, brief: Brief, error: Exce
     try:
         commands = await pass_on(error, run.invocation, "model", "model", run.agent)
     except Exception as unhandled:
-        if not is_fault(unhandled):
+        if not is_error(unhandled):
             raise
         with run.meter("actor", brief.trial, turn) as meter:
             raise
-        new = {key: each for key, each in run.invocation.receipts.items() if key not in turn["counted"]}
+        new = {key: each for key, each in run.invocation.entries.items() if key not in turn["counted"]}
         return updated(charged_for(turn, new), meter.ending)
     # The node has run to its end, through all the middleware, so its output is this step's.
     writes = [write for command in commands for write in command._update_as_tuples()]

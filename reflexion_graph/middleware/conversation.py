@@ -7,9 +7,9 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, RemoveMessage, ToolMessage
 
-from reflexion_graph.defaults.agent import steps_in
-from reflexion_graph.messages.conversation import joined, media
-from reflexion_graph.records import Step
+from reflexion_graph.engine.defaults.agent import steps_in
+from reflexion_graph.engine.messages.conversation import joined, media
+from reflexion_graph.engine.records import Step
 
 _MEDIA = ("image", "image_url", "file", "document", "audio", "video")
 

@@ -7,16 +7,16 @@ from uuid import uuid4
 from langchain_core.messages import AIMessage, BaseMessage
 
 from reflexion_graph import nodes
-from reflexion_graph.messages.conversation import closing_message
+from reflexion_graph.engine.loop.run_log import log_run
+from reflexion_graph.engine.loop.spending import side_by_side
+from reflexion_graph.engine.messages.conversation import closing_message
+from reflexion_graph.engine.records import Usage
+from reflexion_graph.engine.text import clip
 from reflexion_graph.middleware.conversation import changes, latest_request, split_answer
 from reflexion_graph.middleware.request import note_additions
 from reflexion_graph.middleware.run import AgentRun
 from reflexion_graph.middleware.state import Report, TurnState, updated
-from reflexion_graph.records import Usage
-from reflexion_graph.run_log import log_run
-from reflexion_graph.spending import side_by_side
 from reflexion_graph.state import State, Update, best_trial
-from reflexion_graph.text import clip
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ async def never_started(run: AgentRun) -> Update:
         return {}
     invocation.has_reported = True
     run.config.stronger_models(run.settings())  # A retry around us may have swallowed these checks' errors.
-    usage = side_by_side(list(invocation.receipts.values()))["usage"]
+    usage = side_by_side(list(invocation.entries.values()))["usage"]
     reason = ended_by_another(messages, "before")
     report = Report(status="unverified", trials=[], reflections=[], usage=usage, reason=reason)
     if run.config.log is not None:

@@ -11,8 +11,8 @@ from langchain_core.language_models import BaseChatModel
 from langgraph.channels import UntrackedValue
 from typing_extensions import TypedDict
 
-from reflexion_graph.models.meter import SharedSpending
-from reflexion_graph.spending import Spending
+from reflexion_graph.engine.loop.spending import Spending
+from reflexion_graph.engine.models.meter import SharedSpending
 
 
 class OnceCall(TypedDict):
@@ -23,10 +23,10 @@ class OnceCall(TypedDict):
     args: Any
 
 
-class Receipt(Spending):
+class UsageEntry(Spending):
     """What one try of a model call or a tool call spent. The next step adds it to the turn."""
 
-    ending: NotRequired[dict[str, Any]]  # If a fault in the tool has ended the turn.
+    ending: NotRequired[dict[str, Any]]  # If an error in the tool has ended the turn.
     once: NotRequired[OnceCall]
 
 
@@ -38,9 +38,9 @@ class Invocation:
     needs_reply_after_tools: bool = False  # The provider has refused a user's message after a tool's.
     has_called_model: bool = False  # Until then, the user may have written again since the last step.
     has_reported: bool = False  # That another middleware ended the turn before it began.
-    receipts: dict[str, Receipt] = field(default_factory=dict)  # By id. They outlast a try that raises.
+    entries: dict[str, UsageEntry] = field(default_factory=dict)  # By id. They outlast a try that raises.
     tool_spending: SharedSpending = field(default_factory=SharedSpending)  # Since the last model call.
-    fault: Exception | None = None  # To be raised once the evaluation before it is in a checkpoint.
+    error: Exception | None = None  # To be raised once the evaluation before it is in a checkpoint.
     is_probing: bool = False  # The model node is running only to show us the model.
     # While a node runs a second time, by "model" or a tool call's id: the error, until we have raised it.
     passing_on: dict[str, list[Exception]] = field(default_factory=dict)

@@ -14,12 +14,12 @@ from langchain.agents.middleware import ModelRequest
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 
-from reflexion_graph.messages.caching import with_playbook_mark
-from reflexion_graph.messages.conversation import joined
-from reflexion_graph.messages.layout import ENDS_WITH_PLAYBOOK, advice, experience, paragraphs
+from reflexion_graph.engine.messages.caching import with_playbook_mark
+from reflexion_graph.engine.messages.conversation import joined
+from reflexion_graph.engine.messages.layout import ENDS_WITH_PLAYBOOK, advice, experience, paragraphs
+from reflexion_graph.engine.models.prices import Called
 from reflexion_graph.middleware.conversation import end_of, with_note
 from reflexion_graph.middleware.state import TurnState
-from reflexion_graph.models.prices import Called
 from reflexion_graph.prompts import DEFAULTS, render
 from reflexion_graph.roles import Brief
 

@@ -7,9 +7,11 @@ from langchain_core.messages import AIMessage, BaseMessage
 from pydantic_core import to_json
 
 from reflexion_graph import nodes
-from reflexion_graph.defaults.agent import attempt_in
+from reflexion_graph.engine.defaults.agent import attempt_in
+from reflexion_graph.engine.loop.spending import is_error
+from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.graph import route
-from reflexion_graph.lessons.nodes import learn
+from reflexion_graph.memory.lessons.nodes import learn
 from reflexion_graph.middleware.acting import placeholder_id
 from reflexion_graph.middleware.conversation import (
     changes,
@@ -26,21 +28,19 @@ from reflexion_graph.middleware.ending import (
     never_started,
     without_old_answer,
 )
-from reflexion_graph.middleware.neighbours import meet_model
+from reflexion_graph.middleware.outer_middleware import discover_agent_model
 from reflexion_graph.middleware.run import AgentRun
 from reflexion_graph.middleware.starting import new_trial
 from reflexion_graph.middleware.state import Draft, TurnState, updated
 from reflexion_graph.roles import Attempt, Brief
-from reflexion_graph.spending import is_fault
 from reflexion_graph.state import Pending, Update, next_move, stop_reason
-from reflexion_graph.validation.tasks import as_task
 
 
 async def review(run: AgentRun) -> Update:
     """The step `after_agent`."""
-    if fault := run.invocation.fault:
-        run.invocation.fault = None
-        raise fault
+    if error := run.invocation.error:
+        run.invocation.error = None
+        raise error
     turn = run.current_turn()
     if turn is None:
         if run.edited_request() and run.agent.get("jump_to") != "end":  # During a pause before this step.
@@ -50,7 +50,7 @@ async def review(run: AgentRun) -> Update:
         return {}
 
     if run.invocation.model is None:
-        await meet_model(run)
+        await discover_agent_model(run)
     stored = run.agent["messages"]
     messages = [each for each in stored if each.id != placeholder_id(turn)]
     run = replace(run.with_model(run.invocation.model), agent={**run.agent, "messages": messages})
@@ -67,10 +67,10 @@ async def review(run: AgentRun) -> Update:
         if stop_reason(turn) and run.options.lessons:
             turn = updated(turn, await learn(run.options.lessons, cast(Any, turn), run))
     except Exception as error:
-        if not is_fault(error) or len(turn["trials"]) == trials_before:
+        if not is_error(error) or len(turn["trials"]) == trials_before:
             raise
-        # The evaluation is paid for. Store it, and raise the fault when the jump brings us back here.
-        run.invocation.fault = error
+        # The evaluation is paid for. Store it, and raise the error when the jump brings us back here.
+        run.invocation.error = error
         return run.storing(turn) | {"jump_to": "end"}
 
     if stop_reason(turn):

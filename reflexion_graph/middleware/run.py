@@ -7,14 +7,14 @@ from uuid import uuid4
 
 from langchain_core.messages import BaseMessage
 
-from reflexion_graph.config import AgentConfig
-from reflexion_graph.lessons.settings import Lessons
+from reflexion_graph.engine.loop.node_context import NodeContext
+from reflexion_graph.engine.models.choice import Model
+from reflexion_graph.engine.settings.config import AgentConfig
+from reflexion_graph.memory.lessons.settings import Lessons
 from reflexion_graph.middleware.conversation import id_of, latest_request
 from reflexion_graph.middleware.invocation import Invocation
-from reflexion_graph.middleware.receipts import with_receipts
 from reflexion_graph.middleware.state import TurnState, report_changes, turn_changes
-from reflexion_graph.models.choice import Model
-from reflexion_graph.node_context import NodeContext
+from reflexion_graph.middleware.usage_entries import with_usage_entries
 from reflexion_graph.state import Pending, State, Update, as_list
 
 
@@ -103,7 +103,7 @@ class AgentRun(NodeContext):
         if (settings := self.settings(turn["settings"])) != turn["settings"]:
             turn = {**turn, "settings": settings}
             await self.check_models(turn)
-        return with_receipts(turn, self.invocation, self.agent["messages"], self.request_id)
+        return with_usage_entries(turn, self.invocation, self.agent["messages"], self.request_id)
 
     def storing(self, turn: TurnState) -> Update:
         """The update that stores the turn and its report."""

@@ -8,6 +8,7 @@ from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain.agents.structured_output import StructuredOutputValidationError
 from langchain_core.messages import ToolMessage
 
+from reflexion_graph.engine.models.replies import read_reply
 from reflexion_graph.middleware.request import (
     has_user_after_tool,
     is_mistral,
@@ -15,7 +16,6 @@ from reflexion_graph.middleware.request import (
     with_reply_after_tools,
 )
 from reflexion_graph.middleware.run import AgentRun
-from reflexion_graph.models.replies import read_reply
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Brief
 from reflexion_graph.state import Update

@@ -5,19 +5,19 @@ from typing import Any, cast
 from langchain.agents.middleware import ModelRequest
 
 from reflexion_graph import nodes
-from reflexion_graph.lessons.nodes import recall
+from reflexion_graph.engine.models.usage import total
+from reflexion_graph.engine.text import clip
+from reflexion_graph.engine.validation.results import STORED_OBSERVATION_LIMIT
+from reflexion_graph.memory.lessons.nodes import recall
 from reflexion_graph.middleware.conversation import id_of, latest_request, since_last_reply, steps_by_message
-from reflexion_graph.middleware.receipts import (
-    receipts_on,
-    with_receipts,
-)
 from reflexion_graph.middleware.run import AgentRun
 from reflexion_graph.middleware.state import Current, Earlier, TurnState, updated
 from reflexion_graph.middleware.tools import check_run_once
-from reflexion_graph.models.usage import total
+from reflexion_graph.middleware.usage_entries import (
+    entries_on,
+    with_usage_entries,
+)
 from reflexion_graph.state import Update
-from reflexion_graph.text import clip
-from reflexion_graph.validation.results import STORED_OBSERVATION_LIMIT
 
 
 def new_trial(number: int, after: str | None) -> Current:
@@ -57,10 +57,10 @@ async def _start(run: AgentRun, request: ModelRequest[Any], asked: dict[str, Any
     turn = cast(TurnState, fresh | own)
     if run.options.lessons:
         turn = updated(turn, await recall(run.options.lessons, cast(Any, turn), run))
-    # The receipts so far belong to earlier runs, but for those of failed tries of this very call.
+    # The entries so far belong to earlier runs, but for those of failed tries of this very call.
     messages, stored = run.agent["messages"], run.stored_turn
-    turn["counted"] = [*receipts_on(messages), *(stored.get("counted", []) if stored else [])]
-    return with_receipts(turn, run.invocation, messages, asked["id"])
+    turn["counted"] = [*entries_on(messages), *(stored.get("counted", []) if stored else [])]
+    return with_usage_entries(turn, run.invocation, messages, asked["id"])
 
 
 def _sent_back(finished: TurnState, fresh: TurnState) -> TurnState:

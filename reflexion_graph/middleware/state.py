@@ -12,8 +12,8 @@ from langchain_core.messages import BaseMessage
 from langgraph.channels import DeltaChannel
 from typing_extensions import TypedDict
 
+from reflexion_graph.engine.records import Step, Trial, Usage
 from reflexion_graph.middleware.invocation import InvocationChannel
-from reflexion_graph.records import Step, Trial, Usage
 from reflexion_graph.state import State, Status, Update, as_list, merge_trials
 
 # In a write of the report: its `trials` are only those that are new or have changed.
@@ -27,7 +27,7 @@ class Report(TypedDict):
     trials: list[Trial]  # Every answer, with its evaluation and the reflection on it.
     reflections: list[str]  # The agent reads these. A person may edit them during a pause.
     usage: Usage  # What the agent, its tools, the evaluator and the reflector have spent.
-    reason: NotRequired[str]  # Only if a fault, a provider or another middleware ended the turn.
+    reason: NotRequired[str]  # Only if an error, a provider or another middleware ended the turn.
     lessons: NotRequired[list[dict[str, Any]]]  # With `lessons=`: those that were retrieved.
 
 
@@ -75,7 +75,7 @@ class TurnState(State):
     current: Current
     steps: dict[str, list[Step]]  # The tool calls, by message id. A summary may remove the messages.
     drafts: list[Draft]  # One for each trial that was rejected.
-    counted: NotRequired[list[str]]  # The ids of the receipts that `usage` includes, while they are around.
+    counted: NotRequired[list[str]]  # The ids of the entries that `usage` includes, while they are around.
     once_results: NotRequired[list[OnceResult]]
     finished: NotRequired[bool]
     earlier: NotRequired[Earlier]

@@ -11,15 +11,15 @@ from langgraph.types import Command
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
-from reflexion_graph.middleware.invocation import Invocation, OnceCall, Receipt
-from reflexion_graph.middleware.neighbours import pass_on, raise_if_passing_on
-from reflexion_graph.middleware.receipts import ON_MESSAGE, leave_receipt, receipt_of
+from reflexion_graph.engine.internals.langgraph import leave_note, notes_left, running_node
+from reflexion_graph.engine.loop.spending import ending_for, is_error
+from reflexion_graph.engine.models.meter import BudgetSpent, Meter
+from reflexion_graph.engine.models.usage import total
+from reflexion_graph.middleware.invocation import Invocation, OnceCall, UsageEntry
+from reflexion_graph.middleware.outer_middleware import pass_on, raise_if_passing_on
 from reflexion_graph.middleware.run import AgentRun
 from reflexion_graph.middleware.state import OnceResult, TurnState
-from reflexion_graph.models.meter import BudgetSpent, Meter
-from reflexion_graph.models.usage import total
-from reflexion_graph.runtime.internals import leave_note, notes_left, running_node
-from reflexion_graph.spending import ending_for, is_fault
+from reflexion_graph.middleware.usage_entries import ON_MESSAGE, add_entry, entry_of
 from reflexion_graph.state import budget_left
 
 CallTool = Callable[[ToolCallRequest], Awaitable[Any]]
@@ -51,22 +51,20 @@ async def call_tool(run: AgentRun, request: ToolCallRequest, handler: CallTool) 
     if once and (earlier := _earlier_result(turn, once)):
         return _message(request, **earlier)
 
-    receipts = (
-        {} if run.invocation.has_called_model else await _receipts_before_resume(run.invocation, call_id)
-    )
+    entries = {} if run.invocation.has_called_model else await _entries_before_resume(run.invocation, call_id)
     try:
-        result = await _metered(run, turn, request, handler, once, receipts)
+        result = await _metered(run, turn, request, handler, once, entries)
     except Exception as error:
-        keeps_fault = run.config.on_error == "keep" and is_fault(error) and bool(turn["trials"])
-        if not keeps_fault or call_id in run.invocation.passing_on:
+        keeps_error = run.config.on_error == "keep" and is_error(error) and bool(turn["trials"])
+        if not keeps_error or call_id in run.invocation.passing_on:
             raise
-        result = await _after_fault(run, turn, request, error, receipts)
+        result = await _after_error(run, turn, request, error, entries)
 
     # Most tool calls cost only time, which is worth a note on their message only under a time budget.
-    if turn["settings"]["time_budget"] or any(map(_matters, receipts.values())):
+    if turn["settings"]["time_budget"] or any(map(_matters, entries.values())):
         for message in _messages_in(result):
             if message.tool_call_id == call_id:
-                noted = message.response_metadata.get(ON_MESSAGE, {}) | receipts
+                noted = message.response_metadata.get(ON_MESSAGE, {}) | entries
                 message.response_metadata = {**message.response_metadata, ON_MESSAGE: noted}
     return result
 
@@ -77,9 +75,9 @@ async def _metered(
     request: ToolCallRequest,
     handler: CallTool,
     once: OnceCall | None,
-    receipts: dict[str, Receipt],
+    entries: dict[str, UsageEntry],
 ) -> Any:
-    """Run the tool under the budget that it shares with its siblings, and add its receipt to `receipts`."""
+    """Run the tool under the budget that it shares with its siblings, and add its entry to `entries`."""
     trial, prices, shared = (
         turn["current"]["number"],
         turn["settings"]["prices"],
@@ -87,12 +85,12 @@ async def _metered(
     )
     meter = Meter("actor", trial, budget_left(turn), prices, run.runtime.context, shared=shared)
 
-    def hand_in() -> dict[str, Receipt]:
-        receipt = receipt_of(meter)
+    def hand_in() -> dict[str, UsageEntry]:
+        entry = entry_of(meter)
         if once:
-            receipt["once"] = once
-        new = leave_receipt(run.invocation, receipt)
-        receipts.update(new)
+            entry["once"] = once
+        new = add_entry(run.invocation, entry)
+        entries.update(new)
         return new
 
     try:
@@ -100,7 +98,7 @@ async def _metered(
             result = await handler(request)
     except BudgetSpent as error:
         result = _message(request, content=str(error), status="error")
-    except Exception:  # A fault or a pause, after which this step may go on in another process.
+    except Exception:  # An error or a pause, after which this step may go on in another process.
         new = hand_in()
         if meter.usage["calls"]:
             await leave_note(_NOTE, {"call": request.tool_call["id"], "receipts": new})
@@ -109,31 +107,31 @@ async def _metered(
     return result
 
 
-async def _receipts_before_resume(invocation: Invocation, call_id: str) -> dict[str, Receipt]:
+async def _entries_before_resume(invocation: Invocation, call_id: str) -> dict[str, UsageEntry]:
     """What this call spent before it raised or paused. A resumed subagent does not make those calls again."""
-    receipts: dict[str, Receipt] = {}
+    entries: dict[str, UsageEntry] = {}
     for note in await notes_left(_NOTE):
         if note["call"] == call_id:
-            receipts |= note["receipts"]
-    for key, receipt in receipts.items():
-        if key not in invocation.receipts:
-            invocation.receipts[key] = receipt
-            invocation.tool_spending.add(receipt["charged"], receipt["charged_cost"])
-    return receipts
+            entries |= note["receipts"]
+    for key, entry in entries.items():
+        if key not in invocation.entries:
+            invocation.entries[key] = entry
+            invocation.tool_spending.add(entry["charged"], entry["charged_cost"])
+    return entries
 
 
-async def _after_fault(
-    run: AgentRun, turn: TurnState, request: ToolCallRequest, error: Exception, receipts: dict[str, Receipt]
+async def _after_error(
+    run: AgentRun, turn: TurnState, request: ToolCallRequest, error: Exception, entries: dict[str, UsageEntry]
 ) -> Any:
-    """Under `on_error="keep"`: end the turn, unless middleware around ours can deal with the fault."""
+    """Under `on_error="keep"`: end the turn, unless middleware around ours can deal with the error."""
     call = request.tool_call
     try:
         output = await pass_on(error, run.invocation, str(call["id"]), "tools", [call])
     except Exception as unhandled:
-        if not is_fault(unhandled):
+        if not is_error(unhandled):
             raise
         ending = ending_for(unhandled, f"tool {call['name']}", turn["current"]["number"])
-        receipts |= leave_receipt(run.invocation, Receipt(usage=total(), charged=0, ending=ending))
+        entries |= add_entry(run.invocation, UsageEntry(usage=total(), charged=0, ending=ending))
         return _message(request, content=ending["reason"], status="error")
     # The tools node gives `{"messages": [...]}`, or a list of those and of commands.
     parts = output if isinstance(output, list) else [output]
@@ -160,8 +158,8 @@ def _earlier_result(turn: TurnState, call: OnceCall) -> dict[str, Any] | None:
     return None
 
 
-def _matters(receipt: Receipt) -> bool:
-    return receipt["usage"]["calls"] > 0 or "once" in receipt or "ending" in receipt
+def _matters(entry: UsageEntry) -> bool:
+    return entry["usage"]["calls"] > 0 or "once" in entry or "ending" in entry
 
 
 def _message(request: ToolCallRequest, **fields: Any) -> ToolMessage:

@@ -6,10 +6,10 @@ middleware the new ones travel in its `RunnableConfig`.
 
 from typing import Any
 
-from reflexion_graph.config import find, rebuilder_of
+from reflexion_graph.engine.models.choice import Model
+from reflexion_graph.engine.runtime.wiring import Graph
+from reflexion_graph.engine.settings.config import find, rebuilder_of
 from reflexion_graph.middleware import VARIANTS, ReflexionMiddleware
-from reflexion_graph.models.choice import Model
-from reflexion_graph.runtime.wiring import Graph
 
 
 def find_middleware(agent: object) -> ReflexionMiddleware | None:

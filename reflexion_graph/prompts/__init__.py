@@ -8,7 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
-from reflexion_graph.text import read_text
+from reflexion_graph.engine.text import read_text
 
 Replacements: TypeAlias = Mapping[str, str | os.PathLike[str]] | str | os.PathLike[str]
 

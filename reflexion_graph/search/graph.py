@@ -13,13 +13,13 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.types import Send
 
 from reflexion_graph import nodes
-from reflexion_graph.config import configure
-from reflexion_graph.context import context_with_defaults
+from reflexion_graph.engine.loop.node_context import as_node
+from reflexion_graph.engine.runtime.typed import Agent
+from reflexion_graph.engine.runtime.wiring import Route, as_agent, extended
+from reflexion_graph.engine.settings.config import configure
+from reflexion_graph.engine.settings.context import context_with_defaults
 from reflexion_graph.graph import create_reflexion_agent
-from reflexion_graph.node_context import as_node
 from reflexion_graph.roles import Evaluator
-from reflexion_graph.runtime.typed import Agent
-from reflexion_graph.runtime.wiring import Route, as_agent, extended
 from reflexion_graph.search import nodes as steps
 from reflexion_graph.search.state import SearchState
 from reflexion_graph.search.tree import Search, Tree

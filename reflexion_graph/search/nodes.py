@@ -4,16 +4,16 @@ from dataclasses import replace
 from typing import Any, cast
 
 from reflexion_graph import nodes
-from reflexion_graph.context import Settings
-from reflexion_graph.models.meter import Meter
-from reflexion_graph.models.usage import total
-from reflexion_graph.node_context import NodeContext
+from reflexion_graph.engine.loop.node_context import NodeContext
+from reflexion_graph.engine.loop.spending import charged, side_by_side, spending_of
+from reflexion_graph.engine.models.meter import Meter
+from reflexion_graph.engine.models.usage import total
+from reflexion_graph.engine.runtime.driver import call
+from reflexion_graph.engine.settings.context import Settings
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief
-from reflexion_graph.runtime.driver import call
 from reflexion_graph.search.state import Branch, SearchState
 from reflexion_graph.search.tree import Search, Tree, is_partial
-from reflexion_graph.spending import charged, side_by_side, spending_of
 from reflexion_graph.state import Pending, Update, has_no_gain
 
 

@@ -4,8 +4,8 @@ from typing import Annotated, Any, NotRequired
 
 from typing_extensions import TypedDict
 
+from reflexion_graph.engine.loop.spending import Spending
 from reflexion_graph.roles import Trial
-from reflexion_graph.spending import Spending
 from reflexion_graph.state import Pending, State
 
 

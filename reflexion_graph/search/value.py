@@ -2,12 +2,12 @@
 
 import re
 
-from reflexion_graph.messages.layout import reviewer_messages, trajectory
-from reflexion_graph.models.replies import ask
+from reflexion_graph.engine.messages.layout import reviewer_messages, trajectory
+from reflexion_graph.engine.models.replies import ask
+from reflexion_graph.engine.runtime.driver import BuiltinRole, call
+from reflexion_graph.engine.validation.results import as_evaluation
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Evaluation, Evaluator, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, call
-from reflexion_graph.validation.results import as_evaluation
 
 
 @BuiltinRole

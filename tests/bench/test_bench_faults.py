@@ -10,7 +10,7 @@ from langchain_core.exceptions import ContextOverflowError, ModelRefusalError
 from servers import failure
 
 from reflexion_graph import Evaluation, human, run_benchmark
-from reflexion_graph.models import load_model
+from reflexion_graph.engine.models import load_model
 from reflexion_graph.testing import ScriptedModel
 
 

@@ -3,8 +3,8 @@ from pages import no_charts as no_charts
 
 from benchmarks.replays import recommendations, verdicts
 from reflexion_graph import run_benchmark
+from reflexion_graph.experiments.bench.bench_text import advice
 from reflexion_graph.experiments.bench.recommendation import recommend
-from reflexion_graph.experiments.bench.wording import advice
 from reflexion_graph.experiments.runner.records import Key
 from reflexion_graph.experiments.statistics import compare
 from reflexion_graph.testing import ScriptedModel

@@ -6,7 +6,7 @@ from importlib.metadata import version
 import pytest
 
 from reflexion_graph.cli.env_file import env_file
-from reflexion_graph.text import dollars
+from reflexion_graph.engine.text import dollars
 
 
 @pytest.fixture

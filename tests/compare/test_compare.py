@@ -8,9 +8,9 @@ from langchain_core.exceptions import ModelRefusalError
 from pages import ATTACK, Page
 
 from reflexion_graph import ReflexionMiddleware, compare_agents, create_reflexion_agent
+from reflexion_graph.engine.models.usage import total
 from reflexion_graph.experiments.compare.summary import Outcomes, summarize
 from reflexion_graph.experiments.datasets.tasks import read_tasks
-from reflexion_graph.models.usage import total
 from reflexion_graph.testing import ScriptedModel
 
 ROWS = [

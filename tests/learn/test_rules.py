@@ -7,8 +7,8 @@ from students import RULE, desk, reflections, router, sides, ticket_in
 from benchmarks.replays import learning as simulation
 from reflexion_graph import Evaluation, create_reflexion_agent, learn_playbook
 from reflexion_graph.experiments.learn.copying import CopyFinder
-from reflexion_graph.experiments.learn.outcomes import Outcome
-from reflexion_graph.experiments.learn.writing import RULE_LIMIT, rules_in
+from reflexion_graph.experiments.learn.rule_writer import RULE_LIMIT, rules_in
+from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.testing import ScriptedModel
 
 PROBLEMS = ["The date is missing.", "Amounts need a currency.", "Nobody signed this letter."]
@@ -123,7 +123,7 @@ def test_a_rule_that_copies_a_task_is_asked_for_once_more(second, kept, tmp_path
 
 
 def failure(task, answer=None, feedback=""):
-    return Outcome(
+    return TaskRun(
         id=task, task=task, solved=False, first_solved=False, right_answer=answer, feedback=feedback
     )
 

@@ -9,10 +9,10 @@ from langgraph.store.base import GetOp, SearchOp
 from langgraph.store.memory import InMemoryStore
 
 from reflexion_graph import create_reflexion_agent
-from reflexion_graph.lessons import writing
-from reflexion_graph.lessons.lesson import new_lesson, reworded, with_status
-from reflexion_graph.lessons.store import LessonStore
-from reflexion_graph.runtime.driver import run_sync
+from reflexion_graph.engine.runtime.driver import run_sync
+from reflexion_graph.memory.lessons import distilling
+from reflexion_graph.memory.lessons.lesson import new_lesson, reworded, with_status
+from reflexion_graph.memory.lessons.store import LessonStore
 from reflexion_graph.testing import ScriptedModel
 
 LESSON = "When converting units, check the direction of the factor."
@@ -101,9 +101,9 @@ def test_writers_that_share_no_lock_and_all_find_no_copy_still_leave_one(monkeyp
             together.wait()
             await super().save(*lessons)
 
-    monkeypatch.setattr(writing, "_write_lock", lambda root: threading.Lock())  # As in separate processes.
+    monkeypatch.setattr(distilling, "_write_lock", lambda root: threading.Lock())  # As in separate processes.
     lessons = Racing(InMemoryStore(), "default")
     taught = [new_lesson(f"l{n}", LESSON + "!" * n, "success", run=f"run{n}") for n in range(8)]
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda lesson: run_sync(writing.keep(lessons, lesson)), taught))
+        list(pool.map(lambda lesson: run_sync(distilling.keep(lessons, lesson)), taught))
     assert [each["id"] for each in run_sync(lessons.lessons())] == ["l0"]

@@ -11,12 +11,12 @@ from langgraph.store.sqlite import SqliteStore
 
 from benchmarks.replays.lessons import retired
 from reflexion_graph import Context, Lessons, create_reflexion_agent
-from reflexion_graph.lessons.credit import credit_of
-from reflexion_graph.lessons.exchange import load_lessons
-from reflexion_graph.lessons.lesson import new_lesson
-from reflexion_graph.lessons.store import LessonStore
-from reflexion_graph.lessons.writing import keep
-from reflexion_graph.runtime.driver import run_sync
+from reflexion_graph.engine.runtime.driver import run_sync
+from reflexion_graph.memory.lessons.credit import credit_of
+from reflexion_graph.memory.lessons.distilling import keep
+from reflexion_graph.memory.lessons.exchange import load_lessons
+from reflexion_graph.memory.lessons.lesson import new_lesson
+from reflexion_graph.memory.lessons.store import LessonStore
 from reflexion_graph.testing import ScriptedModel
 
 LESSON = "When converting units, check the direction of the factor."
@@ -270,7 +270,7 @@ def test_lessons_without_a_store_are_refused_before_any_call():
 WRITER = """
 import asyncio, sys
 from reflexion_graph import Lessons, create_reflexion_agent
-from reflexion_graph.storage.opening import open_database
+from reflexion_graph.engine.storage.opening import open_database
 from reflexion_graph.testing import ScriptedModel
 
 async def main():

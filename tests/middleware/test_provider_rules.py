@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import pytest
 from agents import THREAD
-from clients import StandIn
+from clients import FakeModel
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.memory import InMemoryStore
@@ -27,7 +27,7 @@ def look_up() -> str:
     return "Found."
 
 
-class Strict(StandIn):
+class Strict(FakeModel):
     """Gives the lines of `script`, each with thinking, and refuses a request that breaks a rule."""
 
     def __init__(self, kind, script):

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from clients import StandIn
+from clients import FakeModel
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelFallbackMiddleware
 
@@ -18,7 +18,7 @@ MARKING = [("anthropic", None), ("bedrock", None), ("openai", "gpt-6-luna"), ("r
 
 
 def requests_of(kind, task, name=None, **settings):
-    with StandIn(kind) as server:
+    with FakeModel(kind) as server:
         server.replies, server.name = ["41", "Count them again.", "42"], name or server.name
         agent = create_reflexion_agent(server.model(), evaluator=lambda s: s.answer == "42", **settings)
         agent.invoke({"task": task})
@@ -106,7 +106,7 @@ def test_newer_gpt_models_get_a_breakpoint_after_the_task_and_write_nothing_else
 
 
 def test_the_users_own_cache_options_stay():
-    with StandIn("openai") as server:
+    with FakeModel("openai") as server:
         server.name = "gpt-5.6"
         model = server.model(prompt_cache_options={"mode": "implicit"})
         create_reflexion_agent(model, evaluator=bool).invoke({"task": LONG})
@@ -115,7 +115,7 @@ def test_the_users_own_cache_options_stay():
 
 @pytest.mark.parametrize(("kind", "name"), MARKING)
 def test_a_judge_with_an_output_format_of_its_own_writes_nothing_to_the_cache(kind, name):
-    with StandIn(kind) as server:
+    with FakeModel(kind) as server:
         server.name = name or server.name
         model = server.model()
         model.profile = {**model.profile, "structured_output": True}
@@ -153,7 +153,7 @@ def agent_with(model, *middleware):
 
 @pytest.mark.parametrize(("kind", "name"), MARKING)
 def test_the_middlewares_playbook_is_cached_across_turns(kind, name, playbook):
-    with StandIn(kind) as server:
+    with FakeModel(kind) as server:
         server.name = name or server.name
         agent = agent_with(server.model(), ReflexionMiddleware(bool, playbook=playbook))
         for question in ("Six sevens?", "Two twos?"):
@@ -168,7 +168,7 @@ def test_the_playbooks_mark_agrees_with_anthropics_caching_middleware(order, pla
     from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
 
     both = [AnthropicPromptCachingMiddleware(ttl="1h"), ReflexionMiddleware(bool, playbook=playbook)]
-    with StandIn("anthropic") as server:
+    with FakeModel("anthropic") as server:
         agent_with(server.model(), *both[::order]).invoke({"messages": "Six sevens?"})
     [body] = server.bodies
     assert body["system"][-1]["cache_control"]["ttl"] == "1h"
@@ -177,7 +177,7 @@ def test_the_playbooks_mark_agrees_with_anthropics_caching_middleware(order, pla
 
 @pytest.mark.parametrize("kind", ["anthropic", "bedrock"])
 def test_a_fallback_to_another_provider_gets_no_mark(kind, playbook):
-    with StandIn(kind) as server, StandIn("openai") as other:
+    with FakeModel(kind) as server, FakeModel("openai") as other:
         server.replies = [server.error(500)]
         both = ReflexionMiddleware(bool, playbook=playbook), ModelFallbackMiddleware(other.model())
         agent_with(server.model(), *both).invoke({"messages": "Six sevens?"})
@@ -191,6 +191,6 @@ def test_a_reflector_whose_start_lacks_the_actors_playbook_writes_nothing_to_the
 def test_a_short_playbook_is_marked_only_in_the_middleware_where_tools_count_too(playbook):
     playbook.write_text("- One rule.")
     assert marks_in(requests_of("anthropic", "Six sevens?", playbook=playbook)[0]) == 0
-    with StandIn("anthropic") as server:
+    with FakeModel("anthropic") as server:
         agent_with(server.model(), ReflexionMiddleware(bool, playbook=playbook)).invoke({"messages": "x"})
     assert marks_in(server.bodies[0]) == 1

@@ -6,14 +6,14 @@ from operator import add
 from typing import get_args
 
 import pytest
-from clients import StandIn, aws_session, chunk, events
+from clients import FakeModel, aws_session, chunk, events
 from langchain_core.exceptions import IncompleteStreamError, ModelRefusalError
 from langchain_core.messages import AIMessage, AIMessageChunk
 from openai.types.chat.chat_completion import Choice
 from openai.types.responses.response import IncompleteDetails, ResponseStatus
 
 from reflexion_graph import create_reflexion_agent
-from reflexion_graph.models.finish import FINISH_REASONS, finish_of
+from reflexion_graph.engine.models.finish import FINISH_REASONS, finish_of
 from reflexion_graph.testing import ScriptedModel
 
 USAGE = {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 12}
@@ -69,7 +69,7 @@ def test_every_reason_in_the_sdk_is_classed_and_ends_a_run_as_its_class_says(kin
     reasons = sdk_reasons(kind)
     assert [reason for reason in reasons if reason.lower() not in classes] == []
     endings = {}
-    with StandIn(kind) as server:
+    with FakeModel(kind) as server:
         model = server.model()
         for reason in reasons:
             is_status = kind == "responses" and reason in get_args(ResponseStatus)
@@ -94,14 +94,14 @@ def test_every_reason_in_the_sdk_is_classed_and_ends_a_run_as_its_class_says(kin
     ],
 )
 def test_a_reason_means_what_its_provider_says(kind, reason, expected):
-    with StandIn(kind) as server:
+    with FakeModel(kind) as server:
         server.replies = [{"finish": reason}]
         assert ending(server.model()) == expected
 
 
 @pytest.mark.parametrize("kind", ["openai", "responses", "anthropic", "bedrock", "ollama"])
 def test_an_unknown_reason_does_not_pass_and_is_named(kind, caplog):
-    with StandIn(kind) as server:
+    with FakeModel(kind) as server:
         server.replies = [{"finish": "stopped_by_operator"}]
         assert ending(server.model()) == "cut_off"
     assert kind == "responses" or "stopped_by_operator" in caplog.text
@@ -115,7 +115,7 @@ def test_a_reply_without_a_reason_or_with_one_that_its_client_knows_is_whole(met
 
 
 def test_a_compatible_server_that_gives_no_reason_works():
-    with StandIn("openai") as server:
+    with FakeModel("openai") as server:
         server.replies = [{"choices": [{"index": 0, "message": {"role": "assistant", "content": "42"}}]}]
         assert ending(server.model()) == "whole"
 
@@ -138,14 +138,14 @@ def refusing(text):
     ],
 )
 def test_a_stream_is_whole_only_if_it_ends_as_a_whole_reply_does(chunks, expected):
-    with StandIn("openai") as server:
+    with FakeModel("openai") as server:
         server.replies = [events(*chunks)]
         assert ending(server.model(streaming=True)) == expected
 
 
 @pytest.mark.parametrize("kind", ["anthropic", "gemini", "bedrock"])
 def test_a_providers_stream_is_an_answer_with_its_end_and_a_fault_without(kind):
-    with StandIn(kind) as server:
+    with FakeModel(kind) as server:
         server.replies = [server.stream(whole=True), server.stream(whole=False)]
         agent = create_reflexion_agent(server.model(), evaluator=lambda s: s.answer == "42")
         *_, (_, result) = agent.stream({"task": "x"}, stream_mode=["messages", "values"])

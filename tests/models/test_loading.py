@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 from cli_runs import ASK
-from clients import StandIn
+from clients import FakeModel
 
 from reflexion_graph import run_benchmark
-from reflexion_graph.models import ModelCache, load_model
-from reflexion_graph.models.errors import fault_of
+from reflexion_graph.engine.models import ModelCache, load_model
+from reflexion_graph.engine.models.errors import error_kind
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def serve(monkeypatch):
     """Starts a stand-in, and points every provider's environment variables at it."""
 
     def start(kind):
-        server = StandIn(kind)
+        server = FakeModel(kind)
         for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "AZURE_OPENAI_ENDPOINT", "OLLAMA_HOST"):
             monkeypatch.setenv(name, server.address)
         for name in ("OPENAI", "ANTHROPIC", "AZURE_OPENAI"):
@@ -134,12 +134,12 @@ def test_a_stalled_ollama_is_a_transient_fault(serve, monkeypatch):
     with serve("ollama") as server, pytest.raises(Exception, match="timed out") as raised:
         server.replies = [server.hang]
         load_model("ollama:llama3.2").invoke("x")
-    assert fault_of(raised.value) == "transient"
+    assert error_kind(raised.value) == "transient"
 
 
 def test_gemini_gets_the_timeout(monkeypatch):
     monkeypatch.setenv("REFLEXION_REQUEST_TIMEOUT", "1")
-    with StandIn("gemini") as server, pytest.raises(Exception, match="timed out"):
+    with FakeModel("gemini") as server, pytest.raises(Exception, match="timed out"):
         server.replies = [server.hang]
         monkeypatch.setattr("langchain.chat_models.init_chat_model", lambda _, **given: server.model(**given))
         load_model("google_genai:gemini-2.5-flash").invoke("x")

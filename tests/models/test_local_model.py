@@ -21,8 +21,8 @@ from langchain_core.messages import HumanMessage
 from pydantic import BaseModel
 
 from reflexion_graph import create_reflexion_agent
-from reflexion_graph.models.local import LocalModel, llamacpp
-from reflexion_graph.models.local.weights import download
+from reflexion_graph.engine.models.local import LocalModel, llamacpp
+from reflexion_graph.engine.models.local.weights import download
 
 pytestmark = pytest.mark.real_model
 
@@ -228,7 +228,7 @@ def test_a_crash_is_an_error_and_the_next_request_starts_afresh():
 
 
 def test_the_model_is_unloaded_when_its_user_is_killed():
-    code = f"from reflexion_graph.models.local import LocalModel as M; print(M(model={smallest()!r}).load().process.pid, flush=True); input()"
+    code = f"from reflexion_graph.engine.models.local import LocalModel as M; print(M(model={smallest()!r}).load().process.pid, flush=True); input()"
     with subprocess.Popen(
         [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as user:

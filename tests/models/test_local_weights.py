@@ -7,8 +7,8 @@ from importlib.util import find_spec
 import pytest
 from conftest import need
 
-from reflexion_graph.models.local.mistral import readable_folder
-from reflexion_graph.models.local.weights import find_weights
+from reflexion_graph.engine.models.local.mistral import readable_folder
+from reflexion_graph.engine.models.local.weights import find_weights
 
 CONFIG = {
     "model_type": "llama",

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from reflexion_graph import create_reflexion_agent
-from reflexion_graph.models.meter import BudgetSpent, Meter, SharedSpending
+from reflexion_graph.engine.models.meter import BudgetSpent, Meter, SharedSpending
 from reflexion_graph.state import Budget
 from reflexion_graph.testing import ScriptedModel
 

@@ -1,11 +1,11 @@
 """A stand-in for Ollama that, like the server, drops the start of a long prompt unless it is told not to."""
 
 import pytest
-from clients import StandIn
+from clients import FakeModel
 from langchain.agents import create_agent
 
 from reflexion_graph import ReflexionMiddleware, create_reflexion_agent
-from reflexion_graph.models.errors import fault_of
+from reflexion_graph.engine.models.errors import error_kind
 
 LONG = "word " * 5000
 
@@ -18,7 +18,7 @@ def server():
             return server.error(400, "the prompt is longer than the context length available")(handler)
         return handler.send(server.body())
 
-    with StandIn("ollama") as server:
+    with FakeModel("ollama") as server:
         server.replies = [reply]
         yield server
 
@@ -26,7 +26,7 @@ def server():
 def fault_in(run):
     with pytest.raises(Exception) as raised:
         run()
-    return fault_of(raised.value)
+    return error_kind(raised.value)
 
 
 @pytest.mark.parametrize("actor", [None, lambda brief: brief.model.invoke(brief.messages)])
@@ -58,7 +58,7 @@ def test_the_models_other_users_see_no_change(server):
     ],
 )
 def test_a_server_that_truncates_anyway_is_found_out_by_its_count(kind, reply):
-    with StandIn(kind) as server:
+    with FakeModel(kind) as server:
         server.replies = [reply]
         agent = create_reflexion_agent(server.model(), evaluator=bool)
         assert agent.invoke({"task": LONG[:9000]})["status"] == "passed"
@@ -66,7 +66,7 @@ def test_a_server_that_truncates_anyway_is_found_out_by_its_count(kind, reply):
 
 
 def test_a_stream_without_its_last_line_is_never_an_answer():
-    with StandIn("ollama") as server:
+    with FakeModel("ollama") as server:
         server.replies = [{"done": False}]
         agent = create_reflexion_agent(server.model(), evaluator=bool)
         assert fault_in(lambda: agent.invoke({"task": "x"})) == "transient"

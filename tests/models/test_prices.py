@@ -4,12 +4,12 @@ import subprocess
 import sys
 
 import pytest
-from clients import StandIn, chunk, events
+from clients import FakeModel, chunk, events
 from langchain_core.caches import InMemoryCache
 
 from reflexion_graph import create_reflexion_agent
-from reflexion_graph.models import load_model
-from reflexion_graph.models.prices import Called, cost_of
+from reflexion_graph.engine.models import load_model
+from reflexion_graph.engine.models.prices import Called, cost_of
 
 OPENAI = {"prompt_tokens": 2000, "completion_tokens": 300, "total_tokens": 2300}
 OPENAI |= {"prompt_tokens_details": {"cached_tokens": 1536}}
@@ -27,7 +27,7 @@ BEDROCK |= {"cacheReadInputTokens": 4000, "cacheWriteInputTokens": 1500}
 
 
 def usage_of(kind, reply, name=None, options=None, **settings):
-    with StandIn(kind) as server:
+    with FakeModel(kind) as server:
         server.replies, server.name = [reply], name or server.name
         agent = create_reflexion_agent(server.model(**options or {}), evaluator=bool, **settings)
         return agent.invoke({"task": "Six sevens?"})["usage"]
@@ -89,7 +89,7 @@ def test_running_totals_in_a_stream_are_not_added_up(written):
     ids=["beside the output", "beside the total", "in the total alone", "inside the output"],
 )
 def test_reasoning_counts_once_wherever_it_is_reported_and_trips_a_budget(reported):
-    with StandIn("openai") as server:
+    with FakeModel("openai") as server:
         server.replies = [{"usage": reported}]
         agent = create_reflexion_agent(server.model(), evaluator=lambda s: False, token_budget=500)
         result = agent.invoke({"task": "x"})
@@ -147,7 +147,7 @@ def test_the_tier_in_the_reply_overrules_the_one_that_was_asked_for():
     ],
 )
 def test_a_tier_without_listed_rates_has_no_cost_and_a_budget_goes_by_the_standard_ones(kind, reply):
-    with StandIn(kind) as server:
+    with FakeModel(kind) as server:
         server.replies = [reply]
         agent = create_reflexion_agent(server.model(), evaluator=lambda s: False, cost_budget=40e-6)
         result = agent.invoke({"task": "x"})
@@ -158,7 +158,7 @@ def test_a_stream_that_broke_off_was_paid_for_so_the_cost_is_unknown():
     def actor(brief):
         return brief.model.with_retry(wait_exponential_jitter=False).invoke("x")
 
-    with StandIn("openai") as server:
+    with FakeModel("openai") as server:
         whole = events(chunk("42", "stop", usage=counts(10, 2)))
         server.replies = [events(chunk("4"), {"error": {"message": "Sorry."}}), whole]
         agent = create_reflexion_agent(server.model(streaming=True), actor=actor, evaluator=bool)
@@ -227,7 +227,7 @@ def test_the_embedded_model_costs_nothing():
 
 
 def test_a_reply_from_langchains_cache_costs_nothing():
-    with StandIn("openai") as server:
+    with FakeModel("openai") as server:
         agent = create_reflexion_agent(server.model(cache=InMemoryCache()), evaluator=bool)
         costs = [agent.invoke({"task": "x"})["usage"]["cost"] for _ in range(2)]
     assert costs == [pytest.approx(45e-6), 0]
@@ -235,7 +235,7 @@ def test_a_reply_from_langchains_cache_costs_nothing():
 
 @pytest.mark.parametrize("reply", [{}, {"model": "a-proxy"}])
 def test_a_cost_budget_goes_by_the_list_price_of_the_model_asked_for(reply):
-    with StandIn("openai") as server:
+    with FakeModel("openai") as server:
         server.replies = [reply]
         agent = create_reflexion_agent(server.model(), evaluator=lambda s: False, cost_budget=80e-6)
         assert agent.invoke({"task": "x"})["status"] == "out_of_budget"
@@ -243,14 +243,17 @@ def test_a_cost_budget_goes_by_the_list_price_of_the_model_asked_for(reply):
 
 
 def test_a_cost_budget_without_a_price_is_refused_before_any_call():
-    with StandIn("ollama") as server, pytest.raises(ValueError, match=r"none is known for the model 'llama3"):
+    with (
+        FakeModel("ollama") as server,
+        pytest.raises(ValueError, match=r"none is known for the model 'llama3"),
+    ):
         create_reflexion_agent(server.model(), evaluator=bool, cost_budget=1).invoke({"task": "x"})
     assert server.bodies == []
 
 
 def test_the_price_list_is_not_imported_for_a_self_hosted_model():
     code = (
-        "import sys; from reflexion_graph.models.price_list import listed;"
+        "import sys; from reflexion_graph.engine.models.price_list import listed;"
         "listed('openai', 'qwen3', 'http://127.0.0.1:1/v1'); listed('ollama', 'qwen3', None);"
         "print('genai_prices' in sys.modules)"
     )

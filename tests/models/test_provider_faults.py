@@ -10,7 +10,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from servers import LangSmith, failure
 
 from reflexion_graph import create_reflexion_agent
-from reflexion_graph.models import load_model
+from reflexion_graph.engine.models import load_model
 
 
 @pytest.mark.parametrize("error", [failure(429, headers={"Retry-After": "0.1"}), failure(500)])

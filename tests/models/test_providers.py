@@ -2,12 +2,12 @@
 
 import httpx
 import pytest
-from clients import MODELS, StandIn, drop_connection, events
+from clients import MODELS, FakeModel, drop_connection, events
 from langchain_core.exceptions import ModelRefusalError
 from langgraph.checkpoint.memory import InMemorySaver
 
 from reflexion_graph import create_reflexion_agent
-from reflexion_graph.models.errors import fault_of
+from reflexion_graph.engine.models.errors import error_kind
 
 
 def run(server, **settings):
@@ -20,12 +20,12 @@ def fault_for(server, reply):
     with pytest.raises(Exception) as raised:
         run(server)
     assert server.bodies, raised.value
-    return fault_of(raised.value)
+    return error_kind(raised.value)
 
 
 @pytest.mark.parametrize("kind", MODELS)
 def test_a_whole_reply_passes_and_its_tokens_are_counted(kind):
-    with StandIn(kind) as server:
+    with FakeModel(kind) as server:
         result = run(server)
     assert result["status"] == "passed"
     assert result["usage"]["input_tokens"] == 10
@@ -47,7 +47,7 @@ REFUSALS = [
 
 @pytest.mark.parametrize(("kind", "refusal"), REFUSALS)
 def test_a_refusal_is_never_an_answer(kind, refusal):
-    with StandIn(kind) as server, pytest.raises(ModelRefusalError):
+    with FakeModel(kind) as server, pytest.raises(ModelRefusalError):
         server.replies = [refusal]
         run(server)
 
@@ -60,7 +60,7 @@ def test_a_refusal_is_never_an_answer(kind, refusal):
     ],
 )
 def test_a_failure_that_comes_with_status_200_is_a_transient_fault(reply):
-    with StandIn("openai") as server:
+    with FakeModel("openai") as server:
         assert fault_for(server, reply) == "transient"
 
 
@@ -68,7 +68,7 @@ def test_a_failure_that_comes_with_status_200_is_a_transient_fault(reply):
     ("code", "fault"), [("server_error", "transient"), ("bio_policy", "refusal"), ("invalid_image", "fatal")]
 )
 def test_a_failed_response_of_the_responses_api_goes_by_its_code(code, fault):
-    with StandIn("responses") as server:
+    with FakeModel("responses") as server:
         assert fault_for(server, {"status": "failed", "error": {"code": code, "message": "Sorry."}}) == fault
 
 
@@ -86,27 +86,27 @@ def test_a_failed_response_of_the_responses_api_goes_by_its_code(code, fault):
 )
 def test_an_error_inside_a_stream_goes_by_its_code(kind, code, fault):
     error = {"type": code, "code": code, "message": "Sorry."}
-    with StandIn(kind) as server, pytest.raises(Exception, match="Sorry") as raised:
+    with FakeModel(kind) as server, pytest.raises(Exception, match="Sorry") as raised:
         server.replies = [events({"type": "error", "error": error})]
         create_reflexion_agent(server.model(streaming=True), evaluator=bool).invoke({"task": "x"})
-    assert fault_of(raised.value) == fault
+    assert error_kind(raised.value) == fault
 
 
 def test_an_error_inside_ollamas_stream_is_transient():
-    with StandIn("ollama") as server:
+    with FakeModel("ollama") as server:
         assert fault_for(server, lambda handler: handler.send({"error": "runner stopped"})) == "transient"
 
 
 @pytest.mark.parametrize("kind", MODELS)
 @pytest.mark.parametrize(("status", "fault"), [(500, "transient"), (429, "transient"), (401, "fatal")])
 def test_a_status_means_the_same_for_every_provider(kind, status, fault):
-    with StandIn(kind) as server:
+    with FakeModel(kind) as server:
         assert fault_for(server, server.error(status)) == fault
 
 
 @pytest.mark.parametrize("kind", MODELS)
 def test_a_dropped_connection_is_transient(kind):
-    with StandIn(kind) as server:
+    with FakeModel(kind) as server:
         assert fault_for(server, drop_connection) == "transient"
 
 
@@ -152,22 +152,22 @@ def test_a_dropped_connection_is_transient(kind):
     ],
 )
 def test_an_errors_words_come_before_its_status(kind, status, code, message, fault):
-    with StandIn(kind) as server:
+    with FakeModel(kind) as server:
         assert fault_for(server, server.error(status, message, code)) == fault
 
 
 def test_a_users_own_error_is_fatal_whatever_it_says():
-    assert fault_of(ValueError("content_filter: the prompt is too long")) == "fatal"
+    assert error_kind(ValueError("content_filter: the prompt is too long")) == "fatal"
 
 
 def test_a_5xx_of_a_langgraph_server_is_transient():
     response = httpx.Response(503, request=httpx.Request("POST", "http://127.0.0.1/runs"))
-    assert fault_of(httpx.HTTPStatusError("", request=response.request, response=response)) == "transient"
+    assert error_kind(httpx.HTTPStatusError("", request=response.request, response=response)) == "transient"
 
 
 @pytest.mark.parametrize(("kind", "refusal"), dict(REFUSALS).items())
 def test_refusals_after_the_first_trial_keep_its_answer(kind, refusal):
-    with StandIn(kind) as server:
+    with FakeModel(kind) as server:
         server.replies = ["41", refusal]
         result = run(server)
     assert result["answer"] == "41"
@@ -176,7 +176,7 @@ def test_refusals_after_the_first_trial_keep_its_answer(kind, refusal):
 
 
 def test_an_overflow_in_the_reflector_skips_only_the_reflection():
-    with StandIn("openai") as server:
+    with FakeModel("openai") as server:
         server.replies = ["41", server.error(400, "too long", "exceed_context_size_error"), "42"]
         result = run(server)
     assert result["status"] == "passed"
@@ -185,7 +185,7 @@ def test_an_overflow_in_the_reflector_skips_only_the_reflection():
 
 def test_an_empty_account_after_the_first_trial_is_a_fault_and_the_run_resumes():
     thread = {"configurable": {"thread_id": "1"}}
-    with StandIn("anthropic") as server:
+    with FakeModel("anthropic") as server:
         server.replies = ["41", server.error(400, "Your credit balance is too low"), "Count again.", "42"]
         agent = create_reflexion_agent(
             server.model(), evaluator=lambda s: s.answer == "42", checkpointer=InMemorySaver()

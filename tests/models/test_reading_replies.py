@@ -6,7 +6,7 @@ import pytest
 from langchain_core.messages import AIMessage
 
 from reflexion_graph import Attempt, Evaluation, create_reflexion_agent
-from reflexion_graph.models.replies import read_reply
+from reflexion_graph.engine.models.replies import read_reply
 from reflexion_graph.testing import ScriptedModel
 
 

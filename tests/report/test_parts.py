@@ -7,10 +7,10 @@ from pages import ATTACK, Page
 from reflexion_graph.experiments.datasets.tasks import read_tasks
 from reflexion_graph.experiments.report.cases import Case, Link, ShownRun, natural_order
 from reflexion_graph.experiments.report.causes import group_by_cause
+from reflexion_graph.experiments.report.formatting import difference_in_words, percent
 from reflexion_graph.experiments.report.groups import values_of
 from reflexion_graph.experiments.report.latency import latency
 from reflexion_graph.experiments.report.page import write_page
-from reflexion_graph.experiments.report.words import difference_in_words, percent
 from reflexion_graph.experiments.statistics import compare, fewest_tasks
 
 TEMPLATE = """{% extends "page.html" %}

@@ -4,7 +4,7 @@ import asyncio
 import threading
 
 import pytest
-from clients import StandIn
+from clients import FakeModel
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelRetryMiddleware
 from langchain_core.messages import AIMessage
@@ -18,7 +18,7 @@ def test_an_async_role_can_use_one_client_again_and_again_under_invoke(kind):
     async def actor(brief):
         return await brief.model.ainvoke(brief.messages)
 
-    with StandIn(kind) as server:
+    with FakeModel(kind) as server:
         agent = create_reflexion_agent(server.model(), actor=actor, evaluator=bool)
         assert [agent.invoke({"task": "x"})["answer"] for _ in range(3)] == ["42"] * 3
 

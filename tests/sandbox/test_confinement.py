@@ -13,10 +13,11 @@ from functools import cache
 import pytest
 from confinement import LANDLOCK_CALLS, deny
 
-from reflexion_graph import SandboxError, code_tests, sandbox
-from reflexion_graph.sandbox import probe, workers
-from reflexion_graph.sandbox.supervisor import landlock, seatbelt, seccomp, syscalls
+from reflexion_graph import SandboxError, code_tests
+from reflexion_graph.tasks import sandbox
 from reflexion_graph.tasks.code.registry import PYTHON, RunOptions
+from reflexion_graph.tasks.sandbox import probe, workers
+from reflexion_graph.tasks.sandbox.supervisor import landlock, seatbelt, seccomp, syscalls
 
 pytestmark = pytest.mark.confinement
 linux = pytest.mark.confinement("linux")

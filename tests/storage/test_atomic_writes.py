@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from reflexion_graph.text.files import replacing, write_atomically
+from reflexion_graph.engine.text.files import replacing, write_atomically
 
 
 def test_no_file_changes_if_one_cannot_be_written(tmp_path):

@@ -9,8 +9,8 @@ from langgraph.store.base import PutOp
 from servers import postgres, postgres_programs
 
 from reflexion_graph import Attempt, Evaluation, create_reflexion_agent
-from reflexion_graph.storage.opening import open_database
-from reflexion_graph.storage.pages import read_all
+from reflexion_graph.engine.storage.opening import open_database
+from reflexion_graph.engine.storage.pages import read_all
 from reflexion_graph.testing import ScriptedModel
 
 

@@ -14,7 +14,7 @@ from conftest import need
 from langgraph.store.sqlite.base import MIGRATIONS
 from servers import postgres, postgres_programs, wait_until
 
-from reflexion_graph.storage.opening import open_database
+from reflexion_graph.engine.storage.opening import open_database
 
 
 def test_a_full_disk_is_a_fault_and_the_run_resumes(cli, provider):

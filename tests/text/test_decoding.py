@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from reflexion_graph.text import decode
+from reflexion_graph.engine.text import decode
 
 
 @pytest.mark.parametrize(
@@ -44,5 +44,5 @@ def test_a_binary_file_is_refused_by_name(content):
 
 
 def test_bm25s_is_not_imported_until_something_is_ranked():
-    code = "import sys, reflexion_graph.text.ranking; print('bm25s' in sys.modules)"
+    code = "import sys, reflexion_graph.engine.text.ranking; print('bm25s' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

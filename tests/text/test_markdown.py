@@ -3,7 +3,7 @@ import textwrap
 
 import pytest
 
-from reflexion_graph.text.markdown import Block, code_blocks
+from reflexion_graph.engine.text.markdown import Block, code_blocks
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
-from reflexion_graph.text.ranking import Ranking
-from reflexion_graph.text.words import words
+from reflexion_graph.engine.text.ranking import Ranking
+from reflexion_graph.engine.text.words import words
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from reflexion_graph import as_chat, create_reflexion_agent, create_search_agent, judge
+from reflexion_graph.engine.validation.tasks import as_task, refuse_addresses
 from reflexion_graph.testing import ScriptedModel
-from reflexion_graph.validation.tasks import as_task, refuse_addresses
 
 DATA = base64.b64encode(random.Random(0).randbytes(75_000)).decode()
 IMAGE = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{DATA}"}}

@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field
 
 from reflexion_graph import create_reflexion_agent
-from reflexion_graph.validation.structured import InvalidOutput, ResponseFormat
+from reflexion_graph.engine.validation.structured import InvalidOutput, ResponseFormat
 
 
 class Payment(BaseModel):

@@ -18,7 +18,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from pydantic import BaseModel, Field, HttpUrl, SecretStr, field_validator
 
 from reflexion_graph import create_reflexion_agent, rules
-from reflexion_graph.validation.structured import InvalidOutput, ResponseFormat
+from reflexion_graph.engine.validation.structured import InvalidOutput, ResponseFormat
 
 TASK, THREAD = {"task": "Extract it."}, {"configurable": {"thread_id": "1"}}
 

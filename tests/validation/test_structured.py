@@ -13,8 +13,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from examples import extraction
 from examples.extraction import Invoice
 from reflexion_graph import create_reflexion_agent
+from reflexion_graph.engine.validation.structured import InvalidOutput, ResponseFormat
 from reflexion_graph.testing import ScriptedModel
-from reflexion_graph.validation.structured import InvalidOutput, ResponseFormat
 
 TASK, THREAD = {"task": "Extract it."}, {"configurable": {"thread_id": "1"}}
 RIGHT = {"vendor": "Oak", "issued": "2026-05-03", "currency": "GBP", "net": 100, "tax": 20, "total": 120}

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 from langchain_core.runnables import Runnable
 
+from reflexion_graph.engine.extras import require
+from reflexion_graph.engine.models.choice import Model
+from reflexion_graph.engine.runtime.driver import in_own_loop
+from reflexion_graph.engine.validation.adapters import ForeignEvaluator
 from reflexion_graph.experiments.datasets.labels import Examples
 from reflexion_graph.experiments.runner.arguments import measured_agent
 from reflexion_graph.experiments.runner.experiment import Execution
+from reflexion_graph.experiments.runner.fixtures import Setup
 from reflexion_graph.experiments.runner.sampling import Sampling
-from reflexion_graph.experiments.runner.worlds import Setup
-from reflexion_graph.extras import require
-from reflexion_graph.models.choice import Model
 from reflexion_graph.prompts import Replacements
 from reflexion_graph.roles import Evaluator
-from reflexion_graph.runtime.driver import in_own_loop
-from reflexion_graph.validation.adapters import ForeignEvaluator
 
 if TYPE_CHECKING:
     from reflexion_graph.experiments.audit.audit import Audit

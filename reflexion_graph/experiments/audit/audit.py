@@ -7,7 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from reflexion_graph.experiments.audit import errors, wording
+from reflexion_graph.engine.models.prices import require_price
+from reflexion_graph.engine.models.usage import total
+from reflexion_graph.engine.text import write_atomically
+from reflexion_graph.experiments.audit import audit_text, errors
 from reflexion_graph.experiments.audit.errors import Judged
 from reflexion_graph.experiments.audit.evaluator import AuditedEvaluator
 from reflexion_graph.experiments.audit.improving import Improvement, Improver, split_labelled
@@ -19,9 +22,6 @@ from reflexion_graph.experiments.runner.budget import OutOfBudget
 from reflexion_graph.experiments.runner.experiment import Execution, Experiment, open_experiment
 from reflexion_graph.experiments.runner.reuse import Inputs
 from reflexion_graph.experiments.runner.sampling import Sampling
-from reflexion_graph.models.prices import require_price
-from reflexion_graph.models.usage import total
-from reflexion_graph.text import write_atomically
 
 FALSE_PASS_LIMIT = 0.1  # What the advice measures false passes against, unless the user has a limit.
 
@@ -139,10 +139,10 @@ class Audit:
             "improvement": None,
         }
         summary["labels_needed"] = errors.labels_needed(summary["false_passes"], labelled, limit)
-        summary |= {"conclusion": wording.conclusion(summary), "advice": list(wording.advice(summary))}
+        summary |= {"conclusion": audit_text.conclusion(summary), "advice": list(audit_text.advice(summary))}
         if improvement:
             summary |= improvement.summary
-            summary["improvement"] = list(wording.improvement_in_words(summary))
+            summary["improvement"] = list(audit_text.improvement_in_words(summary))
         elif self.improver:
             summary["adopted"] = False
         return summary | {"gate": self._gate(summary)}

@@ -8,10 +8,10 @@ from typing import Any
 from scipy import stats
 from typing_extensions import TypedDict
 
+from reflexion_graph.engine.models.usage import total
 from reflexion_graph.experiments.audit.true_share import Z_95, true_share
 from reflexion_graph.experiments.datasets.labels import LabelledAnswer
 from reflexion_graph.experiments.statistics import rate_interval
-from reflexion_graph.models.usage import total
 from reflexion_graph.roles import Usage
 
 UNLIKELY = 0.005  # A random sample of labels looks so skewed only this often.

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from reflexion_graph.engine.models.prices import cost_of
 from reflexion_graph.experiments.audit.audit import Audit
 from reflexion_graph.experiments.audit.evaluator import AuditedEvaluator
 from reflexion_graph.experiments.datasets.labels import LabelledAnswer
 from reflexion_graph.experiments.kinds import JUDGE_CALLS
 from reflexion_graph.experiments.runner.estimate import CHARACTERS_A_TOKEN, LONG_REPLY
-from reflexion_graph.models.prices import cost_of
 
 JUDGE_PROMPTS = 1000  # Characters, about, that a judge reads besides the row and its playbook.
 

@@ -9,8 +9,15 @@ from typing import Any, NamedTuple
 
 from langchain_core.language_models import BaseChatModel
 
-from reflexion_graph.context import DEFAULT_SETTINGS, check_settings
-from reflexion_graph.defaults.actor import well_formed
+from reflexion_graph.engine.defaults.actor import well_formed
+from reflexion_graph.engine.models.choice import Model
+from reflexion_graph.engine.models.missing import MissingModel
+from reflexion_graph.engine.runtime.driver import BuiltinRole, call
+from reflexion_graph.engine.settings.context import DEFAULT_SETTINGS, check_settings
+from reflexion_graph.engine.validation.adapters import as_evaluator
+from reflexion_graph.engine.validation.results import as_evaluation
+from reflexion_graph.engine.validation.structured import InvalidOutput, ResponseFormat
+from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.evaluators.criteria import read_criteria
 from reflexion_graph.evaluators.guidance import playbook_of, with_playbook, with_reasons
 from reflexion_graph.evaluators.judge import judge
@@ -22,20 +29,13 @@ from reflexion_graph.experiments.runner.agent import MeasuredAgent
 from reflexion_graph.experiments.runner.arm import Arm
 from reflexion_graph.experiments.runner.experiment import Experiment
 from reflexion_graph.experiments.runner.fingerprint import digest
+from reflexion_graph.experiments.runner.fixtures import fresh_fixture
 from reflexion_graph.experiments.runner.inspection import prompt_folders_of
 from reflexion_graph.experiments.runner.models import ModelSet
 from reflexion_graph.experiments.runner.records import Record
 from reflexion_graph.experiments.runner.reuse import Inputs
-from reflexion_graph.experiments.runner.worlds import fresh_world
-from reflexion_graph.models.choice import Model
-from reflexion_graph.models.missing import MissingModel
 from reflexion_graph.prompts import DEFAULTS, Playbook, read_playbook
 from reflexion_graph.roles import Evaluation, Evaluator, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, call
-from reflexion_graph.validation.adapters import as_evaluator
-from reflexion_graph.validation.results import as_evaluation
-from reflexion_graph.validation.structured import InvalidOutput, ResponseFormat
-from reflexion_graph.validation.tasks import as_task
 
 
 class _Question(NamedTuple):
@@ -142,7 +142,9 @@ class AuditedEvaluator:
         except InvalidOutput as problems:  # The loop fails such an answer before its evaluator sees it.
             return Evaluation(False, feedback=str(problems), basis="response_format")
         setup = self.agent.setup
-        world = fresh_world(setup, BenchTask(row.id, "custom", as_task(row.task))) if setup else nullcontext()
+        world = (
+            fresh_fixture(setup, BenchTask(row.id, "custom", as_task(row.task))) if setup else nullcontext()
+        )
         async with world as context:
             submission = replace(self._submission(row), output=output)
             if context is not None:

@@ -7,24 +7,24 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
+from reflexion_graph.engine.messages.layout import trajectory
+from reflexion_graph.engine.models.usage import total
+from reflexion_graph.engine.text import clip
 from reflexion_graph.experiments.audit.errors import Judged, as_recorded, count_errors, per_verdict
 from reflexion_graph.experiments.audit.evaluator import AuditedEvaluator
 from reflexion_graph.experiments.datasets.labels import LabelledAnswer
 from reflexion_graph.experiments.datasets.splitting import Split, normalised, split_rows
+from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.files import write_playbook
 from reflexion_graph.experiments.learn.findings import summarize
 from reflexion_graph.experiments.learn.learning import learn, split_ids
 from reflexion_graph.experiments.learn.options import Options
-from reflexion_graph.experiments.learn.outcomes import Outcome
 from reflexion_graph.experiments.learn.sizes import SHARES, check_sizes
-from reflexion_graph.experiments.learn.student import Student
+from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.experiments.runner.experiment import Experiment
 from reflexion_graph.experiments.runner.fingerprint import digest
 from reflexion_graph.experiments.runner.models import name_of
-from reflexion_graph.messages.layout import trajectory
-from reflexion_graph.models.usage import total
 from reflexion_graph.prompts import DEFAULTS, Playbook, fill
-from reflexion_graph.text import clip
 
 EVIDENCE_LIMIT = 1000  # Characters of a row's evidence that a reflector or an example gets.
 
@@ -90,13 +90,13 @@ class Improver:
         ids = split_ids(self.split)
         spent = {}
 
-        async def run(playbook: Playbook | None, wanted: Sequence[str], stage: str) -> list[Outcome]:
+        async def run(playbook: Playbook | None, wanted: Sequence[str], stage: str) -> list[TaskRun]:
             text = playbook.text if playbook else ""
             judged = await self.evaluator.judge(experiment, [rows[each] for each in wanted], stage, text)
             spent.update({(text, each.row.id): each.usage for each in judged})
             return [self._outcome(each) for each in judged]
 
-        student = Student(experiment, run, self.reflector, self.evaluator.playbook or "", self.options)
+        student = AgentUnderTest(experiment, run, self.reflector, self.evaluator.playbook or "", self.options)
         learnt = await learn(student, ids)
         summary = summarize(learnt, total(*spent.values(), experiment.remembered_usage()))
         summary |= {"learning_usage": summary.pop("usage"), "split": asdict(ids)}
@@ -132,12 +132,12 @@ class Improver:
             },
         }
 
-    def _outcome(self, judged: Judged) -> Outcome:
+    def _outcome(self, judged: Judged) -> TaskRun:
         row = judged.row
         prompt = (
             "audit_example"  # A judge that copies the usual form of an example gives no readable verdict.
         )
-        return Outcome(
+        return TaskRun(
             id=row.id,
             task=self._as_task(row),
             solved=judged.agrees,

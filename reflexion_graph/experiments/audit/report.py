@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from reflexion_graph.engine.messages.layout import trajectory
+from reflexion_graph.experiments.audit.audit_text import cost_in_words, further_figures, rate_in_words
 from reflexion_graph.experiments.audit.errors import Judged
 from reflexion_graph.experiments.audit.improving import Improvement
-from reflexion_graph.experiments.audit.wording import cost_in_words, further_figures, rate_in_words
 from reflexion_graph.experiments.report.cases import Case, Link, ShownRun, natural_order
 from reflexion_graph.experiments.report.page import write_page
-from reflexion_graph.messages.layout import trajectory
 
 _LABELS = {True: "right", False: "wrong", None: "not labelled"}
 _VERDICTS = {True: "passed", False: "failed", None: "no verdict"}
@@ -58,5 +58,5 @@ def _case(judged: Judged, with_playbook: Judged | None) -> Case:
 
 
 def _verdict(name: str, judged: Judged) -> ShownRun:
-    facts = {"Its reason": judged.reason, "Fault": judged.fault}
+    facts = {"Its reason": judged.reason, "ErrorKind": judged.fault}
     return ShownRun(name, _VERDICTS[judged.passed], good=judged.agrees, facts=facts)

@@ -8,7 +8,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from reflexion_graph.context import PATIENCE
+from reflexion_graph.engine.extras import require
+from reflexion_graph.engine.models.usage import total
+from reflexion_graph.engine.settings.context import PATIENCE
+from reflexion_graph.engine.text import write_atomically
 from reflexion_graph.experiments.bench.estimate import planned_runs
 from reflexion_graph.experiments.bench.learning import (
     keeps_duplicates_together,
@@ -32,11 +35,8 @@ from reflexion_graph.experiments.runner.estimate import estimate
 from reflexion_graph.experiments.runner.experiment import Execution, Experiment, open_experiment
 from reflexion_graph.experiments.runner.records import Key
 from reflexion_graph.experiments.runner.reuse import Inputs
-from reflexion_graph.extras import require
-from reflexion_graph.lessons.exchange import exported
-from reflexion_graph.lessons.store import LessonStore
-from reflexion_graph.models.usage import total
-from reflexion_graph.text import write_atomically
+from reflexion_graph.memory.lessons.exchange import exported
+from reflexion_graph.memory.lessons.store import LessonStore
 
 
 @dataclass(kw_only=True)

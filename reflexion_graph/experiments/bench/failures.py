@@ -5,7 +5,7 @@ from typing import Any
 
 from reflexion_graph.experiments.bench.results import Results
 from reflexion_graph.experiments.report.causes import Cause, group_by_cause
-from reflexion_graph.experiments.report.words import ENDINGS
+from reflexion_graph.experiments.report.formatting import ENDINGS
 from reflexion_graph.experiments.runner.records import Key, Record, Unit
 
 

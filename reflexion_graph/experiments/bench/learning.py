@@ -10,7 +10,7 @@ from reflexion_graph.experiments.datasets.splitting import take
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.runner.records import Key, Unit
 from reflexion_graph.experiments.runner.reuse import SETTINGS, read_settings
-from reflexion_graph.lessons.store import LessonStore
+from reflexion_graph.memory.lessons.store import LessonStore
 
 
 def keeps_duplicates_together(out: Path | None) -> bool:

@@ -4,9 +4,9 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from reflexion_graph.config import find
+from reflexion_graph.engine.models.choice import Model
+from reflexion_graph.engine.settings.config import find
 from reflexion_graph.experiments.runner.inspection import find_all
-from reflexion_graph.models.choice import Model
 
 
 def model_of(agent: Any) -> Model:

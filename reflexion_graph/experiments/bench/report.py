@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from reflexion_graph.experiments.bench import wording
+from reflexion_graph.experiments.bench import bench_text
 from reflexion_graph.experiments.bench.charts import by_cost, by_trials
 from reflexion_graph.experiments.bench.failures import failures_of, final_trial, is_solved
 from reflexion_graph.experiments.bench.results import Results
@@ -17,8 +17,8 @@ from reflexion_graph.experiments.bench.summary import table_of_options
 from reflexion_graph.experiments.bench.verdicts import Verdict, by_stage, disagreements, verdicts_of
 from reflexion_graph.experiments.report.cases import Case, Link, ShownRun, natural_order
 from reflexion_graph.experiments.report.causes import Cause
+from reflexion_graph.experiments.report.formatting import ENDINGS, counted, gist
 from reflexion_graph.experiments.report.page import MOST_LINKS, write_page
-from reflexion_graph.experiments.report.words import ENDINGS, counted, gist
 from reflexion_graph.experiments.runner.records import Key, Record, Unit
 
 
@@ -28,7 +28,7 @@ def write_report(results: Results, summary: dict[str, Any]) -> None:
         results.folder / "report.html",
         Path(__file__).with_name("report.html"),
         **summary,
-        wording=wording,
+        wording=bench_text,
         rows=table_of_options(summary),
         cost_chart=by_cost(summary),
         trials_chart=by_trials(summary),
@@ -149,7 +149,7 @@ class _Tasks:
 
     @property
     def _recommended_name(self) -> str:
-        return f"{wording.option_name(self.summary['recommendation'])} (recommended)"
+        return f"{bench_text.option_name(self.summary['recommendation'])} (recommended)"
 
     def _link(self, key: Key, limit: int | None = None) -> Link:
         run = self._recommended_name if self._is_recommended(key, limit) else key.strategy

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from reflexion_graph.engine.models.usage import total
 from reflexion_graph.experiments.bench.strategies import Pair, pairs, strategy_named
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.kinds import CODE
@@ -17,7 +18,6 @@ from reflexion_graph.experiments.runner.records import (
     Unit,
     key_of,
 )
-from reflexion_graph.models.usage import total
 from reflexion_graph.roles import Usage
 from reflexion_graph.state import identity
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from reflexion_graph.context import PATIENCE
+from reflexion_graph.engine.settings.context import PATIENCE
 from reflexion_graph.experiments.bench.matching import allot
 from reflexion_graph.experiments.bench.plan import Plan
 from reflexion_graph.experiments.bench.results import FURTHER_RESULTS, Results

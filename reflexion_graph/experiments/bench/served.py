@@ -15,7 +15,10 @@ from langgraph_sdk import get_client
 from langgraph_sdk.client import LangGraphClient
 from langgraph_sdk.errors import APIStatusError
 
-from reflexion_graph.defaults.reflector import model_reflector
+from reflexion_graph.engine.defaults.reflector import model_reflector
+from reflexion_graph.engine.models import load_model
+from reflexion_graph.engine.runtime.driver import BuiltinRole, blocking, call
+from reflexion_graph.engine.runtime.wiring import Graph
 from reflexion_graph.evaluators.judge import judge
 from reflexion_graph.experiments.bench.strategies import Strategy, strategy_named
 from reflexion_graph.experiments.datasets.task import BenchTask
@@ -25,9 +28,6 @@ from reflexion_graph.experiments.runner.arm import Job, RunState
 from reflexion_graph.experiments.runner.models import TEMPERATURE
 from reflexion_graph.experiments.runner.pool import ServerError
 from reflexion_graph.graph import create_reflexion_agent
-from reflexion_graph.models import load_model
-from reflexion_graph.runtime.driver import BuiltinRole, blocking, call
-from reflexion_graph.runtime.wiring import Graph
 
 GRAPH = "bench"
 LONGEST_POLL_SECONDS = 1

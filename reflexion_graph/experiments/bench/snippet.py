@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from reflexion_graph.context import DEFAULT_SETTINGS
+from reflexion_graph.engine.settings.context import DEFAULT_SETTINGS
 from reflexion_graph.experiments.bench.results import Results
 from reflexion_graph.experiments.kinds import CODE, module_for
-from reflexion_graph.experiments.report.words import listed
+from reflexion_graph.experiments.report.formatting import listed
 
 _OBJECTS = ("actor", "evaluator", "reflector", "response_format")
 

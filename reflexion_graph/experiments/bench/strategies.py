@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from reflexion_graph.context import MAX_TRIALS, MOVES, as_schedule
+from reflexion_graph.engine.settings.context import MAX_TRIALS, MOVES, as_schedule
 from reflexion_graph.evaluators.judge import judge
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.kinds import module_for
 from reflexion_graph.experiments.runner.models import ModelSet
-from reflexion_graph.lessons.settings import Lessons
+from reflexion_graph.memory.lessons.settings import Lessons
 from reflexion_graph.roles import Move
 
 DEFAULT_STRATEGIES = ("single", "retry", "feedback", "reflexion")

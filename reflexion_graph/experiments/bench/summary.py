@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from reflexion_graph.experiments.bench import trust, wording
+from reflexion_graph.engine.models.usage import total
+from reflexion_graph.experiments.bench import bench_text, trust
 from reflexion_graph.experiments.bench.comparisons import (
     comparison,
     headlines,
@@ -28,11 +29,10 @@ from reflexion_graph.experiments.bench.verdicts import (
     verdicts_of,
 )
 from reflexion_graph.experiments.report.cases import natural_order
+from reflexion_graph.experiments.report.ground_truth import truth_of
 from reflexion_graph.experiments.report.latency import latency
-from reflexion_graph.experiments.report.truth import truth_of
 from reflexion_graph.experiments.runner.records import Key, Unit
 from reflexion_graph.experiments.statistics import rate_interval
-from reflexion_graph.models.usage import total
 
 
 def summarize(results: Results, units: Sequence[Unit]) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def summarize(results: Results, units: Sequence[Unit]) -> dict[str, Any]:
 
     chosen, options = _recommendation(results, [] if unfinished else counted)
     if chosen:
-        chosen["text"] = wording.advice(chosen, truth["label"], evaluator_is_wrong=bool(problems))
+        chosen["text"] = bench_text.advice(chosen, truth["label"], evaluator_is_wrong=bool(problems))
         chosen["code"] = code_for(chosen, results)
     oracle_feedback = any(run.oracle for run in runs)
     summary: dict[str, Any] = {
@@ -81,7 +81,7 @@ def summarize(results: Results, units: Sequence[Unit]) -> dict[str, Any]:
         "settings": settings,
     }
     summary["answers"] = [
-        each | {"text": wording.comparison_in_words(each, summary)}
+        each | {"text": bench_text.comparison_in_words(each, summary)}
         for each in headlines(summary["comparisons"])
         if each["tasks"] and not unfinished
     ]
@@ -89,7 +89,7 @@ def summarize(results: Results, units: Sequence[Unit]) -> dict[str, Any]:
     return {
         "warning": " ".join(warnings) or None,
         "warnings": warnings,
-        "verdict": wording.verdict(summary),
+        "verdict": bench_text.verdict(summary),
         **summary,
     }
 

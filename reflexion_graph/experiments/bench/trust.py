@@ -6,7 +6,7 @@ from typing import Any
 from reflexion_graph.experiments.bench.results import Results
 from reflexion_graph.experiments.bench.strategies import strategy_named
 from reflexion_graph.experiments.bench.verdicts import Verdict, harmful_trials, many_false_failures
-from reflexion_graph.experiments.report.words import counted
+from reflexion_graph.experiments.report.formatting import counted
 from reflexion_graph.experiments.runner.records import Unit
 
 MANY_UNFIT = 0.25  # Of all attempts.

@@ -7,8 +7,8 @@ from uuid import UUID, uuid4, uuid5
 
 from langsmith import Client
 
+from reflexion_graph.engine.text import without_secrets
 from reflexion_graph.experiments.bench.results import Results
-from reflexion_graph.text import without_secrets
 
 logger = logging.getLogger("reflexion_graph")
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from reflexion_graph.experiments.bench.results import Results
 from reflexion_graph.experiments.bench.strategies import strategy_named
-from reflexion_graph.experiments.report.words import counted
+from reflexion_graph.experiments.report.formatting import counted
 from reflexion_graph.experiments.runner.records import Key, Unit
 
 # Errors are many if they are this share of the attempts that could have had them, and not rare overall.

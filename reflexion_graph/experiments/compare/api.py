@@ -7,15 +7,15 @@ from typing import Any
 
 from langchain_core.runnables import Runnable
 
+from reflexion_graph.engine.runtime.driver import in_own_loop
+from reflexion_graph.engine.validation.adapters import ForeignEvaluator
 from reflexion_graph.experiments.compare.comparison import AgentComparison
 from reflexion_graph.experiments.compare.versions import versions_of
 from reflexion_graph.experiments.datasets.tasks import Source
 from reflexion_graph.experiments.runner.experiment import Execution
+from reflexion_graph.experiments.runner.fixtures import Setup
 from reflexion_graph.experiments.runner.sampling import Sampling
-from reflexion_graph.experiments.runner.worlds import Setup
 from reflexion_graph.roles import Evaluator
-from reflexion_graph.runtime.driver import in_own_loop
-from reflexion_graph.validation.adapters import ForeignEvaluator
 
 
 def compare_agents(

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from reflexion_graph.engine.extras import require
+from reflexion_graph.engine.text import write_atomically
 from reflexion_graph.experiments.compare.versions import common_scoring
 from reflexion_graph.experiments.datasets.tasks import Source
 from reflexion_graph.experiments.runner.agent import MeasuredAgent
@@ -14,8 +16,6 @@ from reflexion_graph.experiments.runner.estimate import added_up, estimate, plan
 from reflexion_graph.experiments.runner.experiment import Execution, open_experiment
 from reflexion_graph.experiments.runner.reuse import Inputs
 from reflexion_graph.experiments.runner.sampling import Sampling
-from reflexion_graph.extras import require
-from reflexion_graph.text import write_atomically
 
 
 @dataclass(kw_only=True)

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from reflexion_graph.engine.models.usage import total
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.report.cases import natural_order
+from reflexion_graph.experiments.report.formatting import counted, difference_in_words
+from reflexion_graph.experiments.report.ground_truth import truth_of
 from reflexion_graph.experiments.report.latency import latency
-from reflexion_graph.experiments.report.truth import truth_of
-from reflexion_graph.experiments.report.words import counted, difference_in_words
 from reflexion_graph.experiments.runner.records import Record, Unit
 from reflexion_graph.experiments.statistics import compare, fewest_tasks, rate_interval
-from reflexion_graph.models.usage import total
 
 MANY_FALSE_PASSES = 0.2  # Of a version's wrong answers.
 

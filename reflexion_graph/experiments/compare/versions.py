@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from reflexion_graph.engine.validation.adapters import as_evaluator
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.kinds import Variant, kind_named
 from reflexion_graph.experiments.runner.agent import MeasuredAgent
@@ -12,7 +13,6 @@ from reflexion_graph.experiments.runner.fingerprint import UNKNOWN, fingerprint
 from reflexion_graph.experiments.runner.loading import Loader
 from reflexion_graph.experiments.runner.scoring import Scoring
 from reflexion_graph.prompts import PlaybookSource, read_playbook
-from reflexion_graph.validation.adapters import as_evaluator
 
 
 def versions_of(

@@ -11,13 +11,13 @@ from typing import Any, TypeAlias, cast
 
 from pydantic_core import to_jsonable_python
 
+from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.experiments.datasets.cells import is_filled, structured, text_in, texts_in
 from reflexion_graph.experiments.datasets.columns import SURE_HEADER, given_columns
 from reflexion_graph.experiments.datasets.rows import take_history, take_prompt
 from reflexion_graph.experiments.datasets.saving import as_saved
 from reflexion_graph.experiments.datasets.tables import Row, at_row, numbered_rows, read_rows, within_limit
 from reflexion_graph.roles import Attempt, Task
-from reflexion_graph.validation.tasks import as_task
 
 Examples: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from reflexion_graph.engine.storage.log import LogReader, Record
 from reflexion_graph.experiments.datasets.cells import is_filled, structured
 from reflexion_graph.experiments.datasets.tables import Row
-from reflexion_graph.storage.log import LogReader, Record
 
 
 def records_in(path: Path, say: Callable[[str], object]) -> Iterator[Record]:

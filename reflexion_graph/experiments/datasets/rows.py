@@ -6,12 +6,12 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages
 
+from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.evaluators.criteria import read_criteria
 from reflexion_graph.experiments.datasets.cells import is_filled, structured, text_in
 from reflexion_graph.experiments.datasets.columns import FIELDS, Columns
 from reflexion_graph.experiments.datasets.optional import needs_folder
 from reflexion_graph.experiments.datasets.task import BenchTask
-from reflexion_graph.validation.tasks import as_task
 
 READ_FIELDS = frozenset(FIELDS) - {"split"}
 

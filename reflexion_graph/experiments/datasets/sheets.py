@@ -8,7 +8,7 @@ from decimal import ROUND_HALF_UP, Decimal, localcontext
 from pathlib import Path
 from typing import Any
 
-from reflexion_graph.extras import require
+from reflexion_graph.engine.extras import require
 
 # The parts of a number format (ECMA-376, 18.8.31): quoted and escaped text, spacing, brackets, characters.
 _PART = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]|.', re.DOTALL)

@@ -12,11 +12,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
+from reflexion_graph.engine.storage.log import is_record
+from reflexion_graph.engine.text import decode, read_bytes
 from reflexion_graph.experiments.datasets.cells import field_name
 from reflexion_graph.experiments.datasets.columns import SURE_HEADER, Columns
 from reflexion_graph.experiments.datasets.sheets import read_sheets
-from reflexion_graph.storage.log import is_record
-from reflexion_graph.text import decode, read_bytes
 
 MAX_BYTES = 200_000_000
 MAX_ROWS = 100_000

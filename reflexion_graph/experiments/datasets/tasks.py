@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from pydantic_core import to_jsonable_python
 
+from reflexion_graph.engine.storage.log import is_log, is_record
+from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.experiments.datasets.cells import is_filled, text_in, texts_in
 from reflexion_graph.experiments.datasets.choices import (
     Naming,
@@ -31,8 +33,6 @@ from reflexion_graph.experiments.datasets.saving import as_saved
 from reflexion_graph.experiments.datasets.tables import Row, at_row, numbered_rows, read_rows, within_limit
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.prompts import DEFAULTS
-from reflexion_graph.storage.log import is_log, is_record
-from reflexion_graph.validation.tasks import as_task
 
 Source: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, Any] | str]
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from reflexion_graph.engine.text import write_atomically
 from reflexion_graph.experiments.datasets.cells import is_filled
 from reflexion_graph.experiments.datasets.labels import LabelColumns
 from reflexion_graph.experiments.datasets.saving import as_saved, save_rows
@@ -16,7 +17,6 @@ from reflexion_graph.experiments.export.sheets import Rows, label_rows, task_row
 from reflexion_graph.experiments.export.sources import ScoredRun
 from reflexion_graph.experiments.export.training import LABELLED_FORMATS, Exporter
 from reflexion_graph.experiments.runner.reuse import SETTINGS
-from reflexion_graph.text import write_atomically
 
 
 def export_tasks(runs: Sequence[ScoredRun], source: Path, output: Path) -> dict[str, Any]:

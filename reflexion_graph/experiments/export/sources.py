@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from reflexion_graph.engine.models.missing import MissingModel
+from reflexion_graph.engine.storage.database import Database
+from reflexion_graph.engine.storage.opening import FILE_NAME, open_database
+from reflexion_graph.engine.storage.runs import StoredRun, all_runs
+from reflexion_graph.engine.storage.sqlite import open_sqlite
 from reflexion_graph.experiments.bench.results import FURTHER_RESULTS
 from reflexion_graph.experiments.datasets.logs import records_in
 from reflexion_graph.experiments.runner.records import RESULTS, Journal, key_of
 from reflexion_graph.experiments.runner.reuse import SETTINGS, read_settings
 from reflexion_graph.graph import create_reflexion_agent
-from reflexion_graph.models.missing import MissingModel
 from reflexion_graph.roles import Task, Trial
 from reflexion_graph.search.graph import create_search_agent
-from reflexion_graph.storage.database import Database
-from reflexion_graph.storage.opening import FILE_NAME, open_database
-from reflexion_graph.storage.runs import StoredRun, all_runs
-from reflexion_graph.storage.sqlite import open_sqlite
 
 FILES_OF_A_SOURCE = (RESULTS, FURTHER_RESULTS, SETTINGS, FILE_NAME)
 

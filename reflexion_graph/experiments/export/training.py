@@ -18,10 +18,7 @@ from langchain_core.messages import (
     convert_to_openai_messages,
 )
 
-from reflexion_graph.experiments.export.sources import ScoredRun
-from reflexion_graph.experiments.export.tool_calls import calls_tools, tool_messages, tool_schemas
-from reflexion_graph.experiments.kinds import CODE
-from reflexion_graph.messages.layout import (
+from reflexion_graph.engine.messages.layout import (
     actor_messages,
     attempt_text,
     experience,
@@ -29,7 +26,10 @@ from reflexion_graph.messages.layout import (
     paragraphs,
     step_messages,
 )
-from reflexion_graph.models.replies import ask
+from reflexion_graph.engine.models.replies import ask
+from reflexion_graph.experiments.export.sources import ScoredRun
+from reflexion_graph.experiments.export.tool_calls import calls_tools, tool_messages, tool_schemas
+from reflexion_graph.experiments.kinds import CODE
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Brief, Step, Trial
 

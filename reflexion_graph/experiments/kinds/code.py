@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
+from reflexion_graph.engine.runtime.driver import BuiltinRole, blocking
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.kinds import Calls, TaskOptions, Variant
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Evaluation, Submission, Trial
-from reflexion_graph.runtime.driver import BuiltinRole, blocking
 from reflexion_graph.tasks.code.actor import write_code
 from reflexion_graph.tasks.code.evaluator import code_tests
 from reflexion_graph.tasks.code.language import RunOptions

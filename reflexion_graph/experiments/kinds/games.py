@@ -3,9 +3,9 @@
 from functools import partial
 from typing import Any
 
+from reflexion_graph.engine.extras import require
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.kinds import Calls, TaskOptions, Variant
-from reflexion_graph.extras import require
 from reflexion_graph.roles import Trial
 from reflexion_graph.tasks.games.environment import MAX_ACTIONS
 from reflexion_graph.tasks.games.evaluators import episode_heuristic

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from reflexion_graph.engine.runtime.driver import blocking
 from reflexion_graph.evaluators.judge import judge
 from reflexion_graph.experiments.datasets.cells import texts_in
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.kinds import JUDGE_CALLS, Calls, TaskOptions, Variant
 from reflexion_graph.roles import Trial
-from reflexion_graph.runtime.driver import blocking
 from reflexion_graph.tasks.questions.actors import chain_of_thought, react
 from reflexion_graph.tasks.questions.answers import best_score, check_reference, exact_match, same_answer
 

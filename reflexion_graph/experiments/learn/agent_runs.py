@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from reflexion_graph.engine.messages.layout import attempt_text, paragraphs
+from reflexion_graph.engine.models.usage import total
 from reflexion_graph.experiments.datasets.task import BenchTask
-from reflexion_graph.experiments.learn.outcomes import Outcome
+from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.experiments.runner.agent import MeasuredAgent
 from reflexion_graph.experiments.runner.arm import Arm
 from reflexion_graph.experiments.runner.experiment import Experiment
 from reflexion_graph.experiments.runner.records import Record
-from reflexion_graph.messages.layout import attempt_text, paragraphs
-from reflexion_graph.models.usage import total
 from reflexion_graph.prompts import Playbook
 from reflexion_graph.roles import Usage
 
@@ -35,7 +35,7 @@ class AgentRuns:
         """Of every run so far, and of its scoring."""
         return total(*self._spent.values())
 
-    async def run(self, playbook: Playbook | None, ids: Sequence[str], stage: str) -> list[Outcome]:
+    async def run(self, playbook: Playbook | None, ids: Sequence[str], stage: str) -> list[TaskRun]:
         arm, tasks = self._arm(playbook), [self.tasks[each] for each in ids]
         try:
             await self.experiment.run([arm], tasks, stage=stage)
@@ -59,7 +59,7 @@ class AgentRuns:
         return self._arms[name]
 
 
-def as_outcome(task: BenchTask, record: Record) -> Outcome:
+def as_outcome(task: BenchTask, record: Record) -> TaskRun:
     history = [f"{turn['role']}: {turn['content']}" for turn in task.given.get("history", [])]
     asked: dict[str, Any] = {
         "id": task.id,
@@ -70,11 +70,11 @@ def as_outcome(task: BenchTask, record: Record) -> Outcome:
         "usage": record["usage"],
     }
     if record["fault"] or record["scorer_fault"] or not record["trials"]:
-        return Outcome(**asked, solved=None, first_solved=None)
+        return TaskRun(**asked, solved=None, first_solved=None)
     first, truth = record["trials"][0], record["truth"]
     feedback = [first["feedback"] if first["passed"] is False else "", record["scores"][0]["feedback"]]
     passed = [trial for trial, right in zip(record["trials"], truth, strict=True) if right]
-    return Outcome(
+    return TaskRun(
         **asked,
         solved=record["solved"],
         first_solved=truth[0],

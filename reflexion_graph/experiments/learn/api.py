@@ -7,13 +7,13 @@ from typing import Any
 
 from langchain_core.runnables import Runnable
 
+from reflexion_graph.engine.extras import require
+from reflexion_graph.engine.models.choice import Model
+from reflexion_graph.engine.runtime.driver import in_own_loop
 from reflexion_graph.experiments.datasets.tasks import Source
 from reflexion_graph.experiments.learn.options import DEFAULT_LIMIT, DEFAULT_ROUNDS, Options, method_names
 from reflexion_graph.experiments.runner.arguments import measured_agent
 from reflexion_graph.experiments.runner.experiment import Execution
-from reflexion_graph.extras import require
-from reflexion_graph.models.choice import Model
-from reflexion_graph.runtime.driver import in_own_loop
 
 
 def learn_playbook(

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from reflexion_graph.experiments.learn.outcomes import Outcome
-from reflexion_graph.messages.layout import bullets, paragraphs
+from reflexion_graph.engine.messages.layout import bullets, paragraphs
+from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.prompts import DEFAULTS, fill
 
 
 @dataclass(frozen=True)
 class Rule:
     text: str
-    sources: tuple[Outcome, ...]  # The failures that it was written from.
+    sources: tuple[TaskRun, ...]  # The failures that it was written from.
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Candidate:
     method: str
     own: str = ""
     rules: tuple[Rule, ...] = ()
-    examples: tuple[Outcome, ...] = ()
+    examples: tuple[TaskRun, ...] = ()
     prose: str = ""
 
     @property
@@ -47,5 +47,5 @@ class Candidate:
         return replace(self, rules=tuple(rule for rule in self.rules if rule not in rules))
 
 
-def example_text(outcome: Outcome) -> str:
+def example_text(outcome: TaskRun) -> str:
     return fill(DEFAULTS[outcome.example_prompt], task=outcome.task.strip(), answer=outcome.solution)

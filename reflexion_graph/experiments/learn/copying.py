@@ -6,9 +6,9 @@ A label is no copy. Nor is a convention, which is what several tasks have, or wh
 import re
 from collections.abc import Iterator, Sequence
 
+from reflexion_graph.engine.text.words import words
 from reflexion_graph.experiments.learn.failures import labels_of
-from reflexion_graph.experiments.learn.outcomes import Outcome
-from reflexion_graph.text.words import words
+from reflexion_graph.experiments.learn.task_runs import TaskRun
 
 PASSAGE = 6  # So many words in a row are a quotation.
 CONVENTION = 3  # What so many tasks have belongs to no one task.
@@ -21,11 +21,11 @@ _WORD = re.compile(r"[^\W\d_]{2,}")
 class CopyFinder:
     """Knows the training tasks, and so what is common among them."""
 
-    def __init__(self, training: Sequence[Outcome]) -> None:
+    def __init__(self, training: Sequence[TaskRun]) -> None:
         self._labels = labels_of(training)
         self._texts = [_flat(each.task, each.solution or "") for each in training]
 
-    def copied(self, rule: str, shown: Sequence[Outcome]) -> list[str]:
+    def copied(self, rule: str, shown: Sequence[TaskRun]) -> list[str]:
         """The parts of `rule` that belong to one of the tasks that its writer was shown."""
         for label in sorted(self._labels, key=len, reverse=True):
             rule = re.sub(rf"(?<!\w){re.escape(label)}(?!\w)", "\n", rule, flags=re.IGNORECASE)
@@ -37,7 +37,7 @@ class CopyFinder:
         ]
         return list(dict.fromkeys(found))
 
-    def _parts_of(self, failure: Outcome, rule: str) -> Iterator[str]:
+    def _parts_of(self, failure: TaskRun, rule: str) -> Iterator[str]:
         """All that could identify this task."""
         if failure.right_answer and failure.right_answer not in self._labels:
             yield failure.right_answer

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from reflexion_graph.experiments.learn.candidates import Candidate, example_text
 from reflexion_graph.experiments.learn.failures import grouped_failures, in_turn, labels_of
-from reflexion_graph.experiments.learn.outcomes import Outcome
+from reflexion_graph.experiments.learn.task_runs import TaskRun
 
 MOST_EXAMPLES = 24
 
 
-def with_examples(candidate: Candidate, runs: Sequence[Sequence[Outcome]], limit: int) -> Candidate:
+def with_examples(candidate: Candidate, runs: Sequence[Sequence[TaskRun]], limit: int) -> Candidate:
     """Add examples from each cause of failure in turn, as far as they fit in `limit` characters.
 
     Args:
@@ -18,7 +18,7 @@ def with_examples(candidate: Candidate, runs: Sequence[Sequence[Outcome]], limit
         runs: Runs of the training tasks. The failures of the first are taken first.
         limit: The most characters of the whole playbook. An example is never cut to fit.
     """
-    failures: dict[str, Outcome] = {}
+    failures: dict[str, TaskRun] = {}
     for outcomes in runs:
         for failure in in_turn(group.failures for group in grouped_failures(outcomes)):
             if failure.solution and len(example_text(failure)) <= limit // 2:
@@ -32,7 +32,7 @@ def with_examples(candidate: Candidate, runs: Sequence[Sequence[Outcome]], limit
     return candidate
 
 
-def _with_counterexamples(failures: list[Outcome], training: Sequence[Outcome]) -> list[Outcome]:
+def _with_counterexamples(failures: list[TaskRun], training: Sequence[TaskRun]) -> list[TaskRun]:
     """Of two labels, give the rarer every third example. Else they teach to answer the other every time."""
     labels = sorted(labels_of(training))
     if len(labels) != 2:

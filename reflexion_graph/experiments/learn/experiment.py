@@ -6,10 +6,14 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from reflexion_graph.engine.models.missing import MissingModel
+from reflexion_graph.engine.models.usage import total
+from reflexion_graph.engine.text import write_atomically
 from reflexion_graph.experiments.datasets.splitting import Split, normalised, split_rows
 from reflexion_graph.experiments.datasets.tasks import Source
-from reflexion_graph.experiments.learn import wording
+from reflexion_graph.experiments.learn import learn_text
 from reflexion_graph.experiments.learn.agent_runs import AgentRuns
+from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.files import check_folder, write_playbook
 from reflexion_graph.experiments.learn.findings import summarize
 from reflexion_graph.experiments.learn.learning import Learnt, learn, split_ids
@@ -18,8 +22,7 @@ from reflexion_graph.experiments.learn.page import write_report
 from reflexion_graph.experiments.learn.proof import Proof
 from reflexion_graph.experiments.learn.rules import REQUESTS_IN_A_ROUND
 from reflexion_graph.experiments.learn.sizes import SHARES, check_sizes
-from reflexion_graph.experiments.learn.student import Student
-from reflexion_graph.experiments.report.words import counted
+from reflexion_graph.experiments.report.formatting import counted
 from reflexion_graph.experiments.runner.agent import MeasuredAgent
 from reflexion_graph.experiments.runner.budget import OutOfBudget
 from reflexion_graph.experiments.runner.estimate import Planned, estimate, planned_run
@@ -27,10 +30,7 @@ from reflexion_graph.experiments.runner.experiment import Execution, open_experi
 from reflexion_graph.experiments.runner.fingerprint import digest
 from reflexion_graph.experiments.runner.reuse import Inputs
 from reflexion_graph.experiments.runner.sampling import Sampling
-from reflexion_graph.models.missing import MissingModel
-from reflexion_graph.models.usage import total
 from reflexion_graph.prompts import Playbook
-from reflexion_graph.text import write_atomically
 
 
 @dataclass(kw_only=True)
@@ -105,7 +105,7 @@ class Learning:
         async with open_experiment(out, self._inputs(ids), self.execution) as experiment:
             runs = AgentRuns(self.agent, experiment, {task.id: task for task in self.tasks}, self.max_trials)
             reflector = self.agent.reflector_model or MissingModel()
-            student = Student(experiment, runs.run, reflector, self.own_playbook, self.options)
+            student = AgentUnderTest(experiment, runs.run, reflector, self.own_playbook, self.options)
             try:
                 learnt, out_of_budget = await learn(student, ids), False
             except OutOfBudget as stop:
@@ -151,11 +151,13 @@ class Learning:
             return {"playbook": None, "paste_where": None, "paste": None}
         text = learnt.chosen.text if learnt.chosen else self.own_playbook
         path = write_playbook(out, text, adopted=learnt.adopted)
-        where, line = wording.line_to_paste(self.agent.shape, path) if learnt.adopted else (None, None)
+        where, line = learn_text.line_to_paste(self.agent.shape, path) if learnt.adopted else (None, None)
         return {"playbook": str(path), "paste_where": where, "paste": line}
 
 
-def _warnings(summary: Mapping[str, Any], learnt: Learnt, student: Student, runs: AgentRuns) -> list[str]:
+def _warnings(
+    summary: Mapping[str, Any], learnt: Learnt, student: AgentUnderTest, runs: AgentRuns
+) -> list[str]:
     warnings = []
     if runs.disputed:
         warnings.append(
@@ -163,19 +165,19 @@ def _warnings(summary: Mapping[str, Any], learnt: Learnt, student: Student, runs
             "The figures go by the evaluator. To go by something else, give a --scorer."
         )
     if runs.judged_by_model:
-        warnings.append(wording.JUDGED_BY_MODEL)
+        warnings.append(learn_text.JUDGED_BY_MODEL)
     if summary["may_quote_tasks"]:
-        warnings.append(wording.QUOTES_TASKS)
+        warnings.append(learn_text.QUOTES_TASKS)
     if unscored := summary["training"]["unscored"]:
-        warnings.append(f"Nothing was learnt from {counted(unscored, 'task')} with a fault or no verdict.")
+        warnings.append(f"Nothing was learnt from {counted(unscored, 'task')} with an error or no verdict.")
     if summary["unscored"]:
         warnings.append(
-            f"The figures leave out {counted(summary['unscored'], 'test task')} with a fault or no verdict. "
+            f"The figures leave out {counted(summary['unscored'], 'test task')} with an error or no verdict. "
             f"For {learnt.proof.lost_to_faults:,}, that happened only with the playbook."
         )
     if student.unusable_replies:
         replies = counted(student.unusable_replies, "reply", "replies")
         warnings.append(f"{replies} of the reflector could not be used: empty, refused or cut off.")
     if student.cut_short:
-        warnings.append(wording.CUT_SHORT)
+        warnings.append(learn_text.CUT_SHORT)
     return warnings

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import zip_longest
 from typing import NamedTuple, TypeVar
 
-from reflexion_graph.experiments.learn.outcomes import Outcome
+from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.experiments.report.causes import group_by_cause
 
 T = TypeVar("T")
@@ -14,10 +14,10 @@ LABEL_LIMIT = 80  # Characters.
 
 class Group(NamedTuple):
     label: str | None  # The right answer to all of them, if the tasks are a classification.
-    failures: list[Outcome]
+    failures: list[TaskRun]
 
 
-def labels_of(outcomes: Sequence[Outcome]) -> set[str]:
+def labels_of(outcomes: Sequence[TaskRun]) -> set[str]:
     """The right answers, if they are labels: short texts, with at least two tasks for each on average."""
     answers = [outcome.right_answer for outcome in outcomes if outcome.right_answer]
     labels = set(answers)
@@ -26,7 +26,7 @@ def labels_of(outcomes: Sequence[Outcome]) -> set[str]:
     return labels
 
 
-def grouped_failures(outcomes: Sequence[Outcome]) -> list[Group]:
+def grouped_failures(outcomes: Sequence[TaskRun]) -> list[Group]:
     """The failures by their right label, or else by their feedback. The largest group comes first.
 
     Each group starts with failures that differ from each other, so that its first few stand for all.
@@ -46,8 +46,8 @@ def grouped_failures(outcomes: Sequence[Outcome]) -> list[Group]:
     return sorted(groups, key=lambda group: -len(group.failures))
 
 
-def persists(failure: Outcome, later: Outcome) -> bool:
-    """Whether a later run of the task fails for the same cause. A mended one can bring the next to light."""
+def persists(failure: TaskRun, later: TaskRun) -> bool:
+    """Whether a later run of the task fails for the same cause. A fixed one can bring the next to light."""
     return later.failed and len(group_by_cause([(0, failure.feedback), (1, later.feedback)])) == 1
 
 
@@ -56,8 +56,8 @@ def in_turn(lists: Iterable[Sequence[T]]) -> list[T]:
     return [item for row in zip_longest(*lists) for item in row if item is not None]
 
 
-def _grouped(outcomes: Iterable[Outcome], key: Callable[[Outcome], object]) -> list[list[Outcome]]:
-    groups: dict[object, list[Outcome]] = {}
+def _grouped(outcomes: Iterable[TaskRun], key: Callable[[TaskRun], object]) -> list[list[TaskRun]]:
+    groups: dict[object, list[TaskRun]] = {}
     for outcome in outcomes:
         groups.setdefault(key(outcome), []).append(outcome)
     return list(groups.values())

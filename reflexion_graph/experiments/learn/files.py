@@ -3,8 +3,8 @@
 from itertools import count
 from pathlib import Path
 
+from reflexion_graph.engine.text import storable, write_atomically
 from reflexion_graph.experiments.runner.reuse import SETTINGS
-from reflexion_graph.text import storable, write_atomically
 
 PLAYBOOK, CANDIDATE = "playbook.md", "candidate.md"
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from reflexion_graph.engine.models.usage import total
 from reflexion_graph.experiments.learn.learning import Entry, Learnt
-from reflexion_graph.experiments.learn.outcomes import Outcome
 from reflexion_graph.experiments.learn.proof import FIRST_SOLVED, SOLVED, Measure, Proof
-from reflexion_graph.models.usage import total
+from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.prompts import Playbook
 from reflexion_graph.roles import Usage
 
@@ -66,7 +66,7 @@ def _described(entry: Entry) -> dict[str, Any]:
     }
 
 
-def _per_task(outcomes: Sequence[Outcome]) -> dict[str, float | None]:
+def _per_task(outcomes: Sequence[TaskRun]) -> dict[str, float | None]:
     """The mean of each measure of spending, or `None` where it is unknown."""
     sums = _amounts(total(*(each.usage for each in outcomes)))
     sums["trials"] = sum(each.trials for each in outcomes)

@@ -12,14 +12,14 @@ from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
 from langchain_core.messages import HumanMessage
 
+from reflexion_graph.engine.messages.layout import paragraphs
+from reflexion_graph.engine.runtime.driver import blocking, cancelled
+from reflexion_graph.engine.text import clip
+from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.candidates import Candidate
-from reflexion_graph.experiments.learn.outcomes import Outcome, merit
-from reflexion_graph.experiments.learn.student import Student
-from reflexion_graph.experiments.learn.writing import SHOWN_LIMIT, corrections
-from reflexion_graph.messages.layout import paragraphs
+from reflexion_graph.experiments.learn.rule_writer import SHOWN_LIMIT, corrections
+from reflexion_graph.experiments.learn.task_runs import TaskRun, merit
 from reflexion_graph.prompts import DEFAULTS, fill
-from reflexion_graph.runtime.driver import blocking, cancelled
-from reflexion_graph.text import clip
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ MINIBATCH = 3  # gepa's default.
 COMPONENT = "playbook"
 
 
-async def search_with_gepa(student: Student, baseline: Sequence[Outcome]) -> Candidate:
+async def search_with_gepa(student: AgentUnderTest, baseline: Sequence[TaskRun]) -> Candidate:
     """The playbook that gepa likes best, within the number of runs that `rules` may make."""
     scored = [each for each in baseline if each.solved is not None]
     trainset, valset = scored[::2], scored[1::2]
@@ -59,12 +59,12 @@ async def search_with_gepa(student: Student, baseline: Sequence[Outcome]) -> Can
 
     try:
         result = await blocking(search)
-    except _Fault as fault:
+    except _Problem as fault:
         raise fault.error from None
     return adapter.candidate(result.best_candidate)
 
 
-class _Fault(BaseException):
+class _Problem(BaseException):
     """Carries an error past gepa, which takes any `Exception` for a failed proposal and goes on."""
 
     def __init__(self, error: BaseException) -> None:
@@ -75,7 +75,7 @@ class _Fault(BaseException):
 class _Adapter:
     """What gepa calls, from a thread of its own. A task is given to it as its outcome in the baseline."""
 
-    student: Student
+    student: AgentUnderTest
     loop: asyncio.AbstractEventLoop
     propose_new_texts: None = None  # gepa uses its own prompt.
 
@@ -83,20 +83,20 @@ class _Adapter:
         return Candidate("gepa", self.student.own_playbook, prose=texts[COMPONENT].strip())
 
     def evaluate(
-        self, batch: list[Outcome], candidate: dict[str, str], capture_traces: bool = False
-    ) -> EvaluationBatch[Outcome, None]:
+        self, batch: list[TaskRun], candidate: dict[str, str], capture_traces: bool = False
+    ) -> EvaluationBatch[TaskRun, None]:
         playbook = self.candidate(candidate)
         if len(playbook.text) > self.student.options.playbook_limit:
             return EvaluationBatch([None] * len(batch), [0.0] * len(batch), batch)
         ran = self.wait_for(self.student.attempt(playbook, [each.id for each in batch], "gepa"))
-        # gepa needs a score for every task. After a fault the baseline's stands in, and nothing is learnt.
+        # gepa needs a score for every task. After an error the baseline's stands in, and nothing is learnt.
         scores = [
             merit([old if new.solved is None else new]) / 2 for old, new in zip(batch, ran, strict=True)
         ]
         return EvaluationBatch([None] * len(batch), scores, ran)
 
     def make_reflective_dataset(
-        self, candidate: dict[str, str], eval_batch: EvaluationBatch[Outcome, None], components: list[str]
+        self, candidate: dict[str, str], eval_batch: EvaluationBatch[TaskRun, None], components: list[str]
     ) -> dict[str, list[dict[str, str]]]:
         records = [
             {
@@ -120,8 +120,8 @@ class _Adapter:
     def wait_for(self, work: Coroutine[Any, Any, T]) -> T:
         if cancelled():
             work.close()
-            raise _Fault(asyncio.CancelledError())
+            raise _Problem(asyncio.CancelledError())
         try:
             return asyncio.run_coroutine_threadsafe(work, self.loop).result()
         except Exception as error:
-            raise _Fault(error) from error
+            raise _Problem(error) from error

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from reflexion_graph.experiments.datasets.splitting import Split
+from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest, Effort
 from reflexion_graph.experiments.learn.candidates import Candidate
 from reflexion_graph.experiments.learn.examples import with_examples
-from reflexion_graph.experiments.learn.outcomes import Outcome, merit
 from reflexion_graph.experiments.learn.proof import Proof
 from reflexion_graph.experiments.learn.rules import RuleSearch
-from reflexion_graph.experiments.learn.student import Effort, Student
+from reflexion_graph.experiments.learn.task_runs import TaskRun, merit
 
 
 @dataclass(frozen=True)
@@ -19,14 +19,14 @@ class Entry:
 
     candidate: Candidate
     effort: Effort
-    validation: Sequence[Outcome]
+    validation: Sequence[TaskRun]
 
 
 @dataclass(frozen=True)
 class Learnt:
     """All that was found. `chosen` is `None` if no method had anything to propose."""
 
-    training: Sequence[Outcome]  # Before any learning.
+    training: Sequence[TaskRun]  # Before any learning.
     entries: Sequence[Entry]  # The first is the agent as it was.
     chosen: Candidate | None
     proof: Proof
@@ -41,7 +41,7 @@ def split_ids(split: Split[Any]) -> Split[str]:
     return Split(*([each.id for each in side] for side in (split.train, split.validation, split.test)))
 
 
-async def learn(student: Student, tasks: Split[str]) -> Learnt:
+async def learn(student: AgentUnderTest, tasks: Split[str]) -> Learnt:
     """Learn a playbook on the tasks with these ids. The test tasks are not run until one is chosen."""
     unchanged = Candidate("none", student.own_playbook)
     student.reserve(runs=(student.options.most_candidates + 1) * len(tasks.validation) + 2 * len(tasks.test))
@@ -69,7 +69,7 @@ async def learn(student: Student, tasks: Split[str]) -> Learnt:
 
 
 async def _proposals(
-    student: Student, training: Sequence[Outcome]
+    student: AgentUnderTest, training: Sequence[TaskRun]
 ) -> AsyncIterator[tuple[Candidate, Effort]]:
     methods, limit = student.options.methods, student.options.playbook_limit
     if not any(outcome.failed for outcome in training):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reflexion_graph.extras import require
+from reflexion_graph.engine.extras import require
 from reflexion_graph.prompts import PLAYBOOK_LIMIT
 
 METHODS = ("rules", "examples", "gepa")

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from reflexion_graph.experiments.learn import wording
+from reflexion_graph.experiments.learn import learn_text
 from reflexion_graph.experiments.learn.agent_runs import AgentRuns
 from reflexion_graph.experiments.learn.learning import Learnt
-from reflexion_graph.experiments.learn.outcomes import Outcome, by_id
+from reflexion_graph.experiments.learn.task_runs import TaskRun, by_id
 from reflexion_graph.experiments.report.cases import Case, Link, ShownRun, natural_order
 from reflexion_graph.experiments.report.causes import group_by_cause
 from reflexion_graph.experiments.report.page import write_page
@@ -22,8 +22,8 @@ def write_report(path: Path, summary: Mapping[str, Any], learnt: Learnt, runs: A
         path,
         Path(__file__).with_name("report.html"),
         summary=summary,
-        headline=wording.headline(summary),
-        figures=wording.figures(summary),
+        headline=learn_text.headline(summary),
+        figures=learn_text.figures(summary),
         chosen=chosen,
         sides={
             side: {
@@ -39,7 +39,7 @@ def write_report(path: Path, summary: Mapping[str, Any], learnt: Learnt, runs: A
     )
 
 
-def _link(outcome: Outcome, side: str) -> Link:
+def _link(outcome: TaskRun, side: str) -> Link:
     return Link(outcome.id, outcome.task, side)
 
 
@@ -56,7 +56,7 @@ def _cases(learnt: Learnt, runs: AgentRuns, solved_means: str) -> Iterator[Case]
         yield Case(task_id, outcomes["before"][task_id].task, shown, runs.tasks[task_id].answer)
 
 
-def _shown(side: str, outcome: Outcome, record: Record, solved_means: str) -> ShownRun:
+def _shown(side: str, outcome: TaskRun, record: Record, solved_means: str) -> ShownRun:
     words = {True: solved_means, False: "failed", None: "not scored"}
     is_independent = record["truth_source"] != "evaluator"
     return ShownRun(
@@ -66,5 +66,5 @@ def _shown(side: str, outcome: Outcome, record: Record, solved_means: str) -> Sh
         record["trials"],
         truth=record["truth"] if is_independent else (),
         truth_feedback=[score["feedback"] for score in record["scores"]] if is_independent else (),
-        facts={"Fault": record["fault"] or record["scorer_fault"]},
+        facts={"ErrorKind": record["fault"] or record["scorer_fault"]},
     )

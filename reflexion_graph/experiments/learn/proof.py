@@ -7,14 +7,14 @@ from operator import attrgetter
 from typing import Literal
 
 from reflexion_graph.experiments.datasets.splitting import normalised
-from reflexion_graph.experiments.learn.outcomes import Outcome
+from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.experiments.statistics import Comparison, compare
 
 # A gain in first attempts does not count if the share solved in the end falls by this much.
 TOLERATED_LOSS = 0.03
 
-Pair = tuple[Outcome, Outcome]
-Measure = Callable[[Outcome], bool | None]
+Pair = tuple[TaskRun, TaskRun]
+Measure = Callable[[TaskRun], bool | None]
 
 SOLVED: Measure = attrgetter("solved")
 FIRST_SOLVED: Measure = attrgetter("first_solved")
@@ -24,8 +24,8 @@ FIRST_SOLVED: Measure = attrgetter("first_solved")
 class Proof:
     """The test tasks without and with the playbook, in the same order."""
 
-    before: Sequence[Outcome]
-    after: Sequence[Outcome]
+    before: Sequence[TaskRun]
+    after: Sequence[TaskRun]
 
     @cached_property
     def pairs(self) -> list[Pair]:

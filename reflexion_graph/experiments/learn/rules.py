@@ -6,13 +6,13 @@ A change stays only if the training tasks then go better. The validation and tes
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from reflexion_graph.engine.text.words import words
+from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.candidates import Candidate, Rule
 from reflexion_graph.experiments.learn.copying import CopyFinder
 from reflexion_graph.experiments.learn.failures import Group, grouped_failures, in_turn, labels_of, persists
-from reflexion_graph.experiments.learn.outcomes import Outcome, by_id, merit
-from reflexion_graph.experiments.learn.student import Student
-from reflexion_graph.experiments.learn.writing import RuleWriter
-from reflexion_graph.text.words import words
+from reflexion_graph.experiments.learn.rule_writer import RuleWriter
+from reflexion_graph.experiments.learn.task_runs import TaskRun, by_id, merit
 
 FAILURES_IN_A_REQUEST = 4
 REQUESTS_IN_A_ROUND = 16
@@ -25,10 +25,10 @@ PROBE_SIZE = 4  # How many broken tasks are run without a rule, to see whether t
 class RuleSearch:
     """`best` is the best playbook so far, and `outcomes` is how the training tasks went with it."""
 
-    student: Student
-    baseline: Sequence[Outcome]  # The training tasks, with only the user's own playbook.
+    student: AgentUnderTest
+    baseline: Sequence[TaskRun]  # The training tasks, with only the user's own playbook.
     best: Candidate = field(init=False)
-    outcomes: Sequence[Outcome] = field(init=False)
+    outcomes: Sequence[TaskRun] = field(init=False)
 
     def __post_init__(self) -> None:
         self.best, self.outcomes = Candidate("rules", self.student.own_playbook), self.baseline
@@ -74,14 +74,14 @@ class RuleSearch:
         if len(probe) < 2 or len(self.best.rules) < 2 or not await self._can_run(cost + len(self.baseline)):
             return None
         self._runs_left -= cost
-        mended = []
+        fixed = []
         for number, rule in enumerate(self.best.rules, 1):
             stage = f"Round {self._round}: without rule {number} of {len(self.best.rules)}"
             outcomes = await self.student.attempt(self.best.without([rule]), probe, stage)
-            mended.append(len([each for each in outcomes if each.first_solved]))
-        most, second = sorted(mended, reverse=True)[:2]
+            fixed.append(len([each for each in outcomes if each.first_solved]))
+        most, second = sorted(fixed, reverse=True)[:2]
         # If leaving out another rule mends as many, the tasks owe it to chance.
-        return self.best.rules[mended.index(most)] if most > len(probe) / 2 and most > second else None
+        return self.best.rules[fixed.index(most)] if most > len(probe) / 2 and most > second else None
 
     async def _keep_if_better(self, candidate: Candidate) -> bool:
         """Run the training tasks with it. Of two playbooks that do equally well, the shorter is better."""
@@ -98,7 +98,7 @@ class RuleSearch:
             self.best, self.outcomes = candidate, outcomes
         return better
 
-    def _got_further(self, outcomes: Sequence[Outcome]) -> bool:
+    def _got_further(self, outcomes: Sequence[TaskRun]) -> bool:
         """Whether most failures now have another cause, as when an API names only the first mistake."""
         pairs = [(old, new) for old, new in zip(self.outcomes, outcomes, strict=True) if old.failed]
         return 2 * len([new for old, new in pairs if new.failed and not persists(old, new)]) > len(pairs)

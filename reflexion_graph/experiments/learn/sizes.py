@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from reflexion_graph.experiments.datasets.splitting import Shares, Split
-from reflexion_graph.experiments.report.words import counted
+from reflexion_graph.experiments.report.formatting import counted
 from reflexion_graph.experiments.statistics import fewest_tasks
 
 # Half go to the test, since a real gain is lost more often to a small test than to a poor choice.

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from reflexion_graph.messages.layout import trajectory
+from reflexion_graph.engine.messages.layout import trajectory
 
 
 @dataclass(frozen=True)

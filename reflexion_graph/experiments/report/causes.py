@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
-from reflexion_graph.text import clip
-from reflexion_graph.text.ranking import terms
+from reflexion_graph.engine.text import clip
+from reflexion_graph.engine.text.ranking import terms
 
 T = TypeVar("T")
 

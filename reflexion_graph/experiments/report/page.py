@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from reflexion_graph.experiments.report import words
+from reflexion_graph.engine.messages.layout import trajectory
+from reflexion_graph.engine.text import clip, dollars, printable
+from reflexion_graph.engine.text.files import replacing
+from reflexion_graph.experiments.report import formatting
 from reflexion_graph.experiments.report.cases import Link, anchor, natural_order, shown_trials
-from reflexion_graph.messages.layout import trajectory
-from reflexion_graph.text import clip, dollars, printable
-from reflexion_graph.text.files import replacing
 
 TEXT_LIMIT = 4000  # Characters of one prompt, answer or feedback. The cut is marked.
 MOST_LINKS = 1000  # In the list that one count opens. The list says how many it leaves out.
@@ -53,16 +53,16 @@ def _environment(folder: Path) -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        counted=words.counted,
+        counted=formatting.counted,
         dollars=dollars,
-        duration=words.duration,
-        gist=words.gist,
-        number=words.number,
-        p_value=words.p_value,
-        percent=words.percent,
-        percent_range=words.percent_range,
-        points=words.points,
-        points_range=words.points_range,
+        duration=formatting.duration,
+        gist=formatting.gist,
+        number=formatting.number,
+        p_value=formatting.p_value,
+        percent=formatting.percent,
+        percent_range=formatting.percent_range,
+        points=formatting.points,
+        points_range=formatting.points_range,
         text=_text,
         trajectory=trajectory,
     )
@@ -70,7 +70,7 @@ def _environment(folder: Path) -> Environment:
         add_list=add_list,
         shown_trials=shown_trials,
         anchor=anchor,
-        difference_in_words=words.difference_in_words,
+        difference_in_words=formatting.difference_in_words,
         _lists=lists,
     )
     environment.globals["parts"] = environment.get_template("parts.html").module
@@ -78,7 +78,7 @@ def _environment(folder: Path) -> Environment:
 
 
 def _text(value: Any) -> str:
-    return clip(words.as_text(value), TEXT_LIMIT)
+    return clip(formatting.as_text(value), TEXT_LIMIT)
 
 
 def _harmless(value: Any) -> Any:

@@ -11,12 +11,18 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 from langgraph.pregel.protocol import PregelProtocol
 
-from reflexion_graph.context import DEFAULT_SETTINGS
+from reflexion_graph.engine.models.prices import require_price
+from reflexion_graph.engine.runtime.wiring import Graph
+from reflexion_graph.engine.settings.context import DEFAULT_SETTINGS
+from reflexion_graph.engine.storage.database import Database
+from reflexion_graph.engine.validation.adapters import as_evaluator
+from reflexion_graph.engine.validation.structured import ResponseFormat
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.datasets.tasks import Source, read_tasks
 from reflexion_graph.experiments.kinds import TaskOptions, prompt_folders
 from reflexion_graph.experiments.runner.arm import Arm
 from reflexion_graph.experiments.runner.fingerprint import fingerprint
+from reflexion_graph.experiments.runner.fixtures import Setup, holds_a_connection
 from reflexion_graph.experiments.runner.graphs import agent_for, loop_for
 from reflexion_graph.experiments.runner.inspection import find_all, prompt_folders_of
 from reflexion_graph.experiments.runner.models import SINGLE_ROLES, ModelSet, name_of
@@ -24,14 +30,8 @@ from reflexion_graph.experiments.runner.reuse import Inputs
 from reflexion_graph.experiments.runner.scoring import Scoring
 from reflexion_graph.experiments.runner.shapes import ROLES, Shape, graph_in
 from reflexion_graph.experiments.runner.workers import GraphWorker, LoopWorker, MiddlewareWorker
-from reflexion_graph.experiments.runner.worlds import Setup, holds_a_connection
-from reflexion_graph.models.prices import require_price
 from reflexion_graph.prompts import Playbook, read_playbook
-from reflexion_graph.runtime.wiring import Graph
 from reflexion_graph.state import State
-from reflexion_graph.storage.database import Database
-from reflexion_graph.validation.adapters import as_evaluator
-from reflexion_graph.validation.structured import ResponseFormat
 
 _STORED_AS_SETTINGS = (*SINGLE_ROLES, "escalate_to", "prices", "schedule", "max_trials", "max_reflections")
 _SHARED_CONNECTION = (
@@ -264,7 +264,7 @@ class MeasuredAgent:
             rehearsal = self._worker(changes | {"max_trials": 1, "lessons": False}, rehearsing=True)
         models = list({id(model): model for model in self.models.loaded.values()}.values())
         kind = MiddlewareWorker if self.shape == "middleware" else LoopWorker
-        return kind(graph_for, models, self._state_keys, rehearsal, has_world=self.setup is not None)
+        return kind(graph_for, models, self._state_keys, rehearsal, has_fixture=self.setup is not None)
 
     def _arguments(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments with the changes, and with every model loaded."""

@@ -7,11 +7,17 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from reflexion_graph.config import AgentConfig
-from reflexion_graph.context import DEFAULT_SETTINGS, as_prices, as_schedule, context_with_defaults
-from reflexion_graph.defaults.actor import well_formed
+from reflexion_graph.engine.defaults.actor import well_formed
+from reflexion_graph.engine.settings.config import AgentConfig
+from reflexion_graph.engine.settings.context import (
+    DEFAULT_SETTINGS,
+    as_prices,
+    as_schedule,
+    context_with_defaults,
+)
 from reflexion_graph.experiments.kinds import TaskOptions
 from reflexion_graph.experiments.runner.agent import MeasuredAgent
+from reflexion_graph.experiments.runner.fixtures import checked_setup
 from reflexion_graph.experiments.runner.inspection import find_all
 from reflexion_graph.experiments.runner.loading import Loader
 from reflexion_graph.experiments.runner.models import SINGLE_ROLES, TEMPERATURE, Loading, ModelSet
@@ -24,7 +30,6 @@ from reflexion_graph.experiments.runner.shapes import (
     take_apart,
     take_settings,
 )
-from reflexion_graph.experiments.runner.worlds import checked_setup
 from reflexion_graph.middleware import ReflexionMiddleware
 from reflexion_graph.prompts import DEFAULTS, load_prompts, read_playbook
 

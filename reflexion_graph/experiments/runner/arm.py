@@ -6,9 +6,9 @@ from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from langchain_core.runnables import RunnableConfig
 
+from reflexion_graph.engine.storage.database import Database
+from reflexion_graph.experiments.runner.fixtures import Setup
 from reflexion_graph.experiments.runner.scoring import Scoring
-from reflexion_graph.experiments.runner.worlds import Setup
-from reflexion_graph.storage.database import Database
 
 # What a run has reached: the loop's state, or at least its `trials`, `status`, `usage` and `charged_cost`.
 RunState: TypeAlias = dict[str, Any]

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from reflexion_graph.engine.models.prices import cost_of
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.kinds import Calls, kind_named
 from reflexion_graph.experiments.runner.agent import MeasuredAgent
-from reflexion_graph.models.prices import cost_of
 
 CHARACTERS_A_TOKEN = 4
 SHORT_REPLY, LONG_REPLY = 1, 1000  # Tokens. `max_tokens` replaces the second.
@@ -83,7 +83,7 @@ def _dollars(agent: MeasuredAgent, runs: Sequence[Planned]) -> list[float] | Non
     strong = models.stronger_roles
     cheap = [role for role in called if role not in strong]
 
-    def dearest(roles: Sequence[str], read: int, written: int) -> float:
+    def highest_price(roles: Sequence[str], read: int, written: int) -> float:
         usage = {"input_tokens": read, "output_tokens": written}
         return max(cost_of(usage, called[role], prices) or 0 for role in roles)
 
@@ -95,8 +95,8 @@ def _dollars(agent: MeasuredAgent, runs: Sequence[Planned]) -> list[float] | Non
     for run in runs:
         if run.is_sure_to_start:
             first = strong[-1:] if run.starts_strong else cheap[:1]
-            least += dearest(first, len(run.task.prompt) // CHARACTERS_A_TOKEN, SHORT_REPLY)
+            least += highest_price(first, len(run.task.prompt) // CHARACTERS_A_TOKEN, SHORT_REPLY)
         characters = playbook + len(json.dumps({**run.task.given, "reference": None}, ensure_ascii=False))
         longest = characters // CHARACTERS_A_TOKEN + EXPERIENCE_REPLIES * reply
-        most += run.calls * dearest(cheap + strong if run.escalates else cheap, longest, reply)
+        most += run.calls * highest_price(cheap + strong if run.escalates else cheap, longest, reply)
     return [least, most]

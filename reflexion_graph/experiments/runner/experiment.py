@@ -12,20 +12,20 @@ from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from langchain_core.exceptions import ModelInvalidRequestError
 
+from reflexion_graph.engine.models.meter import Meter, ends_the_request
+from reflexion_graph.engine.models.usage import total
+from reflexion_graph.engine.storage.database import Database
+from reflexion_graph.engine.storage.sqlite import file_claim, open_sqlite
+from reflexion_graph.engine.text import without_secrets
 from reflexion_graph.experiments.runner.arm import Arm, Job, RunState, Worker
 from reflexion_graph.experiments.runner.budget import Budget
+from reflexion_graph.experiments.runner.fixtures import fresh_fixture
 from reflexion_graph.experiments.runner.functions import FunctionWorker
-from reflexion_graph.experiments.runner.pool import Pool, Progress, PutOff, patiently
+from reflexion_graph.experiments.runner.pool import Pool, Progress, PutOff, with_retries
 from reflexion_graph.experiments.runner.records import RESULTS, Journal, Key, Record, key_of
 from reflexion_graph.experiments.runner.reuse import REMEMBERED, Inputs, accept_also, claim_settings
 from reflexion_graph.experiments.runner.scorecard import Scorecard
-from reflexion_graph.experiments.runner.worlds import fresh_world
-from reflexion_graph.models.meter import Meter, ends_the_request
-from reflexion_graph.models.usage import total
 from reflexion_graph.roles import Usage
-from reflexion_graph.storage.database import Database
-from reflexion_graph.storage.sqlite import file_claim, open_sqlite
-from reflexion_graph.text import without_secrets
 
 T = TypeVar("T")
 
@@ -104,7 +104,7 @@ class Experiment:
     ) -> dict[str, list[Record]]:
         """Run each arm on each task, unless that has been done. Returns `records` by the arm's name.
 
-        An error that waiting does not mend is raised. All that was finished by then is kept.
+        An error that waiting does not fix is raised. All that was finished by then is kept.
         """
         # Task by task, so that the arms are level when the budget ends, and share a provider's bad hours.
         wanted = [(arm, task, repeat) for repeat in range(repeats) for task in tasks for arm in arms]
@@ -142,7 +142,7 @@ class Experiment:
             meter = Meter("reflector", prices=self._prices)
             try:
                 with meter.watching():
-                    result = await patiently(work)
+                    result = await with_retries(work)
             finally:
                 self.budget.charge(f"{name} {uuid4()}", meter.charged_cost)
             offset = self._work.add({"name": name, "result": result, "usage": meter.usage})
@@ -211,7 +211,7 @@ class Experiment:
         if arm.setup is None:
             yield job
             return
-        async with fresh_world(arm.setup, job.task) as world:
+        async with fresh_fixture(arm.setup, job.task) as world:
             yield replace(job, context=arm.context if world is None else world)
 
     async def _abandon(self, arm: Arm, job: Job) -> None:

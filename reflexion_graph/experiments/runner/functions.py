@@ -6,11 +6,11 @@ from typing import Any
 
 from langchain_core.runnables import RunnableLambda
 
+from reflexion_graph.engine.models.meter import Meter
+from reflexion_graph.engine.models.usage import total
+from reflexion_graph.engine.runtime.driver import call
 from reflexion_graph.experiments.runner.arm import Job, RunState
-from reflexion_graph.models.meter import Meter
-from reflexion_graph.models.usage import total
 from reflexion_graph.roles import Attempt, Evaluation, Trial, Usage
-from reflexion_graph.runtime.driver import call
 from reflexion_graph.state import verdict_status
 
 

@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from reflexion_graph.context import DEFAULT_SETTINGS
-from reflexion_graph.defaults.actor import answer, well_formed
+from reflexion_graph.engine.defaults.actor import answer, well_formed
+from reflexion_graph.engine.runtime.driver import BuiltinRole, call
+from reflexion_graph.engine.runtime.wiring import Graph
+from reflexion_graph.engine.settings.context import DEFAULT_SETTINGS
+from reflexion_graph.engine.validation.adapters import as_evaluator
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.kinds import TaskOptions, Variant, kind_named
 from reflexion_graph.experiments.runner.shapes import NOT_IN_EXPERIMENTS
 from reflexion_graph.graph import create_reflexion_agent
 from reflexion_graph.middleware.variants import find_middleware, with_arguments
 from reflexion_graph.roles import Evaluation, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, call
-from reflexion_graph.runtime.wiring import Graph
 from reflexion_graph.search.graph import create_search_agent
-from reflexion_graph.validation.adapters import as_evaluator
 
 
 def loop_for(kind: str, game: str | None, given: Mapping[str, Any], options: TaskOptions) -> Graph:

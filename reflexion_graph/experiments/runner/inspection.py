@@ -38,10 +38,10 @@ from langgraph.prebuilt import ToolNode
 from langgraph.store.base import BaseStore
 from pydantic import BaseModel, TypeAdapter
 
-from reflexion_graph.config import AgentConfig
+from reflexion_graph.engine.runtime.driver import BuiltinRole
+from reflexion_graph.engine.runtime.wiring import Node
+from reflexion_graph.engine.settings.config import AgentConfig
 from reflexion_graph.middleware import ReflexionMiddleware
-from reflexion_graph.runtime.driver import BuiltinRole
-from reflexion_graph.runtime.wiring import Node
 
 T = TypeVar("T")
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from langchain_core.language_models import BaseChatModel
 
-from reflexion_graph.models import is_local, load_model
-from reflexion_graph.models.choice import Model
-from reflexion_graph.models.prices import Called
-from reflexion_graph.text import without_secrets
+from reflexion_graph.engine.models import is_local, load_model
+from reflexion_graph.engine.models.choice import Model
+from reflexion_graph.engine.models.prices import Called
+from reflexion_graph.engine.text import without_secrets
 
 SINGLE_ROLES = ("model", "reflector_model", "judge_model")
 TEMPERATURE = 0.7  # Where no agent is given. At 0, a blind retry would only repeat itself.

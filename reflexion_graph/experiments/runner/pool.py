@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar
 
-from reflexion_graph.models.errors import fault_of
+from reflexion_graph.engine.models.errors import error_kind
 
 T = TypeVar("T")
 Progress: TypeAlias = Callable[[str, int, int], None]  # A stage's name, the items done, and all its items.
@@ -24,10 +24,10 @@ class ServerError(RuntimeError):
 
 
 def may_pass(error: Exception) -> bool:
-    return isinstance(error, ServerError) or fault_of(error) == "transient"
+    return isinstance(error, ServerError) or error_kind(error) == "transient"
 
 
-async def patiently(work: Callable[[], Awaitable[T]], give_up: Callable[[], object] = lambda: False) -> T:
+async def with_retries(work: Callable[[], Awaitable[T]], give_up: Callable[[], object] = lambda: False) -> T:
     """Do `work`, and again after each of the pauses for as long as it fails in a way that may pass."""
     for pause in PAUSES:
         try:
@@ -53,7 +53,7 @@ class Pool:
     ) -> Exception | None:
         """Do `work`, which must be safe to repeat, on every item. Returns the error of one left unfinished.
 
-        An error that waiting cannot mend is raised, once the work under way, which is paid for, has ended.
+        An error that waiting cannot fix is raised, once the work under way, which is paid for, has ended.
         """
         done = 0
 
@@ -86,7 +86,7 @@ class Pool:
 
     async def _try(self, work: Callable[[T], Awaitable[None]], item: T) -> Exception | None:
         try:
-            await patiently(lambda: work(item), give_up=lambda: self._stop)
+            await with_retries(lambda: work(item), give_up=lambda: self._stop)
         except PutOff as later:
             return self._count(later.args[0], MAX_PUT_OFF_IN_A_ROW)
         except Exception as error:

@@ -10,11 +10,11 @@ from typing import Any
 from uuid import uuid4
 
 from reflexion_graph import prompts
+from reflexion_graph.engine.text import write_atomically
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.runner.fingerprint import UNKNOWN, digest, file_digest, fingerprint
 from reflexion_graph.experiments.runner.old_fingerprint import old_fingerprint
 from reflexion_graph.experiments.runner.records import RESULTS
-from reflexion_graph.text import write_atomically
 
 FORMAT_VERSION = 1
 SETTINGS, REMEMBERED = "settings.json", "remembered.jsonl"

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from reflexion_graph.engine.models.meter import Meter
+from reflexion_graph.engine.models.usage import total
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.runner.arm import Arm, Job, RunState
 from reflexion_graph.experiments.runner.records import Record, Score
 from reflexion_graph.experiments.runner.scoring import as_score, own_verdict, shown_task
-from reflexion_graph.models.meter import Meter
-from reflexion_graph.models.usage import total
 from reflexion_graph.roles import Evaluation, Trial
 
 # The state that a run needs to go on from its last trial, besides its task, trials and usage.

@@ -8,18 +8,18 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
+from reflexion_graph.engine.models.meter import Meter, ends_the_request
+from reflexion_graph.engine.models.missing import MissingModel
+from reflexion_graph.engine.models.usage import total
+from reflexion_graph.engine.runtime.driver import call
+from reflexion_graph.engine.validation.results import as_evaluation
+from reflexion_graph.engine.validation.structured import InvalidOutput, ResponseFormat
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.kinds import CODE, TaskOptions, kind_named, module_for
 from reflexion_graph.experiments.runner.inspection import reads_reference
 from reflexion_graph.experiments.runner.records import Score, TruthSource
-from reflexion_graph.models.meter import Meter, ends_the_request
-from reflexion_graph.models.missing import MissingModel
-from reflexion_graph.models.usage import total
 from reflexion_graph.prompts import DEFAULTS
 from reflexion_graph.roles import Evaluation, Evaluator, Submission, Task, Trial, Usage
-from reflexion_graph.runtime.driver import call
-from reflexion_graph.validation.results import as_evaluation
-from reflexion_graph.validation.structured import InvalidOutput, ResponseFormat
 
 _BASES = {"tests": "the row's tests", "game": "the game's outcome", "answer": "the row's answer"}
 

@@ -9,13 +9,18 @@ from langchain_core.runnables import Runnable
 from langgraph.pregel import Pregel
 from langgraph.pregel.protocol import PregelProtocol
 
-from reflexion_graph.config import AgentConfig, find
-from reflexion_graph.context import DEFAULT_SETTINGS, Context, apply_context, context_with_defaults
-from reflexion_graph.defaults.agent import AgentActor
+from reflexion_graph.engine.defaults.agent import AgentActor
+from reflexion_graph.engine.runtime.driver import BuiltinRole
+from reflexion_graph.engine.settings.config import AgentConfig, find
+from reflexion_graph.engine.settings.context import (
+    DEFAULT_SETTINGS,
+    Context,
+    apply_context,
+    context_with_defaults,
+)
 from reflexion_graph.experiments.runner.inspection import attributes_read, find_all
 from reflexion_graph.middleware.variants import find_middleware
 from reflexion_graph.prompts import DEFAULTS, load_prompts
-from reflexion_graph.runtime.driver import BuiltinRole
 
 ROLES = ("actor", "evaluator", "reflector")
 

@@ -13,13 +13,13 @@ from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messag
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphRecursionError
 
+from reflexion_graph.engine.internals.langgraph import with_context
+from reflexion_graph.engine.models.meter import Meter
+from reflexion_graph.engine.runtime.wiring import Graph
+from reflexion_graph.engine.storage.database import Database
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.runner.arm import Job, RunState
 from reflexion_graph.experiments.runner.shapes import refuse_settings
-from reflexion_graph.models.meter import Meter
-from reflexion_graph.runtime.internals import with_context
-from reflexion_graph.runtime.wiring import Graph
-from reflexion_graph.storage.database import Database
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class GraphWorker(ABC):
     models: Sequence[BaseChatModel]  # Those that the graph is known to call.
     state_keys: Sequence[str]  # The agent's own input keys. A task's columns of these names fill them.
     rehearsal: "GraphWorker | None"  # Makes one trial, unless that could have side effects.
-    has_world: bool  # Whether the run's context is a world of its own, which its tools change.
+    has_fixture: bool  # Whether the run's context is a world of its own, which its tools change.
 
     @abstractmethod
     async def run(self, job: Job) -> RunState: ...
@@ -65,7 +65,7 @@ class GraphWorker(ABC):
         self, graph: Graph, given: Any, job: Job, *callbacks: BaseCallbackHandler
     ) -> AsyncIterator[Any]:
         """The state after each step. The graph takes its next one only when it is asked for more."""
-        if self.has_world:
+        if self.has_fixture:
             refuse_settings(job.context, graph.context_schema)
         config: RunnableConfig = {**job.config, "callbacks": list(callbacks)}
         context = job.context
@@ -98,7 +98,7 @@ class LoopWorker(GraphWorker):
                 given = {**self._own_input(job.task), "task": job.task.input}
         request = FirstRequest()
         async for state in self._steps(graph, given, job, request):
-            if job.score_now and self.has_world:
+            if job.score_now and self.has_fixture:
                 await job.score_now(state)
         return await self._final_values(graph, job) | request.found
 

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from reflexion_graph.experiments.runs.reading import read_log
+from reflexion_graph.engine.extras import require
+from reflexion_graph.experiments.runs.log_figures import read_log
 from reflexion_graph.experiments.runs.summary import summarize
-from reflexion_graph.extras import require
 
 
 def report_runs(log: str | os.PathLike[str], *, out: str | os.PathLike[str] | None = None) -> dict[str, Any]:

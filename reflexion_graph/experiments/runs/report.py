@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from reflexion_graph.engine.storage.log import LogReader, Record
 from reflexion_graph.experiments.report.cases import Case, Link, ShownRun
 from reflexion_graph.experiments.report.causes import Cause
+from reflexion_graph.experiments.report.formatting import ENDINGS, gist
 from reflexion_graph.experiments.report.page import write_page
-from reflexion_graph.experiments.report.words import ENDINGS, gist
-from reflexion_graph.experiments.runs.reading import Log, LoggedRun
+from reflexion_graph.experiments.runs.log_figures import Log, LoggedRun
 from reflexion_graph.experiments.runs.summary import by_playbook, spending, spent
-from reflexion_graph.storage.log import LogReader, Record
 
 LATEST = 200  # Runs in one list.
 MOST_CAUSES = 10

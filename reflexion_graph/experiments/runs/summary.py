@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from reflexion_graph.engine.text import dollars
 from reflexion_graph.experiments.report.causes import Cause
+from reflexion_graph.experiments.report.formatting import ENDINGS, counted, duration, listed, percent
 from reflexion_graph.experiments.report.latency import latency
-from reflexion_graph.experiments.report.words import ENDINGS, counted, duration, listed, percent
-from reflexion_graph.experiments.runs.reading import TROUBLES, Log, LoggedRun, tokens_in
-from reflexion_graph.text import dollars
+from reflexion_graph.experiments.runs.log_figures import TROUBLES, Log, LoggedRun, tokens_in
 
 MOST_CAUSES = 100  # Of each kind, in the summary.
 EXAMPLES = 3

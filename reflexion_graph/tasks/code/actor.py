@@ -1,13 +1,13 @@
 """An actor whose answer is a source file."""
 
-from reflexion_graph.messages.layout import actor_messages
-from reflexion_graph.models.replies import ask
+from reflexion_graph.engine.messages.layout import actor_messages
+from reflexion_graph.engine.models.replies import ask
+from reflexion_graph.engine.runtime.driver import BuiltinRole, role_factory
+from reflexion_graph.engine.text import clip
+from reflexion_graph.engine.validation.results import attempt_from
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief
-from reflexion_graph.runtime.driver import BuiltinRole, role_factory
 from reflexion_graph.tasks.code.registry import Language, language_named
-from reflexion_graph.text import clip
-from reflexion_graph.validation.results import attempt_from
 
 SHOWN_TESTS_LIMIT = 4_000
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reflexion_graph.text.markdown import Block
+from reflexion_graph.engine.text.markdown import Block
 
 _ASIDE = re.compile(
     r"\b(?:alternat\w+|another (?:\w+ )?(?:way|approach|option|version|solution|implementation)|variant|"

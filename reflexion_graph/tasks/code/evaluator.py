@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from reflexion_graph.engine.messages.layout import paragraphs, reviewer_messages
+from reflexion_graph.engine.models.replies import ask
+from reflexion_graph.engine.runtime.driver import BuiltinRole, blocking, role_factory
+from reflexion_graph.engine.text import clip, read_text
 from reflexion_graph.evaluators.judge import judge_criteria
-from reflexion_graph.messages.layout import paragraphs, reviewer_messages
-from reflexion_graph.models.replies import ask
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Evaluation, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, blocking, role_factory
-from reflexion_graph.sandbox.probe import require_sandbox
 from reflexion_graph.tasks.code.agreement import Behaviour, behaviour_of, scores
 from reflexion_graph.tasks.code.registry import (
     LANGUAGES,
@@ -22,7 +22,7 @@ from reflexion_graph.tasks.code.registry import (
     for_test_file,
     language_named,
 )
-from reflexion_graph.text import clip, read_text
+from reflexion_graph.tasks.sandbox.probe import require_sandbox
 
 MAX_SELF_TESTS = 20
 MAX_FAILURES_SHOWN = 20

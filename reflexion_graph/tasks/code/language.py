@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from reflexion_graph.sandbox import Outcome, Policy
+from reflexion_graph.tasks.sandbox import Outcome, Policy
 
 
 @dataclass(frozen=True)

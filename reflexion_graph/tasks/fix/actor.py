@@ -8,19 +8,19 @@ from pathlib import Path
 
 from langchain_core.messages import AIMessage, HumanMessage
 
-from reflexion_graph.messages.conversation import joined, media
-from reflexion_graph.messages.layout import actor_messages, paragraphs
-from reflexion_graph.models.replies import ask
+from reflexion_graph.engine.messages.conversation import joined, media
+from reflexion_graph.engine.messages.layout import actor_messages, paragraphs
+from reflexion_graph.engine.models.replies import ask
+from reflexion_graph.engine.runtime.driver import BuiltinRole, blocking, role_factory
+from reflexion_graph.engine.validation.results import attempt_from
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief, Step
-from reflexion_graph.runtime.driver import BuiltinRole, blocking, role_factory
 from reflexion_graph.tasks.fix.edits import apply_edits, diff
 from reflexion_graph.tasks.fix.formats import Edit, EditError
 from reflexion_graph.tasks.fix.project import Project
 from reflexion_graph.tasks.fix.replies import read_edits, read_requests
 from reflexion_graph.tasks.fix.scope import Paths, Scope
 from reflexion_graph.tasks.fix.view import View, listed
-from reflexion_graph.validation.results import attempt_from
 
 SOURCE_LIMIT = 24_000
 MAX_READS = 3  # Replies that ask for more, in one trial.

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import gettempdir
 
-from reflexion_graph import sandbox
-from reflexion_graph.sandbox.probe import require_sandbox
+from reflexion_graph.engine.text import clip, without_secrets
+from reflexion_graph.tasks import sandbox
 from reflexion_graph.tasks.fix.environment import install_hooks, installs_outside, shell_command, variables
 from reflexion_graph.tasks.fix.files import git, project_files
 from reflexion_graph.tasks.fix.results import Case, counts, digest, read_reports, shows_failure
@@ -19,7 +19,7 @@ from reflexion_graph.tasks.fix.scope import Scope
 from reflexion_graph.tasks.fix.summaries import cargo_was_cut_short
 from reflexion_graph.tasks.fix.suspects import Suspect, rank_lines, tests_to_trace
 from reflexion_graph.tasks.fix.workspace import Workspace
-from reflexion_graph.text import clip, without_secrets
+from reflexion_graph.tasks.sandbox.probe import require_sandbox
 
 OUTPUT_LIMIT, SHORT_OUTPUT = 4_000, 1_500
 TRACE_SECONDS = 10  # Beyond what the check itself took.

@@ -7,8 +7,8 @@ import shutil
 from itertools import pairwise
 from pathlib import Path
 
+from reflexion_graph.engine.text import is_secret, without_secrets
 from reflexion_graph.tasks.fix.workspace import Workspace, relocated
-from reflexion_graph.text import is_secret, without_secrets
 
 # Programs that only cut or rearrange what they are given, so that their exit status says nothing.
 _DISPLAY_FILTERS = {

@@ -7,16 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from reflexion_graph.messages.layout import bullets, paragraphs
+from reflexion_graph.engine.messages.layout import bullets, paragraphs
+from reflexion_graph.engine.runtime.driver import BuiltinRole, blocking, role_factory
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Evaluation, Request, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, blocking, role_factory
 from reflexion_graph.tasks.fix.check import Check, Checked
-from reflexion_graph.tasks.fix.faults import require_mendable
 from reflexion_graph.tasks.fix.files import project_files
 from reflexion_graph.tasks.fix.results import Baseline, baseline_of, counts, lost_tests
 from reflexion_graph.tasks.fix.scope import Paths, Scope
 from reflexion_graph.tasks.fix.suspects import Suspect
+from reflexion_graph.tasks.fix.unfixable import require_fixable
 
 LOST_NAMED, SUSPECTS_NAMED = 5, 6
 
@@ -87,7 +87,7 @@ def check_evaluator(check: Check, known: Baseline | None = None) -> BuiltinRole[
 def run_before_edits(check: Check, *, trace: bool) -> tuple[Checked, Baseline]:
     """Run the check on the project as it is, and raise if no edit could make it pass."""
     checked, files = check.run(trace=lambda _: trace), project_files(check.scope.root)
-    require_mendable(check, checked, files)
+    require_fixable(check, checked, files)
     baseline = baseline_of(checked.cases, checked.output)
     # pytest names files from its own root folder, which need not be ours.
     endings = tuple(f"/{name}" for name in baseline["test_files"])

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from reflexion_graph.sandbox import SandboxError
-from reflexion_graph.text import write_atomically
+from reflexion_graph.engine.text import write_atomically
+from reflexion_graph.tasks.sandbox import SandboxError
 
 MAX_FILE_BYTES = 400_000
 MAX_FILES, MAX_BYTES = 100_000, 2 << 30

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
+from reflexion_graph.engine.text import clip
 from reflexion_graph.tasks.fix.summaries import summaries_in
-from reflexion_graph.text import clip
 
 FAILURES_IN_FULL, FAILURES_NAMED, FAILURE_LIMIT = 2, 6, 1_200
 DAY = 86_400

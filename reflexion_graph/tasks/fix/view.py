@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
-from reflexion_graph.messages.layout import paragraphs
+from reflexion_graph.engine.messages.layout import paragraphs
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Request
 from reflexion_graph.tasks.fix.outline import Part

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from reflexion_graph.extras import require
+from reflexion_graph.engine.extras import require
 from reflexion_graph.prompts import DEFAULTS
 
 # The pages are local files, so the browser has no reason to look up any host.

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
+from reflexion_graph.engine.runtime.driver import blocking
 from reflexion_graph.roles import Attempt, Step
-from reflexion_graph.runtime.driver import blocking
 
 MAX_REPEATS, MAX_ACTIONS = 3, 30
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from reflexion_graph.engine.runtime.driver import BuiltinRole, role_factory
 from reflexion_graph.evaluators.judge import judge_criteria
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Evaluation, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, role_factory
 from reflexion_graph.tasks.games.environment import MAX_ACTIONS, going_in_circles
 
 _WON = Evaluation(True, basis="the environment says that it is won")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from reflexion_graph.extras import require
+from reflexion_graph.engine.extras import require
 
 
 class GymEnvironment:

@@ -9,17 +9,17 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.config import get_store
 from langgraph.store.base import BaseStore
 
-from reflexion_graph.messages.layout import ANSWER_LIMIT, actor_messages, paragraphs, trajectory
-from reflexion_graph.models.meter import current_meter
-from reflexion_graph.models.replies import ask
-from reflexion_graph.models.saved_calls import saved
+from reflexion_graph.engine.messages.layout import ANSWER_LIMIT, actor_messages, paragraphs, trajectory
+from reflexion_graph.engine.models.meter import current_meter
+from reflexion_graph.engine.models.replies import ask
+from reflexion_graph.engine.models.saved_calls import saved
+from reflexion_graph.engine.runtime.driver import BuiltinRole, blocking, either, role_factory
+from reflexion_graph.engine.text import clip
+from reflexion_graph.engine.text.ranking import Ranking, terms
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief
-from reflexion_graph.runtime.driver import BuiltinRole, blocking, either, role_factory
 from reflexion_graph.tasks.games.environment import MAX_ACTIONS, Environment, Episode, episode_in
 from reflexion_graph.tasks.games.play import choices, instructions
-from reflexion_graph.text import clip
-from reflexion_graph.text.ranking import Ranking, terms
 
 Plan = list[tuple[str, str]]  # Each action, with what it is expected to show.
 

@@ -3,14 +3,20 @@
 from collections.abc import Callable
 from functools import partial
 
-from reflexion_graph.messages.layout import ANSWER_LIMIT, actor_messages, cued, paragraphs, step_messages
-from reflexion_graph.models.replies import ask
+from reflexion_graph.engine.messages.layout import (
+    ANSWER_LIMIT,
+    actor_messages,
+    cued,
+    paragraphs,
+    step_messages,
+)
+from reflexion_graph.engine.models.replies import ask
+from reflexion_graph.engine.runtime.driver import BuiltinRole, role_factory
+from reflexion_graph.engine.text import clip
+from reflexion_graph.engine.text.actions import read_command
 from reflexion_graph.prompts import DEFAULTS, render
 from reflexion_graph.roles import Attempt, Brief
-from reflexion_graph.runtime.driver import BuiltinRole, role_factory
 from reflexion_graph.tasks.games.environment import MAX_ACTIONS, Environment, Episode, episode_in
-from reflexion_graph.text import clip
-from reflexion_graph.text.actions import read_command
 
 
 @role_factory

@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from reflexion_graph.extras import require
+from reflexion_graph.engine.extras import require
 
 SUFFIXES = (".tw-pddl", ".z8", ".ulx")
 

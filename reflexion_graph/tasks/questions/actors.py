@@ -5,16 +5,16 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from reflexion_graph.messages.layout import actor_messages
-from reflexion_graph.models.replies import ask
+from reflexion_graph.engine.messages.layout import actor_messages
+from reflexion_graph.engine.models.replies import ask
+from reflexion_graph.engine.runtime.driver import BuiltinRole, blocking, role_factory
+from reflexion_graph.engine.validation.results import attempt_from
 from reflexion_graph.prompts import DEFAULTS, render
 from reflexion_graph.roles import Attempt, Brief, Step
-from reflexion_graph.runtime.driver import BuiltinRole, blocking, role_factory
 from reflexion_graph.tasks.questions.documents import Documents, library_of, retrieve, source_for
 from reflexion_graph.tasks.questions.final_answer import split_reply
 from reflexion_graph.tasks.questions.library import Library, Passage, listed, sources_of
 from reflexion_graph.tasks.questions.tools import Toolbox
-from reflexion_graph.validation.results import attempt_from
 
 
 @role_factory

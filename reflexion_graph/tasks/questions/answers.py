@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
+from reflexion_graph.engine.runtime.driver import BuiltinRole, blocking, role_factory
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Evaluation, Request, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, blocking, role_factory
 from reflexion_graph.tasks.questions.final_answer import final_answer, without_explanation
 from reflexion_graph.tasks.questions.matching.compare import compare, kind_of
 from reflexion_graph.tasks.questions.matching.formulas import require_math
-from reflexion_graph.tasks.questions.matching.outcome import Outcome, Undecidable
-from reflexion_graph.tasks.questions.matching.words import word_overlap
+from reflexion_graph.tasks.questions.matching.match import Match, Undecidable
+from reflexion_graph.tasks.questions.matching.texts import word_overlap
 
 
 @role_factory
@@ -38,7 +38,7 @@ def f1(threshold: float = 1) -> BuiltinRole[Submission, Evaluation]:
 def same_answer(answer: str, reference: str) -> float:
     """1 if `exact_match` would pass this reply, else 0. Raises if a formula needs the extra `math`."""
     try:
-        return compare(answer, reference) is Outcome.RIGHT
+        return compare(answer, reference) is Match.RIGHT
     except Undecidable:
         return 0
 
@@ -60,18 +60,18 @@ def _references(reference: object) -> list[str]:
     return [text for text in texts if text.strip()]
 
 
-def _partial_credit(reply: str, reference: str, outcome: Outcome) -> float:
-    if outcome is Outcome.SEVERAL or kind_of(reference) != "text":
+def _partial_credit(reply: str, reference: str, outcome: Match) -> float:
+    if outcome is Match.SEVERAL or kind_of(reference) != "text":
         return 0
     answer = final_answer(reply)
     return max(word_overlap(each, reference) for each in {reply, answer, without_explanation(answer)})
 
 
 def _against_reference(
-    partial_credit: Callable[[str, str, Outcome], float], threshold: float, basis: str
+    partial_credit: Callable[[str, str, Match], float], threshold: float, basis: str
 ) -> BuiltinRole[Submission, Evaluation]:
     def check(submission: Submission) -> Evaluation:
-        scored: list[tuple[float, Outcome]] = []
+        scored: list[tuple[float, Match]] = []
         undecided = ""
         for reference in _references(submission.reference):
             try:
@@ -79,11 +79,11 @@ def _against_reference(
             except (Undecidable, ModuleNotFoundError) as error:
                 undecided = str(error).removesuffix(".")
                 continue
-            score = 1 if outcome is Outcome.RIGHT else partial_credit(submission.answer, reference, outcome)
+            score = 1 if outcome is Match.RIGHT else partial_credit(submission.answer, reference, outcome)
             scored.append((score, outcome))
         if not scored:
             return Evaluation(None, basis=undecided or "the task has no reference")
-        score, outcome = max(scored, key=lambda pair: (pair[0], pair[1] is not Outcome.WRONG))
+        score, outcome = max(scored, key=lambda pair: (pair[0], pair[1] is not Match.WRONG))
         if score >= threshold:
             return Evaluation(True, score, basis=basis)
         if undecided:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from reflexion_graph.engine.runtime.driver import blocking
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Request
-from reflexion_graph.runtime.driver import blocking
 from reflexion_graph.tasks.questions.documents import Source, by_name, retrieve
 from reflexion_graph.tasks.questions.library import Library, Passage, listed, sentences
 

@@ -8,12 +8,12 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool
 
+from reflexion_graph.engine.messages.layout import paragraphs, reviewer_messages, trajectory
+from reflexion_graph.engine.runtime.driver import BuiltinRole, role_factory
 from reflexion_graph.evaluators.judge import render_with_answer, with_model
 from reflexion_graph.evaluators.verdicts import read_verdicts
-from reflexion_graph.messages.layout import paragraphs, reviewer_messages, trajectory
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Evaluation, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, role_factory
 from reflexion_graph.tasks.questions.documents import Documents
 from reflexion_graph.tasks.questions.tools import Toolbox
 

@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 from langchain_core.documents import Document
 from langchain_core.runnables import Runnable
 
-from reflexion_graph.models.saved_calls import saved
+from reflexion_graph.engine.models.saved_calls import saved
+from reflexion_graph.engine.runtime.driver import blocking, either
+from reflexion_graph.engine.text import storable
 from reflexion_graph.roles import Request
-from reflexion_graph.runtime.driver import blocking, either
+from reflexion_graph.tasks.questions.document_files import read_documents
 from reflexion_graph.tasks.questions.library import Library, Passage
-from reflexion_graph.tasks.questions.reading import read_documents
-from reflexion_graph.text import storable
 
 logger = logging.getLogger("reflexion_graph")
 

@@ -5,7 +5,7 @@ import logging
 import re
 import zipfile
 
-from reflexion_graph.extras import require
+from reflexion_graph.engine.extras import require
 
 MAX_UNPACKED_BYTES = 100_000_000
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
-from reflexion_graph.text.ranking import Ranking, terms
+from reflexion_graph.engine.text.ranking import Ranking, terms
 
 if TYPE_CHECKING:
     from langchain_text_splitters import TextSplitter

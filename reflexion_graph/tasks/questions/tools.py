@@ -11,17 +11,17 @@ from langchain_core.tools import BaseTool, ToolException
 from langchain_core.tools import tool as as_tool
 from pydantic import ValidationError
 
-from reflexion_graph.messages.layout import cued, step_messages
-from reflexion_graph.models.replies import ask
-from reflexion_graph.models.saved_calls import saved
+from reflexion_graph.engine.messages.layout import cued, step_messages
+from reflexion_graph.engine.models.replies import ask
+from reflexion_graph.engine.models.saved_calls import saved
+from reflexion_graph.engine.runtime.driver import either
+from reflexion_graph.engine.text import clip, storable
+from reflexion_graph.engine.text.actions import read_move
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Request, Step
-from reflexion_graph.runtime.driver import either
 from reflexion_graph.tasks.questions.browsing import Browsing
 from reflexion_graph.tasks.questions.documents import Documents, Source, library_of, source_for
 from reflexion_graph.tasks.questions.library import Passage
-from reflexion_graph.text import clip, storable
-from reflexion_graph.text.actions import read_move
 
 RESULT_LIMIT = 8_000  # Characters of one result that the model sees. A longer one loses its middle.
 
@@ -120,7 +120,7 @@ def _only_value(argument: str) -> str:
 
 
 async def _use(tool: BaseTool, argument: str) -> str:
-    """Bad arguments and a `ToolException` are for the model to read. Any other error is a fault."""
+    """Bad arguments and a `ToolException` are for the model to read. Any other error is an error."""
     given = _as_json(argument)
     if not (isinstance(given, dict) and set(given) <= set(tool.args)):
         value = given if isinstance(given, list | dict) else argument

@@ -1,12 +1,12 @@
 """An actor whose whole reply is the text to deliver."""
 
+from reflexion_graph.engine.messages.layout import actor_messages, bullets
+from reflexion_graph.engine.models.replies import ask
+from reflexion_graph.engine.runtime.driver import BuiltinRole, role_factory
+from reflexion_graph.engine.validation.results import attempt_from
 from reflexion_graph.evaluators.criteria import criteria_in
-from reflexion_graph.messages.layout import actor_messages, bullets
-from reflexion_graph.models.replies import ask
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief
-from reflexion_graph.runtime.driver import BuiltinRole, role_factory
-from reflexion_graph.validation.results import attempt_from
 
 
 @role_factory

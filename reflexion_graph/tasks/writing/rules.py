@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 
 import regex
 
+from reflexion_graph.engine.runtime.driver import BuiltinRole, blocking, role_factory
+from reflexion_graph.engine.validation.json_reply import UnreadableReply, whole_json
+from reflexion_graph.engine.validation.schemas import listed_problems, problems_of, validator_for
 from reflexion_graph.roles import Evaluation, Submission
-from reflexion_graph.runtime.driver import BuiltinRole, blocking, role_factory
 from reflexion_graph.tasks.writing.counting import Limit, read_limit
-from reflexion_graph.validation.json_reply import UnreadableReply, whole_json
-from reflexion_graph.validation.schemas import listed_problems, problems_of, validator_for
 
 PATTERN_SECONDS = 2
 

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from benchmarks.replays import answers as replay_answers
-from reflexion_graph import chain_of_thought, create_reflexion_agent, exact_match, extras, f1
+from reflexion_graph import chain_of_thought, create_reflexion_agent, exact_match, f1
+from reflexion_graph.engine import extras
 from reflexion_graph.tasks.questions.answers import best_score, same_answer
 from reflexion_graph.tasks.questions.final_answer import split_reply
 from reflexion_graph.tasks.questions.matching import formulas

@@ -11,8 +11,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from reflexion_graph import chain_of_thought, create_reflexion_agent, exact_match, judge, react
 from reflexion_graph.tasks.questions import formats
+from reflexion_graph.tasks.questions.document_files import read_documents
 from reflexion_graph.tasks.questions.library import PASSAGE_SIZE, Library, sources_of
-from reflexion_graph.tasks.questions.reading import read_documents
 from reflexion_graph.testing import ScriptedModel
 
 QUESTION = {"task": {"prompt": "Who built the harbour?", "reference": "Solheim"}}

@@ -8,9 +8,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from benchmarks.replays import questions as replay_questions
 from reflexion_graph import chain_of_thought, create_reflexion_agent, critic, exact_match, react
+from reflexion_graph.engine.text.actions import read_command, read_move
 from reflexion_graph.tasks.questions.final_answer import split_reply
 from reflexion_graph.testing import ScriptedModel
-from reflexion_graph.text.actions import read_command, read_move
 
 DOCUMENTS = {
     "Harbour": "The harbour opened in 1871. Solheim built it. Solheim was paid late.",

@@ -5,6 +5,7 @@ import re
 import textwrap
 from collections import Counter, defaultdict
 
+from reflexion_graph.engine.text.markdown import Block
 from reflexion_graph.tasks.code.choice import Candidate, has_omissions, solution_among, without_broken_repeat
 from reflexion_graph.tasks.code.python.source import (
     Definition,
@@ -15,7 +16,6 @@ from reflexion_graph.tasks.code.python.source import (
     parse_or_raise,
     stub_in,
 )
-from reflexion_graph.text.markdown import Block
 
 _OPENS_CODE = re.compile(r"^(?:def |async def |class |import \w|from [\w.]+ import |@\w)", re.MULTILINE)
 _DEFINED = re.compile(r"^(?:async def|def|class) (\w+)", re.MULTILINE)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from reflexion_graph import sandbox
+from reflexion_graph.tasks import sandbox
 from reflexion_graph.tasks.code.language import Report, Result, RunOptions, policy_for, why_unfinished
 from reflexion_graph.tasks.code.python.beside import files_beside
 from reflexion_graph.tasks.code.python.imports import Origin, is_installed, packages, solution_names

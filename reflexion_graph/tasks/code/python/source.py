@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any, cast
 
-from reflexion_graph.text.markdown import Block, code_blocks
+from reflexion_graph.engine.text.markdown import Block, code_blocks
 
 TAGS = ("python", "py", "python3")
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from reflexion_graph.engine.text import clip
 from reflexion_graph.tasks.code.python.source import Definition, parse, parse_or_raise
-from reflexion_graph.text import clip
 
 _SYMBOLS: dict[type, str] = {
     **{ast.Eq: "", ast.Is: "", ast.NotEq: "anything but ", ast.IsNot: "anything but "},

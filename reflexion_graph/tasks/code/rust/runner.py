@@ -9,10 +9,10 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from reflexion_graph import sandbox
+from reflexion_graph.engine.text import clip
+from reflexion_graph.tasks import sandbox
 from reflexion_graph.tasks.code.language import Report, Result, RunOptions, policy_for, why_unfinished
 from reflexion_graph.tasks.code.rust.source import ASSERT, MAIN, masked, pieces
-from reflexion_graph.text import clip
 
 COMPILE_SECONDS = 60
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 
+from reflexion_graph.engine.text.markdown import Block, code_blocks
 from reflexion_graph.tasks.code.choice import Candidate, has_omissions, solution_among, without_broken_repeat
-from reflexion_graph.text.markdown import Block, code_blocks
 
 TAGS = ("rust", "rs")
 MAX_STATEMENTS, MAX_SET_UP = 500, 50

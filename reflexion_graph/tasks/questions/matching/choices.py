@@ -2,7 +2,7 @@
 
 import re
 
-from reflexion_graph.tasks.questions.matching.outcome import Outcome
+from reflexion_graph.tasks.questions.matching.match import Match
 
 _OPPOSITES = {"yes": "no", "no": "yes", "true": "false", "false": "true"}
 _NAMED = r"(?:[Oo]ption|[Cc]hoice|[Ll]etter) "
@@ -40,7 +40,7 @@ def read_option(reference: str) -> tuple[str, str] | None:
     return (option[1], option[2]) if option and not _SECOND_LABEL.search(option[2]) else None
 
 
-def compare_choice(answer: str, reference: str) -> Outcome:
+def compare_choice(answer: str, reference: str) -> Match:
     """Compare an answer with a letter, a yes or no, or a true or false, as `read_choice` returns it."""
     answer = answer.strip("\"'“”*_ .。")
     if reference in _OPPOSITES:
@@ -48,25 +48,25 @@ def compare_choice(answer: str, reference: str) -> Outcome:
     if leading := _LEADING.match(answer):
         rest = answer[leading.end() :]
         if re.match(r"\)? is (?:not|wrong|incorrect)", rest):
-            return Outcome.NO_CHOICE
+            return Match.NO_CHOICE
         if _ANOTHER.search(rest):
-            return Outcome.SEVERAL
+            return Match.SEVERAL
         letters = {"".join(leading.groups("")).lower()}
     elif re.search(r"\b(?:not|neither|except|incorrect|wrong|eliminate|rule out)\b|n't", answer, re.I):
-        return Outcome.NO_CHOICE
+        return Match.NO_CHOICE
     else:
         letters = {"".join(groups).lower() for groups in _ANYWHERE.findall(answer)}
     if len(letters) != 1:
-        return Outcome.SEVERAL if letters else Outcome.NO_CHOICE
-    return Outcome.RIGHT if reference in letters else Outcome.WRONG
+        return Match.SEVERAL if letters else Match.NO_CHOICE
+    return Match.RIGHT if reference in letters else Match.WRONG
 
 
-def _compare_yes_or_no(answer: str, reference: str) -> Outcome:
+def _compare_yes_or_no(answer: str, reference: str) -> Match:
     # "No one knows" and "there is no doubt" say neither.
     said = set(re.findall(r"\b(yes|no|true|false)(?=$|[^\w -]| -| (?:or|and)\b)", answer))
     if {reference, _OPPOSITES[reference]} <= said:
-        return Outcome.SEVERAL
+        return Match.SEVERAL
     if reference not in said or re.search(rf"(?:not|n't) {reference}\b", answer):
-        return Outcome.WRONG
+        return Match.WRONG
     stated = re.match(rf"{reference}(?:$|[^\w ?]| -)", answer) or re.search(rf"\bis {reference}\.?$", answer)
-    return Outcome.RIGHT if stated else Outcome.WORDY
+    return Match.RIGHT if stated else Match.WORDY

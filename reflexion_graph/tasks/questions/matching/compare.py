@@ -6,9 +6,9 @@ from reflexion_graph.tasks.questions.final_answer import final_answer, without_e
 from reflexion_graph.tasks.questions.matching.choices import compare_choice, read_choice, read_option
 from reflexion_graph.tasks.questions.matching.dates import compare_date, read_date
 from reflexion_graph.tasks.questions.matching.formulas import compare_formula, is_formula
+from reflexion_graph.tasks.questions.matching.match import Match
 from reflexion_graph.tasks.questions.matching.numbers import compare_number, read_quantity
-from reflexion_graph.tasks.questions.matching.outcome import Outcome
-from reflexion_graph.tasks.questions.matching.words import compare_text, plain
+from reflexion_graph.tasks.questions.matching.texts import compare_text, plain
 
 LONGEST_VALUE = 1_000  # Characters. A longer reference is a text.
 
@@ -23,27 +23,27 @@ def kind_of(reference: str) -> str:
     return next((kind for kind, read in readers.items() if read(value)), "text")
 
 
-def compare(reply: str, reference: str) -> Outcome:
+def compare(reply: str, reference: str) -> Match:
     """How the reply's final answer compares with the reference.
 
     Rather than guess, it raises `Undecidable`, or `ModuleNotFoundError` for a formula without the extra.
     """
     if reply.strip() == reference.strip():
-        return Outcome.RIGHT
+        return Match.RIGHT
     if option := read_option(reference):
         return _compare_option(reply, *option)
     answer = final_answer(reply)
     claim, kind = without_explanation(answer), kind_of(reference)
     if kind == "text":
         # The reference may itself have several sentences, or words such as "because" and "the answer is".
-        right = any(compare_text(each, reference) is Outcome.RIGHT for each in {reply, answer, claim})
-        return Outcome.RIGHT if right else compare_text(answer, reference)
+        right = any(compare_text(each, reference) is Match.RIGHT for each in {reply, answer, claim})
+        return Match.RIGHT if right else compare_text(answer, reference)
     if len(claim) > LONGEST_VALUE:
-        return Outcome.TOO_COMPLEX
+        return Match.TOO_COMPLEX
 
     ours, theirs = plain(claim), plain(reference)
     if ours.removesuffix(".") == theirs:
-        return Outcome.RIGHT
+        return Match.RIGHT
     if choice := read_choice(theirs):
         return compare_choice(ours, choice)
     if date := read_date(theirs):
@@ -54,12 +54,12 @@ def compare(reply: str, reference: str) -> Outcome:
     return compare_formula(ours, theirs)
 
 
-def _compare_option(reply: str, letter: str, text: str) -> Outcome:
+def _compare_option(reply: str, letter: str, text: str) -> Match:
     """For `(B)42`, a reply that names a letter is judged by it, and any other by the option's text."""
-    if compare_text(final_answer(reply), text) is Outcome.RIGHT:  # The text may look like a letter.
-        return Outcome.RIGHT
+    if compare_text(final_answer(reply), text) is Match.RIGHT:  # The text may look like a letter.
+        return Match.RIGHT
     by_letter = compare(reply, letter)
-    return compare(reply, text) if by_letter is Outcome.NO_CHOICE else by_letter
+    return compare(reply, text) if by_letter is Match.NO_CHOICE else by_letter
 
 
 def _emphasised(sentence: str) -> str:

@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from typing import TypeAlias
 
-from reflexion_graph.tasks.questions.matching.outcome import Outcome, Undecidable
+from reflexion_graph.tasks.questions.matching.match import Match, Undecidable
 
 # Year, month and day, with 0 for one that is not given. `03/05/2024` has two readings.
 Readings: TypeAlias = tuple[tuple[int, ...], ...]
@@ -41,18 +41,18 @@ def _parts(text: str, day_first: bool) -> tuple[int, ...]:
     return tuple(part if part == again else 0 for part, again in zip(one, other, strict=True))
 
 
-def compare_date(answer: str, reference: Readings) -> Outcome:
+def compare_date(answer: str, reference: Readings) -> Match:
     dates = {date for text in _DATE.findall(answer) if (date := read_date(text))}
     rest = _DATE.sub("", answer)
     if len(dates) > 1 or re.search(r"\bor\b|\d(?:-| to | and )$", rest.rstrip(".")):
-        return Outcome.SEVERAL
+        return Match.SEVERAL
     if not dates or re.search(r"\b(?:not|before|after|until)\b|n't", rest):
-        return Outcome.WRONG
+        return Match.WRONG
     date = dates.pop()
     if date == reference:
-        return Outcome.WORDY if re.search(r"\d", rest) else Outcome.RIGHT
+        return Match.WORDY if re.search(r"\d", rest) else Match.RIGHT
     if len(reference) > 1 and len(date) == 1 and date[0] in reference:
         raise Undecidable("the reference's day and month could be either way round: write it as YYYY-MM-DD")
     if len(date) > 1 and set(date) & set(reference):
-        return Outcome.UNCLEAR_DATE
-    return Outcome.WRONG
+        return Match.UNCLEAR_DATE
+    return Match.WRONG

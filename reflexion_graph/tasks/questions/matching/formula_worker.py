@@ -1,4 +1,4 @@
-"""The process behind `formulas.py`. It reads a pair of formulas a line, and prints an `Outcome`'s name."""
+"""The process behind `formulas.py`. It reads a pair of formulas a line, and prints an `Match`'s name."""
 
 import json
 import logging

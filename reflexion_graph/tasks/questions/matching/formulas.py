@@ -14,9 +14,9 @@ from functools import cache, lru_cache
 from json import dumps
 from pathlib import Path
 
-from reflexion_graph.extras import require
-from reflexion_graph.tasks.questions.matching.outcome import Outcome, Undecidable
-from reflexion_graph.text import is_secret
+from reflexion_graph.engine.extras import require
+from reflexion_graph.engine.text import is_secret
+from reflexion_graph.tasks.questions.matching.match import Match, Undecidable
 
 MAX_CHARACTERS, CPU_SECONDS = 1_000, 5
 
@@ -49,18 +49,18 @@ def require_math() -> None:
     require("math", "Comparing formulas", "math_verify")
 
 
-def compare_formula(answer: str, reference: str) -> Outcome:
+def compare_formula(answer: str, reference: str) -> Match:
     """Compare two formulas by value. The first call blocks for a few seconds, to start the process."""
     require_math()
     if re.search(r"\b(?:not|maybe|perhaps|wrong)\b|n't", answer):
-        return Outcome.WRONG
+        return Match.WRONG
     parts = re.split(r"\b(?:is|are|be|equals|get):? ", answer)
     formula = parts[1] if len(parts) == 2 and " or " not in answer else answer
     formula, reference = (_UNIT.sub("", each).removesuffix(".") for each in (formula, reference))
     if max(len(formula), len(reference)) > MAX_CHARACTERS:
-        return Outcome.TOO_COMPLEX
+        return Match.TOO_COMPLEX
     outcome = _verify(_as_latex(formula), _as_latex(reference))
-    return Outcome.SEVERAL if outcome is Outcome.WRONG and " or " in answer else outcome
+    return Match.SEVERAL if outcome is Match.WRONG and " or " in answer else outcome
 
 
 def _as_latex(text: str) -> str:
@@ -74,7 +74,7 @@ def _as_latex(text: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _verify(answer: str, reference: str) -> Outcome:
+def _verify(answer: str, reference: str) -> Match:
     with _lock:
         if _worker(os.getpid()).poll() is not None:
             _worker.cache_clear()
@@ -88,7 +88,7 @@ def _verify(answer: str, reference: str) -> Outcome:
             raise
         if not reply:
             _stop(worker)
-    return Outcome[reply.strip() or "TOO_COMPLEX"]
+    return Match[reply.strip() or "TOO_COMPLEX"]
 
 
 @cache

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from fractions import Fraction
 
-from reflexion_graph.tasks.questions.matching.outcome import Outcome
+from reflexion_graph.tasks.questions.matching.match import Match
 from reflexion_graph.tasks.questions.matching.units import MEASURES, UNIT, unit_names
 
 _NUMBER = re.compile(
@@ -65,28 +65,28 @@ def read_quantity(text: str) -> Quantity | None:
     return None
 
 
-def compare_number(answer: str, reference: Quantity) -> Outcome | None:
+def compare_number(answer: str, reference: Quantity) -> Match | None:
     """The outcome, or `None` for a formula such as `2^{10}`, which only math-verify can work out."""
     text = _with_digits(answer)
     if re.search(r"\bwhether\b|\?$", text):
-        return Outcome.WRONG
+        return Match.WRONG
     if _HEDGE.search(text):
         return _compare_all(text, reference, hedged=True)
     # In "1/3 ≈ 0.33", both sides are the answer.
     claims = [_claim(side.strip()) for side in re.split(r"≈|\\approx", text)[-2:]]
     outcomes = [None if _is_formula(each) else _compare_all(each, reference, hedged=False) for each in claims]
-    return Outcome.RIGHT if Outcome.RIGHT in outcomes else outcomes[-1]
+    return Match.RIGHT if Match.RIGHT in outcomes else outcomes[-1]
 
 
-def _compare_all(text: str, reference: Quantity, *, hedged: bool) -> Outcome:
+def _compare_all(text: str, reference: Quantity, *, hedged: bool) -> Match:
     """Right only if every number in the text is."""
     right = [_is_unqualified(each) and _same(_quantity(each), reference) for each in _NUMBER.finditer(text)]
     if right and all(right):
-        return Outcome.RIGHT
+        return Match.RIGHT
     if len(right) > 1 and (hedged or not re.search(r"[^\W\d]", text.replace("and", ""))):
-        return Outcome.SEVERAL
+        return Match.SEVERAL
     spelt = [_NAMES.index(word) for word in re.findall(r"\w+", text.lower()) if word in _NAMES]
-    return Outcome.WORDY if any(right) or reference.value in spelt else Outcome.WRONG
+    return Match.WORDY if any(right) or reference.value in spelt else Match.WRONG
 
 
 def _is_formula(text: str) -> bool:

@@ -1,0 +1,137 @@
+"""The log of finished runs: a file with one line of JSON for each. This is version 1 of its format."""
+
+import json
+import os
+import sys
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NotRequired, cast
+
+from typing_extensions import TypedDict
+
+from reflexion_graph.engine.text import storable
+from reflexion_graph.roles import Trial, Turn, Usage
+from reflexion_graph.state import Status
+
+if sys.platform != "win32":
+    import fcntl
+
+VERSION = 1
+
+
+class LoggedTask(TypedDict):
+    """The task as text. Without `media_left_out`, it can be given to an agent again as it is."""
+
+    prompt: str
+    history: list[Turn]
+    data: dict[str, Any]
+    reference: NotRequired[Any]  # Only if the caller gave a right answer. Never the agent's own.
+    media_left_out: NotRequired[int]  # How many images and files the task had. The log holds none.
+
+
+class Record(TypedDict):
+    """One finished run of the loop, or one turn of an agent with the middleware."""
+
+    version: int
+    id: str  # A run that was killed while it finished, and was resumed, repeats its record with this id.
+    time: str  # When it finished: ISO 8601, in UTC. How long it worked is in `usage`.
+    thread_id: str | None
+    playbook: str | None  # The hash of the actor's playbook.
+    task: LoggedTask
+    status: Status
+    reason: str | None  # Only if an error, a provider or another middleware ended the run.
+    answer: str | None  # The best trial's. It need not be right, even if it passed.
+    trials: list[Trial]  # Without their `state`. There is none if the run ended before an evaluation.
+    usage: Usage
+
+
+def append(path: Path, record: Record) -> None:
+    """Add a record to a log that other threads and processes may be writing too."""
+    line = storable(json.dumps(record, ensure_ascii=False)).encode() + b"\n"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as file:
+        if sys.platform != "win32":
+            fcntl.flock(file, fcntl.LOCK_EX)  # Closing the file releases it, and so does a crash.
+        if _ends_inside_a_line(path):
+            line = b"\n" + line
+        file.write(line)
+
+
+def _ends_inside_a_line(path: Path) -> bool:
+    """Whether a crash has cut the last record short. A pipe, such as the standard output, has no size."""
+    if path.stat().st_size == 0:
+        return False
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read(1) != b"\n"
+
+
+class LogReader:
+    """Gives a log's records in order, and holds only one at a time.
+
+        log = LogReader(Path("runs.jsonl"))
+        passed = sum(record["status"] == "passed" for record in log)
+
+    A line that a crash cut short is skipped, and its number is then in `damaged`. Iterating raises
+    `ValueError` for a file that is missing, is no log, or comes from a later release.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.damaged: list[int] = []
+
+    def __iter__(self) -> Iterator[Record]:
+        self.damaged = []
+        for number, line in self._lines():
+            try:
+                value = json.loads(line)
+            except (ValueError, RecursionError):
+                if not line.startswith(b"{"):
+                    raise self._not_a_record(number) from None
+                self.damaged.append(number)
+                continue
+            if not is_record(value):
+                raise self._not_a_record(number)
+            if value["version"] != VERSION:
+                raise ValueError(
+                    f"{self.path}, line {number}: the record has version {value['version']!r:.20}, and this "
+                    f"release reads version {VERSION}. Upgrade reflexion-graph."
+                )
+            if missing := Record.__required_keys__ - value.keys():
+                raise ValueError(f"{self.path}, line {number}: the record has no {min(missing)!r}.")
+            yield cast(Record, value)
+
+    def _lines(self) -> Iterator[tuple[int, bytes]]:
+        try:
+            with self.path.open("rb") as file:
+                for number, line in enumerate(file, 1):
+                    # After a power cut, some file systems leave zeros where a record should be.
+                    if content := line.removeprefix(BOM_UTF8).strip(b" \t\r\n\0"):
+                        yield number, content
+        except OSError as error:
+            raise ValueError(f"{self.path}: {error.strerror}.") from None
+
+    def _not_a_record(self, number: int) -> ValueError:
+        return ValueError(f"{self.path}, line {number}: not a record of a run, as log= writes them.")
+
+
+def is_record(value: object) -> bool:
+    """Whether a line's JSON is a record, of any version, and not a row of another kind of file."""
+    return isinstance(value, dict) and value.keys() >= {"version", "task", "status", "trials"}
+
+
+def is_log(path: Path) -> bool:
+    """Whether a file's first whole line is a record."""
+    for _, line in LogReader(path)._lines():
+        try:
+            return is_record(json.loads(line))
+        except (ValueError, RecursionError):
+            if not _starts_a_record(line):
+                return False
+    return False
+
+
+def _starts_a_record(line: bytes) -> bool:
+    start = b'{"version": '
+    return line.startswith(start) or start.startswith(line)

@@ -1,0 +1,112 @@
+"""LangChain's, LangSmith's and openevals' own objects as our roles."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+from langchain_core.runnables import Runnable
+from pydantic_core import to_jsonable_python
+
+from reflexion_graph.engine.runtime.driver import BuiltinRole, call, either
+from reflexion_graph.roles import Evaluator, Submission
+
+_FOREIGN_ARGUMENTS = ("inputs", "outputs", "reference_outputs", "context")
+
+
+class ForeignEvaluator(Protocol):
+    """A function that takes `outputs`, and any of `inputs` and `reference_outputs`."""
+
+    @property
+    def __call__(self) -> Callable[..., Any]: ...
+
+
+async def invoked(runnable: Runnable[Any, Any], given: Any, **options: Any) -> Any:
+    """The result of `invoke` or of `ainvoke`, whichever way the graph is running."""
+    return await either(lambda: runnable.invoke(given, **options), lambda: runnable.ainvoke(given, **options))
+
+
+class _EvaluatorInput(dict[str, Any]):
+    """A dictionary for a prompt template, which also has the attributes of the `Submission`."""
+
+    def __init__(self, submission: Submission) -> None:
+        given = {
+            "task": submission.task["prompt"],
+            "answer": submission.answer,
+            "reference": submission.reference,
+        }
+        super().__init__(_arguments(submission, {}), **given)
+        vars(self).update(vars(submission))
+
+
+def as_evaluator(evaluator: Any) -> Evaluator:
+    """Also take a `Runnable`, or a function of `inputs`, `outputs` and `reference_outputs`."""
+    made_by = as_evaluator, {"evaluator": evaluator}
+    if isinstance(evaluator, Runnable):
+        return BuiltinRole[Submission, Any](
+            lambda submission: invoked(evaluator, _EvaluatorInput(submission)), foreign=True, _made_by=made_by
+        )
+    if not callable(evaluator):
+        raise TypeError(f"The evaluator must be a callable or a Runnable, not {evaluator!r:.100}.")
+    try:
+        signature = inspect.signature(evaluator)
+    except ValueError:  # A built-in type has no signature.
+        return evaluator  # type: ignore[no-any-return]
+    _check_signature(evaluator, signature)
+    parameters = signature.parameters
+    if "outputs" not in parameters:
+        return evaluator  # type: ignore[no-any-return]
+    # The judges of openevals take further fields of their prompt, such as `context`. Its metrics do not.
+    takes_any = "inputs" in parameters and any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+    async def evaluate(submission: Submission) -> Any:
+        arguments = _arguments(submission, parameters)
+        wanted = {name: value for name, value in arguments.items() if name in parameters or takes_any}
+        return await call(lambda _: evaluator(**wanted), submission)
+
+    return BuiltinRole(evaluate, foreign=True, _made_by=made_by)
+
+
+def _check_signature(evaluator: Callable[..., Any], signature: inspect.Signature) -> None:
+    """Raise now if a call of the evaluator would fail, and not after the first attempt has been paid for."""
+    name, parameters = getattr(evaluator, "__name__", type(evaluator).__name__), signature.parameters
+    if "Builtin" in str(signature.return_annotation):
+        raise TypeError(f"{name} makes an evaluator, so call it: evaluator={name}(...).")
+    called = inspect.signature(evaluator, follow_wrapped=False)  # A decorator may supply some arguments.
+    try:
+        if "outputs" in parameters:
+            called.bind(**{each: None for each in _FOREIGN_ARGUMENTS if each in parameters})
+            return
+        called.bind(None)
+        if not {"run", "example"} <= parameters.keys():
+            return
+    except TypeError:
+        pass
+    raise TypeError(
+        f"The evaluator {name}({', '.join(parameters)}) must take one Submission, or `outputs` and any of "
+        "`inputs`, `reference_outputs` and `context`. LangSmith's `run` and `example` do not exist here: "
+        "for `run.outputs` take `outputs: dict`, and for `example.outputs` take `reference_outputs: dict`."
+    )
+
+
+def _arguments(submission: Submission, parameters: Mapping[str, inspect.Parameter]) -> dict[str, Any]:
+    """Texts, as openevals takes them, unless a parameter is annotated as a dictionary, as in LangSmith."""
+    task, structured = submission.task, submission.output is not None
+    values: dict[str, Any] = {
+        "inputs": task["prompt"],
+        "outputs": to_jsonable_python(submission.output) if structured else submission.answer,
+        "reference_outputs": submission.reference,
+    }
+    for name, value in values.items():
+        reference_is_dict = name == "outputs" and isinstance(submission.reference, Mapping)
+        if (reference_is_dict or _is_dict(parameters.get(name))) and not isinstance(value, Mapping):
+            values[name] = {"task": value, **task["data"]} if name == "inputs" else {"answer": value}
+    context = submission.evidence or "\n\n".join(step["observation"] for step in submission.steps).strip()
+    if context or "context" in parameters:
+        values["context"] = context
+    return values
+
+
+def _is_dict(parameter: inspect.Parameter | None) -> bool:
+    """Whether it is annotated as a dictionary. The annotation may be a class, an alias or a string."""
+    annotation = str(parameter.annotation) if parameter else ""
+    return annotation.removeprefix("<class '").removeprefix("typing.").lower().startswith("dict")

@@ -1,0 +1,112 @@
+"""What a playbook is learnt for, and the two things that learning pays for: runs, and the reflector."""
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage
+
+from reflexion_graph.engine.models.meter import ends_the_request
+from reflexion_graph.engine.models.replies import ask
+from reflexion_graph.experiments.learn.candidates import Candidate
+from reflexion_graph.experiments.learn.options import Options
+from reflexion_graph.experiments.learn.task_runs import TaskRun
+from reflexion_graph.experiments.runner.experiment import Experiment
+from reflexion_graph.experiments.runner.fingerprint import digest
+from reflexion_graph.prompts import Playbook
+
+# Takes a playbook, the ids of some tasks and a name for the progress display. Returns them in that order.
+RunTasks: TypeAlias = Callable[[Playbook | None, Sequence[str], str], Awaitable[list[TaskRun]]]
+
+COST_MARGIN = 1.5  # Later runs have longer playbooks than those that the estimate comes from.
+
+
+@dataclass
+class Effort:
+    """What a method used to make its candidate."""
+
+    runs: int = 0
+    reflections: int = 0
+
+
+@dataclass
+class AgentUnderTest:
+    """An agent or a judge that can be run with any playbook. All its work is remembered in `experiment`.
+
+    Args:
+        experiment: The open folder.
+        run: Runs tasks with a playbook, as arms of `experiment`.
+        reflector: The model that writes the rules.
+        own_playbook: The text that every candidate starts with.
+        options: How to search.
+    """
+
+    experiment: Experiment
+    run: RunTasks
+    reflector: BaseChatModel
+    own_playbook: str = ""
+    options: Options = field(default_factory=Options)
+    cut_short: bool = field(default=False, init=False)  # Whether the budget ended a method's search.
+    unusable_replies: int = field(default=0, init=False)  # Of the reflector: refused, empty or cut off.
+    _done: set[tuple[str, str]] = field(default_factory=set, init=False)  # Playbooks and tasks.
+    _reflections: int = field(default=0, init=False)
+    _reserved_runs: int = field(default=0, init=False)
+    _decisions: int = field(default=0, init=False)
+
+    async def attempt(self, candidate: Candidate, ids: Sequence[str], stage: str) -> list[TaskRun]:
+        """Run these tasks with the candidate. A task is run only once with the same text."""
+        playbook = Playbook(candidate.text)
+        self._done.update((playbook.hash, each) for each in ids)
+        return await self.run(playbook if playbook.text else None, ids, stage)
+
+    async def ask(self, messages: Sequence[BaseMessage]) -> str:
+        """The reflector's reply, which is empty if it was refused or cut off."""
+
+        async def work() -> str:
+            try:
+                reply = await ask(self.reflector, messages)
+            except Exception as error:
+                if not ends_the_request(error):
+                    raise
+                return ""
+            return "" if reply["problem"] else reply["text"]
+
+        name = f"reflection {digest(message.content for message in messages)}"
+        text: str = await self.experiment.remember(name, work)
+        self._reflections += 1
+        if not text:
+            self.unusable_replies += 1
+        return text
+
+    def reserve(self, runs: int) -> None:
+        """Keep enough of the budget for so many runs after the search."""
+        self._reserved_runs = runs
+
+    async def can_afford(self, runs: int) -> bool:
+        """Whether the budget seems to cover these runs, and still the reserved ones.
+
+        The answer is remembered. Otherwise a resume with another budget could try another playbook on test
+        tasks that have been used.
+        """
+
+        async def estimate() -> bool:
+            budget = self.experiment.budget
+            dollars_a_run = COST_MARGIN * budget.spent / max(len(self._done), 1)
+            return budget.spent + (runs + self._reserved_runs) * dollars_a_run <= budget.limit
+
+        self._decisions += 1
+        affordable: bool = await self.experiment.remember(f"decision {self._decisions}", estimate)
+        self.cut_short = self.cut_short or not affordable
+        return affordable
+
+    @contextmanager
+    def counting(self) -> Iterator[Effort]:
+        """What the block uses. The figures are there once it has ended."""
+        effort, runs, reflections = Effort(), len(self._done), self._reflections
+        yield effort
+        effort.runs, effort.reflections = len(self._done) - runs, self._reflections - reflections
+
+    def progress(self, stage: str, done: int, count: int) -> None:
+        self.experiment.execution.progress(stage, done, count)

@@ -1,0 +1,104 @@
+"""What learning found, in the sentences that the terminal and the page share."""
+
+import json
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from reflexion_graph.engine.text import dollars
+from reflexion_graph.experiments.report.formatting import counted, number, percent, points, points_range
+
+Summary = Mapping[str, Any]
+
+JUDGED_BY_MODEL = (
+    "Only a model's judgement decides what is solved, so the gain may be that judge's weakness: a playbook "
+    "can learn to please it. Check the judge with `reflexion audit`, or give the truth with --scorer."
+)
+QUOTES_TASKS = (
+    "This playbook may quote training tasks, with any personal data in them. Read it before you commit it."
+)
+CUT_SHORT = "The search ended early, to leave enough of the budget for the test."
+
+
+def headline(summary: Summary) -> str:
+    """Whether the playbook is adopted, and why."""
+    if summary["out_of_budget"]:
+        return "Not adopted yet: the budget ended before the test did."
+    if summary["method"] is None:
+        return f"Not adopted: {_why_nothing(summary['training'])}"
+    if not summary["tasks"]:
+        return "Not adopted: no test task could be scored both without and with the playbook."
+    playbook = f"the playbook from {summary['method']}"
+    if summary["gain"] == "solved":
+        return f"Adopted: with {playbook}, clearly more tasks are {summary['solved_means']}."
+    if summary["gain"]:
+        return f"Adopted: with {playbook}, clearly more tasks need only one attempt."
+    if summary["verdict"] == "hurts":
+        return f"Not adopted: {playbook} makes the agent worse."
+    if summary["verdict"] == "helps":
+        return (
+            f"Not adopted: the gain of {playbook} is unclear once the faults that came with it are counted."
+        )
+    if summary["first_attempts"]["verdict"] == "helps":
+        return f"Not adopted: {playbook} improves first attempts, but may solve fewer tasks in the end."
+    return f"Not adopted: {playbook} shows no clear gain."
+
+
+def _why_nothing(training: Summary) -> str:
+    if training["unscored"] == training["tasks"]:
+        return "no training task could be scored."
+    if not training["failed"]:
+        return "the agent got every training task right at once, so there is nothing to learn."
+    return (
+        f"no method made a playbook from the {counted(training['failed'], 'failure')}. Rules need a usable "
+        "reply from the reflector, and examples need a right answer or a trial that passed."
+    )
+
+
+def figures(summary: Summary) -> list[str]:
+    """Before and after, what changed, and what it cost."""
+    if not summary["tasks"]:
+        return []
+    lines = [f"{summary['solved_means'].capitalize()}: {_change(summary)}"]
+    if summary["max_trials"] > 1:
+        lines.append(f"At the first attempt: {_change(summary['first_attempts'])}")
+    lines.append(f"It fixed {counted(len(summary['fixed']), 'task')} and broke {len(summary['broke']):,}.")
+    return [*lines, payback(summary)]
+
+
+def _change(figures: Summary) -> str:
+    return (
+        f"{percent(figures['before'])} before and {percent(figures['after'])} after, on "
+        f"{counted(figures['tasks'], 'unseen task')}: {points(figures['difference'])} points, "
+        f"95% interval {points_range(figures['interval'])}."
+    )
+
+
+def payback(summary: Summary) -> str:
+    if not (unit := summary["payback_unit"]):
+        return "What a task costs is unknown."
+    before, after = (amount(summary["per_task"][side][unit], unit) for side in ("before", "after"))
+    learning = amount(summary["learning_spent"][unit], unit)
+    costs = f"A task takes {before} before and {after} after. Learning took {learning}"
+    if summary["payback_tasks"] is None:
+        return f"{costs}, and the playbook saves none of that."
+    return f"{costs}, which is saved again after {counted(summary['payback_tasks'], 'task')}."
+
+
+def amount(value: float, unit: str) -> str:
+    if unit == "cost":
+        return dollars(value)
+    return f"{number(value)} {'tokens' if unit == 'tokens' else 'model calls'}"
+
+
+def line_to_paste(shape: str, path: Path) -> tuple[str, str]:
+    """Where the playbook goes in an agent of this shape, and the line."""
+    quoted = json.dumps(str(path), ensure_ascii=False)
+    if shape == "middleware":
+        return "Add this argument to your ReflexionMiddleware", f"playbook={quoted}"
+    if shape == "graph":
+        line = f'request = Path({quoted}).read_text("utf-8") + "\\n" + request'
+        return "Put it ahead of the request that your graph gets, as it was tested", line
+    flag = f"--playbook {shlex.quote(str(path))}"
+    return f"Pass {flag} to a command, or add this argument to create_reflexion_agent", f"playbook={quoted}"

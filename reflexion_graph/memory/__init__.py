@@ -1,0 +1,1 @@
+"""What an agent carries from one task to the next: playbooks and lessons."""
