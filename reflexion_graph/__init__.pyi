@@ -1,7 +1,10 @@
 from .chat import as_chat as as_chat
 from .engine.defaults.agent import agent_actor as agent_actor
+from .engine.messages.advice import get_advice as get_advice
 from .engine.models import load_model as load_model
 from .engine.settings.context import Context as Context
+from .engine.variants import stronger_models as stronger_models
+from .engine.variants import with_arguments as with_arguments
 from .evaluators.combine import all_of as all_of
 from .evaluators.human import human as human
 from .evaluators.judge import judge as judge
@@ -11,12 +14,11 @@ from .experiments.bench.own_model import model_of as model_of
 from .experiments.compare.api import compare_agents as compare_agents
 from .experiments.learn.api import learn_playbook as learn_playbook
 from .experiments.runs.api import report_runs as report_runs
+from .graph import Reflexion as Reflexion
 from .graph import create_reflexion_agent as create_reflexion_agent
 from .memory.lessons.exchange import load_lessons as load_lessons
 from .memory.lessons.settings import Lessons as Lessons
 from .middleware import ReflexionMiddleware as ReflexionMiddleware
-from .middleware.variants import stronger_models as stronger_models
-from .middleware.variants import with_arguments as with_arguments
 from .roles import Actor as Actor
 from .roles import Attempt as Attempt
 from .roles import Brief as Brief

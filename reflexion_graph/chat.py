@@ -1,19 +1,20 @@
 """Any of our graphs, for apps whose state is `messages`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessageChunk, AnyMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
-from langgraph.graph import END, START, StateGraph, add_messages
+from langgraph.graph import END, START, add_messages
 from typing_extensions import TypedDict
 
+from reflexion_graph.engine.loop.declaration import Builder, declaration_of
 from reflexion_graph.engine.messages.conversation import closing_message
 from reflexion_graph.engine.models.watching import NO_DRAFTS
 from reflexion_graph.engine.runtime.wiring import Graph, Node, as_agent, extended, schema_of
-from reflexion_graph.engine.settings import config
-from reflexion_graph.engine.validation.tasks import as_task
+from reflexion_graph.engine.validation.tasks import as_task, last_request
 from reflexion_graph.state import Status, Update
 
 
@@ -35,7 +36,8 @@ def as_chat(
     That message's `response_metadata["status"]` says how the run ended.
 
     Args:
-        agent: A graph from one of our factories. The wrapper uses its checkpointer and store.
+        agent: A graph from one of our factories, or made of a `Reflexion`'s nodes.
+            The wrapper uses its checkpointer and store.
         stream: `"drafts"` streams each attempt as it is written. `"accepted"` streams the final answer once,
             and nothing else, which suits a client that appends whatever it is sent.
         on_failure: The reply in place of an answer that did not pass.
@@ -48,18 +50,13 @@ def as_chat(
         message = closing_message(text, state["status"])
         return {"messages": [AcceptedAnswer().invoke([message]) if stream == "accepted" else message]}
 
-    def rebuild(**changes: Any) -> Graph:
-        if (inner := config.rebuilder_of(agent)) is None:
-            raise ValueError("The agent of this chat does not come from one of our factories.")
-        return as_chat(inner(**changes), stream=stream, on_failure=on_failure)
-
-    found = config.find(agent)
-    own = schema_of(found.own_keys if found else ())
+    declared = declaration_of(agent)
+    if declared and declared.loop.arguments["task_key"]:
+        raise ValueError("This agent has its graph's own keys, and no `task`. Use it without as_chat.")
+    own = schema_of(list(declared.loop.config.own_keys) if declared else ())
     given = extended(Messages, own)
-    builder = StateGraph(
-        extended(ChatState, own), agent.context_schema, input_schema=given, output_schema=given
-    )
-    builder.add_node("listen", Node(listen, rebuild))
+    builder = Builder(extended(ChatState, own), agent.context_schema, input_schema=given, output_schema=given)
+    builder.add_node("listen", Node(listen))
     builder.add_node(
         "agent", agent.with_config(metadata={NO_DRAFTS: True}) if stream == "accepted" else agent
     )
@@ -68,16 +65,19 @@ def as_chat(
     builder.add_edge("listen", "agent")
     builder.add_edge("agent", "reply")
     builder.add_edge("reply", END)
+    if declared:
+        builder.declaration = replace(
+            declared,
+            rebuild=lambda **changes: as_chat(
+                declared.rebuild(**changes), stream=stream, on_failure=on_failure
+            ),
+            inside=agent,
+        )
     return as_agent(builder.compile(agent.checkpointer, store=agent.store, name=f"{agent.name}_chat"))
 
 
 async def listen(state: ChatState) -> Update:
-    """Make the last human message the task, and what came before it the history."""
-    messages = state["messages"]
-    human = [position for position, message in enumerate(messages) if message.type == "human"]
-    if not human:
-        raise ValueError("There is no human message to answer.")
-    return {"task": as_task({"prompt": messages[human[-1]].content, "history": messages[: human[-1]]})}
+    return {"task": as_task(last_request(state["messages"]))}
 
 
 class AcceptedAnswer(BaseChatModel):

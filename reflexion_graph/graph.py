@@ -9,78 +9,55 @@ start → actor → evaluator ─┬─ passed, or a limit reached → finish
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Any, Literal
+from dataclasses import dataclass
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, Literal, cast
 
 from langchain_core.runnables import Runnable
-from langgraph.graph import END, START, StateGraph
+from langgraph.config import get_config
+from langgraph.graph import END, START
+from langgraph.runtime import get_runtime
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
 from reflexion_graph import nodes
-from reflexion_graph.engine.loop.node_context import as_node
-from reflexion_graph.engine.loop.own_node import counted_node
-from reflexion_graph.engine.loop.run_log import Log
+from reflexion_graph.engine.loop.declaration import Builder, Declaration, updated
+from reflexion_graph.engine.loop.node_context import NodeContext, NodeWork, in_turn, with_live_settings
+from reflexion_graph.engine.loop.own_node import counted
+from reflexion_graph.engine.loop.wrapped_graph import WrappedGraph
 from reflexion_graph.engine.models.choice import Model
 from reflexion_graph.engine.runtime.typed import Agent, OwnState
-from reflexion_graph.engine.runtime.wiring import Route, as_agent, extended
-from reflexion_graph.engine.settings.config import OnError, configure, shared_arguments
+from reflexion_graph.engine.runtime.wiring import Graph, Node, Route, as_agent, extended, variant_of
+from reflexion_graph.engine.settings.config import AgentConfig, OnError, configure
 from reflexion_graph.engine.settings.context import PATIENCE, context_with_defaults
+from reflexion_graph.engine.storage.run_log import Log
 from reflexion_graph.engine.validation.adapters import ForeignEvaluator
-from reflexion_graph.memory.lessons.nodes import LessonOutput, LessonState, advice, learn, recall
-from reflexion_graph.memory.lessons.settings import Lessons, as_lessons
-from reflexion_graph.prompts import PlaybookSource, Replacements
+from reflexion_graph.memory.lessons.nodes import LessonOutput, LessonState, learn, recall
+from reflexion_graph.memory.lessons.settings import Lessons
+from reflexion_graph.memory.playbook import PlaybookSource
+from reflexion_graph.prompts import Replacements
 from reflexion_graph.roles import Actor, Evaluator, Reflector
-from reflexion_graph.state import Input, LoopOutput, State, next_move, stop_reason
+from reflexion_graph.state import Input, LoopOutput, State, Update, next_move, stop_reason
+
+_FOR_COMPILE = ("checkpointer", "store", "interrupt_before", "interrupt_after", "name")
 
 
-def route(state: State) -> Literal["over", "reflect", "try again"]:
+def route(state: State) -> Literal["actor", "reflector", "finish"]:
     """Decide what follows an evaluation."""
     if stop_reason(state):
-        return "over"
-    return "reflect" if next_move(state) in ("reflect", "rethink") else "try again"
+        return "finish"
+    return "reflector" if next_move(state) in ("reflect", "rethink") else "actor"
 
 
-def create_reflexion_agent(
-    model: Model | None = None,
-    *,
-    evaluator: Evaluator | Runnable[Any, Any] | ForeignEvaluator | None = None,
-    actor: Actor | Runnable[Any, Any] | None = None,
-    reflector: Reflector | None = None,
-    reflector_model: Model | None = None,
-    prompts: Replacements | None = None,
-    playbook: PlaybookSource | None = None,
-    response_format: type[Any] | Mapping[str, Any] | None = None,
-    schedule: Sequence[str] = ("reflect",),
-    escalate_to: Model | Sequence[Model] | None = None,
-    max_trials: int = 3,
-    max_reflections: int = 3,
-    patience: int | None = PATIENCE,
-    stop_after_no_gain: int | None = None,
-    pass_score: float = 1,
-    summarize: bool = False,
-    token_budget: int | None = None,
-    time_budget: float | None = None,
-    cost_budget: float | None = None,
-    prices: Mapping[str, Mapping[str, float]] | None = None,
-    lessons: Lessons | str | bool = False,
-    on_error: OnError = "raise",
-    log: Log | None = None,
-    before_reflector: Callable[..., Any] | None = None,
-    state_schema: type[OwnState] | None = None,
-    input_schema: type[Any] = Input,
-    context_schema: type[Any] | None = None,
-    checkpointer: Checkpointer = None,
-    store: BaseStore | None = None,
-    interrupt_before: list[str] | None = None,
-    interrupt_after: list[str] | None = None,
-    name: str | None = None,
-) -> Agent[OwnState]:
-    """Build the loop as a compiled graph.
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Reflexion:
+    """The loop's roles and settings, as one value whose nodes go into any `StateGraph`.
 
-        agent = create_reflexion_agent("local", evaluator=lambda submission: "42" in submission.answer)
-        agent.invoke({"task": "What is six times seven?"})["answer"]
+        loop = Reflexion(model, evaluator=check)
+        builder = StateGraph(loop.State, loop.Context, input_schema=loop.Input, output_schema=loop.Output)
+        builder.add_node("actor", loop.actor)  # And so on for start, evaluator, reflector and finish.
+        builder.add_conditional_edges("evaluator", loop.route)
 
     Args:
         model: A chat model, or a name such as `"openai:MODEL"` or `"local"`.
@@ -111,62 +88,223 @@ def create_reflexion_agent(
         on_error: With `"keep"`, an error in the evaluator, the reflector or a later trial is not raised. It
             ends the run with the best answer so far and a `reason`, and never as `passed`.
         log: A path, to which each finished run adds one line of JSON, or a function that takes that record.
-        before_reflector: A LangGraph node of your own, which runs between the evaluator and the reflector.
+        task_key, answer_key: With any compiled graph as `actor`: the keys of its task and of its answer.
+            The loop then has that graph's input and output, and reports in the key `reflexion`.
+        before_reflector: For `create_reflexion_agent`: a LangGraph node of your own, which runs
+            between the evaluator and the reflector.
         state_schema: Further state keys, which are input and output too. Roles read them as `.state`.
         input_schema: A narrower type for `task`, for Studio's form.
         context_schema: Your own subclass of `Context`, or any other context type.
-        checkpointer, store, interrupt_before, interrupt_after, name: As in `StateGraph.compile`.
+    """
+
+    arguments: Mapping[str, Any]  # As they were given.
+    config: AgentConfig  # The same, checked and with the defaults filled in.
+
+    def __init__(
+        self,
+        model: Model | None = None,
+        *,
+        evaluator: Evaluator | Runnable[Any, Any] | ForeignEvaluator | None = None,
+        actor: Actor | Runnable[Any, Any] | None = None,
+        reflector: Reflector | None = None,
+        reflector_model: Model | None = None,
+        prompts: Replacements | None = None,
+        playbook: PlaybookSource | None = None,
+        response_format: type[Any] | Mapping[str, Any] | None = None,
+        schedule: Sequence[str] = ("reflect",),
+        escalate_to: Model | Sequence[Model] | None = None,
+        max_trials: int = 3,
+        max_reflections: int = 3,
+        patience: int | None = PATIENCE,
+        stop_after_no_gain: int | None = None,
+        pass_score: float = 1,
+        summarize: bool = False,
+        token_budget: int | None = None,
+        time_budget: float | None = None,
+        cost_budget: float | None = None,
+        prices: Mapping[str, Mapping[str, float]] | None = None,
+        lessons: Lessons | str | bool = False,
+        on_error: OnError = "raise",
+        log: Log | None = None,
+        task_key: str | None = None,
+        answer_key: str | None = None,
+        before_reflector: Callable[..., Any] | None = None,
+        state_schema: type[Any] | None = None,
+        input_schema: type[Any] = Input,
+        context_schema: type[Any] | None = None,
+    ) -> None:
+        given = {name: value for name, value in locals().items() if name != "self"}
+        for_the_graph = ("before_reflector", "input_schema", "context_schema")
+        config = configure(**{name: value for name, value in given.items() if name not in for_the_graph})
+        # A copy that is made later gets what the files said now.
+        given |= {"playbook": config.playbook, "prompts": config.replaced_prompts, "log": config.log}
+        object.__setattr__(self, "arguments", MappingProxyType(given))
+        object.__setattr__(self, "config", config)
+        if task_key and (before_reflector or input_schema is not Input):
+            raise ValueError("With task_key, put further nodes and input keys in the actor's own graph.")
+
+    def replace(self, **changes: Any) -> "Reflexion":
+        """A copy with other arguments. `prompts` and `prices` are added to this one's, by name."""
+        return Reflexion(**{**self.arguments, **self.config.added_to_own(changes)})
+
+    @property
+    def start(self) -> Node:
+        """Checks the task and the settings, and recalls any lessons."""
+        return self.node(in_turn(nodes.start, recall) if self.config.lessons else nodes.start, starts=True)
+
+    @property
+    def actor(self) -> Node:
+        """Makes an attempt."""
+        return self.node(with_live_settings(nodes.actor))
+
+    @property
+    def evaluator(self) -> Node:
+        """Checks the attempt, and records it as a trial."""
+        return self.node(with_live_settings(nodes.evaluator))
+
+    @property
+    def reflector(self) -> Node:
+        """Writes down why the last trial failed."""
+        if self.arguments["before_reflector"]:
+            raise ValueError("In a graph of your own, leave out before_reflector, and use add_node for it.")
+        return self.node(with_live_settings(nodes.reflector))
+
+    @property
+    def finish(self) -> Node:
+        """Keeps any lesson, and ends the run with its best trial."""
+        return self.node(in_turn(learn, nodes.finish) if self.config.lessons else nodes.finish, finishes=True)
+
+    def route(self, state: Mapping[str, Any]) -> Literal["actor", "reflector", "finish"]:
+        """The conditional edge after the evaluator."""
+        return route(self._wrapped.loop_state(state) if self._wrapped else cast(State, state))
+
+    @cached_property
+    def State(self) -> Any:
+        """The schema of the state, which you can extend."""
+        if self._wrapped:
+            return self._wrapped.state_schema()
+        return extended(self.config.state(State), LessonState if self.config.lessons else None)
+
+    @cached_property
+    def Input(self) -> Any:
+        if self._wrapped:
+            return self._wrapped.input_schema()
+        return extended(self.arguments["input_schema"], self.config.state_schema)
+
+    @cached_property
+    def Output(self) -> Any:
+        if self._wrapped:
+            return self._wrapped.output_schema()
+        return extended(self.config.state(LoopOutput), LessonOutput if self.config.lessons else None)
+
+    @cached_property
+    def Context(self) -> Any:
+        own = self.arguments["context_schema"] or (self._wrapped and self._wrapped.context_schema())
+        return own or context_with_defaults(self.config.settings, self.config.prompts)
+
+    def node(self, work: NodeWork, *, starts: bool = False, finishes: bool = False) -> Node:
+        """One of our steps as a LangGraph node."""
+
+        async def run(state: Mapping[str, Any]) -> Update:
+            context = NodeContext(variant_of(self, get_config()).config, get_runtime())
+            if self._wrapped:
+                return await self._wrapped.run(work, state, context, starts=starts, finishes=finishes)
+            return await work(state, context)
+
+        return Node(run, self)
+
+    @cached_property
+    def _wrapped(self) -> WrappedGraph | None:
+        """Set if the loop has the keys of the graph that is its actor."""
+        actor, own = self.config.actor, self.arguments["state_schema"]
+        return WrappedGraph(cast(Any, actor), own) if self.arguments["task_key"] else None
+
+
+def create_reflexion_agent(
+    model: Model | None = None,
+    *,
+    evaluator: Evaluator | Runnable[Any, Any] | ForeignEvaluator | None = None,
+    actor: Actor | Runnable[Any, Any] | None = None,
+    reflector: Reflector | None = None,
+    reflector_model: Model | None = None,
+    prompts: Replacements | None = None,
+    playbook: PlaybookSource | None = None,
+    response_format: type[Any] | Mapping[str, Any] | None = None,
+    schedule: Sequence[str] = ("reflect",),
+    escalate_to: Model | Sequence[Model] | None = None,
+    max_trials: int = 3,
+    max_reflections: int = 3,
+    patience: int | None = PATIENCE,
+    stop_after_no_gain: int | None = None,
+    pass_score: float = 1,
+    summarize: bool = False,
+    token_budget: int | None = None,
+    time_budget: float | None = None,
+    cost_budget: float | None = None,
+    prices: Mapping[str, Mapping[str, float]] | None = None,
+    lessons: Lessons | str | bool = False,
+    on_error: OnError = "raise",
+    log: Log | None = None,
+    task_key: str | None = None,
+    answer_key: str | None = None,
+    before_reflector: Callable[..., Any] | None = None,
+    state_schema: type[OwnState] | None = None,
+    input_schema: type[Any] = Input,
+    context_schema: type[Any] | None = None,
+    checkpointer: Checkpointer = None,
+    store: BaseStore | None = None,
+    interrupt_before: list[str] | None = None,
+    interrupt_after: list[str] | None = None,
+    name: str | None = None,
+) -> Agent[OwnState]:
+    """Build the loop as a compiled graph.
+
+        agent = create_reflexion_agent("local", evaluator=lambda submission: "42" in submission.answer)
+        agent.invoke({"task": "What is six times seven?"})["answer"]
+
+    `checkpointer`, `store`, `interrupt_before`, `interrupt_after` and `name` are as in `StateGraph.compile`.
+    `Reflexion` describes the other arguments.
     """
     arguments = dict(locals())
-    config = configure(**shared_arguments(arguments))
-    arguments["playbook"] = config.playbook  # Its text as it is now, if the agent is built again.
-    config = replace(config, rebuild=partial(create_reflexion_agent, **arguments))
-    state, output = config.state(State), config.state(LoopOutput)
-    learning = as_lessons(lessons)
-    if learning:
-        config = replace(config, advice=advice)
-        state, output = extended(state, LessonState), extended(output, LessonOutput)
+    compiling = {key: arguments.pop(key) for key in _FOR_COMPILE}
+    return compile_loop(Reflexion(**arguments), compiling)
 
-    builder = StateGraph(
-        state,
-        context_schema or context_with_defaults(config.settings, config.prompts),
-        input_schema=extended(input_schema, config.state_schema),
-        output_schema=output,
-    )
-    builder.add_node("start", as_node(config, nodes.start))
-    builder.add_node("actor", as_node(config, nodes.actor, live=True))
-    builder.add_node("evaluator", as_node(config, nodes.evaluator, live=True))
-    builder.add_node("reflector", as_node(config, nodes.reflector, live=True))
-    builder.add_node("finish", as_node(config, nodes.finish))
+
+def compile_loop(loop: Reflexion, compiling: dict[str, Any]) -> Agent[Any]:
+    """Wire the nodes. Here lessons have nodes of their own, so that a run can pause at them."""
+    builder = Builder(loop.State, loop.Context, input_schema=loop.Input, output_schema=loop.Output)
+    builder.add_node("start", loop.node(nodes.start, starts=True))
+    builder.add_node("actor", loop.actor)
+    builder.add_node("evaluator", loop.evaluator)
+    builder.add_node("reflector", loop.node(with_live_settings(nodes.reflector)))
+    builder.add_node("finish", loop.node(nodes.finish, finishes=True))
 
     after_start = "actor"
-    after_evaluator: dict[Hashable, str] = {"over": "finish", "reflect": "reflector", "try again": "actor"}
-    if learning:  # Lessons add a step before the first trial, and one after the last.
-        builder.add_node("recall", as_node(config, partial(recall, learning)))
-        builder.add_node("learn", as_node(config, partial(learn, learning)))
-        builder.add_edge("recall", "actor")
-        builder.add_edge("learn", "finish")
-        after_start = "recall"
-        after_evaluator["over"] = "learn"
-    if before_reflector:
-        builder.add_node(
-            "before_reflector", counted_node(config, before_reflector, state), input_schema=state
-        )
+    after_evaluator: dict[Hashable, str] = {name: name for name in ("actor", "reflector", "finish")}
+    if loop.config.lessons:
+        builder.add_node("recall", loop.node(recall)).add_edge("recall", "actor")
+        builder.add_node("learn", loop.node(learn)).add_edge("learn", "finish")
+        after_start, after_evaluator["finish"] = "recall", "learn"
+    if own_node := loop.arguments["before_reflector"]:
+        builder.add_node("before_reflector", loop.node(counted(own_node, loop.State)))
         builder.add_edge("before_reflector", "reflector")
-        after_evaluator["reflect"] = "before_reflector"
+        after_evaluator["reflector"] = "before_reflector"
 
     builder.add_edge(START, "start")
     builder.add_edge("start", after_start)
     builder.add_edge("actor", "evaluator")
-    builder.add_conditional_edges("evaluator", Route(route), after_evaluator)
+    builder.add_conditional_edges("evaluator", Route(loop.route), after_evaluator)
     builder.add_edge("reflector", "actor")
     builder.add_edge("finish", END)
 
-    graph = builder.compile(
-        checkpointer,
-        store=store,
-        interrupt_before=interrupt_before,
-        interrupt_after=interrupt_after,
-        name=name or "reflexion",
-    )
-    return as_agent(config.with_subgraph(graph))
+    def rebuild(**changes: Any) -> Graph:
+        of_the_loop = {name: value for name, value in changes.items() if name not in _FOR_COMPILE}
+        return compile_loop(loop.replace(**of_the_loop), updated(compiling, changes))
+
+    builder.declaration = Declaration(loop, "loop", rebuild)
+    given = {name: value for name, value in compiling.items() if value is not None}
+    defaults: dict[str, Any] = {"name": "reflexion"}
+    if loop.arguments["task_key"]:  # Its callers go on as before, with its name, its threads and its store.
+        graph = loop.arguments["actor"]
+        defaults = {name: getattr(graph, name, None) for name in ("name", "checkpointer", "store")}
+    return as_agent(loop.config.with_subgraph(builder.compile(**defaults | given)))

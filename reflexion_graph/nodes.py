@@ -10,12 +10,13 @@ from typing import TypeVar, cast
 
 from reflexion_graph.engine.defaults.reflector import remember
 from reflexion_graph.engine.loop.node_context import NodeContext
-from reflexion_graph.engine.loop.run_log import log_run
 from reflexion_graph.engine.loop.spending import has_kept_an_error
+from reflexion_graph.engine.messages.advice import advising
 from reflexion_graph.engine.models.meter import Meter
 from reflexion_graph.engine.models.usage import total
 from reflexion_graph.engine.runtime.driver import call
 from reflexion_graph.engine.runtime.tracing import send_feedback
+from reflexion_graph.engine.storage.run_log import log_run
 from reflexion_graph.engine.validation.results import as_evaluation, as_trial
 from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.roles import Brief, Evaluation, Review, Submission
@@ -85,7 +86,8 @@ async def act(
         meter.check()
         if announce is not None:
             run.emit("trial_started", trial=brief.trial, **announce)
-        result = await work(meter)
+        with advising(brief):
+            result = await work(meter)
     return result, meter
 
 

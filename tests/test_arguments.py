@@ -11,8 +11,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 import reflexion_graph as rg
+from reflexion_graph import stronger_models, with_arguments
 from reflexion_graph.engine.settings.context import SETTINGS, check_settings
-from reflexion_graph.middleware.variants import stronger_models, with_arguments
 from reflexion_graph.testing import ScriptedModel
 
 TASK, REFLECTION = {"task": "Six times seven?"}, "I miscounted by one."

@@ -4,8 +4,7 @@ from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 
 import reflexion_graph as rg
-from reflexion_graph.middleware.variants import find_middleware, with_arguments
-from reflexion_graph.prompts import Playbook
+from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.testing import ScriptedModel, tool_call
 
 TASK, RULES = "What is six times seven?", '# Rules\n\n- Never write {task}, or {"a": 1}.'
@@ -85,9 +84,7 @@ def test_a_compiled_agent_runs_with_other_arguments_and_stays_as_it_was(invoke, 
     model = ScriptedModel(lambda _: "41")
     middleware = rg.ReflexionMiddleware(is_42, playbook=playbook, schedule=["retry"])
     agent = create_agent(model, middleware=[middleware], checkpointer=InMemorySaver())
-    changed = with_arguments(with_arguments(agent, max_trials=1), playbook=Playbook("Count twice."))
+    changed = rg.with_arguments(rg.with_arguments(agent, max_trials=1), playbook=Playbook("Count twice."))
     invoke(changed, {"messages": TASK}, {"configurable": {"thread_id": "1"}})
     invoke(agent, {"messages": TASK}, {"configurable": {"thread_id": "2"}})
     assert model.requests == [f"Count twice.\n\n{TASK}", *[f"{RULES}\n\n{TASK}"] * 3]
-    assert find_middleware(agent) is middleware
-    assert find_middleware(changed).arguments["max_trials"] == 1

@@ -27,7 +27,7 @@ from reflexion_graph.experiments.learn.sizes import SHARES
 from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.experiments.runner.experiment import open_experiment
 from reflexion_graph.experiments.runner.reuse import Inputs
-from reflexion_graph.prompts import Playbook
+from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.testing import ScriptedModel
 
 TASKS = 150

@@ -56,8 +56,8 @@ def status_for(error: BaseException) -> int:
 def explain(error: BaseException) -> str:
     """The cause and the next step, on one line, without any key."""
     cause = " ".join(printable(without_secrets(str(error))).split())
-    if kind := _provider_error(error):
-        problem, step = kind
+    if known := _provider_error(error):
+        problem, step = known
         url = getattr(getattr(error, "request", None), "url", "")
         address = re.match(r"(\w+://)(?:[^/@]*@)?([^/]*)", str(url))  # Without a password or a path.
         where = f" at {address[1]}{address[2]}" if address else ""

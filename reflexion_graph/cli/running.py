@@ -41,7 +41,8 @@ from reflexion_graph.engine.text import write_atomically
 from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.graph import create_reflexion_agent
 from reflexion_graph.memory.lessons.settings import Lessons, as_lessons
-from reflexion_graph.prompts import Playbook, load_prompts, read_playbook
+from reflexion_graph.memory.playbook import Playbook, read_playbook
+from reflexion_graph.prompts import load_prompts
 from reflexion_graph.search.graph import create_search_agent
 from reflexion_graph.state import LoopOutput
 

@@ -17,7 +17,7 @@ from reflexion_graph.engine.models.usage import total
 from reflexion_graph.engine.storage.database import Database
 from reflexion_graph.engine.storage.runs import StoredRun, all_runs, delete_run, find_run, save_run
 from reflexion_graph.engine.text import clip, storable
-from reflexion_graph.prompts import read_playbook
+from reflexion_graph.memory.playbook import read_playbook
 
 
 async def list_runs(arguments: Namespace, database: Database) -> int:

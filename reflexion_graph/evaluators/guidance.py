@@ -9,7 +9,7 @@ from typing import TypeAlias, TypedDict, TypeVar, Unpack, cast
 from weakref import WeakKeyDictionary
 
 from reflexion_graph.engine.runtime.driver import BuiltinRole, role_factory
-from reflexion_graph.prompts import PlaybookSource, read_playbook
+from reflexion_graph.memory.playbook import PlaybookSource, read_playbook
 from reflexion_graph.roles import Evaluation, Submission
 
 BuiltinEvaluator: TypeAlias = BuiltinRole[Submission, Evaluation]

@@ -18,7 +18,8 @@ from reflexion_graph.engine.text import clip
 from reflexion_graph.evaluators.criteria import criteria_in, read_criteria
 from reflexion_graph.evaluators.guidance import as_judge, guidance_of
 from reflexion_graph.evaluators.verdicts import Ruling, read_verdicts, verdict_schema
-from reflexion_graph.prompts import DEFAULTS, PlaybookSource, fill, render
+from reflexion_graph.memory.playbook import PlaybookSource
+from reflexion_graph.prompts import DEFAULTS, fill, render
 from reflexion_graph.roles import Evaluation, Submission
 
 MAX_STRUCTURED_CRITERIA = 20  # Providers refuse large schemas.

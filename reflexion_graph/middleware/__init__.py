@@ -23,7 +23,6 @@ from langgraph.config import get_config
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import Command
 
-from reflexion_graph.engine.loop.run_log import Log
 from reflexion_graph.engine.models.choice import Model
 from reflexion_graph.engine.runtime.driver import (
     BuiltinRole,
@@ -32,23 +31,24 @@ from reflexion_graph.engine.runtime.driver import (
     run_async,
     run_sync,
 )
-from reflexion_graph.engine.settings.config import AgentConfig, OnError, configure, shared_arguments
+from reflexion_graph.engine.runtime.wiring import variant_of
+from reflexion_graph.engine.settings.config import AgentConfig, OnError
 from reflexion_graph.engine.settings.context import PATIENCE
+from reflexion_graph.engine.storage.run_log import Log
 from reflexion_graph.engine.validation.adapters import ForeignEvaluator
-from reflexion_graph.memory.lessons.nodes import advice
-from reflexion_graph.memory.lessons.settings import Lessons, as_lessons
+from reflexion_graph.graph import Reflexion
+from reflexion_graph.memory.lessons.settings import Lessons
+from reflexion_graph.memory.playbook import PlaybookSource
 from reflexion_graph.middleware.acting import call_model
 from reflexion_graph.middleware.ending import without_old_answer
 from reflexion_graph.middleware.invocation import Invocation
 from reflexion_graph.middleware.reviewing import review
-from reflexion_graph.middleware.run import AgentRun, Options
+from reflexion_graph.middleware.run import OWN_ARGUMENTS, AgentRun, Options
 from reflexion_graph.middleware.state import ReflexionState
 from reflexion_graph.middleware.tools import call_tool
-from reflexion_graph.prompts import PlaybookSource, Replacements
+from reflexion_graph.prompts import Replacements
 from reflexion_graph.roles import Evaluator, Reflector, Submission
 from reflexion_graph.state import Update
-
-VARIANTS = "__reflexion_variants"  # In a config: the middleware whose arguments stand in for another's.
 
 
 class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a list with any other.
@@ -117,28 +117,8 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         share_instructions: bool = False,
         log: Log | None = None,
     ) -> None:
-        arguments = {name: value for name, value in locals().items() if name != "self"}
-        config, learning = configure(**shared_arguments(arguments)), as_lessons(lessons)
-        if learning:
-            config = replace(config, advice=advice)
-        if isinstance(role := config.evaluator, BuiltinRole):
-            config = replace(config, evaluator=replace(role, work=partial(_evaluate, role)))
-        if on_failure is not None and not isinstance(on_failure, str):
-            raise TypeError(f"on_failure must be the text of a reply, not {on_failure!r:.100}.")
-        self._options = Options(config, learning, on_failure, _tool_names(run_once), share_instructions)
-        self.arguments: dict[str, Any] = arguments | {"playbook": config.playbook}
-
-    @property
-    def config(self) -> AgentConfig:
-        return self._options.config
-
-    def variant(self, **changes: Any) -> "ReflexionMiddleware":
-        """A middleware with other arguments. A `model` among them takes the place of the agent's own."""
-        model = changes.pop("model", self.config.models.model)
-        variant = ReflexionMiddleware(**self.arguments | self.config.added_to_own(changes))
-        config = replace(variant.config, models=replace(variant.config.models, model=model))
-        variant._options = replace(variant._options, config=config)
-        return variant
+        shared = {name: value for name, value in locals().items() if name not in ("self", *OWN_ARGUMENTS)}
+        self.options = Options(Reflexion(**shared), on_failure, run_once, share_instructions)
 
     def before_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update:
         """New input is a new turn. This step is not run for a resume, nor if a hook sends the agent back."""
@@ -180,24 +160,22 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         return ExtendedModelResponse(response, Command(update=update))
 
     def _run(self, state: Mapping[str, Any]) -> AgentRun:
-        options = get_config()["configurable"].get(VARIANTS, {}).get(self, self)._options
+        options = variant_of(self.options, get_config())
         # Middleware around ours may hand us a deep copy of the state, which has none.
         invocation = getattr(state.get("_reflexion_invocation"), "invocation", None) or Invocation()
-        return AgentRun(options.config, get_runtime(), state, options, invocation)
+        return AgentRun(_config_of(options), get_runtime(), state, options, invocation)
 
 
-def _tool_names(given: Sequence[str]) -> frozenset[str]:
-    names = [given] if isinstance(given, str) else list(given)
-    if not all(isinstance(name, str) for name in names):
-        raise TypeError(f"run_once must list the names of tools, not {given!r:.100}.")
-    return frozenset(names)
+def _config_of(options: Options) -> AgentConfig:
+    config = options.loop.config
+    if not isinstance(role := config.evaluator, BuiltinRole):
+        return config
+    return replace(config, evaluator=replace(role, work=partial(_evaluate, role)))
 
 
 async def _evaluate(role: BuiltinRole[Submission, Any], submission: Submission) -> Any:
     if "thread_id" not in get_config().get("configurable", {}):
-        checkpoint_model_calls.set(
-            False
-        )  # Nothing can be resumed, so a judge's calls need no tasks to be saved in.
+        checkpoint_model_calls.set(False)  # Nothing can be resumed, so a judge's calls need not be saved.
     return await role.work(submission)
 
 

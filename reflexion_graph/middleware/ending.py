@@ -7,15 +7,16 @@ from uuid import uuid4
 from langchain_core.messages import AIMessage, BaseMessage
 
 from reflexion_graph import nodes
-from reflexion_graph.engine.loop.run_log import log_run
+from reflexion_graph.engine.loop.report import Report
 from reflexion_graph.engine.loop.spending import side_by_side
 from reflexion_graph.engine.messages.conversation import closing_message
 from reflexion_graph.engine.records import Usage
+from reflexion_graph.engine.storage.run_log import log_run
 from reflexion_graph.engine.text import clip
 from reflexion_graph.middleware.conversation import changes, latest_request, split_answer
 from reflexion_graph.middleware.request import note_additions
 from reflexion_graph.middleware.run import AgentRun
-from reflexion_graph.middleware.state import Report, TurnState, updated
+from reflexion_graph.middleware.state import TurnState, updated
 from reflexion_graph.state import State, Update, best_trial
 
 

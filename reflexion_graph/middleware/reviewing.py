@@ -62,10 +62,10 @@ async def review(run: AgentRun) -> Update:
         if _awaits_evaluation(turn) and not turn["status"]:
             turn = {**turn, "attempt": await _attempt(run, turn, stop)}
             turn = updated(turn, await nodes.evaluator(turn, run))
-        if route(turn) == "reflect" and not turn["reflected"]:
+        if route(turn) == "reflector" and not turn["reflected"]:
             turn = updated(turn, await nodes.reflector(turn, run))
-        if stop_reason(turn) and run.options.lessons:
-            turn = updated(turn, await learn(run.options.lessons, cast(Any, turn), run))
+        if stop_reason(turn) and run.config.lessons:
+            turn = updated(turn, await learn(cast(Any, turn), run))
     except Exception as error:
         if not is_error(error) or len(turn["trials"]) == trials_before:
             raise

@@ -1,6 +1,6 @@
 """How the loop's nodes see an agent."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 from uuid import uuid4
@@ -8,25 +8,34 @@ from uuid import uuid4
 from langchain_core.messages import BaseMessage
 
 from reflexion_graph.engine.loop.node_context import NodeContext
+from reflexion_graph.engine.loop.report import report_changes
 from reflexion_graph.engine.models.choice import Model
-from reflexion_graph.engine.settings.config import AgentConfig
-from reflexion_graph.memory.lessons.settings import Lessons
+from reflexion_graph.graph import Reflexion
 from reflexion_graph.middleware.conversation import id_of, latest_request
 from reflexion_graph.middleware.invocation import Invocation
-from reflexion_graph.middleware.state import TurnState, report_changes, turn_changes
+from reflexion_graph.middleware.state import TurnState, turn_changes
 from reflexion_graph.middleware.usage_entries import with_usage_entries
 from reflexion_graph.state import Pending, State, Update, as_list
 
+OWN_ARGUMENTS = ("on_failure", "run_once", "share_instructions")
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Options:
-    """The middleware's arguments, checked."""
+    """The loop, and the arguments that only the middleware has."""
 
-    config: AgentConfig
-    lessons: Lessons | None
+    loop: Reflexion
     on_failure: str | None
-    run_once: frozenset[str]
+    run_once: Sequence[str]
     share_instructions: bool
+
+    def __post_init__(self) -> None:
+        if self.on_failure is not None and not isinstance(self.on_failure, str):
+            raise TypeError(f"on_failure must be the text of a reply, not {self.on_failure!r:.100}.")
+        names = [self.run_once] if isinstance(self.run_once, str) else list(self.run_once)
+        if not all(isinstance(name, str) for name in names):
+            raise TypeError(f"run_once must list the names of tools, not {self.run_once!r:.100}.")
+        object.__setattr__(self, "run_once", names)
 
 
 @dataclass(frozen=True)
@@ -39,19 +48,19 @@ class AgentRun(NodeContext):
 
     def with_model(self, model: Model | None) -> "AgentRun":
         """The roles get the agent's model, unless `with_arguments` has put another in its place."""
-        models = replace(self.config.models, model=self.options.config.models.model or model)
+        models = replace(self.config.models, model=self.options.loop.config.models.model or model)
         return replace(self, config=replace(self.config, models=models))
 
     async def request(self, role: str, state: State) -> dict[str, Any]:
         fields = await super().request(role, state)
-        fields["state"] = {
-            key: value for key, value in self.agent.items() if not key.startswith("_reflexion")
-        }
         if role == "evaluator":
             fields["instructions"] = self.invocation.instructions
         if role != "actor" and self.options.share_instructions:
             fields["shared_instructions"] = self.invocation.instructions
         return fields
+
+    def own_values(self, state: State) -> dict[str, Any]:
+        return {key: value for key, value in self.agent.items() if not key.startswith("_reflexion")}
 
     def output(self, attempt: Pending) -> Any:
         return self.agent.get("structured_response")

@@ -45,7 +45,7 @@ async def turn_and_request(run: AgentRun, request: ModelRequest[Any]) -> tuple[T
 
 async def _start(run: AgentRun, request: ModelRequest[Any], asked: dict[str, Any]) -> TurnState:
     """Not in `before_agent`, which would see the request before it is redacted."""
-    check_run_once(run.options.run_once, request)
+    check_run_once(frozenset(run.options.run_once), request)
     fresh = await nodes.start(cast(TurnState, {"task": {"prompt": asked["content"]}}), run)
     own: Update = {
         "id": run.step_id,
@@ -55,8 +55,8 @@ async def _start(run: AgentRun, request: ModelRequest[Any], asked: dict[str, Any
         "drafts": [],
     }
     turn = cast(TurnState, fresh | own)
-    if run.options.lessons:
-        turn = updated(turn, await recall(run.options.lessons, cast(Any, turn), run))
+    if run.config.lessons:
+        turn = updated(turn, await recall(cast(Any, turn), run))
     # The entries so far belong to earlier runs, but for those of failed tries of this very call.
     messages, stored = run.agent["messages"], run.stored_turn
     turn["counted"] = [*entries_on(messages), *(stored.get("counted", []) if stored else [])]

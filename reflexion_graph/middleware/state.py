@@ -1,7 +1,6 @@
 """The keys that the middleware adds to an agent's state.
 
-The report and the turn both hold every trial. Stored whole at each step, they would grow with the square of
-the trials, so a step writes only what has changed.
+Like the report, the turn holds every trial, so a step writes only what has changed in it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,26 +8,12 @@ from typing import Annotated, Any, NotRequired, cast
 
 from langchain.agents.middleware.types import AgentState, OmitFromInput, PrivateStateAttr
 from langchain_core.messages import BaseMessage
-from langgraph.channels import DeltaChannel
 from typing_extensions import TypedDict
 
-from reflexion_graph.engine.records import Step, Trial, Usage
+from reflexion_graph.engine.loop.report import Report, TurnChannel, merge_report, new_trials, with_trials
+from reflexion_graph.engine.records import Step, Usage
 from reflexion_graph.middleware.invocation import InvocationChannel
-from reflexion_graph.state import State, Status, Update, as_list, merge_trials
-
-# In a write of the report: its `trials` are only those that are new or have changed.
-ONLY_NEW_TRIALS = "only_new_trials"
-
-
-class Report(TypedDict):
-    """The state key `reflexion`: how the latest turn went."""
-
-    status: Status | None  # `None` while the turn goes on.
-    trials: list[Trial]  # Every answer, with its evaluation and the reflection on it.
-    reflections: list[str]  # The agent reads these. A person may edit them during a pause.
-    usage: Usage  # What the agent, its tools, the evaluator and the reflector have spent.
-    reason: NotRequired[str]  # Only if an error, a provider or another middleware ended the turn.
-    lessons: NotRequired[list[dict[str, Any]]]  # With `lessons=`: those that were retrieved.
+from reflexion_graph.state import State, Update
 
 
 class Draft(TypedDict):
@@ -82,20 +67,6 @@ class TurnState(State):
     model_lost: NotRequired[bool]  # Only from 0.1.0, which then passed through the model node without a call.
 
 
-def merge_report(report: Mapping[str, Any], writes: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
-    """A whole report replaces the old one. A part of one, as a person may write it, edits it."""
-    for write in writes:
-        merged = (
-            dict(write)
-            if write.keys() >= {"status", "trials", "reflections", "usage"}
-            else {**report, **write}
-        )
-        if merged.pop(ONLY_NEW_TRIALS, False):
-            merged["trials"] = _with_trials(report.get("trials", []), write["trials"])
-        report = {**merged, "reflections": as_list([], merged.get("reflections", []))}
-    return report
-
-
 def merge_turn(turn: Mapping[str, Any], writes: Sequence[Mapping[str, Any] | None]) -> Mapping[str, Any]:
     """A write with an `id` is a whole turn, and an empty one clears it. Any other is from `turn_changes`."""
     for write in writes:
@@ -105,26 +76,11 @@ def merge_turn(turn: Mapping[str, Any], writes: Sequence[Mapping[str, Any] | Non
             turn = {
                 **turn,
                 **write,
-                "trials": _with_trials(turn["trials"], write["trials"]),
+                "trials": with_trials(turn["trials"], write["trials"]),
                 "drafts": [*turn["drafts"], *write["drafts"]],
                 "steps": turn["steps"] | write["steps"],
             }
     return turn
-
-
-class TurnChannel(DeltaChannel[Any]):
-    """Stores changes while a turn goes on, and the whole value once it has a status.
-
-    Loading a thread replays the changes since the last snapshot, which is then never far back.
-    """
-
-    @property
-    def snapshot_frequency(self) -> int:
-        return 1 if isinstance(self.value, dict) and self.value.get("status") else 1000
-
-    @snapshot_frequency.setter
-    def snapshot_frequency(self, given: int) -> None:
-        pass
 
 
 class ReflexionState(AgentState[Any]):
@@ -134,20 +90,6 @@ class ReflexionState(AgentState[Any]):
     # The `id` and `content` of the user's message. Apart from the turn, so that an image is written once.
     _reflexion_request: NotRequired[Annotated[Any, PrivateStateAttr]]
     _reflexion_invocation: NotRequired[Annotated[dict[str, Any], PrivateStateAttr, InvocationChannel]]
-
-
-def report_of(turn: TurnState) -> Update:
-    values: Mapping[str, Any] = turn
-    report = {key: values[key] for key in Report.__annotations__ if values.get(key) is not None}
-    return {**report, "status": turn["status"] if turn.get("finished") else None}
-
-
-def report_changes(stored: Mapping[str, Any] | None, turn: TurnState) -> Update:
-    """The write that brings the report up to date. A finished one is whole, for those who stream it."""
-    report = report_of(turn)
-    if not stored or stored.get("status") or report["status"] or len(stored["trials"]) > len(turn["trials"]):
-        return report
-    return {**report, "trials": _new_trials(stored["trials"], turn["trials"]), ONLY_NEW_TRIALS: True}
 
 
 def turn_changes(stored: TurnState | None, turn: TurnState) -> Update:
@@ -162,7 +104,7 @@ def turn_changes(stored: TurnState | None, turn: TurnState) -> Update:
     old: Mapping[str, Any] = stored
     return {
         **{key: value for key, value in new.items() if old.get(key) != value},
-        "trials": _new_trials(stored["trials"], turn["trials"]),
+        "trials": new_trials(stored["trials"], turn["trials"]),
         "drafts": turn["drafts"][len(stored["drafts"]) :],
         "steps": {key: steps for key, steps in turn["steps"].items() if stored["steps"].get(key) != steps},
     }
@@ -171,13 +113,5 @@ def turn_changes(stored: TurnState | None, turn: TurnState) -> Update:
 def updated(turn: TurnState, update: Update) -> TurnState:
     """The turn after the update of one of the loop's nodes."""
     return cast(
-        TurnState, {**turn, **update, "trials": _with_trials(turn["trials"], update.get("trials", []))}
+        TurnState, {**turn, **update, "trials": with_trials(turn["trials"], update.get("trials", []))}
     )
-
-
-def _with_trials(trials: list[Trial], changed: list[Trial]) -> list[Trial]:
-    return merge_trials(trials, [changed]) if changed else trials
-
-
-def _new_trials(old: list[Trial], new: list[Trial]) -> list[Trial]:
-    return [trial for at, trial in enumerate(new) if at >= len(old) or old[at] != trial]

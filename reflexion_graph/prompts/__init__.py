@@ -3,8 +3,6 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from hashlib import sha256
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
@@ -18,8 +16,6 @@ DEFAULTS = {path.stem: path.read_text("utf-8").strip() for path in _FILES}
 
 # These word a playbook, or ask for one. No role reads them, so a replacement would have no effect.
 _OF_NO_ROLE = {path.stem for path in _FILES if path.parent.name in ("learn", "audit")}
-
-PLAYBOOK_LIMIT = 50_000  # Characters. The text is paid for in every request.
 
 _FIELD = re.compile(r"\{([a-z_]+)\}")
 
@@ -46,39 +42,6 @@ def load_prompts(replacements: Replacements | None) -> dict[str, str]:
         if missing := sorted(set(_FIELD.findall(DEFAULTS[name])) - set(_FIELD.findall(prompts[name]))):
             raise ValueError(f"The prompt {name!r} must hold {', '.join('{' + f + '}' for f in missing)}.")
     return prompts
-
-
-@dataclass(frozen=True)
-class Playbook:
-    """Standing advice for an actor or a judge. It is sent as it is, so braces in it are text."""
-
-    text: str
-
-    @property
-    def hash(self) -> str:
-        """Tells one version from another in a log, however the file was encoded."""
-        return sha256(self.text.encode()).hexdigest()[:16]
-
-
-PlaybookSource: TypeAlias = str | os.PathLike[str] | Playbook
-
-
-def read_playbook(source: PlaybookSource | None) -> Playbook | None:
-    """The playbook at a path. Raises `ValueError` if it is missing, too long or not text."""
-    if source is None or isinstance(source, Playbook):
-        return source
-    if not isinstance(source, str | os.PathLike) or "\n" in str(source):
-        raise ValueError(f"playbook must be the path of a Markdown file, not {source!r:.100}.")
-    try:
-        text = read_text(Path(source)).strip()
-    except ValueError as error:
-        raise ValueError(f"The playbook cannot be read. {error}") from None
-    if len(text) > PLAYBOOK_LIMIT:
-        raise ValueError(
-            f"{source}: the playbook has {len(text):,} characters, and the limit is {PLAYBOOK_LIMIT:,}. "
-            "Shorten it, since it is sent with every request."
-        )
-    return Playbook(text)
 
 
 class HasPrompts(Protocol):

@@ -4,29 +4,30 @@ select → reflector, for each new failure → actor, for each child in parallel
 """
 
 from collections.abc import Iterable
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
 from langchain_core.language_models import BaseChatModel
-from langgraph.graph import END, START, StateGraph
+from langgraph.graph import END, START
+from langgraph.runtime import get_runtime
 from langgraph.types import Send
 
 from reflexion_graph import nodes
-from reflexion_graph.engine.loop.node_context import as_node
+from reflexion_graph.engine.loop.declaration import Builder, Declaration, updated
+from reflexion_graph.engine.loop.node_context import NodeContext, NodeWork, with_live_settings
 from reflexion_graph.engine.runtime.typed import Agent
-from reflexion_graph.engine.runtime.wiring import Route, as_agent, extended
-from reflexion_graph.engine.settings.config import configure
-from reflexion_graph.engine.settings.context import context_with_defaults
-from reflexion_graph.graph import create_reflexion_agent
+from reflexion_graph.engine.runtime.wiring import Graph, Node, Route, as_agent
+from reflexion_graph.graph import Reflexion, compile_loop
 from reflexion_graph.roles import Evaluator
 from reflexion_graph.search import nodes as steps
-from reflexion_graph.search.state import SearchState
+from reflexion_graph.search.state import Branch, SearchState
 from reflexion_graph.search.tree import Search, Tree
 from reflexion_graph.search.value import model_value, never_passing
-from reflexion_graph.state import Input, LoopOutput, verdict_status
+from reflexion_graph.state import verdict_status
 
 _FOR_COMPILE = ("checkpointer", "store", "interrupt_before", "interrupt_after")
+_ONLY_IN_THE_LOOP = ("lessons", "summarize", "before_reflector", "task_key")
 
 
 def create_search_agent(
@@ -56,20 +57,34 @@ def create_search_agent(
         name: The graph's name. The default is `method`.
         **arguments: `evaluator`, and the other arguments of `create_reflexion_agent`.
     """
-    own = {name: value for name, value in locals().items() if name != "arguments"}
-    rebuild = partial(_build_again, **own, **arguments)
-    refused = [arguments.pop(name, None) for name in ("lessons", "summarize", "before_reflector")]
-    if any(refused) or arguments.get("on_error") == "keep":
+    compiling = {key: arguments.pop(key, None) for key in _FOR_COMPILE} | {"name": name}
+    loop = Reflexion(model, max_trials=max_trials, **arguments)
+    options = {"method": method, "width": width, "beam": beam, "exploration": exploration}
+    return _search_graph(loop, options | {"max_depth": max_depth, "value": value}, compiling)
+
+
+def _search_graph(loop: Reflexion, options: dict[str, Any], compiling: dict[str, Any]) -> Agent[None]:
+    config = loop.config
+    if any(loop.arguments[name] for name in _ONLY_IN_THE_LOOP) or config.on_error == "keep":
         raise ValueError(
-            'A search cannot use lessons, summarize, before_reflector or on_error="keep". '
-            "Use the loop for those."
+            f'A search cannot use {", ".join(_ONLY_IN_THE_LOOP)} or on_error="keep". Use the loop for those.'
         )
-    compiling: dict[str, Any] = {key: arguments.pop(key, None) for key in _FOR_COMPILE}
-    given, context = arguments.pop("input_schema", Input), arguments.pop("context_schema", None)
-    config = configure(model, max_trials=max_trials, **arguments)
-    config = replace(config, rebuild=partial(rebuild, playbook=config.playbook))
     steps.check_schedule(config.settings)
-    search = Search(method, width, beam, exploration, max_depth, never_passing(value or model_value))
+    search = replace(Search(**options), value=never_passing(options["value"] or model_value))
+    config = replace(
+        config, loop_keys=config.loop_keys | {*SearchState.__annotations__, *Branch.__annotations__}
+    )
+
+    def node(work: NodeWork) -> Node:
+        return Node(lambda state: work(state, NodeContext(config, get_runtime())), loop)
+
+    def rebuild(**changes: Any) -> Graph:
+        """With `method=None`, the search's roles go into the plain loop."""
+        new_options, new_compiling = updated(options, changes), updated(compiling, changes)
+        changed = loop.replace(**{key: changes[key] for key in changes.keys() - {*options, *compiling}})
+        if new_options["method"] is None:
+            return compile_loop(changed, new_compiling)
+        return _search_graph(changed, new_options, new_compiling)
 
     def reflect_or_expand(state: SearchState) -> str | list[Send]:
         if state["status"]:
@@ -78,19 +93,17 @@ def create_search_agent(
             return "reflector"
         return _branches(state, config.own_keys)
 
-    builder = StateGraph(
-        config.state(SearchState),
-        context or context_with_defaults(config.settings, config.prompts),
-        input_schema=extended(given, config.state_schema),
-        output_schema=config.state(LoopOutput),
+    builder = Builder(
+        config.state(SearchState), loop.Context, input_schema=loop.Input, output_schema=loop.Output
     )
-    builder.add_node("start", as_node(config, nodes.start))
-    builder.add_node("select", as_node(config, partial(steps.select, search), live=True))
-    builder.add_node("reflector", as_node(config, steps.reflector, live=True))
-    builder.add_node("actor", as_node(config, steps.actor, live=True, parallel=True))
-    builder.add_node("gather", as_node(config, steps.gather))
-    builder.add_node("evaluator", as_node(config, partial(steps.evaluator, search), live=True))
-    builder.add_node("finish", as_node(config, nodes.finish))
+    builder.declaration = Declaration(loop, "search", rebuild)
+    builder.add_node("start", node(nodes.start))
+    builder.add_node("select", node(with_live_settings(partial(steps.select, search))))
+    builder.add_node("reflector", node(with_live_settings(steps.reflector)))
+    builder.add_node("actor", node(with_live_settings(steps.actor, parallel=True)))
+    builder.add_node("gather", node(steps.gather))
+    builder.add_node("evaluator", node(with_live_settings(partial(steps.evaluator, search))))
+    builder.add_node("finish", node(nodes.finish))
 
     builder.add_edge(START, "start")
     builder.add_edge("start", "select")
@@ -100,17 +113,8 @@ def create_search_agent(
     builder.add_edge("gather", "evaluator")
     builder.add_conditional_edges("evaluator", Route(evaluate_or_select), ["evaluator", "select", "finish"])
     builder.add_edge("finish", END)
-    return as_agent(config.with_subgraph(builder.compile(**compiling, name=name or method)))
-
-
-def _build_again(**arguments: Any) -> Agent[Any]:
-    """For `with_arguments`. With `method=None`, the search's roles go into the plain loop."""
-    if arguments["method"] is not None:
-        return create_search_agent(**arguments)
-    of_a_search = [each.name for each in fields(Search)]
-    return create_reflexion_agent(
-        **{name: each for name, each in arguments.items() if name not in of_a_search}
-    )
+    named: dict[str, Any] = compiling | {"name": compiling["name"] or search.method}
+    return as_agent(config.with_subgraph(builder.compile(**named)))
 
 
 def evaluate_or_select(state: SearchState) -> Literal["evaluator", "select", "finish"]:

@@ -6,7 +6,7 @@ from langchain.agents import create_agent
 from reflexion_graph import ReflexionMiddleware, create_reflexion_agent
 from reflexion_graph.experiments.runner.arguments import measured_agent
 from reflexion_graph.experiments.runner.experiment import open_experiment
-from reflexion_graph.prompts import Playbook
+from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.testing import ScriptedModel
 
 ROWS = [{"question": f"Which colour is thing {number}?", "answer": "green"} for number in range(2)]

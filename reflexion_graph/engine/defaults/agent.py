@@ -14,6 +14,7 @@ from langgraph.pregel import Pregel
 from langgraph.pregel.protocol import PregelProtocol
 from pydantic_core import to_jsonable_python
 
+from reflexion_graph.engine.defaults.graph_actor import GraphActor, GraphKeys
 from reflexion_graph.engine.messages.conversation import joined, whole_history
 from reflexion_graph.engine.messages.layout import actor_messages, advice, experience, reply_format, task_body
 from reflexion_graph.engine.models.meter import current_meter
@@ -35,10 +36,8 @@ class AgentActor(BuiltinRole[Brief, Attempt]):
 
     @property
     def state_keys(self) -> list[str]:
-        if not (builder := getattr(self.graph, "builder", None)):
-            return []
-        keys = builder.schemas[builder.input_schema] | builder.schemas[builder.output_schema]
-        return [key for key in keys if key not in _NOT_ITS_OWN]
+        keys = GraphKeys.of(self.graph)
+        return [key for key in keys.input | keys.output if key not in _NOT_ITS_OWN] if keys else []
 
 
 def as_actor(actor: Any) -> Actor:
@@ -58,7 +57,7 @@ def as_actor(actor: Any) -> Actor:
 
 def has_own_model(actor: Actor) -> bool:
     """Whether the actor is a user's agent or `Runnable`, which takes no notice of `Brief.model`."""
-    return isinstance(actor, AgentActor) or (isinstance(actor, BuiltinRole) and actor.foreign)
+    return isinstance(actor, AgentActor | GraphActor) or (isinstance(actor, BuiltinRole) and actor.foreign)
 
 
 @role_factory
@@ -71,6 +70,8 @@ def agent_actor(graph: Runnable[Any, Any]) -> AgentActor:
     Args:
         graph: An agent whose state has `messages`. Its other state keys become input and output of the loop.
     """
+
+    _require_messages(graph)
 
     async def act(brief: Brief) -> Attempt:
         given = _messages_for(brief)
@@ -92,6 +93,11 @@ def agent_actor(graph: Runnable[Any, Any]) -> AgentActor:
         return replace(attempt, steps=steps_in(messages), state=own)
 
     return AgentActor(act, graph=graph)
+
+
+def _require_messages(graph: Runnable[Any, Any]) -> None:
+    if (keys := GraphKeys.of(graph)) and not ("messages" in keys.input and "messages" in keys.output):
+        raise keys.not_named()
 
 
 def attempt_in(last: BaseMessage, brief: Brief) -> Attempt:

@@ -55,3 +55,10 @@ def _checkpoint() -> tuple[BaseCheckpointSaver[Any], RunnableConfig] | None:
     of_the_graph = step.checkpoint_ns.rpartition("|")[0]  # The last part names the node.
     place = {"thread_id": step.thread_id, "checkpoint_ns": of_the_graph, "checkpoint_id": step.checkpoint_id}
     return saver, {"configurable": place}
+
+
+def middleware_in(agent: object) -> list[Any]:
+    """The middleware of a compiled agent. LangChain makes each hook a node, which holds its bound method."""
+    nodes = getattr(getattr(agent, "builder", None), "nodes", {}).values()
+    owners = [getattr(getattr(node.runnable, "func", None), "__self__", None) for node in nodes]
+    return [owner for owner in owners if owner is not None]

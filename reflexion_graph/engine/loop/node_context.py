@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage
-from langgraph.runtime import Runtime, get_runtime
+from langgraph.runtime import Runtime
 from langgraph.types import Overwrite
 
 from reflexion_graph.engine.defaults.actor import answer
@@ -17,7 +17,6 @@ from reflexion_graph.engine.models.prices import Called, require_price
 from reflexion_graph.engine.models.replies import check_inputs
 from reflexion_graph.engine.runtime.driver import BuiltinRole
 from reflexion_graph.engine.runtime.tracing import label_run
-from reflexion_graph.engine.runtime.wiring import Node
 from reflexion_graph.engine.settings.config import AgentConfig
 from reflexion_graph.engine.settings.context import Settings, apply_context
 from reflexion_graph.engine.validation.results import as_attempt
@@ -25,7 +24,15 @@ from reflexion_graph.engine.validation.structured import InvalidOutput
 from reflexion_graph.engine.validation.tasks import media_in, refuse_addresses
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Brief, Submission, Task, Trial, Usage
-from reflexion_graph.state import Pending, State, Update, budget_left, escalations, shown_to_actor
+from reflexion_graph.state import (
+    Pending,
+    State,
+    Update,
+    budget_left,
+    escalations,
+    merge_trials,
+    shown_to_actor,
+)
 
 
 @dataclass(frozen=True)
@@ -74,7 +81,7 @@ class NodeContext:
         task = Task(prompt=given["prompt"], history=given.get("history", []), data=given.get("data", {}))
         if content := state.get("content") or given.get("content"):
             task["content"] = content
-        own = {key: values[key] for key in self.config.own_keys if key in values}
+        own = self.own_values(state)
         if role == "evaluator" and (attempt := state.get("attempt")):
             own |= attempt.get("state", {})
         fields = {
@@ -90,10 +97,18 @@ class NodeContext:
             fields["playbook"] = self.config.playbook.text
         return fields
 
+    def own_values(self, state: State) -> dict[str, Any]:
+        """The values of the user's keys: those of `state_schema`, and any that they added to `State`."""
+        return {key: value for key, value in state.items() if key not in self.config.loop_keys}
+
     async def brief(self, state: State) -> Brief:
         """The actor's input for the next trial: the task, the lessons, and what the schedule's move shows."""
         request, trial = await self.request("actor", state), len(state["trials"]) + 1
-        return Brief(**request, **self.config.advice(state), **shown_to_actor(state), trial=trial)
+        if self.config.lessons:
+            recalled: Mapping[str, Any] = state
+            request["lessons"] = [each["text"] for each in recalled["lessons"] if each["shown"]]
+            request["example"] = recalled["memory"]["example"]
+        return Brief(**request, **shown_to_actor(state), trial=trial)
 
     def pending(
         self, result: object, brief: Brief, state: State, usage: Usage, called: str | None
@@ -184,24 +199,30 @@ def _check_model(model: BaseChatModel, state: State, *, gets_the_task: bool) -> 
 NodeWork = Callable[[Any, NodeContext], Coroutine[Any, Any, Update]]
 
 
-def as_node(config: AgentConfig, work: NodeWork, *, live: bool = False, parallel: bool = False) -> Node:
-    """Wrap one of our steps as a LangGraph node.
+def with_live_settings(work: NodeWork, *, parallel: bool = False) -> NodeWork:
+    """Have a step take up the settings that a resume or a fork gives in its context.
 
-    Args:
-        config: The agent that the node belongs to.
-        work: The step.
-        live: Take up the settings that a resume or a fork gives in its context.
-        parallel: Several copies run at once, so none may write those settings to the state.
+    Where several copies of the step run in `parallel`, none may write those settings to the state.
     """
 
-    async def node(state: State) -> Update:
-        run = NodeContext(config, get_runtime())
-        settings = run.settings(state["settings"]) if live else None
-        if settings is None or settings == state["settings"]:
+    async def step(state: State, run: NodeContext) -> Update:
+        settings = run.settings(state["settings"])
+        if settings == state["settings"]:
             return await work(state, run)
         state = {**state, "settings": settings}
         await run.check_models(state)
         update = await work(state, run)
         return update if parallel else {**update, "settings": settings}
 
-    return Node(node, config)
+    return step
+
+
+def in_turn(first: NodeWork, second: NodeWork) -> NodeWork:
+    """Two steps as one, where the second writes no trials."""
+
+    async def step(state: State, run: NodeContext) -> Update:
+        update = await first(state, run)
+        trials = merge_trials(state.get("trials", []), [update["trials"]] if "trials" in update else [])
+        return update | await second({**state, **update, "trials": trials}, run)
+
+    return step

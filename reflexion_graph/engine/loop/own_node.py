@@ -6,29 +6,24 @@ from typing import Any
 
 from langgraph.config import get_config
 from langgraph.graph import StateGraph
-from langgraph.runtime import get_runtime
 from langgraph.types import Command
 
-from reflexion_graph.engine.loop.node_context import NodeContext
+from reflexion_graph.engine.loop.node_context import NodeContext, NodeWork
 from reflexion_graph.engine.runtime.driver import checkpoint_model_calls, either
-from reflexion_graph.engine.runtime.wiring import Node
-from reflexion_graph.engine.settings.config import AgentConfig
 from reflexion_graph.state import State, Update
 
 NAME = "before_reflector"
 
 
-def counted_node(config: AgentConfig, node: Callable[..., Any], state_schema: type[Any]) -> Node:
+def counted(node: Callable[..., Any], state_schema: type[Any]) -> NodeWork:
     """The node, with its model calls in the run's `usage` and under its budgets."""
-    if isinstance(node, Node):  # It comes from another graph of ours, and counts already.
-        return node
     # LangGraph knows which arguments a node wants, such as `config` or `runtime`.
     builder = StateGraph(state_schema).add_node(NAME, node, input_schema=state_schema)
     runnable: Any = builder.nodes[NAME].runnable
 
-    async def run_and_count(state: State) -> Any:
+    async def run_and_count(state: State, run: NodeContext) -> Any:
         failed, result = state["trials"][-1], None
-        with NodeContext(config, get_runtime()).meter(NAME, failed["number"], state) as meter:
+        with run.meter(NAME, failed["number"], state) as meter:
             checkpoint_model_calls.set(
                 False
             )  # The user's code makes the calls, so they are not saved one by one.
@@ -52,4 +47,4 @@ def counted_node(config: AgentConfig, node: Callable[..., Any], state_schema: ty
             return replace(result, update=merged(result.update))
         return [*(result if isinstance(result, list) else [result]), Command(update=merged({}))]
 
-    return Node(run_and_count, config)
+    return run_and_count

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Coroutine, Iterable
 from functools import partial
-from typing import Any, NotRequired, TypeAlias, cast, get_type_hints
+from typing import Any, NotRequired, TypeAlias, TypeVar, cast, get_type_hints
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import DEFAULT_RECURSION_LIMIT
@@ -16,14 +16,41 @@ from reflexion_graph.state import Update
 
 Graph: TypeAlias = CompiledStateGraph[Any, Any, Any, Any]
 
+T = TypeVar("T")
+
 STEP_LIMIT = 10 * MAX_TRIALS
+
+VARIANT = "__reflexion_variant"  # The key of a `Variant` in a graph's config.
+
+
+class Variant:
+    """Puts other arguments in the place of a `Reflexion`, or of a middleware's options.
+
+    It names the original, because a subagent inherits the config and may have a loop of its own. It is no
+    dataclass, which Pydantic would take apart when it copies a tool's config.
+    """
+
+    def __init__(self, original: Any, replacement: Any) -> None:
+        self.original, self.replacement = original, replacement
+
+
+def variant_of(original: T, config: RunnableConfig | None) -> T:
+    """What `with_arguments` has put in the place of the original, or else the original."""
+    variant = (config or {}).get("configurable", {}).get(VARIANT)
+    return cast(T, variant.replacement) if variant and variant.original is original else original
 
 
 class Node(Runnable[Any, Update]):
-    """Runs one coroutine under both `invoke` and `ainvoke`, and adds no level to the trace."""
+    """Runs one coroutine under both `invoke` and `ainvoke`, and adds no level to the trace.
 
-    def __init__(self, work: Callable[[Any], Coroutine[Any, Any, Update]], owner: Any) -> None:
-        self.work, self.owner = work, owner
+    `loop` is the `Reflexion` that the node belongs to, if any.
+    """
+
+    def __init__(self, work: Callable[[Any], Coroutine[Any, Any, Update]], loop: Any = None) -> None:
+        self.work, self.loop = work, loop
+
+    def __call__(self, state: Any) -> Update:
+        return self.invoke(state)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Update:
         return run_sync(self.work(input))
@@ -50,9 +77,11 @@ def keys_of(schema: type[Any] | None) -> dict[str, Any]:
 
 
 def schema_of(keys: Iterable[str]) -> Any:
-    """A state schema with these optional keys."""
+    """A state schema with these optional keys. A mapping also gives their annotations."""
     make: Any = TypedDict
-    return make("Keys", dict.fromkeys(keys, NotRequired[Any]))
+    return make(
+        "Keys", keys if isinstance(keys, dict) else dict.fromkeys(keys, NotRequired[Any]), total=False
+    )
 
 
 def extended(schema: type[Any], *others: type[Any] | None) -> Any:

@@ -1,7 +1,6 @@
-"""What a factory was given, checked and with its defaults filled in."""
+"""What a `Reflexion` was given, checked and with its defaults filled in."""
 
-import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, cast
 
@@ -11,21 +10,17 @@ from langgraph.graph import StateGraph
 
 from reflexion_graph.engine.defaults.actor import answer, well_formed
 from reflexion_graph.engine.defaults.agent import AgentActor, as_actor, has_own_model
+from reflexion_graph.engine.defaults.graph_actor import GraphActor, graph_actor
 from reflexion_graph.engine.defaults.reflector import model_reflector
-from reflexion_graph.engine.loop.run_log import Log, as_log
 from reflexion_graph.engine.models.choice import Model, Models
-from reflexion_graph.engine.runtime.wiring import Graph, Node, extended, keys_of, schema_of
-from reflexion_graph.engine.settings.context import DEFAULT_SETTINGS, SETTINGS, Settings, check_settings
+from reflexion_graph.engine.runtime.wiring import Graph, extended, keys_of, schema_of
+from reflexion_graph.engine.settings.context import DEFAULT_SETTINGS, Settings, check_settings
+from reflexion_graph.engine.storage.run_log import Log, as_log
 from reflexion_graph.engine.validation.adapters import as_evaluator
 from reflexion_graph.engine.validation.structured import ResponseFormat
-from reflexion_graph.prompts import (
-    DEFAULTS,
-    Playbook,
-    PlaybookSource,
-    Replacements,
-    load_prompts,
-    read_playbook,
-)
+from reflexion_graph.memory.lessons.settings import Lessons, as_lessons
+from reflexion_graph.memory.playbook import Playbook, PlaybookSource, read_playbook
+from reflexion_graph.prompts import DEFAULTS, Replacements, load_prompts
 from reflexion_graph.roles import Actor, Evaluator, Reflector
 from reflexion_graph.state import State
 
@@ -49,8 +44,8 @@ class AgentConfig:
     actor_has_own_model: bool  # It is an agent or a `Runnable`, which never calls the loop's model.
     on_error: OnError
     log: Log | None
-    rebuild: Callable[..., Graph] | None = None  # The factory, with the arguments that it was given.
-    advice: Callable[[Any], dict[str, Any]] = lambda state: {}  # Lessons fill further fields of the `Brief`.
+    lessons: Lessons | None
+    loop_keys: frozenset[str]  # The keys of the state that are ours, and not the user's.
 
     def state(self, schema: type[Any]) -> Any:
         """A state or output schema, with this agent's further keys."""
@@ -67,19 +62,22 @@ class AgentConfig:
             )
         return self.models.stronger(settings)
 
+    @property
+    def replaced_prompts(self) -> dict[str, str]:
+        return {name: text for name, text in self.prompts.items() if text != DEFAULTS[name]}
+
     def added_to_own(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         """Changes to the arguments, in which `prompts` and `prices` add to the agent's own by name."""
         added = dict(changes)
         if changes.get("prompts"):
-            own = {name: text for name, text in self.prompts.items() if text != DEFAULTS[name]}
-            added["prompts"] = own | load_prompts(changes["prompts"])
+            added["prompts"] = self.replaced_prompts | load_prompts(changes["prompts"])
         if changes.get("prices"):
             added["prices"] = {**(self.settings["prices"] or {}), **changes["prices"]}
         return added
 
     def with_subgraph(self, graph: Graph) -> Graph:
         """Show an agent that is the actor in `get_graph(xray=True)` and `get_state(subgraphs=True)`."""
-        if isinstance(self.actor, AgentActor) and hasattr(self.actor.graph, "builder"):
+        if isinstance(self.actor, AgentActor | GraphActor) and hasattr(self.actor.graph, "builder"):
             graph.nodes["actor"].subgraphs = [cast(Graph, self.actor.graph)]
         return graph
 
@@ -98,13 +96,16 @@ def configure(
     state_schema: type[Any] | None = None,
     on_error: OnError = "raise",
     log: Log | None = None,
+    lessons: Lessons | str | bool = False,
+    task_key: str | None = None,
+    answer_key: str | None = None,
     **settings: Any,
 ) -> AgentConfig:
-    """Check the arguments that all our factories share, and fill in their defaults."""
-    if unknown := settings.keys() - DEFAULT_SETTINGS.keys():
-        raise TypeError(f"There is no argument named {min(unknown)!r}.")
+    """Check the arguments of a `Reflexion`, and fill in their defaults."""
     if evaluator is None and response_format is None:
         raise TypeError("Pass evaluator=, or a response_format= to validate the answers against.")
+    if task_key or answer_key:  # The graph's keys stay apart from the loop's: see `wrapped_graph.py`.
+        actor, state_schema = graph_actor(actor, task_key, answer_key), None
     if taken := [key for key in keys_of(state_schema) if key in State.__annotations__]:
         raise ValueError(f"state_schema cannot have the key {taken[0]!r}, which the loop uses. Rename it.")
     if on_error not in ("raise", "keep"):
@@ -115,6 +116,9 @@ def configure(
         state_schema = extended(schema_of(its_own), state_schema)
     channels = StateGraph(state_schema).channels if state_schema else {}
     stronger = [escalate_to] if isinstance(escalate_to, str | BaseChatModel) else list(escalate_to or [])
+    learning = as_lessons(lessons)
+    further_keys = ["lessons", "memory"] if learning else []
+    further_keys += [] if response_format is None else ["structured_response"]
     config = AgentConfig(
         actor=actor,
         evaluator=well_formed if evaluator is None else as_evaluator(evaluator),
@@ -129,31 +133,8 @@ def configure(
         actor_has_own_model=has_own_model(actor),
         on_error=on_error,
         log=as_log(log),
+        lessons=learning,
+        loop_keys=frozenset([*State.__annotations__, *further_keys]),
     )
     config.stronger_models(config.settings)
     return config
-
-
-def shared_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a factory's arguments that `configure` takes."""
-    wanted = {*SETTINGS, *inspect.signature(configure).parameters}
-    return {name: value for name, value in arguments.items() if name in wanted}
-
-
-def find(graph: object) -> AgentConfig | None:
-    """The config of a graph that one of our factories built."""
-    config: AgentConfig | None = _owner_of(graph, "start")
-    return config
-
-
-def rebuilder_of(graph: object) -> Callable[..., Graph] | None:
-    """What builds a graph from one of our factories or from `as_chat` again, with changed arguments."""
-    if (config := find(graph)) and (rebuild := config.rebuild):
-        return lambda **changes: rebuild(**config.added_to_own(changes))
-    of_a_chat: Callable[..., Graph] | None = _owner_of(graph, "listen")
-    return of_a_chat
-
-
-def _owner_of(graph: object, name: str) -> Any:
-    node = getattr(getattr(graph, "builder", None), "nodes", {}).get(name)
-    return node.runnable.owner if node and isinstance(node.runnable, Node) else None

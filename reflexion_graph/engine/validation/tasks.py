@@ -1,7 +1,7 @@
 """Check a task, and bring it into the one form that the state holds."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages
@@ -45,6 +45,14 @@ def as_task(task: object) -> TaskInput:
     if (body, history) != (prompt, checked["history"]):
         checked["content"] = Content(prompt=body, history=history)
     return checked  # type: ignore[no-any-return]
+
+
+def last_request(messages: Sequence[BaseMessage]) -> dict[str, Any]:
+    """The last human message as a task, with what came before it as the history."""
+    human = [position for position, message in enumerate(messages) if message.type == "human"]
+    if not human:
+        raise ValueError("There is no human message to answer.")
+    return {"prompt": messages[human[-1]].content, "history": messages[: human[-1]]}
 
 
 def _as_body(content: object, name: str) -> Body:

@@ -34,7 +34,8 @@ from reflexion_graph.experiments.runner.inspection import prompt_folders_of
 from reflexion_graph.experiments.runner.models import ModelSet
 from reflexion_graph.experiments.runner.records import Record
 from reflexion_graph.experiments.runner.reuse import Inputs
-from reflexion_graph.prompts import DEFAULTS, Playbook, read_playbook
+from reflexion_graph.memory.playbook import Playbook, read_playbook
+from reflexion_graph.prompts import DEFAULTS
 from reflexion_graph.roles import Evaluation, Evaluator, Submission
 
 

@@ -24,7 +24,8 @@ from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.experiments.runner.experiment import Experiment
 from reflexion_graph.experiments.runner.fingerprint import digest
 from reflexion_graph.experiments.runner.models import name_of
-from reflexion_graph.prompts import DEFAULTS, Playbook, fill
+from reflexion_graph.memory.playbook import Playbook
+from reflexion_graph.prompts import DEFAULTS, fill
 
 EVIDENCE_LIMIT = 1000  # Characters of a row's evidence that a reflector or an example gets.
 

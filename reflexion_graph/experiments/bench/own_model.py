@@ -5,7 +5,7 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 
 from reflexion_graph.engine.models.choice import Model
-from reflexion_graph.engine.settings.config import find
+from reflexion_graph.engine.variants import declared
 from reflexion_graph.experiments.runner.inspection import find_all
 
 
@@ -14,9 +14,10 @@ def model_of(agent: Any) -> Model:
 
     A benchmark lets it reflect and judge where the actor is an agent and no other model is named.
     """
-    config = find(agent)
+    found = declared(agent)
+    config = found.loop.config if found and found.shape != "middleware" else None
     if config and config.models.model:
         return config.models.model
-    if found := find_all(config.actor if config else agent, BaseChatModel, first="model"):
-        return found[0]
+    if models := find_all(config.actor if config else agent, BaseChatModel, first="model"):
+        return models[0]
     raise ValueError("The agent holds no chat model that can be seen from outside. Name the model itself.")

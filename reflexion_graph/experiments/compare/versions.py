@@ -12,7 +12,7 @@ from reflexion_graph.experiments.runner.arguments import measured_agent
 from reflexion_graph.experiments.runner.fingerprint import UNKNOWN, fingerprint
 from reflexion_graph.experiments.runner.loading import Loader
 from reflexion_graph.experiments.runner.scoring import Scoring
-from reflexion_graph.prompts import PlaybookSource, read_playbook
+from reflexion_graph.memory.playbook import PlaybookSource, read_playbook
 
 
 def versions_of(

@@ -13,7 +13,7 @@ from reflexion_graph.experiments.runner.agent import MeasuredAgent
 from reflexion_graph.experiments.runner.arm import Arm
 from reflexion_graph.experiments.runner.experiment import Experiment
 from reflexion_graph.experiments.runner.records import Record
-from reflexion_graph.prompts import Playbook
+from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.roles import Usage
 
 

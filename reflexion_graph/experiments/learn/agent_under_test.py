@@ -15,7 +15,7 @@ from reflexion_graph.experiments.learn.options import Options
 from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.experiments.runner.experiment import Experiment
 from reflexion_graph.experiments.runner.fingerprint import digest
-from reflexion_graph.prompts import Playbook
+from reflexion_graph.memory.playbook import Playbook
 
 # Takes a playbook, the ids of some tasks and a name for the progress display. Returns them in that order.
 RunTasks: TypeAlias = Callable[[Playbook | None, Sequence[str], str], Awaitable[list[TaskRun]]]

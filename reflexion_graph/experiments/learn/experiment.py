@@ -30,7 +30,7 @@ from reflexion_graph.experiments.runner.experiment import Execution, open_experi
 from reflexion_graph.experiments.runner.fingerprint import digest
 from reflexion_graph.experiments.runner.reuse import Inputs
 from reflexion_graph.experiments.runner.sampling import Sampling
-from reflexion_graph.prompts import Playbook
+from reflexion_graph.memory.playbook import Playbook
 
 
 @dataclass(kw_only=True)

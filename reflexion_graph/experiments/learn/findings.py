@@ -8,7 +8,7 @@ from reflexion_graph.engine.models.usage import total
 from reflexion_graph.experiments.learn.learning import Entry, Learnt
 from reflexion_graph.experiments.learn.proof import FIRST_SOLVED, SOLVED, Measure, Proof
 from reflexion_graph.experiments.learn.task_runs import TaskRun
-from reflexion_graph.prompts import Playbook
+from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.roles import Usage
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reflexion_graph.engine.extras import require
-from reflexion_graph.prompts import PLAYBOOK_LIMIT
+from reflexion_graph.memory.playbook import PLAYBOOK_LIMIT
 
 METHODS = ("rules", "examples", "gepa")
 DEFAULT_METHODS = ("rules", "examples")

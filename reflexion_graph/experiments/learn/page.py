@@ -12,7 +12,7 @@ from reflexion_graph.experiments.report.cases import Case, Link, ShownRun, natur
 from reflexion_graph.experiments.report.causes import group_by_cause
 from reflexion_graph.experiments.report.page import write_page
 from reflexion_graph.experiments.runner.records import Record
-from reflexion_graph.prompts import Playbook
+from reflexion_graph.memory.playbook import Playbook
 
 
 def write_report(path: Path, summary: Mapping[str, Any], learnt: Learnt, runs: AgentRuns) -> None:

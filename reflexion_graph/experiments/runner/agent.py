@@ -30,7 +30,7 @@ from reflexion_graph.experiments.runner.reuse import Inputs
 from reflexion_graph.experiments.runner.scoring import Scoring
 from reflexion_graph.experiments.runner.shapes import ROLES, Shape, graph_in
 from reflexion_graph.experiments.runner.workers import GraphWorker, LoopWorker, MiddlewareWorker
-from reflexion_graph.prompts import Playbook, read_playbook
+from reflexion_graph.memory.playbook import Playbook, read_playbook
 from reflexion_graph.state import State
 
 _STORED_AS_SETTINGS = (*SINGLE_ROLES, "escalate_to", "prices", "schedule", "max_trials", "max_reflections")

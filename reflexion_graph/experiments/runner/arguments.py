@@ -30,8 +30,9 @@ from reflexion_graph.experiments.runner.shapes import (
     take_apart,
     take_settings,
 )
+from reflexion_graph.memory.playbook import read_playbook
 from reflexion_graph.middleware import ReflexionMiddleware
-from reflexion_graph.prompts import DEFAULTS, load_prompts, read_playbook
+from reflexion_graph.prompts import DEFAULTS, load_prompts
 
 _OF_THE_AGENT = (
     *ROLES,

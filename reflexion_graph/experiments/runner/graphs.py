@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from inspect import signature
 from typing import Any
 
 from reflexion_graph.engine.defaults.actor import answer, well_formed
@@ -9,11 +10,12 @@ from reflexion_graph.engine.runtime.driver import BuiltinRole, call
 from reflexion_graph.engine.runtime.wiring import Graph
 from reflexion_graph.engine.settings.context import DEFAULT_SETTINGS
 from reflexion_graph.engine.validation.adapters import as_evaluator
+from reflexion_graph.engine.variants import with_arguments
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.kinds import TaskOptions, Variant, kind_named
 from reflexion_graph.experiments.runner.shapes import NOT_IN_EXPERIMENTS
 from reflexion_graph.graph import create_reflexion_agent
-from reflexion_graph.middleware.variants import find_middleware, with_arguments
+from reflexion_graph.middleware import ReflexionMiddleware
 from reflexion_graph.roles import Evaluation, Submission
 from reflexion_graph.search.graph import create_search_agent
 
@@ -36,11 +38,11 @@ def loop_for(kind: str, game: str | None, given: Mapping[str, Any], options: Tas
 
 def agent_for(task: BenchTask, agent: Graph, given: Mapping[str, Any]) -> Graph:
     """The agent with these arguments for its middleware. A `model` among them replaces the agent's own."""
-    middleware = find_middleware(agent)
-    assert middleware
     # An argument that is left out has its default, whatever the middleware was built with.
     wanted = {"playbook": None, **DEFAULT_SETTINGS, **NOT_IN_EXPERIMENTS, **given}
-    arguments = {name: value for name, value in wanted.items() if name in middleware.arguments}
+    arguments = {
+        name: value for name, value in wanted.items() if name in signature(ReflexionMiddleware).parameters
+    }
     arguments["evaluator"] = _knowing(task, given["evaluator"])
     if "model" in given:
         arguments["model"] = given["model"]

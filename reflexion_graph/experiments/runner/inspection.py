@@ -40,7 +40,6 @@ from pydantic import BaseModel, TypeAdapter
 
 from reflexion_graph.engine.runtime.driver import BuiltinRole
 from reflexion_graph.engine.runtime.wiring import Node
-from reflexion_graph.engine.settings.config import AgentConfig
 from reflexion_graph.middleware import ReflexionMiddleware
 
 T = TypeVar("T")
@@ -199,9 +198,9 @@ def _agent_parts(value: Any) -> list[Any] | None:
     if isinstance(value, ToolNode):
         return [value.tools_by_name, value._wrap_tool_call, value._awrap_tool_call]
     if isinstance(value, ReflexionMiddleware):
-        return [_without_defaults(ReflexionMiddleware, value.arguments | {"log": None})]
-    if isinstance(value, Node) and isinstance(value.owner, AgentConfig):
-        return [replace(value.owner, rebuild=None, log=None)]
+        return [_without_defaults(ReflexionMiddleware, {**value.options.loop.arguments, "log": None})]
+    if isinstance(value, Node) and value.loop:
+        return [replace(value.loop.config, log=None)]
     if isinstance(value, BuiltinRole) and (made_by := value.made_by):
         factory, arguments = made_by
         named = Factory(factory.__name__, factory.__module__)

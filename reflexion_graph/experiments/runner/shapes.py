@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import fields, is_dataclass
+from inspect import signature
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from langchain_core.language_models import BaseChatModel
@@ -11,16 +12,17 @@ from langgraph.pregel.protocol import PregelProtocol
 
 from reflexion_graph.engine.defaults.agent import AgentActor
 from reflexion_graph.engine.runtime.driver import BuiltinRole
-from reflexion_graph.engine.settings.config import AgentConfig, find
+from reflexion_graph.engine.settings.config import AgentConfig
 from reflexion_graph.engine.settings.context import (
     DEFAULT_SETTINGS,
     Context,
     apply_context,
     context_with_defaults,
 )
+from reflexion_graph.engine.variants import declared
 from reflexion_graph.experiments.runner.inspection import attributes_read, find_all
-from reflexion_graph.middleware.variants import find_middleware
-from reflexion_graph.prompts import DEFAULTS, load_prompts
+from reflexion_graph.middleware import ReflexionMiddleware
+from reflexion_graph.prompts import DEFAULTS
 
 ROLES = ("actor", "evaluator", "reflector")
 
@@ -45,22 +47,21 @@ class Parts(NamedTuple):
 def take_apart(agent: Any) -> Parts:
     if agent is None:
         return Parts("built-in", {}, [])
-    if set(getattr(getattr(agent, "builder", None), "nodes", ())) == {"listen", "agent", "reply"}:
-        inner = agent.builder.nodes["agent"].runnable
-        agent = inner if find(inner) else agent  # `as_chat` only changes the form of its input and output.
+    declaration = declared(agent)
+    if declaration and declaration.inside:
+        agent = declaration.inside
     if not isinstance(agent, PregelProtocol):
         raise ValueError(
             "The agent must be a graph from create_reflexion_agent or create_agent, or any compiled graph "
             f"over messages, not a {type(agent).__name__}."
         )
-    if config := find(agent):
-        parts = _of_loop(agent, config)
-    elif middleware := find_middleware(agent):
-        arguments = {
-            name: value for name, value in middleware.arguments.items() if name not in NOT_IN_EXPERIMENTS
-        }
-        arguments["prompts"] = load_prompts(arguments.get("prompts"))
-        parts = Parts("middleware", arguments, [], bool(middleware.arguments["lessons"]))
+    if declaration and declaration.shape != "middleware":
+        parts = _of_loop(agent, declaration.loop.config, declaration.loop.arguments["before_reflector"])
+    elif declaration:
+        given = declaration.loop.arguments
+        taken = signature(ReflexionMiddleware).parameters.keys() - NOT_IN_EXPERIMENTS.keys()
+        arguments = {name: value for name, value in given.items() if name in taken}
+        parts = Parts("middleware", arguments, [], bool(given["lessons"]))
     else:
         parts = Parts("graph", {"actor": agent, "context_schema": getattr(agent, "context_schema", None)}, [])
     if parts.has_lessons:
@@ -71,7 +72,7 @@ def take_apart(agent: Any) -> Parts:
     return parts
 
 
-def _of_loop(agent: Any, config: AgentConfig) -> Parts:
+def _of_loop(agent: Any, config: AgentConfig, before_reflector: Any) -> Parts:
     nodes = agent.builder.nodes
     made_by_us = agent.context_schema.__module__ in ("types", context_with_defaults.__module__)
     arguments = {
@@ -85,7 +86,7 @@ def _of_loop(agent: Any, config: AgentConfig) -> Parts:
         "response_format": config.response_format and config.response_format.given,
         "state_schema": config.state_schema,
         "context_schema": None if made_by_us else agent.context_schema,
-        "before_reflector": nodes["before_reflector"].runnable if "before_reflector" in nodes else None,
+        "before_reflector": before_reflector,
     }
     notes = []
     if "select" in nodes:

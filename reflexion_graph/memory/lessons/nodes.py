@@ -1,6 +1,5 @@
 """The two nodes that lessons add to the loop: `recall` after `start`, and `learn` before `finish`."""
 
-from typing import Any
 from uuid import uuid4
 
 from typing_extensions import TypedDict
@@ -12,7 +11,6 @@ from reflexion_graph.memory.lessons.credit import is_withheld, record_use
 from reflexion_graph.memory.lessons.distilling import distil, experience_of, keep
 from reflexion_graph.memory.lessons.lesson import Lesson
 from reflexion_graph.memory.lessons.retrieval import example_for, retrieve
-from reflexion_graph.memory.lessons.settings import Lessons
 from reflexion_graph.memory.lessons.store import LessonStore
 from reflexion_graph.roles import Request
 from reflexion_graph.state import State, Update
@@ -46,14 +44,10 @@ class LessonState(State, LessonOutput):
     memory: Memory
 
 
-def advice(state: LessonState) -> dict[str, Any]:
-    """The fields of a `Brief` that come from earlier tasks."""
-    shown = [each["text"] for each in state["lessons"] if each["shown"]]
-    return {"lessons": shown, "example": state["memory"]["example"]}
-
-
-async def recall(settings: Lessons, state: LessonState, run: NodeContext) -> Update:
+async def recall(state: LessonState, run: NodeContext) -> Update:
     """Bring lessons from earlier tasks to this one."""
+    settings = run.config.lessons
+    assert settings
     if run.runtime.store is None:
         raise ValueError("Lessons need a store. Pass store= to the factory, such as InMemoryStore().")
     namespace = settings.namespace_for(run.runtime.context)
@@ -82,10 +76,10 @@ async def recall(settings: Lessons, state: LessonState, run: NodeContext) -> Upd
     return {**meter.charged(state), "lessons": recalled, "memory": memory}
 
 
-async def learn(settings: Lessons, state: LessonState, run: NodeContext) -> Update:
+async def learn(state: LessonState, run: NodeContext) -> Update:
     """Credit the lessons that were retrieved, and keep one from this run."""
     trials, memory = state["trials"], state["memory"]
-    if not run.runtime.store or settings.frozen or not trials:
+    if not (run.runtime.store and run.config.lessons and trials) or run.config.lessons.frozen:
         return {}
     won = trials[0]["passed"]
     if won is None:  # An unverified run teaches nothing.

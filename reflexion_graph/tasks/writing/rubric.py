@@ -9,7 +9,7 @@ from reflexion_graph.evaluators.combine import all_of
 from reflexion_graph.evaluators.criteria import criteria_in, read_criteria
 from reflexion_graph.evaluators.guidance import as_judge, playbook_of
 from reflexion_graph.evaluators.judge import judge, with_model
-from reflexion_graph.prompts import PlaybookSource
+from reflexion_graph.memory.playbook import PlaybookSource
 from reflexion_graph.roles import Evaluation, Submission
 from reflexion_graph.tasks.writing.rules import checking, read_rule
 

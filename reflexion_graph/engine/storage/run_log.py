@@ -16,7 +16,7 @@ from reflexion_graph.engine.messages.conversation import media
 from reflexion_graph.engine.runtime.driver import call
 from reflexion_graph.engine.storage.log import VERSION, LoggedTask, Record, append
 from reflexion_graph.engine.text import without_secrets
-from reflexion_graph.prompts import Playbook
+from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.state import State
 
 logger = logging.getLogger("reflexion_graph.run_log")  # The docs give this name.
