@@ -1,4 +1,4 @@
-"""The ready graphs that `langgraph.json` names. The server's owner picks the model with REFLEXION_MODEL."""
+"""The ready graphs of `langgraph.examples.json`. The server's owner picks the model with REFLEXION_MODEL."""
 
 import os
 from typing import Any, NotRequired

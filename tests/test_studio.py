@@ -21,15 +21,18 @@ LONG, SHORT = "Our bread is the very best bread in town", "Bread at its best"
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("project"), free_port()
-    for name in ("langgraph.json", "my_agent.py"):
-        shutil.copy(ROOT / name, folder)
+    shutil.copytree(ROOT / "my_agent", folder / "my_agent")
+    own, ready = (
+        json.loads((ROOT / name).read_text()) for name in ("langgraph.json", "langgraph.examples.json")
+    )
+    (folder / "langgraph.json").write_text(json.dumps(ready | {"graphs": own["graphs"] | ready["graphs"]}))
     with Provider() as provider, (folder / "log").open("w") as log:
         environment = os.environ | {
             "LANGGRAPH_CLI_NO_ANALYTICS": "1",
             "LANGGRAPH_NO_VERSION_CHECK": "true",
             "LANGSMITH_TRACING": "false",
             "OPENAI_BASE_URL": provider.url,
-            "REFLEXION_MODEL": "openai:stand-in",
+            "REFLEXION_MODEL": "openai:fake",
             "REFLEXION_MODELS": "openai:listed",
         }
         command = [
@@ -75,7 +78,8 @@ def provider(served):
 def test_studio_has_the_schemas_for_its_forms(client, graph):
     assistant = client.assistants.search(graph_id=graph)[0]
     schemas = client.assistants.get_schemas(assistant["assistant_id"])
-    assert list(schemas["input_schema"]["properties"]) == ["messages" if graph == "chat" else "task"]
+    keys = {"chat": ["messages"], "my_agent": ["messages", "task"]}.get(graph, ["task"])
+    assert list(schemas["input_schema"]["properties"]) == keys
     assert ("messages" if graph == "chat" else "status") in schemas["output_schema"]["properties"]
     assert schemas["state_schema"]
     assert {"general": "rubric", "code": "tests", "question": "documents"}.get(graph, "") in json.dumps(
@@ -87,6 +91,17 @@ def test_studio_has_the_schemas_for_its_forms(client, graph):
         ["actor"],
         True,
     )
+
+
+def test_the_template_holds_a_conversation(client, provider):
+    provider.replies = [LONG, "I used too many words.", SHORT, "Fresh daily"]
+    thread = client.threads.create()["thread_id"]
+    for text in ("A slogan for a bakery.", "Another."):
+        result = client.runs.wait(
+            thread, "my_agent", input={"messages": [{"type": "human", "content": text}]}
+        )
+    assert [each["content"] for each in result["messages"][1::2]] == [SHORT, "Fresh daily"]
+    assert provider.requests[3].endswith(f"{SHORT}\n\nAnother.")
 
 
 def test_a_run_is_interrupted_edited_resumed_and_forked(client, provider):
@@ -148,7 +163,9 @@ def test_a_client_escalates_only_to_a_listed_model(client, provider):
         == "openai:listed"
     )
     with pytest.raises(Exception, match="not listed"):
-        client.runs.wait(None, "my_agent", input=SLOGAN, context=context | {"escalate_to": ["openai:dear"]})
+        client.runs.wait(
+            None, "my_agent", input=SLOGAN, context=context | {"escalate_to": ["openai:expensive"]}
+        )
     assert len(provider.requests) == 2
 
 
@@ -253,7 +270,7 @@ def test_a_request_can_name_only_a_listed_model(client, provider):
     client.runs.wait(None, "my_agent", input=SLOGAN, context={"model": "openai:listed"})
     assert provider.bodies[-1]["model"] == "listed"
     with pytest.raises(Exception, match="REFLEXION_MODELS"):
-        client.runs.wait(None, "my_agent", input=SLOGAN, context={"reflector_model": "openai:dear"})
+        client.runs.wait(None, "my_agent", input=SLOGAN, context={"reflector_model": "openai:expensive"})
 
     thread = client.threads.create()["thread_id"]
     client.runs.wait(thread, "my_agent", input=SLOGAN, interrupt_before=["actor"])
@@ -267,7 +284,7 @@ def test_a_request_can_name_only_a_listed_model(client, provider):
 def test_a_misspelt_setting_is_refused_and_keys_of_the_config_are_not(client, provider):
     provider.replies = lambda request: SHORT
     with pytest.raises(Exception, match="Did you mean 'max_trials'"):
-        client.runs.wait(None, "my_agent", input=SLOGAN, context={"max_trial": 1})
+        client.runs.wait(None, "reviewed", input=SLOGAN, context={"max_trial": 1})
     assert provider.requests == []
     config = {"configurable": {"tenant": "a", "max_trials": 1}}
     assert len(client.runs.wait(None, "my_agent", input=SLOGAN, config=config)["trials"]) == 1

@@ -10,6 +10,7 @@ from reflexion_graph.cli.exits import INTERRUPTED, explain, status_for
 
 # Each is a module of this package. To remove a command, delete its file and its name here.
 COMMANDS = (
+    "new",
     "code",
     "fix",
     "ask",
