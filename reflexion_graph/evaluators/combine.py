@@ -11,7 +11,7 @@ from reflexion_graph.engine.runtime.driver import BuiltinRole, call, role_factor
 from reflexion_graph.engine.validation.adapters import ForeignEvaluator, as_evaluator
 from reflexion_graph.engine.validation.evaluations import all_passed
 from reflexion_graph.engine.validation.results import as_evaluation
-from reflexion_graph.evaluators.guidance import note_judges
+from reflexion_graph.evaluators.judge import JudgingEvaluator, judges_in, with_judges_changed
 from reflexion_graph.roles import Evaluation, Evaluator, Submission
 
 
@@ -61,7 +61,12 @@ def all_of(
             by_model=any(each.by_model for each in deciding),
         )
 
-    return note_judges(BuiltinRole(evaluate, prepare), members)
+    def rebuild(**changes: Any) -> BuiltinRole[Submission, Evaluation]:
+        return all_of(*(with_judges_changed(member, **changes) for member in members))
+
+    if judges := tuple(judge for member in members for judge in judges_in(member)):
+        return JudgingEvaluator(evaluate, prepare, judges=judges, rebuild=rebuild)
+    return BuiltinRole(evaluate, prepare)
 
 
 async def _verdict(evaluator: Evaluator, submission: Submission) -> dict[str, Any]:

@@ -2,10 +2,10 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any
+from typing import Any, TypeAlias
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
@@ -13,21 +13,46 @@ from langchain_core.messages import AIMessage, HumanMessage
 from reflexion_graph.engine.messages.layout import bullets, numbered, reviewer_messages
 from reflexion_graph.engine.models import ModelCache
 from reflexion_graph.engine.models.replies import Reply, ask, check_inputs, has_structured_output
-from reflexion_graph.engine.runtime.driver import BuiltinRole, blocking, role_factory
+from reflexion_graph.engine.runtime.driver import BuiltinRole, MadeBy, blocking
 from reflexion_graph.engine.text import clip
 from reflexion_graph.evaluators.criteria import criteria_in, read_criteria
-from reflexion_graph.evaluators.guidance import as_judge, guidance_of
 from reflexion_graph.evaluators.verdicts import Ruling, read_verdicts, verdict_schema
-from reflexion_graph.memory.playbook import PlaybookSource
+from reflexion_graph.memory.playbook import Playbook, PlaybookSource, read_playbook
 from reflexion_graph.prompts import DEFAULTS, fill, render
-from reflexion_graph.roles import Evaluation, Submission
+from reflexion_graph.roles import Evaluation, Evaluator, Submission
 
 MAX_STRUCTURED_CRITERIA = 20  # Providers refuse large schemas.
 STEPS_LIMIT = 200_000
 REMINDER_LIMIT = 200  # Of an observation that the evidence already holds whole.
 
+BuiltinEvaluator: TypeAlias = BuiltinRole[Submission, Evaluation]
 
-@role_factory
+
+@dataclass(frozen=True)
+class Judge:
+    """What a judge has besides its criteria: the arguments that `judge` and `rubric` share.
+
+    `keep_reasons` puts the reasons in the feedback although the judge has seen the reference. They may
+    give it away, so that is only for verdicts that no actor reads.
+    """
+
+    model: str | BaseChatModel | None = None
+    playbook: Playbook | None = None
+    show_reference: bool = False
+    keep_reasons: bool = False
+
+
+_PLAIN = Judge()
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgingEvaluator(BuiltinRole[Submission, Evaluation]):
+    """An evaluator that asks built-in `judges`. `rebuild` makes it again with their fields changed."""
+
+    judges: tuple[Judge, ...]
+    rebuild: Callable[..., BuiltinEvaluator]
+
+
 def judge(
     rubric: str | Sequence[str] | None = None,
     *,
@@ -35,7 +60,7 @@ def judge(
     playbook: PlaybookSource | None = None,
     show_reference: bool = False,
 ) -> BuiltinRole[Submission, Evaluation]:
-    """Have a model judge the answer. It must meet every criterion, or the share that `pass_score` sets.
+    """Have a model judge the answer. It must meet every criterion, or the fraction that `pass_score` sets.
 
     The judge sees the task, the evidence that the actor worked from, its steps and its answer. If the
     verdict is unclear, the judge is asked once more, and after that the run ends as `unverified`.
@@ -50,6 +75,40 @@ def judge(
             feedback then only names the criteria that were not met.
     """
     fixed = None if rubric is None else read_criteria(rubric)
+    settings = Judge(model, read_playbook(playbook), show_reference)
+    return judging_evaluator(lambda each: asking(each, fixed), settings, (judge, {"rubric": fixed}))
+
+
+def judging_evaluator(
+    build: Callable[[Judge], BuiltinEvaluator], settings: Judge, made_by: MadeBy
+) -> JudgingEvaluator:
+    """What `build` makes for this judge, on the judge's model.
+
+    The judge's fields are added to `made_by`, so that it has the playbook's text: the file may change.
+    """
+    role = with_model(build(settings), settings.model)
+    factory, arguments = made_by
+    return JudgingEvaluator(
+        role.work,
+        role.prepare,
+        made_by=(factory, arguments | {name: value for name, value in vars(settings).items() if value}),
+        judges=(settings,),
+        rebuild=lambda **changes: judging_evaluator(build, replace(settings, **changes), made_by),
+    )
+
+
+def judges_in(evaluator: object) -> tuple[Judge, ...]:
+    """The built-in judges that an evaluator declares."""
+    return evaluator.judges if isinstance(evaluator, JudgingEvaluator) else ()
+
+
+def with_judges_changed(evaluator: Evaluator, **changes: Any) -> Evaluator:
+    """The evaluator with these fields of each `Judge` changed. One without a judge is returned as it is."""
+    return evaluator.rebuild(**changes) if isinstance(evaluator, JudgingEvaluator) else evaluator
+
+
+def asking(settings: Judge, fixed: list[str] | None) -> BuiltinEvaluator:
+    """An evaluator that asks the submission's model about the `fixed` criteria, or else the task's."""
 
     def criteria_for(submission: Submission) -> list[str]:
         return fixed or criteria_in(submission.task) or read_criteria(render(submission, "judge_default"))
@@ -58,15 +117,12 @@ def judge(
         await blocking(lambda: criteria_for(submission))
 
     async def evaluate(submission: Submission) -> Evaluation:
-        return await judge_criteria(submission, criteria_for(submission))
+        return await judge_criteria(submission, criteria_for(submission), settings=settings)
 
-    evaluator = with_model(BuiltinRole(evaluate, None if fixed else prepare), model)
-    return as_judge(evaluator, playbook, show_reference)
+    return BuiltinRole(evaluate, None if fixed else prepare)
 
 
-def with_model(
-    evaluator: BuiltinRole[Submission, Evaluation], model: str | BaseChatModel | None
-) -> BuiltinRole[Submission, Evaluation]:
+def with_model(evaluator: BuiltinEvaluator, model: str | BaseChatModel | None) -> BuiltinEvaluator:
     """The evaluator, calling `model` in place of the run's model. With `None` it is unchanged."""
     if model is None:
         return evaluator
@@ -88,23 +144,24 @@ def with_model(
     return BuiltinRole(evaluate, prepare)
 
 
-async def judge_criteria(submission: Submission, criteria: list[str], *material: str) -> Evaluation:
+async def judge_criteria(
+    submission: Submission, criteria: list[str], *material: str, settings: Judge = _PLAIN
+) -> Evaluation:
     """Ask for a verdict on each criterion. `material` is anything else that the judge should read."""
     if submission.model is None:
         raise ValueError("The judge has no model. Pass one as model=, to the judge or in the Submission.")
-    guidance = guidance_of(submission)
-    if guidance.get("show_reference"):
+    if settings.show_reference:
         reference = _reference_text(submission)
         if not reference:
             return Evaluation(None, basis="the task has no reference to show the judge")
         material = (*material, render(submission, "judge_reference", reference=reference))
-    rulings = await _ask_for_rulings(submission, criteria, material)
+    rulings = await _ask_for_rulings(submission, criteria, material, settings.playbook)
     if rulings is None:
         return Evaluation(None, basis="the judge gave no readable verdict")
 
     judged = list(zip(criteria, rulings, strict=True))
     unmet = [criterion for criterion, ruling in judged if not ruling.passed]
-    if guidance.get("show_reference") and not guidance.get("keep_reasons"):
+    if settings.show_reference and not settings.keep_reasons:
         # No filter could tell a hint from a harmless reason, so none of the judge's words are passed on.
         feedback = render(submission, "judge_unmet", criteria=bullets(unmet)) if unmet else ""
     else:
@@ -116,7 +173,7 @@ async def judge_criteria(submission: Submission, criteria: list[str], *material:
 
 
 async def _ask_for_rulings(
-    submission: Submission, criteria: list[str], material: Sequence[str]
+    submission: Submission, criteria: list[str], material: Sequence[str], playbook: Playbook | None
 ) -> list[Ruling] | None:
     """The judge's rulings, or `None` if they are unclear twice."""
     # A user's own request says in what form it wants the verdicts.
@@ -133,7 +190,7 @@ async def _ask_for_rulings(
         _steps(submission),
         render_with_answer(submission, prompt, criteria=numbered(criteria)),
         evidence=submission.evidence,
-        playbook=guidance_of(submission).get("playbook", ""),
+        playbook=playbook.text if playbook else "",
     )
     schema = verdict_schema(len(criteria)) if is_structured else None
     reply = await ask(submission.model, messages, save_as="judge", schema=schema)

@@ -48,7 +48,7 @@ def as_actor(actor: Any) -> Actor:
         return BuiltinRole[Brief, Any](
             lambda brief: invoked(actor, actor_messages(brief)),
             foreign=True,
-            _made_by=(as_actor, {"actor": actor}),
+            made_by=(as_actor, {"actor": actor}),
         )
     if not callable(actor):
         raise TypeError(f"The actor must be a callable, a compiled agent or a Runnable, not {actor!r:.100}.")

@@ -85,18 +85,13 @@ class BuiltinRole(Generic[R, T]):
 
     `prepare` checks a new run's task before any model call. An evaluator's may return what it found out,
     which is added to the task's data. A `foreign` role wraps a user's object, whose model calls are not
-    saved one by one.
+    saved one by one. `made_by` is the public factory that made the role, and its arguments.
     """
 
     work: Callable[[R], Coroutine[Any, Any, T]]
     prepare: Callable[[R], Coroutine[Any, Any, Mapping[str, Any] | None]] | None = None
     foreign: bool = False
-    _made_by: MadeBy | None = None  # Private, since stored fingerprints of roles cover the public fields.
-
-    @property
-    def made_by(self) -> MadeBy | None:
-        """The public factory that made the role, and its arguments."""
-        return self._made_by
+    made_by: MadeBy | None = None
 
     def __call__(self, request: R) -> T:
         token = checkpoint_model_calls.set(False)
@@ -115,7 +110,7 @@ def role_factory(make: Callable[P, Role]) -> Callable[P, Role]:
     @wraps(make)
     def made(*args: P.args, **kwargs: P.kwargs) -> Role:
         role = make(*args, **kwargs)
-        return replace(role, _made_by=(make, inspect.signature(make).bind(*args, **kwargs).arguments))
+        return replace(role, made_by=(make, inspect.signature(make).bind(*args, **kwargs).arguments))
 
     return made
 

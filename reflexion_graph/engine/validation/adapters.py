@@ -43,7 +43,7 @@ def as_evaluator(evaluator: Any) -> Evaluator:
     made_by = as_evaluator, {"evaluator": evaluator}
     if isinstance(evaluator, Runnable):
         return BuiltinRole[Submission, Any](
-            lambda submission: invoked(evaluator, _EvaluatorInput(submission)), foreign=True, _made_by=made_by
+            lambda submission: invoked(evaluator, _EvaluatorInput(submission)), foreign=True, made_by=made_by
         )
     if not callable(evaluator):
         raise TypeError(f"The evaluator must be a callable or a Runnable, not {evaluator!r:.100}.")
@@ -63,7 +63,7 @@ def as_evaluator(evaluator: Any) -> Evaluator:
         wanted = {name: value for name, value in arguments.items() if name in parameters or takes_any}
         return await call(lambda _: evaluator(**wanted), submission)
 
-    return BuiltinRole(evaluate, foreign=True, _made_by=made_by)
+    return BuiltinRole(evaluate, foreign=True, made_by=made_by)
 
 
 def _check_signature(evaluator: Callable[..., Any], signature: inspect.Signature) -> None:

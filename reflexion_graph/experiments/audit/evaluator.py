@@ -1,26 +1,25 @@
 """The evaluator under audit, which is called as the loop would call it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from langchain_core.language_models import BaseChatModel
 
 from reflexion_graph.engine.defaults.actor import well_formed
 from reflexion_graph.engine.models.choice import Model
 from reflexion_graph.engine.models.missing import MissingModel
-from reflexion_graph.engine.runtime.driver import BuiltinRole, call
+from reflexion_graph.engine.runtime.driver import BuiltinRole, MadeBy, call
 from reflexion_graph.engine.settings.context import DEFAULT_SETTINGS, check_settings
 from reflexion_graph.engine.validation.adapters import as_evaluator
 from reflexion_graph.engine.validation.results import as_evaluation
 from reflexion_graph.engine.validation.structured import InvalidOutput, ResponseFormat
 from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.evaluators.criteria import read_criteria
-from reflexion_graph.evaluators.guidance import playbook_of, with_playbook, with_reasons
-from reflexion_graph.evaluators.judge import judge
+from reflexion_graph.evaluators.judge import judge, judges_in, with_judges_changed
 from reflexion_graph.experiments.audit.errors import Judged
 from reflexion_graph.experiments.datasets.labels import LabelledAnswer
 from reflexion_graph.experiments.datasets.optional import needs_folder
@@ -30,7 +29,6 @@ from reflexion_graph.experiments.runner.arm import Arm
 from reflexion_graph.experiments.runner.experiment import Experiment
 from reflexion_graph.experiments.runner.fingerprint import digest
 from reflexion_graph.experiments.runner.fixtures import fresh_fixture
-from reflexion_graph.experiments.runner.inspection import prompt_folders_of
 from reflexion_graph.experiments.runner.models import ModelSet
 from reflexion_graph.experiments.runner.records import Record
 from reflexion_graph.experiments.runner.reuse import Inputs
@@ -61,13 +59,23 @@ class AuditedEvaluator:
     evaluator: Evaluator
     agent: MeasuredAgent
     pass_score: float
-    shows_reference: bool  # Whether a built-in judge in it sees the reference.
-    own_model: Model | None  # The one that such a judge was made with, which it keeps.
 
     @property
     def playbook(self) -> str | None:
-        """The text of its judge's playbook, or `None` if it has no built-in judge."""
-        return playbook_of(self.evaluator)
+        """The text of its judges' playbooks, which may be empty, or `None` if it has no built-in judge."""
+        judges = judges_in(self.evaluator)
+        texts = [each.playbook.text for each in judges if each.playbook and each.playbook.text]
+        return "\n\n".join(dict.fromkeys(texts)) if judges else None
+
+    @property
+    def shows_reference(self) -> bool:
+        return any(each.show_reference for each in judges_in(self.evaluator))
+
+    @property
+    def own_model(self) -> Model | None:
+        """The model that the evaluator was made with, which it keeps."""
+        given = (arguments.get("model") for _, arguments in _factory_calls(self.evaluator))
+        return next(filter(None, given), None)
 
     @cached_property
     def models(self) -> ModelSet:
@@ -100,7 +108,7 @@ class AuditedEvaluator:
                 "context": agent.context,
                 "setup": agent.setup,
             },
-            prompt_folders=["audit", *prompt_folders_of(self.evaluator)],
+            prompt_folders=["audit", "judge", *_kinds_of_task(self.evaluator)],
             described=self.models.described(),
         )
 
@@ -132,9 +140,10 @@ class AuditedEvaluator:
 
     def _arm(self, playbook: str | None) -> Arm:
         evaluator, version = self.evaluator, ""
-        if playbook not in (None, self.playbook):
-            evaluator, version = with_playbook(evaluator, playbook), Playbook(playbook).hash
-        evaluator = with_reasons(evaluator)  # No actor reads them.
+        if playbook is not None and playbook != self.playbook:
+            other = Playbook(playbook)
+            evaluator, version = with_judges_changed(evaluator, playbook=other), other.hash
+        evaluator = with_judges_changed(evaluator, keep_reasons=True)  # No actor reads them.
         return Arm("evaluator", lambda question: self._evaluate(evaluator, question.row), version=version)
 
     async def _evaluate(self, evaluator: Evaluator, row: LabelledAnswer) -> Evaluation:
@@ -143,10 +152,10 @@ class AuditedEvaluator:
         except InvalidOutput as problems:  # The loop fails such an answer before its evaluator sees it.
             return Evaluation(False, feedback=str(problems), basis="response_format")
         setup = self.agent.setup
-        world = (
+        fixture = (
             fresh_fixture(setup, BenchTask(row.id, "custom", as_task(row.task))) if setup else nullcontext()
         )
-        async with world as context:
+        async with fixture as context:
             submission = replace(self._submission(row), output=output)
             if context is not None:
                 submission = replace(submission, context=context)
@@ -189,14 +198,15 @@ def audited_evaluator(
             "An evaluator of your own decides what it sees: use judge(show_reference=True) in it."
         )
     evaluator = _built_in(rubric, show_reference) if own is None else as_evaluator(own)
-    shows_reference, own_model = bool(_made_with(evaluator, "show_reference")), _made_with(evaluator, "model")
     if advice := read_playbook(playbook):
-        evaluator = with_playbook(evaluator, advice.text)
+        if not judges_in(evaluator):
+            raise ValueError("Only judge() and rubric() take a playbook, alone or inside all_of().")
+        evaluator = with_judges_changed(evaluator, playbook=advice)
     if pass_score is None:
         pass_score = agent.arguments.get("pass_score", DEFAULT_SETTINGS["pass_score"])
     check_settings({**DEFAULT_SETTINGS, "pass_score": pass_score})
-    audited = AuditedEvaluator(evaluator, agent, pass_score, shows_reference, own_model)
-    if audited.playbook is not None and not (own_model or audited.model_role):
+    audited = AuditedEvaluator(evaluator, agent, pass_score)
+    if audited.playbook is not None and not (audited.own_model or audited.model_role):
         raise ValueError("The judge needs a model. Name one with model=.")
     return audited
 
@@ -210,14 +220,19 @@ def _built_in(criteria: str | Sequence[str] | None, show_reference: bool) -> Eva
     return rubric(read_criteria(criteria), show_reference=show_reference)
 
 
-def _made_with(part: object, name: str) -> Any:
-    """The value of this argument in the first built-in evaluator that was given it, at any depth."""
-    if isinstance(part, list | tuple):  # The members of `all_of`.
-        return next(filter(None, (_made_with(each, name) for each in part)), None)
-    if not (isinstance(part, BuiltinRole) and part.made_by):
-        return None
-    _, arguments = part.made_by
-    return arguments.get(name) or _made_with(list(arguments.values()), name)
+def _factory_calls(evaluator: object) -> Iterator[MadeBy]:
+    """How a built-in evaluator was made, and each member of an `all_of`."""
+    if isinstance(evaluator, BuiltinRole) and evaluator.made_by:
+        yield evaluator.made_by
+        _, arguments = evaluator.made_by
+        for member in arguments.get("evaluators", ()):
+            yield from _factory_calls(member)
+
+
+def _kinds_of_task(evaluator: object) -> set[str]:
+    """The folders of `tasks` that its built-in parts come from. Each has a folder of prompts."""
+    modules = (factory.__module__.split(".") for factory, _ in _factory_calls(evaluator))
+    return {parts[2] for parts in modules if parts[1] == "tasks"}
 
 
 def _judged(row: LabelledAnswer, record: Record) -> Judged:

@@ -1,20 +1,20 @@
 """Check a rubric: by code where that is possible, then by the judge."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 from langchain_core.language_models import BaseChatModel
 
-from reflexion_graph.engine.runtime.driver import BuiltinRole, blocking, role_factory
+from reflexion_graph.engine.runtime.driver import BuiltinRole, blocking
 from reflexion_graph.evaluators.combine import all_of
 from reflexion_graph.evaluators.criteria import criteria_in, read_criteria
-from reflexion_graph.evaluators.guidance import as_judge, playbook_of
-from reflexion_graph.evaluators.judge import judge, with_model
-from reflexion_graph.memory.playbook import PlaybookSource
+from reflexion_graph.evaluators.judge import BuiltinEvaluator, Judge, asking, judging_evaluator, with_model
+from reflexion_graph.memory.playbook import PlaybookSource, read_playbook
 from reflexion_graph.roles import Evaluation, Submission
 from reflexion_graph.tasks.writing.rules import checking, read_rule
 
 
-@role_factory
 def rubric(
     criteria: str | Sequence[str] | None = None,
     *,
@@ -31,19 +31,25 @@ def rubric(
         playbook: The path of a Markdown file with advice for the judge, as for `judge`.
         show_reference: Show the judge the task's `reference`, as for `judge`.
     """
-    if criteria is not None:
-        fixed = _evaluator_for(read_criteria(criteria))
-        if playbook_of(fixed) is not None:
-            return as_judge(with_model(fixed, model), playbook, show_reference)
-        if playbook is not None or show_reference:
-            raise ValueError(
-                "Code checks every criterion of this rubric, so no judge would read a playbook or the "
-                "reference. Leave them out, or use judge()."
-            )
-        return with_model(fixed, model)
+    settings = Judge(model, read_playbook(playbook), show_reference)
+    if criteria is None:
+        return judging_evaluator(_checking_each_task, settings, (rubric, {}))
+    fixed = read_criteria(criteria)
+    if not all(map(read_rule, fixed)):
+        return judging_evaluator(partial(_evaluator_for, fixed), settings, (rubric, {"criteria": fixed}))
+    if playbook is not None or show_reference:
+        raise ValueError(
+            "Code checks every criterion of this rubric, so no judge would read a playbook or the "
+            "reference. Leave them out, or use judge()."
+        )
+    return replace(with_model(_evaluator_for(fixed, settings), model), made_by=(rubric, {"criteria": fixed}))
 
-    async def from_task(submission: Submission) -> BuiltinRole[Submission, Evaluation]:
-        return await blocking(lambda: _evaluator_for(criteria_in(submission.task)))
+
+def _checking_each_task(settings: Judge) -> BuiltinEvaluator:
+    """An evaluator that takes its criteria from the task."""
+
+    async def from_task(submission: Submission) -> BuiltinEvaluator:
+        return await blocking(lambda: _evaluator_for(criteria_in(submission.task), settings))
 
     async def prepare(submission: Submission) -> None:
         await from_task(submission)  # Raises for a bad pattern or schema.
@@ -51,12 +57,12 @@ def rubric(
     async def evaluate(submission: Submission) -> Evaluation:
         return await (await from_task(submission)).work(submission)
 
-    return as_judge(with_model(BuiltinRole(evaluate, prepare), model), playbook, show_reference)
+    return BuiltinRole(evaluate, prepare)
 
 
-def _evaluator_for(criteria: list[str]) -> BuiltinRole[Submission, Evaluation]:
+def _evaluator_for(criteria: list[str], settings: Judge) -> BuiltinEvaluator:
     if not criteria:
-        return judge()
+        return asking(settings, None)
     checks = {criterion: read_rule(criterion) for criterion in criteria}
     by_code = [(criterion, check) for criterion, check in checks.items() if check]
     by_model = [criterion for criterion, check in checks.items() if not check]
@@ -64,5 +70,5 @@ def _evaluator_for(criteria: list[str]) -> BuiltinRole[Submission, Evaluation]:
     if by_code:
         stages.append(checking(by_code))
     if by_model:
-        stages.append(judge(by_model))
+        stages.append(asking(settings, by_model))
     return all_of(*stages)

@@ -6,8 +6,7 @@ from dataclasses import replace
 import pytest
 from formats.snapshots import RecordingModel, assert_matches_snapshot
 
-from reflexion_graph import Submission, all_of, create_reflexion_agent, judge, rubric, rules
-from reflexion_graph.evaluators.guidance import playbook_of, with_playbook, with_reasons
+from reflexion_graph import Submission, all_of, audit_evaluator, create_reflexion_agent, judge, rubric, rules
 from reflexion_graph.testing import ScriptedModel
 
 ADVICE = "# Judging\n\nA year alone is no {answer}."
@@ -46,25 +45,37 @@ def test_a_playbook_that_is_missing_or_that_nobody_would_read_is_refused(playboo
         rubric("At most 5 words", playbook=playbook)
 
 
-def test_an_existing_judge_can_be_given_another_playbook(playbook):
+def audit(evaluator, model, out, **options):
+    row = {"prompt": TASK["prompt"], "reference": "Busan"}
+    rows = [row | {"answer": "Incheon", "label": False}, row | {"answer": "Pusan", "label": True}]
+    return audit_evaluator(rows, evaluator=evaluator, model=model, out=out, **options)
+
+
+def test_an_audit_gives_a_nested_judge_another_playbook_and_leaves_the_original_alone(playbook, tmp_path):
     model = ScriptedModel(lambda request: "1. PASS")
-    old = all_of(rules(max_words=5), rubric("It is right.", model=model, playbook=playbook))
-    new = with_playbook(old, "Be strict.")
-    for evaluator in (new, with_playbook(new, ""), old):
-        evaluator(submission(None))
+    evaluator = all_of(rules(max_words=5), all_of(rubric("It is right.", model=model, playbook=playbook)))
+    (tmp_path / "strict.md").write_text("Be strict.")
+    audit(evaluator, None, tmp_path / "out", playbook=tmp_path / "strict.md")
+    evaluator(submission(None))
     assert [(ADVICE in each, "Be strict." in each) for each in model.requests] == [
         (False, True),
-        (False, False),
+        (False, True),
         (True, False),
     ]
-    assert [playbook_of(each) for each in (old, new, judge())] == [ADVICE, "Be strict.", ""]
+
+
+def test_verdicts_are_not_reused_after_the_judges_playbook_was_edited(playbook, tmp_path):
+    model = ScriptedModel(lambda request: "1. PASS")
+    audit(judge(playbook=playbook), model, tmp_path / "out")
+    playbook.write_text("Be strict.")
+    with pytest.raises(ValueError, match="evaluator"):
+        audit(judge(playbook=playbook), model, tmp_path / "out")
 
 
 @pytest.mark.parametrize("evaluator", [bool, rubric("At most 5 words"), all_of(bool, rules(max_words=5))])
-def test_an_evaluator_without_a_judge_takes_no_playbook(evaluator):
-    assert (playbook_of(evaluator), with_reasons(evaluator)) == (None, evaluator)
+def test_an_evaluator_without_a_judge_takes_no_playbook(evaluator, playbook, tmp_path):
     with pytest.raises(ValueError, match="take a playbook"):
-        with_playbook(evaluator, "Be strict.")
+        audit(evaluator, None, tmp_path / "out", playbook=playbook)
 
 
 def test_nothing_that_a_judge_says_of_the_reference_reaches_the_actor_or_the_reflector(playbook):
@@ -76,10 +87,10 @@ def test_nothing_that_a_judge_says_of_the_reference_reaches_the_actor_or_the_ref
     assert_matches_snapshot("judge_with_playbook_and_reference", model.bodies)
 
 
-def test_the_reasons_can_be_kept_where_no_actor_reads_them():
-    evaluator = with_reasons(all_of(rubric("It is right.", show_reference=True)))
-    verdict = evaluator(submission(ScriptedModel([TELLING]), reference="Busan"))
-    assert verdict.feedback == "FAIL: It is right. (It is Busan, in the south-east)"
+def test_an_audit_keeps_the_reasons_of_a_judge_that_sees_the_reference(tmp_path):
+    audit(all_of(rubric("It is right.", show_reference=True)), ScriptedModel([TELLING] * 2), tmp_path)
+    records = "".join(path.read_text() for path in tmp_path.rglob("*.jsonl"))
+    assert "FAIL: It is right. (It is Busan, in the south-east)" in records
 
 
 @pytest.mark.parametrize(
