@@ -1,1 +1,1 @@
-"""The scripts behind docs/measurements.md. Run one as `python -m benchmarks.FOLDER.NAME`."""
+"""The scripts behind README.md. Run one as `python -m benchmarks.FOLDER.NAME`."""

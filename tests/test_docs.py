@@ -1,10 +1,12 @@
 """The manual's examples run and print what it shows. docs/development.md says how to write one."""
 
 import doctest
+import itertools
 import json
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 from conftest import ROOT
@@ -12,7 +14,10 @@ from conftest import ROOT
 import reflexion_graph
 from reflexion_graph.cli import build_parser
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    *(ROOT / name for name in ("README.md", "CHANGELOG.md", "benchmarks/README.md")),
+    *sorted((ROOT / "docs").rglob("*.md")),
+]
 
 EXAMPLE = re.compile(r"(?:<!-- replies: (?P<replies>[^\n]*) -->\n+)?```python\n(?P<code>.*?)```", re.DOTALL)
 FILE = re.compile(r'```\w+ title="(?P<name>[^"]+)"\n(?P<text>.*?)```', re.DOTALL)
@@ -24,6 +29,10 @@ EXAMPLES = [
     if not OWN_TEST.search(page.read_text())
     for number, example in enumerate(EXAMPLE.finditer(page.read_text()))
 ]
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def usual_reply(request):
@@ -78,13 +87,51 @@ def test_other_output_than_the_shown_one_is_noticed():
     assert not agrees("...", "anything\n")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def commands_in(text):
+    """The words of each line of the shell blocks."""
+    scripts = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", " ")
+    lines = [line.partition(" > ")[0] for line in scripts.splitlines()]
+    return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_each_command_parses(page):
     text = page.read_text()
-    scripts = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", " ")
-    commands = re.findall(r"(?m)^reflexion (.+?)(?: > .*)?$", scripts)
-    for command in commands + re.findall(r"\| `reflexion (bench .+?)` \|", text):
-        assert build_parser().parse_args(shlex.split(command, comments=True)).run
+    in_tables = [shlex.split(each) for each in re.findall(r"\| `(reflexion bench .+?)` \|", text)]
+    for program, *arguments in commands_in(text) + in_tables:
+        if program == "reflexion":
+            assert build_parser().parse_args(arguments).run
+
+
+def missing_files(text):
+    """The paths that commands read, which a fresh clone lacks and no earlier command has made."""
+    made, missing = [], []
+    for words in commands_in(text):
+        if words[0] == "make":
+            assert f"\n{words[1]}:" in (ROOT / "Makefile").read_text()
+            made.append(".venv")
+        for before, word in itertools.pairwise(words):
+            path = word.partition(":")[0]
+            if before in ("new", "--out", "-o"):
+                made.append(path)
+            elif re.search(r"/|\.[a-z]+$", path) and not any(map(Path(path).is_relative_to, made)):
+                missing += [] if (ROOT / path).exists() else [path]
+    return missing
+
+
+def test_each_file_that_a_readme_command_names_exists_or_was_made_by_an_earlier_one():
+    assert missing_files((ROOT / "README.md").read_text()) == []
+    learning = "```sh\nreflexion learn lost.csv --out a\nreflexion ask Why? --playbook a/playbook.md\n```"
+    assert missing_files(learning) == ["lost.csv"]
+
+
+def test_the_readmes_experiments_run_as_typed_without_a_model(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    dry_runs = [words for words in commands_in((ROOT / "README.md").read_text()) if "--dry-run" in words]
+    assert dry_runs
+    for _, *arguments in dry_runs:
+        done = cli(*arguments, "--out", tmp_path)
+        assert done.status == 0, done.err
 
 
 def anchors(page):
@@ -94,7 +141,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_each_link_leads_to_a_file_and_a_heading_that_exist(page):
     broken = []
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)(?:#([^)]+))?\)", page.read_text()):
@@ -116,7 +163,12 @@ def test_each_script_that_the_manual_names_exists():
 
 
 def test_the_reference_lists_every_public_name():
-    reference = (ROOT / "docs/reference.md").read_text()
+    reference = (ROOT / "docs/reference/api.md").read_text()
     for name in reflexion_graph.__all__:
         assert getattr(reflexion_graph, name)
         assert f"`{name}`" in reference
+
+
+def test_the_readme_links_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [name_of(page) for page in PAGES[1:] if f"]({name_of(page)})" not in readme] == []

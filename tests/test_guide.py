@@ -1,4 +1,4 @@
-"""docs/guide.md runs from top to bottom, with a scripted model and the first of the example's tasks."""
+"""The support agent's guide runs from top to bottom, with a scripted model and the example's first tasks."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from conftest import ROOT
 from support_model import RULES, SupportProvider
 from test_docs import agrees, shown_output
 
-GUIDE = (ROOT / "docs/guide.md").read_text()
+GUIDE = (ROOT / "docs/guides/support-agent.md").read_text()
 TASKS = 20  # Enough for `learn` to prove a gain.
 TO_SAVE_TIME = {"bench": ["--limit", 5], "learn": ["--methods", "rules"], "compare": ["--limit", 8]}
 
@@ -30,7 +30,7 @@ def shop(cli, tmp_path, monkeypatch):
     sys.modules.pop("agent", None)
 
 
-def test_the_guide_closes_the_circle(shop, cli, capfd):
+def test_the_guide_leads_from_a_first_check_to_a_cheaper_agent(shop, cli, capfd):
     for language, code in re.findall(r"```(python|sh)\n(.*?)```", GUIDE, re.DOTALL):
         if language == "python":
             capfd.readouterr()
@@ -53,7 +53,7 @@ def test_the_guide_closes_the_circle(shop, cli, capfd):
     assert (
         f"The check passes {passes['count']} of the {passes['of']} wrong replies, "
         f"and fails {failures['count']} of the {failures['of']} right ones."
-    ) in GUIDE
+    ) in " ".join(GUIDE.split())
 
     assert RULES in (shop / "learnt/playbook.md").read_text()
     old, new = summary("compared")["agents"].values()

@@ -1,4 +1,6 @@
-"""A support agent that looks orders up in a SQLite database and pays refunds. See docs/guide.md.
+"""A support agent that looks orders up in a SQLite database and pays refunds.
+
+See docs/guides/support-agent.md.
 
 `graph` is what ships, and `check` is its evaluator. `new_shop` gives each measured run a database of its
 own, and `scorer` reads from that database what the agent really did.

@@ -1,4 +1,4 @@
-"""What providers' errors mean. docs/providers.md says what a run does about each kind."""
+"""What providers' errors mean. docs/guides/models.md says what a run does about each kind."""
 
 import re
 from collections.abc import Iterator

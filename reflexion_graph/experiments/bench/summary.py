@@ -36,7 +36,7 @@ from reflexion_graph.experiments.statistics import rate_interval
 
 
 def summarize(results: Results, units: Sequence[Unit]) -> dict[str, Any]:
-    """The keys are described in docs/report.md."""
+    """The keys are described in docs/reference/formats.md."""
     settings, runs, counted = results.settings, results.runs.values(), results.counted(units)
     allotments = {pair: allot(results, counted, pair) for pair in results.pairs}
     unfinished = set(units) - set(results.finished(units))

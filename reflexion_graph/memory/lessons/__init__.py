@@ -1,1 +1,1 @@
-"""Memory across tasks. `docs/lessons.md` explains how lessons are written, read and credited."""
+"""Memory across tasks. `docs/guides/lessons.md` explains how lessons are written, read and credited."""
