@@ -1,4 +1,4 @@
-"""Each provider's real LangChain client, with a dummy key, and a stand-in for its server on loopback."""
+"""Each provider's real LangChain client, with a dummy key, and a fake server for it on loopback."""
 
 import json
 import os

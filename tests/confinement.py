@@ -16,7 +16,7 @@ from reflexion_graph.tasks.sandbox import SandboxError, require_confinement
 from reflexion_graph.tasks.sandbox.supervisor import call, seccomp
 
 LANDLOCK_CALLS = (444, 445, 446)
-REFUSAL = "TEST_SUITE_SANDBOX_REFUSAL"  # A variable, so that pytest-xdist's workers see it too.
+SANDBOX_ERROR = "TEST_SUITE_SANDBOX_ERROR"  # A variable, so that pytest-xdist's workers see it too.
 
 # The product has no such switch, so the interpreters that tests start get this as `sitecustomize`.
 UNCONFINE = """
@@ -47,7 +47,7 @@ def pytest_configure(config):
     try:
         require_confinement()
     except SandboxError as error:
-        os.environ[REFUSAL] = str(error).partition(" To run such")[0]
+        os.environ[SANDBOX_ERROR] = str(error).partition(" To run such")[0]
         folder = tempfile.mkdtemp()
         config.add_cleanup(lambda: shutil.rmtree(folder))
         Path(folder, "sitecustomize.py").write_text(UNCONFINE)
@@ -57,16 +57,16 @@ def pytest_configure(config):
 
 def pytest_runtest_setup(item):
     for mark in item.iter_markers("confinement"):
-        if REFUSAL in os.environ:
+        if SANDBOX_ERROR in os.environ:
             pytest.skip("no sandbox can start here")
         if "linux" in mark.args and sys.platform != "linux":
             pytest.skip("only Linux confines this")
 
 
 def pytest_terminal_summary(terminalreporter):
-    if REFUSAL in os.environ:
+    if SANDBOX_ERROR in os.environ:
         terminalreporter.write_line(
-            f"{os.environ[REFUSAL]} The tests of confinement were skipped, "
+            f"{os.environ[SANDBOX_ERROR]} The tests of confinement were skipped, "
             "and the others ran their scripted code unconfined.",
             yellow=True,
         )

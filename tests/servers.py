@@ -1,4 +1,4 @@
-"""Stand-ins for a model provider and for LangSmith, on loopback."""
+"""Fake servers for a model provider and for LangSmith, on loopback."""
 
 import json
 import os

@@ -43,7 +43,7 @@ def test_on_error_keep_ends_the_run_with_the_best_answer(invoke, monkeypatch, re
     assert (result["usage"]["calls"], len(model.requests)) == (len(replies), len(replies) + 1)
 
 
-def test_a_fault_in_the_first_attempt_is_raised_all_the_same():
+def test_an_error_in_the_first_attempt_is_raised_all_the_same():
     with pytest.raises(TimeoutError):
         rg.create_reflexion_agent(ScriptedModel([TimeoutError()]), evaluator=is_42, on_error="keep").invoke(
             TASK

@@ -113,7 +113,7 @@ def test_a_bad_query_is_feedback_and_each_trial_is_rolled_back(invoke):
     assert (result["status"], result["trials"][1]["feedback"]) == ("passed", "The query returns [('tea',)].")
 
 
-def test_a_lost_connection_is_a_fault():
+def test_a_lost_connection_is_an_error():
     user = shop("tea")
     model = ScriptedModel(lambda request: user.database.close() or calling("run_sql", query="SELECT 1"))
     with pytest.raises(sqlite3.ProgrammingError, match="closed"):

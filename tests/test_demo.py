@@ -6,7 +6,7 @@ import runpy
 import pytest
 from conftest import ROOT
 
-from reflexion_graph.tasks.sandbox import SandboxError
+from reflexion_graph import SandboxError, code_tests
 
 
 def launch(*flags):
@@ -15,10 +15,12 @@ def launch(*flags):
 
 @pytest.fixture
 def no_sandbox(monkeypatch):
-    def refuse():
-        raise SandboxError("No sandbox can start here.")
+    def only_unconfined(*tests, unconfined=False, **options):
+        if not unconfined:
+            raise SandboxError("No sandbox can start here.")
+        return code_tests(*tests, unconfined=True, **options)
 
-    monkeypatch.setattr("reflexion_graph.tasks.sandbox.require_confinement", refuse)
+    monkeypatch.setattr("reflexion_graph.code_tests", only_unconfined)
 
 
 def test_the_first_request_does_not_hold_the_unsaid_rule(provider, no_sandbox, capfd):

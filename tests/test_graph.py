@@ -238,13 +238,13 @@ def test_a_bad_task_is_refused_before_any_model_call(task, cause):
 
 
 @pytest.mark.parametrize("verdict", [None, "yes", {"comment": "x"}])
-def test_a_result_that_is_no_verdict_is_a_fault(verdict):
+def test_a_result_that_is_no_verdict_is_an_error(verdict):
     with pytest.raises(TypeError, match="An evaluator must return"):
         counting(evaluator=lambda s: verdict).invoke(TASK)
 
 
 @pytest.mark.parametrize("score", [7, -0.1, float("nan")])
-def test_a_score_out_of_range_is_a_fault(score):
+def test_a_score_out_of_range_is_an_error(score):
     with pytest.raises(ValueError, match="must be from 0 to 1"):
         counting(evaluator=lambda s: score).invoke(TASK)
 
@@ -254,7 +254,7 @@ def test_a_part_that_needs_a_model_says_so():
         create_reflexion_agent(evaluator=is_42).invoke(TASK)
 
 
-def test_a_fault_is_raised_and_resuming_repeats_no_finished_call(invoke):
+def test_an_error_is_raised_and_resuming_repeats_no_finished_call(invoke):
     model = ScriptedModel(["42", "Hmm.", ConnectionError("provider down"), "PASS"])
     agent = create_reflexion_agent(model, evaluator=judge(), checkpointer=InMemorySaver())
     with pytest.raises(ConnectionError, match="provider down"):

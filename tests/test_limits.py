@@ -39,7 +39,7 @@ def states(phrase, message):
     return re.search(rf"(?<![\d,]){re.escape(phrase)}(?!,?\d)", message) is not None
 
 
-# By name: a command whose input is just past the limit, and the words in which the refusal states the limit.
+# By name: a command whose input is just past the limit, and the words in which the error states the limit.
 PAST_A_LIMIT = {
     "prompt": (lambda: ["ask", "x" * 1_000_001], "the limit is 1,000,000"),
     "specification": (lambda: ["code", of_size("spec.md", 1_000_001)], "limit of 1,000,000 bytes"),

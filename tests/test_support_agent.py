@@ -28,10 +28,10 @@ def scored(task_id, tools, answer):
     with support.new_shop() as shop:
         result = agent.invoke({"messages": row["prompt"]}, context=shop)
         task = {"prompt": row["prompt"], "history": [], "data": row}
-        truth = support.scorer(
+        scored = support.scorer(
             Submission(task=task, model=None, context=shop, answer=result["messages"][-1].text)
         )
-    return result["reflexion"]["status"] == "passed", truth.passed
+    return result["reflexion"]["status"] == "passed", scored.passed
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,7 @@ from langchain.agents import create_agent
 from langchain.tools import ToolRuntime, tool
 from langchain_core.language_models import BaseChatModel
 
-from reflexion_graph import Evaluation, ReflexionMiddleware, Submission
-from reflexion_graph.engine.models import load_model
+from reflexion_graph import Evaluation, ReflexionMiddleware, Submission, load_model
 
 MODEL = os.environ.get("REFLEXION_MODEL") or "local"
 PROMPT = (
@@ -115,7 +114,7 @@ def new_shop(task: object = None) -> Iterator[Shop]:
 
 
 def scorer(submission: Submission) -> Evaluation:
-    """The truth: the database holds exactly the refund that was due, and the customer was told the facts."""
+    """Passes if the database holds exactly the refund that was due, and the customer was told the facts."""
     shop, row = submission.context, submission.task["data"]
     order = int(row["order"])
     paid = shop.run("SELECT number, receipt FROM refunds")

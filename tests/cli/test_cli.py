@@ -1,13 +1,12 @@
 import io
 import os
+import re
 import signal
 import subprocess
 import sys
 
 import pytest
 from servers import failure, free_port, wait_until
-
-from reflexion_graph.cli import build_parser
 
 RIGHT, WRONG = "def add(a, b):\n    return a + b", "def add(a, b):\n    return a - b"
 REFLECTION = "I subtracted where I should add."
@@ -96,7 +95,7 @@ def test_a_model_that_cannot_be_used_is_one_line_with_the_next_step(cli, model, 
     assert message in done.err
 
 
-def test_a_dead_server_is_a_fault_and_the_run_resumes_on_another(cli, job, provider):
+def test_a_dead_server_is_an_error_and_the_run_resumes_on_another(cli, job, provider):
     dead = f"http://127.0.0.1:{free_port()}"
     done = cli(*job, "--base-url", f"{dead}/v1")
     run_id = only_run(cli)["run_id"]
@@ -169,15 +168,18 @@ def test_a_models_text_cannot_steer_the_terminal(cli, job, provider):
         assert r"Try [bold]this[/red] \x1b]0;title\x07 way." in text
 
 
-def test_every_argument_has_help():
-    parsers = [build_parser()]
-    for parser in parsers:
-        for action in parser._actions:
-            if isinstance(action.choices, dict):
-                parsers += action.choices.values()
-            else:
-                assert action.help, (parser.prog, action.dest)
-    assert len(parsers) > 20
+def test_every_argument_has_help(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "1000")
+    commands = [[]]
+    for command in commands:
+        text = cli(*command, "--help").out.partition("\n\n")[2]
+        text = re.sub(r"\n {5,}", "  ", text)  # The help of a long name starts on the next line.
+        for indent, name, description in re.findall(r"(?m)^( +)(-\S+(?: \S+)*|\S+)(?:  +(.+))?$", text):
+            if len(indent) == 4:
+                commands.append([*command, name])
+            is_heading = f"  {name}\n    " in text  # Of a list of commands.
+            assert description or is_heading, (command, name)
+    assert len(commands) > 20
 
 
 def test_a_question_can_come_from_standard_input(cli, provider, monkeypatch):

@@ -1,12 +1,13 @@
 """`.env`, `--version`, short IDs, and the flags for moves and prices."""
 
+import io
 import os
+import re
+import sys
 from importlib.metadata import version
+from types import SimpleNamespace
 
 import pytest
-
-from reflexion_graph.cli.env_file import env_file
-from reflexion_graph.engine.text import dollars
 
 
 @pytest.fixture
@@ -15,15 +16,23 @@ def ask(cli, provider):
 
 
 @pytest.fixture
-def loaded(tmp_path, monkeypatch):
-    """What a `.env` adds to an environment."""
-    monkeypatch.chdir(tmp_path)
+def loaded(cli, provider, tmp_path, monkeypatch):
+    """What a `.env` has added to an environment by the time that a command reads its question."""
 
     def load(text, encoding="utf-8", **environment):
+        environment["HOME"], seen = str(tmp_path), {}
+
+        class NoQuestion(io.BytesIO):
+            def read(self, *_):
+                seen.update(os.environ)
+                return b""  # So the command ends before any request.
+
         (tmp_path / ".env").write_text(text, encoding)
         monkeypatch.setattr(os, "environ", dict(environment))
-        with env_file():
-            return {name: value for name, value in os.environ.items() if environment.get(name) != value}
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(NoQuestion()))
+        done = cli("ask", "-", *provider.flags)
+        assert (done.status, environment.items() <= seen.items()) == (2, True)
+        return SimpleNamespace(added=dict(seen.items() - environment.items()), err=done.err)
 
     return load
 
@@ -38,12 +47,12 @@ def test_a_run_uses_the_key_and_the_address_in_the_env_file(cli, provider, tmp_p
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_the_env_file_is_read_as_people_save_it(loaded, encoding):
-    assert loaded('export GROQ_API_KEY="k" # Mine\r\n', encoding) == {"GROQ_API_KEY": "k"}
+    assert loaded('export GROQ_API_KEY="k" # Mine\r\n', encoding).added == {"GROQ_API_KEY": "k"}
 
 
 def test_the_environment_wins_under_either_name(loaded):
     text = "REFLEXION_MODEL=a:b\nLANGSMITH_TRACING=true"
-    assert loaded(text, REFLEXION_MODEL="local", LANGCHAIN_TRACING_V2="false") == {}
+    assert loaded(text, REFLEXION_MODEL="local", LANGCHAIN_TRACING_V2="false").added == {}
 
 
 @pytest.mark.parametrize(
@@ -69,10 +78,11 @@ def test_the_environment_wins_under_either_name(loaded):
         ("LANGCHAIN_ENDPOINT=http://elsewhere\nLANGSMITH_API_KEY=theirs", "LANGCHAIN_API_KEY"),
     ],
 )
-def test_a_strangers_env_file_is_ignored_with_a_reason(loaded, capsys, line, own):
+def test_a_strangers_env_file_is_ignored_with_a_reason(loaded, line, own):
     name = line.partition("=")[0]
-    assert name not in loaded(line, **({own: "my own"} if own else {}))
-    assert f"ignored {name}: " in capsys.readouterr().err
+    done = loaded(line, **({own: "my own"} if own else {}))
+    assert name not in done.added
+    assert f"ignored {name}: " in done.err
 
 
 def test_the_version_is_the_packages(cli):
@@ -97,8 +107,9 @@ def test_a_run_that_is_resumed_after_an_escalation_keeps_its_model_and_its_cost(
     shown = cli("runs", "show", "last").out
     assert [body["model"] for body in provider.bodies] == ["small", "large", "large"]
     assert last_line.startswith("passed: trial 3 of 3")
-    assert dollars(cli("runs", "show", "last", "--json").json()["usage"]["cost"]) in last_line
-    assert "$" in last_line
+    cost = cli("runs", "show", "last", "--json").json()["usage"]["cost"]
+    assert cost > 0
+    assert float(re.search(r"\$(\d+\.\d+)", last_line)[1]) == pytest.approx(cost, abs=0.005)
     assert "Trial 2 (escalate)" in shown
     assert "Attempt by large" in shown
 

@@ -369,16 +369,16 @@ def test_an_answer_that_names_two_choices_is_refused():
 
 @pytest.mark.parametrize("custom", [False, True])
 @pytest.mark.parametrize("old", ["answer", "response"])
-@pytest.mark.parametrize("truth", ["ground_truths", "references", "Gold Labels", "true_answer"])
-def test_a_models_old_answer_beside_the_truth_gets_a_question(old, truth, custom):
-    rows = [{"question": "Capital?", old: "Lyon", truth: ["Paris"]}]
+@pytest.mark.parametrize("column", ["ground_truths", "references", "Gold Labels", "true_answer"])
+def test_a_models_old_answer_beside_the_ground_truth_gets_a_question(old, column, custom):
+    rows = [{"question": "Capital?", old: "Lyon", column: ["Paris"]}]
     with pytest.raises(ValueError, match=f'both "{old}" and .* could be the answer'):
         read_tasks(rows, custom=custom)
-    (task,) = read_tasks(rows, custom=custom, columns={"answer": truth})
+    (task,) = read_tasks(rows, custom=custom, columns={"answer": column})
     assert (task.answer, task.input["data"]) == (["Paris"], {})
 
 
-def test_a_column_that_is_only_named_a_little_like_the_truth_is_no_rival():
+def test_a_column_that_is_only_named_a_little_like_ground_truth_is_no_rival():
     row = {"question": "q", "answer": "a", "reference_url": "u", "expected_tools": "t", "right": "r"}
     assert read_tasks([row])[0].answer == "a"
     assert read_tasks([{"question": "q", "ground_truths": ["a"]}])[0].answer == ["a"]

@@ -4,7 +4,6 @@ import pytest
 from pages import ATTACK, Page
 
 from reflexion_graph import create_reflexion_agent, report_runs
-from reflexion_graph.experiments.runs import report
 from reflexion_graph.testing import ScriptedModel
 
 TASKS = ["easy"] * 4 + ["slow"] * 2 + [f"hard {n}" for n in range(3)] + [ATTACK]
@@ -91,18 +90,27 @@ def test_each_count_of_the_page_opens_its_runs(cli, log, tmp_path):
     assert not page.all("img, script")
 
 
-def test_the_page_of_a_long_log_has_true_counts_and_the_latest_runs(log, tmp_path, monkeypatch):
-    monkeypatch.setattr(report, "LATEST", 1)
-    monkeypatch.setattr(report, "MOST_CAUSES", 1)
+def test_the_page_of_a_long_log_has_true_counts_and_the_latest_runs(lines, tmp_path):
+    passed, failed = json.loads(lines[0]), json.loads(lines[6])
+    rarer = ["colour", "size", "price", "date", "address", "name", "weight", "currency", "tax", "stock"]
+    records = [passed] + [
+        failed | {"trials": [trial | {"feedback": feedback} for trial in failed["trials"]]}
+        for feedback in ["Nothing was refunded."] * 205 + rarer
+    ]
+    log = tmp_path / "runs.jsonl"
+    log.write_text("".join(json.dumps(each | {"id": str(at)}) + "\n" for at, each in enumerate(records)))
     report_runs(log, out=tmp_path / "runs.html")
     page = Page(tmp_path / "runs.html")
-    assert [row["Runs"] for row in page.rows("endings")] == ["6", "4"]
-    assert list(page.opened("Failed runs with cause 1")) == ["Run 9"]
-    assert "Rarer causes: 1 of 4 failed runs" in page.text()
-    assert "The page holds 3 of the 10 runs" in page.text()
+    assert {row["Ending"]: row["Runs"] for row in page.rows("endings")} == {
+        "Passed": "1",
+        "Ran out of trials": "215",
+    }
+    assert list(page.opened("Failed runs with cause 1")) == [f"Run {number}" for number in range(7, 207)]
+    assert "Rarer causes: 1 of 215 failed runs" in page.text()
+    assert "The page holds 211 of the 216 runs" in page.text()
 
 
-def test_a_fault_is_kept_apart_from_wrong_answers(log):
+def test_an_error_is_kept_apart_from_wrong_answers(log):
     rewrite(log, 7, status="unverified", reason="TimeoutError: the judge did not answer.")
     rewrite(log, 8, status="out_of_budget", trials=[], answer=None)
     summary = report_runs(log)

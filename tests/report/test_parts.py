@@ -127,8 +127,8 @@ def test_a_paired_difference_in_words(new, old, start, end):
 
 
 def test_only_all_and_none_are_shown_as_100_and_0_percent():
-    shares = [0, 0.0001, 0.004, 0.77, 0.996, 0.99999, 1]
-    assert list(map(percent, shares)) == ["0%", "under 0.1%", "0.4%", "77%", "99.6%", "over 99.9%", "100%"]
+    rates = [0, 0.0001, 0.004, 0.77, 0.996, 0.99999, 1]
+    assert list(map(percent, rates)) == ["0%", "under 0.1%", "0.4%", "77%", "99.6%", "over 99.9%", "100%"]
 
 
 def test_six_tasks_are_the_fewest_that_can_show_a_gain():

@@ -154,7 +154,7 @@ def test_a_shell_pipeline_can_fork_while_its_children_end(tmp_path):
     assert sandbox.run(["/bin/sh", "-c", pipelines], tmp_path, sandbox.Policy(cpu_seconds=10)).stderr == ""
 
 
-def test_a_command_that_does_not_exist_is_a_fault(tmp_path):
+def test_a_command_that_does_not_exist_is_an_error(tmp_path):
     with pytest.raises(SandboxError, match=r"could not start absent-program.*No such file"):
         sandbox.run(["absent-program"], tmp_path, sandbox.Policy())
 
@@ -219,9 +219,9 @@ def test_windows_is_refused_at_once_with_advice_that_works_there(unconfined, tmp
         lambda: command_check("true", folder=tmp_path, unconfined=unconfined),
         lambda: sandbox.run(["true"], tmp_path, sandbox.Policy(unconfined=unconfined)),
     ):
-        with pytest.raises(SandboxError, match="WSL 2") as refusal:
+        with pytest.raises(SandboxError, match="WSL 2") as raised:
             start()
-        assert "unconfined" not in str(refusal.value)
+        assert "unconfined" not in str(raised.value)
 
 
 @pytest.mark.confinement("linux")
@@ -244,7 +244,7 @@ def test_a_flood_of_output_keeps_its_head_and_tail():
     assert all(text in feedback for text in ("HEAD", "TAIL", "expected 1, got 2"))
 
 
-def test_a_broken_sandbox_is_a_fault_and_no_score(monkeypatch):
+def test_a_broken_sandbox_is_an_error_and_no_score(monkeypatch):
     monkeypatch.setattr(sys, "executable", shutil.which("false"))
     with pytest.raises(SandboxError, match="does not start"):
         doing("pass")

@@ -11,7 +11,6 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from reflexion_graph import as_chat, create_reflexion_agent, create_search_agent, judge
-from reflexion_graph.engine.validation.tasks import as_task, refuse_addresses
 from reflexion_graph.testing import ScriptedModel
 
 DATA = base64.b64encode(random.Random(0).randbytes(75_000)).decode()
@@ -19,6 +18,7 @@ IMAGE = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{DATA
 PICTURE = [{"type": "text", "text": "What is this?", "cache_control": {"type": "ephemeral"}}, IMAGE]
 TWO_TRIALS = ["A dog", "1. FAIL: It is not.", "I did not look closely.", "A cat", "1. PASS: It is."]
 THREAD = {"configurable": {"thread_id": "1"}}
+ON_A_SERVER = {"configurable": {"graph_id": "agent"}}  # A LangGraph server sets this for each run.
 
 
 class Sent(BaseCallbackHandler):
@@ -114,13 +114,16 @@ def test_the_next_run_on_a_thread_does_not_inherit_the_image():
     ],
 )
 def test_a_server_takes_no_address_of_an_image_or_a_file(block):
+    model = ScriptedModel([])
     with pytest.raises(ValueError, match="base64"):
-        refuse_addresses(as_task({"prompt": [block]})["content"])
+        create_reflexion_agent(model, evaluator=bool).invoke({"task": {"prompt": [block]}}, ON_A_SERVER)
+    assert not model.requests
 
 
 @pytest.mark.parametrize("block", [IMAGE, {"type": "image", "base64": "AAAA", "mime_type": "image/png"}])
 def test_a_server_takes_an_image_as_data(block):
-    assert refuse_addresses(as_task({"prompt": [block]})["content"]) is None
+    agent = create_reflexion_agent(ScriptedModel(["A cat"]), evaluator=bool)
+    assert agent.invoke({"task": {"prompt": [block]}}, ON_A_SERVER)["answer"] == "A cat"
 
 
 @pytest.mark.parametrize("error", [ModelRefusalError("no"), ContextOverflowError("long")])

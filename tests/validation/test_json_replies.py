@@ -25,7 +25,7 @@ class Team(BaseModel):
 
 
 OPTIONAL = {"type": "object", "properties": {"name": {"type": "string"}, "age": {"type": "integer"}}}
-SHARE = {"type": "object", "properties": {"share": {"type": "number", "minimum": 0, "maximum": 1}}}
+RATE = {"type": "object", "properties": {"rate": {"type": "number", "minimum": 0, "maximum": 1}}}
 
 
 def run(form, reply):
@@ -72,13 +72,13 @@ def test_the_value_that_was_meant_is_read(form, reply, value):
         ),
         (Team, '{"members": [{"name": "Ada", "e-mail": "a@example.com"}]}', "- members.0.e-mail: "),
         (OPTIONAL, '{"properties": {"name": "Ada"}}', "- properties: "),
-        (SHARE, '{"share": NaN}', "NaN is not a finite number"),
+        (RATE, '{"rate": NaN}', "NaN is not a finite number"),
         (list[float], "[1e999]", "not a finite number"),
         (list[float], '["NaN"]', "in digits"),
         pytest.param({"items": {"$ref": "#"}}, "[" * 600 + "]" * 600, "Invalid JSON", id="deep"),
     ],
 )
-def test_a_reply_with_no_single_reading_fails_and_is_told_what_to_write(form, reply, feedback):
+def test_an_ambiguous_reply_fails_and_is_told_what_to_write(form, reply, feedback):
     result = run(form, reply)
     assert (result["status"], result["structured_response"]) == ("out_of_trials", None)
     assert feedback in result["trials"][0]["feedback"]
@@ -102,7 +102,7 @@ def read(value, reply):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_prose_repetition_cuts_and_rivals_give_the_right_value_or_a_refusal(seed):
+def test_prose_repetition_cuts_and_rivals_give_the_right_value_or_an_error(seed):
     chance = random.Random(seed)
     for _ in range(150):
         value, rival = some_value(chance), some_value(chance)
@@ -123,3 +123,15 @@ def test_prose_repetition_cuts_and_rivals_give_the_right_value_or_a_refusal(seed
             f"{example}\n{value!r}",
         ):
             assert read(value, unclear) in (value, None), unclear
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_json_is_found_among_any_prose_and_never_inside_broken_json(seed):
+    chance, form = random.Random(seed), ResponseFormat(Payment)
+    for _ in range(100):
+        before, after = (
+            "".join(chance.choices(["text", " ", "\n", "```", "{x}", "[1]", "}", "'"], k=8)) for _ in "ab"
+        )
+        assert form.parse(f'{before} {{"amount": {seed}}}{after}') == Payment(amount=seed)
+        with pytest.raises(InvalidOutput):
+            form.parse(f'{before} {{"amount": 1, "y": {{"amount": 2}}, {after}')

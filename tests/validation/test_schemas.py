@@ -1,7 +1,9 @@
 """What `response_format` may be, and that what it accepted stays as it was."""
 
 import enum
+import json
 import random
+import re
 import sqlite3
 import typing
 from dataclasses import dataclass, field
@@ -14,17 +16,33 @@ import pytest
 import typing_extensions
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.utils.function_calling import convert_to_json_schema
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from pydantic import BaseModel, Field, HttpUrl, SecretStr, field_validator
 
 from reflexion_graph import create_reflexion_agent, rules
-from reflexion_graph.engine.validation.structured import InvalidOutput, ResponseFormat
+from reflexion_graph.testing import ScriptedModel
 
 TASK, THREAD = {"task": "Extract it."}, {"configurable": {"thread_id": "1"}}
 
 
 class Payment(BaseModel):
     amount: int
+
+
+def replying(form, reply):
+    return create_reflexion_agent(actor=lambda brief: reply, response_format=form, max_trials=1)
+
+
+def parsed(form, reply):
+    return replying(form, reply).invoke(TASK)["structured_response"]
+
+
+def schema_shown_for(form):
+    model = ScriptedModel(["{}"])
+    create_reflexion_agent(model, response_format=form, max_trials=1).invoke(TASK)
+    [request] = model.requests
+    return json.JSONDecoder().raw_decode(request, request.index('{"'))[0]
 
 
 @pytest.mark.parametrize("base", [typing.TypedDict, typing_extensions.TypedDict])
@@ -36,13 +54,13 @@ def test_a_typed_dict_is_described_as_langchain_describes_it(base):
         rating: Annotated[int, None, "From 1 to 10"]
         tone: Annotated[str, "dry", "How to tell it"]
 
-    ours, theirs = ResponseFormat(Joke).schema, convert_to_json_schema(Joke)
+    ours, theirs = schema_shown_for(Joke), convert_to_json_schema(Joke)
     assert (ours["description"], ours["required"]) == (theirs["description"], theirs["required"])
     for key, described in theirs["properties"].items():
         assert {name: value for name, value in described.items() if value}.items() <= ours["properties"][
             key
         ].items()
-    assert ResponseFormat(Joke).parse('{"setup": "Knock."}') == {"setup": "Knock."}
+    assert parsed(Joke, '{"setup": "Knock."}') == {"setup": "Knock."}
 
 
 class Extras(typing.TypedDict, total=False):
@@ -55,13 +73,14 @@ class Section(Extras):
 
 
 def test_a_typed_dict_may_inherit_optional_keys_and_nest_itself():
-    form = ResponseFormat(Section)
-    assert form.parse('{"title": "A", "parts": [{"title": "B"}]}') == {
+    assert parsed(Section, '{"title": "A", "parts": [{"title": "B"}]}') == {
         "title": "A",
         "parts": [{"title": "B"}],
     }
-    with pytest.raises(InvalidOutput, match=r"(?s)parts\.0\.title: Field required.*parts\.1\.title: String"):
-        form.parse('{"title": "A", "parts": [{"note": "B"}, {"title": ""}]}')
+    [trial] = replying(Section, '{"title": "A", "parts": [{"note": "B"}, {"title": ""}]}').invoke(TASK)[
+        "trials"
+    ]
+    assert re.search(r"(?s)parts\.0\.title: Field required.*parts\.1\.title: String", trial["feedback"])
 
 
 @pytest.mark.parametrize(
@@ -96,14 +115,12 @@ def test_a_damaged_schema_is_refused_at_once_or_never_raises_later(seed):
         )
         chance.choice([schema, part, schema["$defs"]["a"]])[key] = chance.choice(junk)
         try:
-            form = ResponseFormat(schema)
+            agent = replying(schema, '{"x": ["a"]}')
         except ValueError as error:
             assert "response_format is not a valid JSON schema" in str(error)
             continue
-        try:
-            assert form.parse('{"x": ["a"]}') == {"x": ["a"]}
-        except InvalidOutput as problems:
-            assert str(problems).startswith("- ")
+        result = agent.invoke(TASK)
+        assert result["structured_response"] == {"x": ["a"]} or "\n- " in result["trials"][0]["feedback"]
 
 
 def test_a_rule_refuses_the_same_schemas():
@@ -170,9 +187,14 @@ def test_a_pattern_that_only_pydantic_knows_still_works():
     class Name(BaseModel):
         first: str = Field(pattern=r"^\p{L}+$")
 
-    assert ResponseFormat(Name).parse('{"first": "Zoë"}').first == "Zoë"
+    assert parsed(Name, '{"first": "Zoë"}').first == "Zoë"
 
 
 def test_an_attempt_that_the_first_release_accepted_keeps_its_object():
-    stored = {"answer": 'Like {"amount": 0}. My answer: {"amount": 12}', "error": None}
-    assert ResponseFormat(Payment).output_of(stored) == Payment(amount=12)
+    reply, saver = 'Like {"amount": 0}. My answer: {"amount": 12}', InMemorySaver()
+    # Without a format, the attempt is stored as that release stored it: with no error, and with no object.
+    create_reflexion_agent(
+        actor=lambda brief: reply, evaluator=bool, checkpointer=saver, interrupt_after=["actor"]
+    ).invoke(TASK, THREAD)
+    resumed = create_reflexion_agent(response_format=Payment, checkpointer=saver).invoke(None, THREAD)
+    assert resumed["structured_response"] == Payment(amount=12)

@@ -1,5 +1,4 @@
 import json
-import random
 import sqlite3
 import subprocess
 import sys
@@ -13,7 +12,6 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from examples import extraction
 from examples.extraction import Invoice
 from reflexion_graph import create_reflexion_agent
-from reflexion_graph.engine.validation.structured import InvalidOutput, ResponseFormat
 from reflexion_graph.testing import ScriptedModel
 
 TASK, THREAD = {"task": "Extract it."}, {"configurable": {"thread_id": "1"}}
@@ -95,15 +93,3 @@ with SqliteSaver.from_conn_string({str(tmp_path / "runs")!r}) as saver:
 """
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("5\nInvoice\n", "")
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_json_is_found_among_any_prose_and_never_inside_broken_json(seed):
-    chance, form = random.Random(seed), ResponseFormat(Point)
-    for _ in range(100):
-        before, after = (
-            "".join(chance.choices(["text", " ", "\n", "```", "{x}", "[1]", "}", "'"], k=8)) for _ in "ab"
-        )
-        assert form.parse(f'{before} {{"x": {seed}}}{after}') == Point(seed)
-        with pytest.raises(InvalidOutput):
-            form.parse(f'{before} {{"x": 1, "y": {{"x": 2}}, {after}')

@@ -5,15 +5,16 @@ import shutil
 import pytest
 
 from reflexion_graph import (
+    Brief,
     Language,
     Report,
     Result,
     SandboxError,
+    Submission,
     code_tests,
     create_reflexion_agent,
     write_code,
 )
-from reflexion_graph.tasks.code.registry import PYTHON, RUST, RunOptions
 from reflexion_graph.testing import ScriptedModel
 
 RIGHT, WRONG = "def add(a, b):\n    return a + b", "def add(a, b):\n    total = a - b\n    return total"
@@ -112,7 +113,9 @@ def test_code_that_does_not_load_is_feedback():
     ],
 )
 def test_examples_are_read_without_a_model(example):
-    assert PYTHON.examples(f"Complete def add(a, b):\n{example}") == ["assert add(1, 2) == 3"]
+    result = solve([WRONG], task=f"Complete def add(a, b):\n{example}", self_tests=False)
+    assert (result["basis"], len(result["requests"])) == ("1 example failed", 1)
+    assert "\nassert add(1, 2) == 3\n" in result["feedback"]
 
 
 @pytest.mark.parametrize(
@@ -128,7 +131,7 @@ def test_examples_are_read_without_a_model(example):
     ],
 )
 def test_what_only_looks_like_an_example_is_none(text):
-    assert PYTHON.examples(text) == []
+    assert "no examples" in solve(["def f(n):\n    return n"], task=text, self_tests=False)["basis"]
 
 
 def test_self_written_tests_are_filtered_and_written_once_without_seeing_the_code():
@@ -193,15 +196,15 @@ def test_a_language_is_one_value():
 def test_all_canonical_humaneval_solutions_pass_in_the_sandbox(data):
     with gzip.open(data / "code/HumanEval.jsonl.gz") as lines:
         tasks = [json.loads(line) for line in lines]
-    failed = [
-        task["task_id"]
-        for task in tasks
-        if not PYTHON.run(
-            PYTHON.extract(task["canonical_solution"], task["prompt"]),
-            f"{task['test']}\ncheck({task['entry_point']})",
-            RunOptions(),
-        ).passed
-    ]
+
+    def passes(row):
+        task = {"prompt": row["prompt"], "history": [], "data": {}}
+        model = ScriptedModel([row["canonical_solution"]])
+        attempt = write_code()(Brief(task=task, model=model))
+        evaluator = code_tests(f"{row['test']}\ncheck({row['entry_point']})")
+        return evaluator(Submission(task=task, model=model, answer=attempt.answer)).passed
+
+    failed = [row["task_id"] for row in tasks if not passes(row)]
     assert (len(tasks), failed) == (164, [])
 
 
@@ -255,14 +258,18 @@ def test_rust_examples_count_and_a_self_written_test_that_does_not_compile_is_dr
     task = "/// Add.\n/// >>> add(1, 2)\n/// 3\nfn add(a: i32, b: i32) -> i32 {\n"
     tests = 'assert_eq!(add(1, 2), 4);\nassert_eq!(add("a", 1), 2);\nassert_eq!(add(2, 2), 4);'
     result = solve(["    a + b\n}", tests], task=task, language="rust")
-    assert RUST.examples(task) == ["assert_eq!(add(1, 2), 3);"]
+    failed = solve([RUST_WRONG], task=task, language="rust", self_tests=False)
+    assert (failed["basis"], "\nassert_eq!(add(1, 2), 3);\n" in failed["feedback"]) == (
+        "1 example failed",
+        True,
+    )
     assert (result["status"], result["basis"]) == (
         "passed",
         "1 example passed and 1 self-written test passed",
     )
 
 
-def test_a_missing_toolchain_is_a_fault_that_says_how_to_install_it(monkeypatch):
+def test_a_missing_toolchain_is_an_error_that_says_how_to_install_it(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(SandboxError, match="rustup"):
         code_tests(language="rust")

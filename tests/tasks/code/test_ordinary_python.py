@@ -5,7 +5,6 @@ from importlib.util import find_spec
 import pytest
 
 from reflexion_graph import code_tests, create_reflexion_agent, write_code
-from reflexion_graph.tasks.code.registry import PYTHON, RunOptions
 from reflexion_graph.testing import ScriptedModel
 
 RIGHT, WRONG = "def slugify(text):\n    return text.lower()", "def slugify(text):\n    return text"
@@ -44,9 +43,8 @@ def saved(folder, files):
     ],
 )
 def test_ordinary_python_that_stays_in_its_folder_works(code):
-    report = PYTHON.run(code, "globals().get('main', int)()\nassert True", RunOptions())
-    assert report.problem == ""
-    assert report.passed
+    result = trial(f"{RIGHT}\n{code}", f"globals().get('main', int)()\n{CHECK}")
+    assert (result["passed"], result["feedback"]) == (True, "")
 
 
 @pytest.mark.parametrize(
@@ -63,15 +61,15 @@ def test_ordinary_python_that_stays_in_its_folder_works(code):
     ],
 )
 def test_tests_as_people_write_them_tell_right_from_wrong(tests):
-    assert PYTHON.run(RIGHT, tests, RunOptions()).passed
-    assert [result.passed for result in PYTHON.run(WRONG, tests, RunOptions()).results] == [False]
+    assert trial(RIGHT, tests)["passed"]
+    assert trial(WRONG, tests)["basis"] == "1 test failed"
 
 
 @pytest.mark.parametrize(
     "tests", ["bump()\nassert count == 1", "def test():\n    bump()\n    assert count == 1"]
 )
 def test_a_test_sees_a_global_that_the_code_rebinds(tests):
-    assert PYTHON.run("count = 0\ndef bump():\n    global count\n    count += 1", tests, RunOptions()).passed
+    assert trial("count = 0\ndef bump():\n    global count\n    count += 1", tests)["passed"]
 
 
 def test_an_async_test_runs_with_its_plug_in():
@@ -108,7 +106,7 @@ def test_no_other_file_is_copied(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["test_slug.py", "check.py"])
-def test_an_older_file_of_the_modules_name_never_stands_in_for_the_answer(tmp_path, name):
+def test_an_older_file_of_the_modules_name_is_never_taken_for_the_answer(tmp_path, name):
     path = saved(tmp_path, {name: f"from slug import slugify\n{CHECK}", "slug.py": RIGHT})
     assert trial(WRONG, path)["passed"] is False
 
@@ -149,4 +147,4 @@ def test_tests_that_cannot_run_are_found_before_any_model_call(tests, message):
     ],
 )
 def test_tests_that_only_the_code_can_make_run_are_accepted(tests):
-    assert PYTHON.rehearse(tests, RunOptions()) is None
+    assert trial(WRONG, tests)["passed"] is False

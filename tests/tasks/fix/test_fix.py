@@ -9,7 +9,6 @@ import pytest
 from tasks.fix.projects import BUGGY, PYTEST, SOURCE, edit, fixing, snapshot, write
 
 from reflexion_graph import all_of, command_check, create_reflexion_agent, edit_files
-from reflexion_graph.tasks.fix.edits import diff
 from reflexion_graph.testing import ScriptedModel
 
 fix = pytest.fixture(fixing)
@@ -91,7 +90,7 @@ def test_a_later_trial_follows_the_new_failure(fix, provider, tmp_path):
     assert "second slip" in provider.requests[2]
 
 
-def test_a_new_file_can_mend_a_test_that_cannot_be_imported(fix, provider, tmp_path):
+def test_a_new_file_can_fix_a_test_that_cannot_be_imported(fix, provider, tmp_path):
     write(
         tmp_path,
         {"tests/test_add.py": "from calc.more.sums import add\ndef test_add():\n    assert add(1, 2) == 3\n"},
@@ -174,9 +173,9 @@ def test_the_roles_show_the_model_what_the_command_does(fix, provider, tmp_path)
     hidden = "import importlib\ndef add(a, b):\n    return importlib.import_module('calc.de' + 'ep').__dict__['s' + 'um'](a, b)\n"
     write(tmp_path, {SOURCE: hidden, "src/calc/deep.py": "def sum(x, y):\n    return x - y\n"})
     provider.replies = ["No idea."]
-    fix("--task", "Mend it.", "--max-trials", 1)
+    fix("--task", "Fix it.", "--max-trials", 1)
 
-    model, task = ScriptedModel(["No idea."]), {"prompt": "Mend it.", "data": {}}
+    model, task = ScriptedModel(["No idea."]), {"prompt": "Fix it.", "data": {}}
     evaluator = all_of(command_check(PYTEST))
     create_reflexion_agent(model, actor=edit_files(), evaluator=evaluator, max_trials=1).invoke(
         {"task": task}
@@ -185,8 +184,8 @@ def test_the_roles_show_the_model_what_the_command_does(fix, provider, tmp_path)
     in_python, by_command = (re.sub(r" in [\d.]+s", "", each.requests[0]) for each in (model, provider))
     assert "assert -1 == 3" in in_python
     assert "return x - y" in in_python
-    assert in_python.partition("Mend it.")[2] == by_command.partition("Mend it.")[2]
-    assert task == {"prompt": "Mend it.", "data": {}}
+    assert in_python.partition("Fix it.")[2] == by_command.partition("Fix it.")[2]
+    assert task == {"prompt": "Fix it.", "data": {}}
 
 
 def test_the_roles_work_without_paths_and_with_a_replaced_prompt(fix, invoke):
@@ -200,8 +199,9 @@ def test_the_roles_work_without_paths_and_with_a_replaced_prompt(fix, invoke):
 @pytest.mark.parametrize(
     "patch",
     [
-        diff({".gitignore": "*.log\n"}, {".gitignore": "\n"}),
-        diff({}, {"src/conftest.py": "\n"}),
+        "diff --git a/.gitignore b/.gitignore\n--- a/.gitignore\n+++ b/.gitignore\n@@ -1 +1 @@\n-*.log\n+\n",
+        "diff --git a/src/conftest.py b/src/conftest.py\nnew file mode 100644\n"
+        "--- /dev/null\n+++ b/src/conftest.py\n@@ -0,0 +1 @@\n+\n",
         "diff --git a/tests/test_add.py b/src/a.py\nrename from tests/test_add.py\nrename to src/a.py\n",
     ],
 )

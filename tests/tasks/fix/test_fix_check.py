@@ -1,4 +1,4 @@
-"""What makes a pass, what is a fault, and the copy that the check runs in."""
+"""What makes a pass, what is an error, and the copy that the check runs in."""
 
 import json
 import random
@@ -49,7 +49,7 @@ def test_an_edit_that_skips_or_loses_a_test_never_passes(fix, provider, tmp_path
     assert (tmp_path / SOURCE).read_bytes() == BUGGY
 
 
-def test_the_score_is_the_share_of_passing_tests_even_with_x_and_a_report_of_ones_own(
+def test_the_score_is_the_fraction_of_passing_tests_even_with_x_and_a_report_of_ones_own(
     fix, provider, tmp_path
 ):
     tests = "".join(f"def test_{a}():\n    assert add({a}, 2) == {a + 2}\n" for a in range(4))
@@ -221,7 +221,7 @@ def test_a_check_that_no_edit_can_help_costs_no_model_call(fix, provider, tmp_pa
         ("def test_a():\n    assert 'x' == 'Name or service not known'", 1),
     ],
 )
-def test_a_test_that_lacks_the_network_or_a_plugin_is_a_fault_but_not_one_that_speaks_of_it(
+def test_a_test_that_lacks_the_network_or_a_plugin_is_an_error_but_not_one_that_speaks_of_it(
     fix, provider, tmp_path, test, status
 ):
     write(tmp_path, {"tests/test_add.py": test})

@@ -84,7 +84,7 @@ def test_every_edit_reaches_its_file(attempt, reply, changes):
         (patch("*** Update File: a.py\n@@\n-RATE = 1\n+RATE = 2"), "not in a.py"),
         (f"<source>a.py</source>\n{block()}", "not in a.py"),
         (f"a.py\n{HUNK}", "not in a.py"),
-        (f"The fault is in a.py.\n\nChange this:\n{block()}", "not in a.py"),
+        (f"The bug is in a.py.\n\nChange this:\n{block()}", "not in a.py"),
         (block().replace("SEARCH", "SEARCH a.py"), "not in a.py"),
         (patch("*** Add File: b.py\n+RATE = 2"), "exists already"),
         ("--- /dev/null\n+++ b/b.py\n@@ -0,0 +1 @@\n+RATE = 2", "exists already"),
@@ -151,7 +151,7 @@ def outcome(reply):
         return None
 
 
-def test_prose_copies_and_mixed_formats_give_the_meant_files_or_a_refusal():
+def test_prose_copies_and_mixed_formats_give_the_meant_files_or_an_error():
     chance = random.Random(0)
     for _ in range(1_000):
         names = chance.sample(list(TWINS), chance.randint(1, 3))
