@@ -27,18 +27,18 @@ USER = "AgentUserInterface"
 
 @contextmanager
 def simulation(name: str) -> Iterator[tuple[Any, Any, str]]:
-    """A fresh scenario, its running world, and the user's request."""
+    """A fresh scenario, its running environment, and the user's request."""
     scenario = registry.get_scenario(name)()
     scenario.initialize()
-    world = Environment(config=EnvironmentConfig(oracle_mode=False, exit_when_no_events=False))
-    world.run(scenario, wait_for_end=False)
+    environment = Environment(config=EnvironmentConfig(oracle_mode=False, exit_when_no_events=False))
+    environment.run(scenario, wait_for_end=False)
     try:
         messages, deadline = scenario.get_app(USER).messages, time.monotonic() + 60
         while not messages and time.monotonic() < deadline:
             time.sleep(0.2)
-        yield scenario, world, messages[0].content
+        yield scenario, environment, messages[0].content
     finally:
-        world.stop()
+        environment.stop()
 
 
 def as_tool(app_tool: Any) -> StructuredTool:
@@ -57,12 +57,12 @@ def as_tool(app_tool: Any) -> StructuredTool:
 
 
 def actor(brief: Brief) -> Attempt:
-    with simulation(brief.task["data"]["scenario"]) as (scenario, world, _):
+    with simulation(brief.task["data"]["scenario"]) as (scenario, environment, _):
         tools = [as_tool(each) for each in scenario.get_tools() if each.app_name != USER]
         attempt = react(tools, max_steps=10)(brief)
         scenario.get_app(USER).wait_for_user_response = False
         scenario.get_app(USER).send_message_to_user(content=attempt.answer)
-        return replace(attempt, details={"success": bool(scenario.validate(world).success)})
+        return replace(attempt, details={"success": bool(scenario.validate(environment).success)})
 
 
 def main(model: Any) -> None:

@@ -24,7 +24,7 @@ from reflexion_graph import (
     create_reflexion_agent,
 )
 
-# What SQLite answers to a bad query. Any other error is about the database, and so a fault.
+# What SQLite answers to a bad query. Any other error is about the database, and is raised.
 BAD_QUERY = {"SQLITE_ERROR", "SQLITE_CONSTRAINT", "SQLITE_MISMATCH", "SQLITE_AUTH"}
 ESCAPES = {sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_SAVEPOINT, sqlite3.SQLITE_ATTACH}
 

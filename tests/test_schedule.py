@@ -2,14 +2,14 @@ import pytest
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from benchmarks.real_models.prefix import repeated_share
+from benchmarks.real_models.prefix import repeated_fraction
 from benchmarks.replays import schedules as replay_schedules
 from reflexion_graph import Context, Evaluation, create_reflexion_agent, create_search_agent, judge
-from reflexion_graph.prompts import DEFAULTS
 from reflexion_graph.testing import ScriptedModel
 
 TASK, THREAD = {"task": "Six times seven?"}, {"configurable": {"thread_id": "1"}}
-FIRST = f"{DEFAULTS['actor']}\n\nSix times seven?"
+PROMPTS = {"actor": "Answer in digits.", "retry": "Try once more."}
+FIRST = f"{PROMPTS['actor']}\n\nSix times seven?"
 ATTEMPT = "Your previous attempt:\n41\n\nIt did not pass. Feedback:\nToo low."
 REFLECTION = "Your reflections on what went wrong, oldest first:\n- Count again."
 FEEDBACK = "An earlier attempt did not pass. Feedback on it:\nToo low."
@@ -35,16 +35,16 @@ def priced(name, *texts, cached=0):
 @pytest.mark.parametrize(
     ("move", "reflections", "shown"),
     [
-        ("reflect", ["Count again."], [ATTEMPT, REFLECTION, DEFAULTS["retry"]]),
-        ("rethink", ["Count again."], [REFLECTION, DEFAULTS["retry"]]),
-        ("rethink", ["N/A"], [FEEDBACK, DEFAULTS["retry"]]),
-        ("revise", [], [ATTEMPT, DEFAULTS["retry"]]),
+        ("reflect", ["Count again."], [ATTEMPT, REFLECTION, PROMPTS["retry"]]),
+        ("rethink", ["Count again."], [REFLECTION, PROMPTS["retry"]]),
+        ("rethink", ["N/A"], [FEEDBACK, PROMPTS["retry"]]),
+        ("revise", [], [ATTEMPT, PROMPTS["retry"]]),
         ("retry", [], []),
     ],
 )
 def test_each_move_sends_exactly_this(invoke, move, reflections, shown):
     model = ScriptedModel(["41", *reflections, "42"])
-    result = invoke(create_reflexion_agent(model, evaluator=is_42, schedule=[move]), TASK)
+    result = invoke(create_reflexion_agent(model, evaluator=is_42, schedule=[move], prompts=PROMPTS), TASK)
     assert model.requests[-1] == "\n\n".join([FIRST, *shown])
     assert [trial["move"] for trial in result["trials"]] == [None, move]
 
@@ -52,7 +52,12 @@ def test_each_move_sends_exactly_this(invoke, move, reflections, shown):
 def test_escalate_sends_the_first_request_to_each_next_model_and_stays_with_the_last():
     cheap, middle, strong = priced("cheap", "1"), priced("middle", "2"), priced("strong", "3", "42")
     agent = create_reflexion_agent(
-        cheap, evaluator=is_42, schedule=["escalate"], escalate_to=[middle, strong], max_trials=4
+        cheap,
+        evaluator=is_42,
+        schedule=["escalate"],
+        escalate_to=[middle, strong],
+        max_trials=4,
+        prompts=PROMPTS,
     )
     assert [trial["model"] for trial in agent.invoke(TASK)["trials"]] == [
         "cheap",
@@ -182,7 +187,7 @@ def test_a_run_can_escalate_only_to_a_listed_model(monkeypatch):
     monkeypatch.setenv("REFLEXION_MODELS", "openai:allowed")
     agent = create_reflexion_agent(ScriptedModel([]), evaluator=is_42)
     with pytest.raises(ValueError, match="not listed"):
-        agent.invoke(TASK, context={"schedule": ["escalate"], "escalate_to": ["openai:dear"]})
+        agent.invoke(TASK, context={"schedule": ["escalate"], "escalate_to": ["openai:expensive"]})
 
 
 def test_a_search_takes_no_schedule():
@@ -194,7 +199,7 @@ def test_every_role_starts_with_the_text_of_an_earlier_request():
     model = ScriptedModel(lambda request: f"1. FAIL: Reason number {len(model.requests)}.")
     create_reflexion_agent(model, evaluator=judge()).invoke({"task": "A long text. " * 1540})
     assert len(model.requests) == 8
-    assert repeated_share(model.requests) > 0.9
+    assert repeated_fraction(model.requests) > 0.9
 
 
 def test_the_replay_of_two_models_gives_the_published_result(data):

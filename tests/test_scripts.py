@@ -64,7 +64,7 @@ def head(data, tmp_path):
     return copy
 
 
-def test_the_stand_in_passes_only_after_a_reflection():
+def test_the_fake_model_passes_only_after_a_reflection():
     agent = create_reflexion_agent(ScriptedModel(second_try), evaluator=lambda each: each.answer == "42")
     assert [trial["answer"] for trial in agent.invoke({"task": "Why?"})["trials"]] == ["41", "42"]
     retried = agent.invoke({"task": "Why?"}, context={"schedule": ["revise"]})
@@ -195,7 +195,7 @@ def test_the_simulation_of_recommendations(script):
     assert "(1 times 60 tasks): loses" in script("replays.recommendations", 1)
 
 
-def test_the_simulation_of_the_true_share(script, data):
+def test_the_simulation_of_the_audits_interval(script, data):
     assert "GPT-4, as recorded, 60 labels: covers" in script("replays.true_share", data, "--draws", 2)
 
 
@@ -221,7 +221,7 @@ def test_a_planted_bug_is_shown_and_its_right_edit_passes(tmp_path, monkeypatch)
     with planted_bugs.planted(root, bug):
         result = fix_packages.scripted(tmp_path, root, bug, [])
     assert result["status"] == "passed"
-    assert fix_packages.holds_faulty_line(result["request"], bug)
+    assert fix_packages.holds_buggy_line(result["request"], bug)
 
 
 @pytest.mark.parametrize(

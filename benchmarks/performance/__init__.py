@@ -1,1 +1,1 @@
-"""Time, memory and recovery from faults, with a stand-in for the model."""
+"""Time, memory and recovery from errors, with a fake model."""

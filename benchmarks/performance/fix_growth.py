@@ -66,7 +66,7 @@ def own_seconds(root: Path) -> float:
         start = time.monotonic()
         reflexion(["fix", "--check", f"{sys.executable} -m pytest -q", "--max-trials", "1", *provider.flags])
     if not asked or "def scale_0_3(" not in asked[0][1]:
-        raise SystemExit(f"No request showed the faulty function. {errors.getvalue()}")
+        raise SystemExit(f"No request showed the buggy function. {errors.getvalue()}")
     return asked[0][0] - start - check_seconds[0]
 
 

@@ -163,11 +163,11 @@ def row(kind: Input, size: int, rounds: int) -> str:
         )
         times = [(seconds(small, kind.clock), seconds(large, kind.clock)) for _ in range(rounds)]
         best_small, best_large = min(each for each, _ in times), min(each for _, each in times)
-        refusal = ""
+        rejection = ""
         if kind.is_limit and size == kind.size:
             too_large = kind.prepare(2 * size, Path(folder, "too large"))
-            refusal = f"{seconds_to_refuse(too_large, kind.clock) / best_large:.2f}"
-    return f"| {kind.name} | {size:,} | {best_large / best_small:.1f} | {refusal} |"
+            rejection = f"{seconds_to_refuse(too_large, kind.clock) / best_large:.2f}"
+    return f"| {kind.name} | {size:,} | {best_large / best_small:.1f} | {rejection} |"
 
 
 def main() -> None:

@@ -85,7 +85,7 @@ def main(kills: int) -> None:
         seconds = time.monotonic() - start
         if (undisturbed["status"], undisturbed["reflections"]) != ("passed", [REFLECTION]):
             raise SystemExit(
-                "The undisturbed run did not pass after a reflection, so the stand-in is out of date."
+                "The undisturbed run did not pass after a reflection, so the fake model is out of date."
             )
 
         for attempt in range(TRIES_FOR_A_KILL * kills):

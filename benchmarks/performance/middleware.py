@@ -54,7 +54,7 @@ def middleware_ratios(ratio: Callable[[Any, Any, int], float], rounds: int = 200
     """Against the same agent without it, with and without a tool call, and against `RubricMiddleware`."""
     addresses: Any = multiprocessing.Queue()
     multiprocessing.Process(target=serve, args=(addresses,), daemon=True).start()
-    model = ChatOpenAI(model="stand-in", base_url=addresses.get(), api_key=lambda: "none")
+    model = ChatOpenAI(model="fake", base_url=addresses.get(), api_key=lambda: "none")
 
     def run(tools: list[Any], *middleware: Any, **given: str) -> Callable[[], Any]:
         agent: Any = create_agent(model, tools, middleware=middleware)

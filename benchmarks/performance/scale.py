@@ -30,7 +30,7 @@ def bench(count: int, out: Path) -> float:
     summary = run_benchmark(tasks, out=out, model=model, strategies="single,reflexion", langsmith=False)
     seconds = time.process_time() - start
     if not summary["strategies"]["single"]["solved"] < summary["strategies"]["reflexion"]["solved"] == count:
-        raise SystemExit("Reflecting did not rescue the failed tasks, so the stand-in is out of date.")
+        raise SystemExit("Reflecting did not rescue the failed tasks, so the fake model is out of date.")
     return seconds
 
 

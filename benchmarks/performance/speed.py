@@ -111,7 +111,7 @@ def dspy_ratio(agent: Any, url: str) -> float:
     import dspy
 
     dspy.disable_logging()
-    model = dspy.LM("openai/stand-in", model_type="chat", api_base=url, api_key="none", cache=False)
+    model = dspy.LM("openai/fake", model_type="chat", api_base=url, api_key="none", cache=False)
     dspy.configure(lm=model)
     refine = dspy.Refine(dspy.Predict("question -> answer"), N=3, reward_fn=no_reward, threshold=1)
     with dspy.track_usage() as tracker:
@@ -183,7 +183,7 @@ def main() -> None:
     slow_seconds = sized(1, 0)
     multiprocessing.Process(target=serve, args=(addresses, slow_seconds), daemon=True).start()
     url = addresses.get()
-    model = ChatOpenAI(model="stand-in", base_url=url, api_key=lambda: "none")
+    model = ChatOpenAI(model="fake", base_url=url, api_key=lambda: "none")
     agent, bare = create_reflexion_agent(model, evaluator=lambda _: False), bare_graph(model)
     assert agent.invoke(TASK)["usage"]["calls"] == 5
 

@@ -57,7 +57,7 @@ def main(aegra: str) -> None:
             "REDIS_BROKER_ENABLED": "true",
             "REDIS_URL": f"redis://127.0.0.1:{redis}/0",
             "OPENAI_BASE_URL": provider.url,
-            "REFLEXION_MODEL": "openai:stand-in",
+            "REFLEXION_MODEL": "openai:fake",
         }
         urls, processes = [], []
         for port in (str(servers.free_port()), str(servers.free_port())):
@@ -93,7 +93,7 @@ def main(aegra: str) -> None:
     solved = sum(each["solved"] for each in records)
     print(f"{len(records)} records of {len(tasks)} tasks, {solved} solved")
     calls = sum(each["usage"]["calls"] for each in records)
-    print(f"{calls} calls counted, {len(provider.requests)} requests made to the stand-in model")
+    print(f"{calls} calls counted, {len(provider.requests)} requests made to the fake model")
     if (bench.returncode, len(records), len(tasks), solved, calls) != (0, TASKS, TASKS, TASKS, 3 * TASKS):
         raise SystemExit("A run was lost, or counted twice.")
 

@@ -40,12 +40,12 @@ def main(path: Path, url: str | None) -> None:
     model = load_model("local", url, temperature=0.7, max_tokens=200)
     model.profile = {**(model.profile or {}), "structured_output": True}
     path.touch()
-    for text, truth in invoices()[len(path.read_text().splitlines()) :]:
+    for text, expected in invoices()[len(path.read_text().splitlines()) :]:
         result = build(model).invoke(task(text))
         row = {
             "valid at the first trial": result["trials"][0]["passed"],
             "valid at the last": result["status"] == "passed",
-            "right in every field": result["structured_response"] == truth,
+            "right in every field": result["structured_response"] == expected,
         }
         with path.open("a") as file:
             print(json.dumps({"counts": row, "text": text, "trials": result["trials"]}), file=file)

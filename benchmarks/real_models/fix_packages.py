@@ -40,7 +40,7 @@ def fix(cache: Path, root: Path, bug: Bug, flags: list[str]) -> dict[str, Any]:
         patch("reflexion_graph.tasks.fix.actor.ask", wraps=ask) as asked,
     ):
         status = reflexion(["fix", "--check", planting.check_command(cache, bug.package), "--json", *flags])
-    if not out.getvalue():  # A fault or an interrupt is no result, and the next run repeats this bug.
+    if not out.getvalue():  # An error or an interrupt is no result, and the next run repeats this bug.
         raise SystemExit(f"{bug.name} ended with status {status}: {err.getvalue()[-500:]}")
     messages = asked.call_args_list[0].args[1] if asked.called else []
     return {**json.loads(out.getvalue()), "request": "\n\n".join(message.text for message in messages)}
@@ -59,7 +59,7 @@ def right_edit(root: Path, bug: Bug) -> str:
     return f"{bug.file}\n<<<<<<< SEARCH\n{old}\n=======\n{new}\n>>>>>>> REPLACE"
 
 
-def holds_faulty_line(request: str, bug: Bug) -> bool:
+def holds_buggy_line(request: str, bug: Bug) -> bool:
     """The very line, among the editable ones. The same text elsewhere, or in a traceback, does not count."""
     excerpt = rf"The file {re.escape(bug.file)}(?: \(lines (\d+)-\d+\))?:\n```\n(.*?)\n```(?:\n|\Z)"
     return any(
@@ -79,23 +79,23 @@ def report_scripted(results: dict[Bug, dict[str, Any]]) -> None:
 
     file = hf_hub_download(TOKENIZER, "tokenizer.json")
     tokenizer = import_module("tokenizers").Tokenizer.from_file(file).compile()
-    print("| Package | Bugs | Faulty line shown | Median tokens | Most | The right edit passes |")
+    print("| Package | Bugs | Buggy line shown | Median tokens | Most | The right edit passes |")
     print("|---|---|---|---|---|---|")
     for package in [*dict.fromkeys(bug.package for bug in results), "All"]:
         some = {bug: result for bug, result in results.items() if package in (bug.package, "All")}
         tokens = [len(tokenizer.encode(result["request"])) for result in some.values()]
-        held = sum(holds_faulty_line(result["request"], bug) for bug, result in some.items())
+        held = sum(holds_buggy_line(result["request"], bug) for bug, result in some.items())
         passed = sum(result["status"] == "passed" and bool(result["trials"]) for result in some.values())
         cells = [len(some), held, round(statistics.median(tokens)), max(tokens), passed]
         print(f"| {package} | {' | '.join(f'{each:,}' for each in cells)} |")
     for bug, result in results.items():
-        if not holds_faulty_line(result["request"], bug) or result["status"] != "passed":
+        if not holds_buggy_line(result["request"], bug) or result["status"] != "passed":
             print(f"{bug.name}, {bug.file}:{bug.line}: {result['status']}, {bug.wrong.strip()}")
 
 
 def report_real(results: dict[Bug, dict[str, Any]]) -> None:
     for bug, result in results.items():
-        shown = "shown" if holds_faulty_line(result["request"], bug) else "not shown"
+        shown = "shown" if holds_buggy_line(result["request"], bug) else "not shown"
         print(f"{bug.name} ({bug.kind}, {shown}): {result['status']} in trial {len(result['trials'])}")
     print(f"Fixed {sum(result['status'] == 'passed' for result in results.values())} of {len(results)}")
 

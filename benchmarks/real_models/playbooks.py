@@ -142,7 +142,7 @@ def shop_scorer(submission: Submission) -> bool:
 
 
 def shop_run(url: str, out: Path) -> None:
-    """One trial a task, so all that the reflector has to go by is the API's refusal."""
+    """One trial a task, so all that the reflector has to go by is the API's error message."""
     summary = learn_playbook(
         shop_rows(),
         out=out,

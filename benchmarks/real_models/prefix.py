@@ -28,8 +28,8 @@ def shared_start(one: str, other: str) -> int:
     return len(os.path.commonprefix([one, other]))  # noqa: RUF071 - They are texts, not paths.
 
 
-def repeated_share(requests: list[str]) -> float:
-    """Of the characters after the first request, the share that repeats the start of an earlier one."""
+def repeated_fraction(requests: list[str]) -> float:
+    """Of the characters after the first request, the fraction that repeats the start of an earlier one."""
     repeated = 0
     for at in range(1, len(requests)):
         repeated += max(shared_start(requests[at], earlier) for earlier in requests[:at])
@@ -41,9 +41,8 @@ def main(url: str) -> None:
     model = ChatOpenAI(model="any", base_url=url, api_key=SecretStr("none"), max_completion_tokens=60, seed=0)
     agent = create_reflexion_agent(model, evaluator=lambda submission: False, patience=None)
     agent.invoke({"task": f"{document}\n\nSay in one sentence what this is."}, {"callbacks": [recorder]})
-    print(
-        f"{len(recorder.requests)} requests. Characters that repeat: {repeated_share(recorder.requests):.1%}"
-    )
+    repeated = repeated_fraction(recorder.requests)
+    print(f"{len(recorder.requests)} requests. Characters that repeat: {repeated:.1%}")
     for name, usages in {"after the first request": recorder.usages[1:], "in all": recorder.usages}.items():
         cached = sum(usage["input_token_details"].get("cache_read", 0) for usage in usages)
         read = sum(usage["input_tokens"] for usage in usages)

@@ -26,7 +26,7 @@ TYPES = {
 
 
 def retired(effect: float, lessons: int) -> tuple[float, float]:
-    """The share retired by withholding, and by counting wins (below 40% after 20 uses)."""
+    """The fraction retired by withholding, and by counting wins (below 40% after 20 uses)."""
     histories = [list(credits_over_time(effect, lesson)) for lesson in range(lessons)]
     ours = sum(any(credit.harmful for credit in history) for history in histories)
     by_counting = sum(any(map(loses_often, history)) for history in histories)

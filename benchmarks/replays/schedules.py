@@ -29,7 +29,7 @@ def replies(row: dict[str, Any], name: str) -> list[AIMessage]:
 
 
 def column(rows: list[dict[str, Any]], cheap: int, strong: int) -> tuple[float, float]:
-    """The share that is solved, and the dollars for 164 tasks."""
+    """The fraction that is solved, and the dollars for 164 tasks."""
     waiting: dict[str, list[AIMessage]] = {}
     cheap_model = ScriptedModel(lambda _: waiting["cheap"].pop(0))
     strong_model = ScriptedModel(lambda _: waiting["strong"].pop(0))
@@ -61,5 +61,5 @@ if __name__ == "__main__":
     parser.add_argument("recording", type=Path, help="humaneval-two-models.jsonl.gz")
     recorded = read(parser.parse_args().recording)
     for cheap, strong in COLUMNS:
-        share, cost = column(recorded, cheap, strong)
-        print(f"{cheap} cheap, then {strong} strong: {share:.1%} solved for ${cost:.2f}")
+        solved, cost = column(recorded, cheap, strong)
+        print(f"{cheap} cheap, then {strong} strong: {solved:.1%} solved for ${cost:.2f}")

@@ -1,4 +1,4 @@
-"""How often the audit's interval covers the true share, and how wide it is beside that of the labels alone.
+"""How often the audit's interval covers the true accuracy, and its width beside that of the labels alone.
 
 The first rows draw labels from GPT-4's recorded verdicts on Natural Questions. The others are simulations.
 """
@@ -15,29 +15,29 @@ from reflexion_graph.experiments.datasets.labels import read_labels
 from reflexion_graph.experiments.statistics import rate_interval
 
 
-class World(NamedTuple):
+class Sample(NamedTuple):
     verdicts: list[bool | None]
     labels: list[bool]
-    share: float  # The true one.
+    accuracy: float  # The true one.
 
 
-Draw = Callable[[np.random.Generator], World]
+Draw = Callable[[np.random.Generator], Sample]
 
 
 def recorded(data: Path) -> Draw:
     rows = read_labels(data / "judged/nq301.jsonl", columns="verdict=gpt4", to_judge=False)
     labels = [bool(row.label) for row in rows]
-    world = World([row.verdict for row in rows], labels, sum(labels) / len(labels))
-    return lambda chance: world
+    sample = Sample([row.verdict for row in rows], labels, sum(labels) / len(labels))
+    return lambda chance: sample
 
 
-def simulated(share: float, passes_right: float, passes_wrong: float, rows: int = 500) -> Draw:
+def simulated(accuracy: float, passes_right: float, passes_wrong: float, rows: int = 500) -> Draw:
     """Each draw has new rows, so the interval must also cover the error of having only so many."""
 
-    def draw(chance: np.random.Generator) -> World:
-        labels = chance.random(rows) < share
+    def draw(chance: np.random.Generator) -> Sample:
+        labels = chance.random(rows) < accuracy
         verdicts = chance.random(rows) < np.where(labels, passes_right, passes_wrong)
-        return World(verdicts.tolist(), labels.tolist(), share)
+        return Sample(verdicts.tolist(), labels.tolist(), accuracy)
 
     return draw
 
@@ -45,7 +45,7 @@ def simulated(share: float, passes_right: float, passes_wrong: float, rows: int 
 SIMULATIONS = {
     "a lenient judge": simulated(0.6, 0.98, 0.7),
     "a useless judge": simulated(0.6, 0.5, 0.5),
-    "a true share of 95%": simulated(0.95, 0.9, 0.2),
+    "a true accuracy of 95%": simulated(0.95, 0.9, 0.2),
     "a good judge on only 120 rows": simulated(0.7, 0.95, 0.05, rows=120),
 }
 
@@ -55,11 +55,12 @@ def measure(draw: Draw, labelled: int, draws: int) -> tuple[float, float, float]
     chance = np.random.default_rng(0)
     results = []
     for _ in range(draws):
-        world = draw(chance)
-        known = {at: world.labels[at] for at in chance.choice(len(world.labels), labelled, replace=False)}
-        low, high = true_share(world.verdicts, [known.get(at) for at in range(len(world.labels))])["interval"]
+        sample = draw(chance)
+        known = {at: sample.labels[at] for at in chance.choice(len(sample.labels), labelled, replace=False)}
+        labels = [known.get(at) for at in range(len(sample.labels))]
+        low, high = true_share(sample.verdicts, labels)["interval"]
         alone = rate_interval(list(known.values()))
-        results.append((low <= world.share <= high, high - low, alone[1] - alone[0]))
+        results.append((low <= sample.accuracy <= high, high - low, alone[1] - alone[0]))
     coverage, width, width_alone = np.mean(results, axis=0)
     return coverage, width, width_alone
 

@@ -11,30 +11,30 @@ from reflexion_graph.experiments.bench.strategies import DEFAULT_STRATEGIES, pai
 from reflexion_graph.experiments.statistics import compare
 
 TASKS = 200
-DISAGREEMENT = 0.3  # The share of tasks on which two equal strategies differ.
+DISAGREEMENT = 0.3  # The fraction of tasks on which two equal strategies differ.
 PLANNED = pairs(DEFAULT_STRATEGIES)
 
 
 def equal_arms(
     chance: np.random.Generator, arms: int, tasks: int, repeats: int, disagreement: float
 ) -> list[list[float]]:
-    """Each arm's share of each task. An arm's luck on a task mostly lasts over its repeats: the hard case."""
+    """Each arm's pass rate on each task. Its luck on a task mostly lasts over repeats: the hard case."""
     open_to_luck = chance.random((tasks, 1)) < 2 * disagreement  # There, two arms differ half of the time.
     lasting = chance.random((arms, tasks, 1)) < 0.5
     fresh = chance.random((arms, tasks, repeats)) < 0.5
     solved = open_to_luck & np.where(chance.random((arms, tasks, repeats)) < 0.7, lasting, fresh)
-    shares: list[list[float]] = solved.mean(axis=2).tolist()
-    return shares
+    rates: list[list[float]] = solved.mean(axis=2).tolist()
+    return rates
 
 
 def false_verdicts(simulations: int, repeats: int, seed: int = 0) -> float:
-    """The share of benchmarks of equal strategies in which any comparison is called clear."""
+    """The fraction of benchmarks of equal strategies in which any comparison is called clear."""
     chance, false = np.random.default_rng(seed), 0
     arms = [(name, matched) for name in DEFAULT_STRATEGIES for matched in ("tokens", "trials")]
     for _ in range(simulations):
-        shares = dict(zip(arms, equal_arms(chance, len(arms), TASKS, repeats, DISAGREEMENT), strict=True))
+        rates = dict(zip(arms, equal_arms(chance, len(arms), TASKS, repeats, DISAGREEMENT), strict=True))
         comparisons = [
-            compare(shares[strategy, "trials"], shares[baseline, matched], len(PLANNED))
+            compare(rates[strategy, "trials"], rates[baseline, matched], len(PLANNED))
             for strategy, baseline, matched in PLANNED
         ]
         if any(each["verdict"] != "unclear" for each in comparisons):
@@ -55,7 +55,7 @@ def equal_versions_called_different(
 
 
 def power(simulations: int, gain: float = 0.15, seed: int = 0) -> float:
-    """The share of benchmarks in which a true gain is called clear."""
+    """The fraction of benchmarks in which a true gain is called clear."""
     chance, found = np.random.default_rng(seed), 0
     for _ in range(simulations):
         draw = chance.random(TASKS)
@@ -71,10 +71,10 @@ def main() -> None:
         print(f"Reports with a false verdict, {repeats} repeat(s): {false_verdicts(count, repeats):.1%}")
     print(f"A gain of 15 points is found: {power(count):.1%}")
     for disagreement, repeats, versions in ((0.1, 1, 2), (0.3, 1, 2), (0.5, 1, 2), (0.5, 5, 2), (0.5, 1, 4)):
-        share = equal_versions_called_different(count, disagreement, repeats, versions)
+        rate = equal_versions_called_different(count, disagreement, repeats, versions)
         print(
             f"{versions} equal versions that differ on {disagreement:.0%} of 60 tasks, {repeats} repeat(s): "
-            f"called different in {share:.1%}"
+            f"called different in {rate:.1%}"
         )
 
 

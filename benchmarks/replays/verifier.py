@@ -19,14 +19,14 @@ def confusion(data: Path) -> None:
     counts: Counter[tuple[str, str, str]] = Counter()
     for _, run in read_rows(data / "recorded/humaneval-gpt4.jsonl"):
         code = PYTHON.extract(run["one_shot"], run["prompt"])
-        truth = "right" if PYTHON.run(code, hidden[run["task_id"]], PATIENT).passed else "wrong"
+        label = "right" if PYTHON.run(code, hidden[run["task_id"]], PATIENT).passed else "wrong"
         # The paper's rule: every self-written test must pass, as it was written.
         paper = all(_passes(code, test) for test in run["self_tests"])
-        counts["paper", truth, "passed" if paper else "failed"] += 1
+        counts["paper", label, "passed" if paper else "failed"] += 1
         model = ScriptedModel([code, "\n".join(run["self_tests"])])
         agent = create_reflexion_agent(model, evaluator=code_tests(), max_trials=1)
         trial = agent.invoke({"task": run["prompt"]})["trials"][0]
-        counts["ours", truth, _verdict(trial)] += 1
+        counts["ours", label, _verdict(trial)] += 1
     for key in sorted(counts):
         print(*key, counts[key])
 

@@ -1,4 +1,4 @@
-"""Requests to a shop's API that has conventions of its own, and explains its refusals.
+"""Requests to a shop's API that has conventions of its own, and explains its errors.
 
     reflexion bench examples/shop_api/tasks.jsonl --out results --learn 12 \\
         --agent examples/shop_api/agent.py:graph --scorer examples/shop_api/agent.py:scorer \\
