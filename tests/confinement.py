@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from reflexion_graph.tasks.sandbox import SandboxError, require_confinement
+from reflexion_graph.tasks.sandbox import SandboxError, require_sandbox
 from reflexion_graph.tasks.sandbox.supervisor import call, seccomp
 
 LANDLOCK_CALLS = (444, 445, 446)
@@ -45,7 +45,7 @@ def pytest_configure(config):
     if config.getoption("without_landlock", False):
         deny(LANDLOCK_CALLS, seccomp.ABSENT)
     try:
-        require_confinement()
+        require_sandbox()
     except SandboxError as error:
         os.environ[SANDBOX_ERROR] = str(error).partition(" To run such")[0]
         folder = tempfile.mkdtemp()

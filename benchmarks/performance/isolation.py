@@ -16,7 +16,8 @@ Runner: TypeAlias = Callable[[dict[str, str]], bool]
 
 
 def ours() -> Runner:
-    from reflexion_graph.tasks.code.registry import PYTHON, RunOptions
+    from reflexion_graph.tasks.code.language import RunOptions
+    from reflexion_graph.tasks.code.registry import PYTHON
 
     def passes(task: dict[str, str]) -> bool:
         tests = f"{task['test']}\ncheck({task['entry_point']})"

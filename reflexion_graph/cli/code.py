@@ -15,7 +15,7 @@ from reflexion_graph.cli.options import (
 from reflexion_graph.engine.text import clip, read_text
 
 if TYPE_CHECKING:
-    from reflexion_graph.tasks.code.registry import Language
+    from reflexion_graph.tasks.code.language import Language
 
 _FLAGS = ("language", "timeout", "examples", "self_tests", "trace", "explain", "unconfined")
 
@@ -77,7 +77,7 @@ async def run(arguments: Namespace) -> int:
 
 def _try_tests(tests: str, language: "Language", arguments: Namespace) -> None:
     """The run would find bad tests too, but only once it is stored and its model is loaded."""
-    from reflexion_graph.tasks.code.registry import RunOptions
+    from reflexion_graph.tasks.code.language import RunOptions
 
     try:
         language.check(tests)

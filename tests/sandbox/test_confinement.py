@@ -15,7 +15,8 @@ from confinement import LANDLOCK_CALLS, deny
 
 from reflexion_graph import SandboxError, code_tests
 from reflexion_graph.tasks import sandbox
-from reflexion_graph.tasks.code.registry import PYTHON, RunOptions
+from reflexion_graph.tasks.code.language import RunOptions
+from reflexion_graph.tasks.code.registry import PYTHON
 from reflexion_graph.tasks.sandbox import probe, workers
 from reflexion_graph.tasks.sandbox.supervisor import landlock, seatbelt, seccomp, syscalls
 
@@ -235,7 +236,7 @@ def test_a_sandbox_that_starts_but_does_not_hold_is_refused(fresh, monkeypatch):
     job_for = workers.job_for
     monkeypatch.setattr(workers, "job_for", lambda *given: {**job_for(*given), "confined": False})
     with pytest.raises(SandboxError, match="could still read other files"):
-        sandbox.require_confinement()
+        sandbox.require_sandbox()
 
 
 @linux

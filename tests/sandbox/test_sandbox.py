@@ -16,7 +16,8 @@ from servers import wait_until
 
 from reflexion_graph import SandboxError, code_tests, command_check, create_reflexion_agent
 from reflexion_graph.tasks import sandbox
-from reflexion_graph.tasks.code.registry import PYTHON, RunOptions
+from reflexion_graph.tasks.code.language import RunOptions
+from reflexion_graph.tasks.code.registry import PYTHON
 from reflexion_graph.tasks.sandbox import probe, slots
 
 
@@ -228,11 +229,11 @@ def test_windows_is_refused_at_once_with_advice_that_works_there(unconfined, tmp
 def test_a_seccomp_listener_that_is_taken_is_named_with_the_remedy():
     """This holds the listener as WSL's first process does, with a filter that refers no call to it."""
     host = (
-        "from reflexion_graph.tasks.sandbox import require_confinement\n"
+        "from reflexion_graph.tasks.sandbox import require_sandbox\n"
         "from reflexion_graph.tasks.sandbox.supervisor import call, seccomp\n"
         "call('prctl', 38, 1, 0, 0, 0)\n"
         "listener = seccomp.install_with_listener(seccomp.assemble([], newer_calls=seccomp.ALLOW))\n"
-        "require_confinement()"
+        "require_sandbox()"
     )
     error = subprocess.run([sys.executable, "-c", host], capture_output=True, text=True).stderr
     assert "mirrored networking: set networkingMode=nat in .wslconfig" in error.splitlines()[-1]

@@ -31,7 +31,7 @@ _NAMES = {
 SURE_HEADER = 3  # The rank of a row that can only be the header.
 
 _SURE_NAMES = {"question", "prompt", "answer"}
-_TRUTH_WORDS = {
+_GROUND_TRUTH_WORDS = {
     "truth",
     "groundtruth",
     "gt",
@@ -43,7 +43,7 @@ _TRUTH_WORDS = {
     "ideal",
     "target",
 }
-_TRUTH_ADJECTIVES = {"true", "right", "accepted", "ref"}  # Alone, these name other things too.
+_GROUND_TRUTH_ADJECTIVES = {"true", "right", "accepted", "ref"}  # Alone, these name other things too.
 _ANSWER_WORDS = {"ground", "answer", "output", "response", "result", "label", "final", "value"}
 _CHECKS = ("tests", "hidden_tests", "rubric")
 FIELDS = (*_NAMES, *_CHECKS, "language", "data", "answer_index", "answer_number", "split")
@@ -65,7 +65,9 @@ class Columns:
         found = set(names) - {""}
         sides = [side for name in found if (side := _SIDE.fullmatch(name))]
         has_prompt = found & self._prompts or any(side[1] for side in sides)
-        has_check = found & self._others or any(not side[1] for side in sides) or any(map(_says_truth, found))
+        has_check = (
+            found & self._others or any(not side[1] for side in sides) or any(map(_names_ground_truth, found))
+        )
         if (has_prompt and has_check) or {"text", "test_list"} <= found:  # The second is MBPP's.
             return SURE_HEADER
         return min(len(found), SURE_HEADER - 1) if has_prompt else 0
@@ -86,7 +88,7 @@ class Columns:
             if not spoken_for and (name := _choose(field, row, set(sources.values()))):
                 sources[field] = name
         if "answer" not in self.given and not self._numbers_choices and not _is_checked(row):
-            _find_the_truth(row, sources, custom=custom)
+            _find_ground_truth(row, sources, custom=custom)
         rest = {name: value for name, value in row.items() if name not in (*sources.values(), *self.given)}
         return rest | {field: row[name] for field, name in sources.items()}, sources
 
@@ -142,25 +144,25 @@ def _choose(field: str, row: Mapping[str, Any], taken: set[str]) -> str | None:
     return None
 
 
-def _find_the_truth(row: Mapping[str, Any], sources: dict[str, str], *, custom: bool) -> None:
+def _find_ground_truth(row: Mapping[str, Any], sources: dict[str, str], *, custom: bool) -> None:
     """Beside a column such as `ground_truths`, one called `answer` or `output` may be a model's old one."""
-    truths = [name for name in row if name not in sources.values() and _says_truth(name)]
-    if "answer" not in sources and truths and not custom:
-        sources["answer"] = truths.pop(0)
-    elif "answer" not in sources or _says_truth(sources["answer"]):
+    candidates = [name for name in row if name not in sources.values() and _names_ground_truth(name)]
+    if "answer" not in sources and candidates and not custom:
+        sources["answer"] = candidates.pop(0)
+    elif "answer" not in sources or _names_ground_truth(sources["answer"]):
         return
     chosen = sources["answer"]
-    for name in truths:
+    for name in candidates:
         if is_filled(row[name]) and str(row[name]) != str(row[chosen]):
             raise ValueError(
                 f'both "{chosen}" and "{name}" could be the answer. Choose with --columns answer={name}.'
             )
 
 
-def _says_truth(name: str) -> bool:
+def _names_ground_truth(name: str) -> bool:
     """Whether a name says that its column holds the right answer, and nothing else, as `gold_labels` does."""
     words = {word.removesuffix("s") for word in name.split("_")}
-    telling = _TRUTH_WORDS | _TRUTH_ADJECTIVES if len(words) > 1 else _TRUTH_WORDS
+    telling = _GROUND_TRUTH_WORDS | _GROUND_TRUTH_ADJECTIVES if len(words) > 1 else _GROUND_TRUTH_WORDS
     return bool(words & telling) and words <= telling | _ANSWER_WORDS
 
 

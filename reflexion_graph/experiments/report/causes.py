@@ -16,9 +16,9 @@ from reflexion_graph.engine.text.ranking import terms
 T = TypeVar("T")
 
 FEEDBACK_LIMIT = 600  # Characters. A longer text counts by its start and its end.
-SAME_CAUSE = 0.6  # The least share of their words that two texts have in common.
-RARE = 0.01  # A word in a smaller share of the failures is taken for a value, such as a name.
-USUAL = 0.2  # A quotation in this share of the failures with its wording is part of the cause.
+SAME_CAUSE = 0.6  # The least fraction of their words that two texts have in common.
+RARE = 0.01  # A word in a smaller fraction of the failures is taken for a value, such as a name.
+USUAL = 0.2  # A quotation in this fraction of the failures with its wording is part of the cause.
 MOST_CAUSES_TO_JOIN = 50  # Each wording is compared with so many, which keeps the time linear.
 
 _QUOTATION = re.compile(r"""(?<!\w)(?:"[^"\n]*"|'[^'\n]*'|`[^`\n]*`|\u201c[^\u201d\n]*\u201d)(?!\w)""")

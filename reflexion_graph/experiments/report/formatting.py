@@ -29,15 +29,15 @@ def number(value: float) -> str:
     return f"{value:,.1f}".removesuffix(".0")
 
 
-def percent(share: float) -> str:
+def percent(rate: float) -> str:
     """`77%`. Only all and none are `100%` and `0%`."""
-    if 0 < share < 0.001:
+    if 0 < rate < 0.001:
         return "under 0.1%"
-    if 0.999 < share < 1:
+    if 0.999 < rate < 1:
         return "over 99.9%"
-    if 0 < share < 0.01 or 0.99 < share < 1:
-        return f"{share:.1%}"
-    return f"{share:.0%}"
+    if 0 < rate < 0.01 or 0.99 < rate < 1:
+        return f"{rate:.1%}"
+    return f"{rate:.0%}"
 
 
 def percent_range(interval: Sequence[float]) -> str:
@@ -46,7 +46,7 @@ def percent_range(interval: Sequence[float]) -> str:
 
 
 def points(difference: float) -> str:
-    """A difference between two shares, in percentage points: `+13.3`."""
+    """A difference between two rates, in percentage points: `+13.3`."""
     return f"{100 * difference:+z.1f}"
 
 

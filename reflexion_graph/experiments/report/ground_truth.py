@@ -32,6 +32,6 @@ def truth_of(sources: Iterable[str]) -> dict[str, Any]:
         label = "passed by your evaluator"
         text = (
             "Not audited: only the loop's own evaluator checked the answers, so a task that it passed may "
-            "still be wrong. For an independent truth, give a --scorer."
+            "still be wrong. For an independent check, give a --scorer."
         )
     return {"sources": dict(tasks), "independent": bool(independent), "label": label, "text": text}

@@ -113,15 +113,15 @@ def _overview(summary: dict[str, Any]) -> Iterator[str]:
         yield f"In all they took {calls} and {spending(summary)}, which is {spending(summary, runs)} a run."
     else:
         yield f"In all they took {calls}."
-    if share := _share_of_later_trials(summary):
-        yield f"Later trials and reflections made up {percent(share)} of that."
+    if fraction := _fraction_of_later_trials(summary):
+        yield f"Later trials and reflections made up {percent(fraction)} of that."
     if summary["cost"] is None:
         yield "The cost in dollars is unknown. Give the agent its model's price with prices=."
     median, p95 = duration(summary["latency"]["median"]), duration(summary["latency"]["p95"])
     yield f"Half of the runs took at most {median}, and 95% at most {p95}."
 
 
-def _share_of_later_trials(summary: dict[str, Any]) -> float | None:
+def _fraction_of_later_trials(summary: dict[str, Any]) -> float | None:
     usage, first = summary["usage"], summary["first_trials_usage"]
     if summary["cost"]:
         in_all, at_first = usage["cost"], first["cost"]

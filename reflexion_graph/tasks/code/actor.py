@@ -7,7 +7,8 @@ from reflexion_graph.engine.text import clip
 from reflexion_graph.engine.validation.results import attempt_from
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief
-from reflexion_graph.tasks.code.registry import Language, language_named
+from reflexion_graph.tasks.code.language import Language
+from reflexion_graph.tasks.code.registry import language_named
 
 SHOWN_TESTS_LIMIT = 4_000
 

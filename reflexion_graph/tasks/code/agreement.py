@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from typing_extensions import TypedDict
 
-from reflexion_graph.tasks.code.registry import Result
+from reflexion_graph.tasks.code.language import Result
 
 
 class Behaviour(TypedDict):

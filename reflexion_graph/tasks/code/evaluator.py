@@ -13,16 +13,9 @@ from reflexion_graph.evaluators.judge import judge_criteria
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Evaluation, Submission
 from reflexion_graph.tasks.code.agreement import Behaviour, behaviour_of, scores
-from reflexion_graph.tasks.code.registry import (
-    LANGUAGES,
-    Language,
-    Report,
-    Result,
-    RunOptions,
-    for_test_file,
-    language_named,
-)
-from reflexion_graph.tasks.sandbox.probe import require_sandbox
+from reflexion_graph.tasks.code.language import Language, Report, Result, RunOptions
+from reflexion_graph.tasks.code.registry import LANGUAGES, for_test_file, language_named
+from reflexion_graph.tasks.sandbox import require_sandbox
 
 MAX_SELF_TESTS = 20
 MAX_FAILURES_SHOWN = 20
@@ -61,7 +54,7 @@ def code_tests(
         unconfined: Run the code with your own rights, outside the sandbox.
 
     Raises:
-        ValueError: The tests cannot be used. Some faults show only as a run starts, before any model call.
+        ValueError: The tests cannot be used. Some errors show only as a run starts, before any model call.
         SandboxError: This system has no sandbox, or lacks the language's toolchain.
     """
     if not 0 < timeout <= 86_400:

@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-from reflexion_graph.tasks.code.language import Language, Report, Result, RunOptions
+from reflexion_graph.tasks.code.language import Language
 from reflexion_graph.tasks.code.python import PYTHON, python_for
 from reflexion_graph.tasks.code.python.imports import Origin
 from reflexion_graph.tasks.code.rust import RUST
-
-__all__ = ["PYTHON", "RUST", "Language", "Report", "Result", "RunOptions", "language_named"]
 
 LANGUAGES = {language.name: language for language in (PYTHON, RUST)}
 

@@ -19,7 +19,6 @@ from reflexion_graph.tasks.fix.scope import Scope
 from reflexion_graph.tasks.fix.summaries import cargo_was_cut_short
 from reflexion_graph.tasks.fix.suspects import Suspect, rank_lines, tests_to_trace
 from reflexion_graph.tasks.fix.workspace import Workspace
-from reflexion_graph.tasks.sandbox.probe import require_sandbox
 
 OUTPUT_LIMIT, SHORT_OUTPUT = 4_000, 1_500
 TRACE_SECONDS = 10  # Beyond what the check itself took.
@@ -71,7 +70,7 @@ class Check:
     def __post_init__(self) -> None:
         if not self.command.strip() or not self.seconds > 0:
             raise ValueError("The check needs a command, and a timeout above 0 seconds.")
-        require_sandbox(unconfined=self.unconfined)
+        sandbox.require_sandbox(unconfined=self.unconfined)
         if self.unconfined and installs_outside(self.command, self.scope.root):
             raise ValueError(
                 "The check would install into an environment outside the project, and so change it. "

@@ -36,7 +36,7 @@ def command_check(
 
     The command also runs before the first trial, and `edit_files` is shown how it fails. An attempt passes if
     the command exits with 0, reports no failure, and every test that ran before still runs and passes. The
-    score is the share of tests that pass.
+    score is the fraction of tests that pass.
 
     Args:
         command: A shell command, such as `pytest -q`.

@@ -36,7 +36,7 @@ def name_on(line: str) -> str:
 
 
 def short_phrase_on(line: str) -> str:
-    """A line such as "my notes.md" or "Mend notes.md". Only the project can tell if all of it is a name."""
+    """A line such as "my notes.md" or "Fix notes.md". Only the project can tell if all of it is a name."""
     bare = line[:MAX_LINE].strip(_DECORATION)
     return bare if len(bare.split()) <= 3 and _NAME_WITH_SPACES.fullmatch(bare) else ""
 

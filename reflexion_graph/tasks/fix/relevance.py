@@ -18,9 +18,9 @@ HOPS, FEW = 4, 3
 
 # A traced line scores up to 1. These are added to it.
 IN_ERROR, TABLE_HAS_KEY, IN_TRACEBACK, NAMED_BY_TEST = 0.8, 0.7, 0.5, 0.3
-SHARES_WORDS, IN_NAMED_FILE = 0.15, 0.1
+HAS_SAME_WORDS, IN_NAMED_FILE = 0.15, 0.1
 NOT_RUN = 0.5  # The factor for a function that no traced test ran.
-# The share of its score that a line or a part passes on to a definition that it names.
+# The fraction of its score that a line or a part passes on to a definition that it names.
 TO_DATA, TO_CODE, TO_UNTRACED_FUNCTION, TO_UNTRACED_DATA = 0.8, 0.7, 0.22, 0.44
 
 _ERROR = re.compile(r"(?:(?<!Assertion)Error|Exception|Warning|error(?:\[\w+\])?): (.*)")
@@ -61,8 +61,8 @@ def rank(
         named = [_meant(word, user, definitions) for user in users for word in sorted(user.words)]
     else:
         named = [definitions[word] for word in sorted(words & definitions.keys())]
-    for part, share in {part: 1 / _ambiguity(meant) for meant in named for part in meant}.items():
-        scores[part] += share * (NAMED_BY_TEST if suspects else TO_CODE)
+    for part, weight in {part: 1 / _ambiguity(meant) for meant in named for part in meant}.items():
+        scores[part] += weight * (NAMED_BY_TEST if suspects else TO_CODE)
     _follow_names(scores, definitions, traced=bool(suspects))
     for part, score in _by_words(parts, rarity, clues, tests).items():
         scores[part] += score
@@ -104,7 +104,7 @@ def _by_words(
         for part in parts
     }
     most = max(shared.values(), default=0) or 1
-    scores = {part: SHARES_WORDS * each / most for part, each in shared.items()}
+    scores = {part: HAS_SAME_WORDS * each / most for part, each in shared.items()}
     for word in sorted(set(IDENTIFIER.findall(" ".join(_ERROR.findall(clues)))) & rarity.keys())[:MAX_PLACES]:
         if len(holders := [part for part in parts if word in part.words]) <= FEW:
             for part in holders:
@@ -178,10 +178,10 @@ def _follow_names(scores: dict[Part, float], definitions: Definitions, *, traced
                 meant = _meant(word, user, definitions)
                 for part in meant:
                     if on_import or not traced:
-                        share = TO_CODE
+                        weight = TO_CODE
                     else:  # The trace would have shown it, had it mattered.
-                        share = TO_UNTRACED_FUNCTION if part.kind == "function" else TO_UNTRACED_DATA
-                    score = scores[user] * share / _ambiguity(meant)
+                        weight = TO_UNTRACED_FUNCTION if part.kind == "function" else TO_UNTRACED_DATA
+                    score = scores[user] * weight / _ambiguity(meant)
                     if score > scores[part]:
                         scores[part] = raised[part] = score
         changed = raised

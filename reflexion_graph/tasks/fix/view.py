@@ -13,8 +13,8 @@ from reflexion_graph.tasks.fix.project import Project, is_code
 from reflexion_graph.tasks.fix.relevance import rank
 from reflexion_graph.tasks.fix.suspects import Suspect
 
-TESTS_SHARE = 0.2  # Of the limit.
-LEAST_SCORE = 0.08  # As a share of the best.
+TESTS_FRACTION = 0.2  # Of the limit.
+LEAST_SCORE = 0.08  # As a fraction of the best.
 READ_ONLY = 0.4  # The factor for the score of a part that may not change.
 SMALL_FILE, SMALL_IMPORTS, LONG_PART, HEADING = 1_200, 600, 2_000, 60  # Characters.
 MAX_LISTED = 40
@@ -40,7 +40,7 @@ class View:
         """Add the failing tests, and the source that matters most, in about `limit` characters."""
         project, scope = self.project, self.project.scope
         tests, scores = rank(project, clues, suspects)
-        tests_limit = int(limit * TESTS_SHARE)
+        tests_limit = int(limit * TESTS_FRACTION)
         left = self._add(tests, tests_limit, cut=True) + (limit - tests_limit)
         # What the user named is shown whole if it fits.
         named = scope.named if "" in scope.folders else [name for name in project.names if scope.covers(name)]

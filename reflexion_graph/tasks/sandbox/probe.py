@@ -35,43 +35,27 @@ open("own", "w").close()
 """
 
 
-def require_sandbox(*, unconfined: bool) -> None:
-    """Raise `SandboxError` unless programs can be run here, confined or as `unconfined` allows."""
-    if unconfined:
-        _refuse_windows()
-    else:
-        require_confinement()
+def require_sandbox(*, unconfined: bool = False) -> None:
+    """Raise `SandboxError` unless programs can be run here, confined or as `unconfined` allows.
 
-
-def _refuse_windows() -> None:
-    """Even an unconfined program is forked by the supervisor, which keeps its time limit."""
+    A success is remembered.
+    """
+    # Even an unconfined program is forked by the supervisor, which keeps its time limit.
     if sys.platform == "win32":
         raise SandboxError(
             "Code that a model wrote cannot be run on Windows, in the sandbox or outside it. "
             "Install reflexion-graph in WSL 2, and run it there."
         )
-
-
-def require_confinement() -> int:
-    """Check that a sandbox starts here and holds. A success is remembered.
-
-    Returns:
-        The kernel's Landlock version, or 0 on macOS.
-
-    Raises:
-        SandboxError: It does not. The message gives the reason.
-    """
-    _refuse_windows()
-    version = landlock.version()
+    if unconfined:
+        return
     try:
         with _one_at_a_time:
-            _try_sandbox(sys.executable, version)
+            _try_sandbox(sys.executable, landlock.version())
     except SandboxError as error:
         raise SandboxError(
             f"This system cannot confine code that a model wrote: {str(error).rstrip('.')}. To run such "
             "code with your own rights, pass --unconfined (in Python, unconfined=True)."
         ) from None
-    return version
 
 
 @cache

@@ -1,6 +1,5 @@
 """Python."""
 
-from dataclasses import replace
 from functools import partial
 
 from reflexion_graph.tasks.code.language import Language
@@ -12,24 +11,20 @@ from reflexion_graph.tasks.code.python.runner import check, run
 from reflexion_graph.tasks.code.python.self_tests import usable_tests
 from reflexion_graph.tasks.code.python.source import signatures
 
-PYTHON = Language(
-    name="python",
-    extract=extract,
-    run=run,
-    check=check,
-    rehearse=rehearse,
-    examples=examples,
-    signatures=signatures,
-    usable_tests=usable_tests,
-    test_form="assert function(arguments) == expected",
-)
 
-
-def python_for(origin: Origin) -> Language:
-    """Python, for tests that may use the files beside them."""
-    return replace(
-        PYTHON,
+def python_for(origin: Origin | None) -> Language:
+    """Python. With an `origin`, the tests may use the files beside them."""
+    return Language(
+        name="python",
+        extract=extract,
         run=partial(run, origin=origin),
         check=partial(check, origin=origin),
         rehearse=partial(rehearse, origin=origin),
+        examples=examples,
+        signatures=signatures,
+        usable_tests=usable_tests,
+        test_form="assert function(arguments) == expected",
     )
+
+
+PYTHON = python_for(None)

@@ -6,7 +6,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from reflexion_graph.tasks.code.python.source import literal, parse, stub_in
+from reflexion_graph.tasks.code.python.source import literal, parse, parse_stub, stub_in
 
 MAX_EXAMPLES = 100
 
@@ -28,9 +28,8 @@ _INPUT_OUTPUT = re.compile(
 
 def examples(specification: str) -> list[str]:
     """Read doctests, `f(x) == y`, `f(x) => y`, `Input: x Output: y` and the like. Nothing is run."""
-    stub = stub_in(specification)
-    tree = parse(stub) or parse(f"{stub}\n    pass")
-    functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)} if tree else {}
+    stub = parse_stub(stub_in(specification))
+    functions = {node.name: node for node in stub if isinstance(node, ast.FunctionDef)}
     pairs = list(_calls(specification, set(functions)))
     if functions:
         pairs += _inputs_and_outputs(specification, list(functions.values())[-1])

@@ -14,6 +14,7 @@ from reflexion_graph.tasks.code.python.source import (
     is_opening,
     parse,
     parse_or_raise,
+    parse_stub,
     stub_in,
 )
 
@@ -92,7 +93,7 @@ def _without_corrected(modules: list[str]) -> list[str]:
 
 def _last_name(stub: str) -> str:
     """The function that a stub asks for, or "?", which nothing defines."""
-    names = defined_names(f"{stub}\n    pass") or defined_names(stub)
+    names = [node.name for node in parse_stub(stub) if isinstance(node, Definition)]
     return names[-1] if names else "?"
 
 
@@ -192,12 +193,11 @@ def _bound(node: ast.stmt) -> set[str]:
 
 def _with_preamble(stub: str, code: str) -> str:
     """Put back the specification's imports and helpers that the reply left out."""
-    tree = parse(stub) or parse(f"{stub}\n    pass")
-    if not tree or "__future__" in code:
+    if "__future__" in code:
         return code
     have, lines = _provides(code), stub.split("\n")
     missing = []
-    for node in tree.body[:-1]:
+    for node in parse_stub(stub)[:-1]:
         if _bound(node) - have:
             first = min(each.lineno for each in (node, *getattr(node, "decorator_list", [])))
             missing.append("\n".join(lines[first - 1 : node.end_lineno]))

@@ -40,7 +40,7 @@ _FILE_ADVICE = {
 }
 
 
-def rehearse(tests: str, options: RunOptions, origin: Origin | None = None) -> None:
+def rehearse(tests: str, options: RunOptions, origin: Origin | None) -> None:
     """Raise `ValueError` for tests that cannot run whatever the code, or that pass without any."""
     if origin:  # The files beside the tests may have changed.
         _rehearse(tests, options, origin)

@@ -46,7 +46,7 @@ _PLUGINS = {
 }
 
 
-def check(tests: str | None, origin: Origin | None = None) -> None:
+def check(tests: str | None, origin: Origin | None) -> None:
     """Raise `ValueError` for a test file that does not parse, lacks a module or has no test."""
     if tests is None:
         return
@@ -59,7 +59,7 @@ def check(tests: str | None, origin: Origin | None = None) -> None:
         raise ValueError("there are no tests. Write assert statements, or pytest functions named test_...")
 
 
-def run(code: str, tests: str | Sequence[str], options: RunOptions, origin: Origin | None = None) -> Report:
+def run(code: str, tests: str | Sequence[str], options: RunOptions, origin: Origin | None) -> Report:
     """Run a test file, or a list of separate tests, against the code."""
     separate = not isinstance(tests, str)
     text = without_test_runner(tests if isinstance(tests, str) else "\n".join(tests))

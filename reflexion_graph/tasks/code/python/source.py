@@ -85,6 +85,12 @@ def stub_in(specification: str) -> str:
     return f"{in_prose[-1]}:" if in_prose else ""
 
 
+def parse_stub(stub: str) -> list[ast.stmt]:
+    """The statements of a stub, whose last function may have no body yet."""
+    tree = parse(stub) or parse(f"{stub}\n    pass")
+    return tree.body if tree else []
+
+
 def is_opening(node: ast.stmt) -> bool:
     """Whether a statement may open a function without being part of its solution."""
     docstring = isinstance(node, ast.Expr) and isinstance(getattr(node.value, "value", None), str)

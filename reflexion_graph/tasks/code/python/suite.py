@@ -76,10 +76,8 @@ def script_steps(tree: ast.Module) -> list[dict[str, Any]]:
 
 def _name(test: ast.stmt) -> str:
     """A self-written test comes with its set-up inside `if True:`."""
-    bundled = isinstance(test, ast.If) and getattr(test.test, "value", None) is True
-    return clip(
-        "; ".join(map(ast.unparse, test.body if isinstance(test, ast.If) and bundled else [test])), 300
-    )
+    steps = test.body if isinstance(test, ast.If) and ast.unparse(test.test) == "True" else [test]
+    return clip("; ".join(map(ast.unparse, steps)), 300)
 
 
 def _statements(tree: ast.Module) -> Iterator[ast.stmt]:
@@ -119,9 +117,9 @@ class _Revealing(ast.NodeTransformer):
             else:
                 test.left, test.comparators = self._actual(left), [_seen("expected", right, symbol)]
         elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-            test.operand = _seen("truth", self._inside(test.operand), "a false value")
+            test.operand = _seen("condition", self._inside(test.operand), "a false value")
         else:
-            node.test = _seen("truth", self._inside(test), "a true value")
+            node.test = _seen("condition", self._inside(test), "a true value")
         node.msg = _method("explain", *([node.msg] if node.msg else []))
         return [*parse_or_raise(f"_witness = _Witness({source!r})").body, node]
 

@@ -52,8 +52,8 @@ def run(code: str, tests: str | Sequence[str], options: RunOptions) -> Report:
                 items, ["" if at in broken else each for at, each in enumerate(statements)], token
             )
             errors = _compile(folder, code, program, options)
-            # A separate test that does not compile fails alone, unless the code is at fault.
-            fresh = _tests_at_fault(program, errors) - broken
+            # A separate test that does not compile fails alone, unless the error is in the code.
+            fresh = _tests_with_errors(program, errors) - broken
             if isinstance(tests, str) or not fresh or len(broken | fresh) == len(statements):
                 break
             broken |= fresh
@@ -109,7 +109,7 @@ def _program(items: str, statements: Sequence[str], token: str) -> str:
     return "\n".join([head, *lines, f'::std::eprintln!("\\n{token} done"); }}', items, "}"])
 
 
-def _tests_at_fault(program: str, errors: str) -> set[int]:
+def _tests_with_errors(program: str, errors: str) -> set[int]:
     """The numbers of the tests at whose lines the compiler found errors."""
     lines = program.split("\n")
     numbers = re.findall(r"^error.*\n *--> main\.rs:(\d+)", errors, re.MULTILINE)

@@ -23,7 +23,7 @@ class Witness:
         self.values["expected"], self.wanted = value, relation
         return value
 
-    def truth(self, value: object, wanted: str) -> object:
+    def condition(self, value: object, wanted: str) -> object:
         self.values["actual"], self.wanted = value, wanted
         return value
 
