@@ -7,6 +7,7 @@ import ctypes.util
 import os
 import socket
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -230,6 +231,20 @@ def test_a_system_that_cannot_confine_needs_an_explicit_flag(fresh, calls, reaso
         with pytest.raises(SandboxError, match=f"{reason}.*--unconfined"):
             thread.submit(code_tests).result()
         assert thread.submit(errors, ["pass"], True).result() == {"pass": ""}
+
+
+@linux
+def test_a_seccomp_listener_that_is_taken_is_named_with_the_remedy():
+    """This holds the listener as WSL's first process does, with a filter that refers no call to it."""
+    host = (
+        "from reflexion_graph.tasks.sandbox import require_sandbox\n"
+        "from reflexion_graph.tasks.sandbox.supervisor import call, seccomp\n"
+        "call('prctl', 38, 1, 0, 0, 0)\n"
+        "listener = seccomp.install_with_listener(seccomp.assemble([], newer_calls=seccomp.ALLOW))\n"
+        "require_sandbox()"
+    )
+    error = subprocess.run([sys.executable, "-c", host], capture_output=True, text=True).stderr
+    assert "mirrored networking: set networkingMode=nat in .wslconfig" in error.splitlines()[-1]
 
 
 def test_a_sandbox_that_starts_but_does_not_hold_is_refused(fresh, monkeypatch):

@@ -5,20 +5,25 @@ import os
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from types import SimpleNamespace
 from uuid import uuid4
 
 import psutil
 import pytest
 from servers import wait_until
 
-from reflexion_graph import SandboxError, code_tests, command_check, create_reflexion_agent
-from reflexion_graph.tasks import sandbox
-from reflexion_graph.tasks.code.language import RunOptions
-from reflexion_graph.tasks.code.registry import PYTHON
-from reflexion_graph.tasks.sandbox import probe, slots
+from reflexion_graph import SandboxError, code_tests, command_check, create_reflexion_agent, sandbox
+from reflexion_graph.testing import ScriptedModel
+
+# The start of a program that runs code in a process of its own.
+HOST = """
+import os, sys
+from reflexion_graph import code_tests, create_reflexion_agent
+
+def feedback(code):
+    evaluator = code_tests("assert f()", timeout=40)
+    agent = create_reflexion_agent(actor=lambda brief: code, evaluator=evaluator, max_trials=1)
+    return agent.invoke({"task": "x"})["trials"][0]["feedback"]
+"""
 
 
 def trial(code, tests="assert f() == 1", **options):
@@ -64,24 +69,35 @@ def test_sleep_does_not_count_as_cpu_time():
 
 def test_time_spent_working_does_not_count_against_the_limit_on_sleep(tmp_path):
     policy = sandbox.Policy(seconds=0.5, cpu_seconds=10, unconfined=True)
-    (program := tmp_path / "busy.py").write_text("import time\nwhile time.process_time() < 0.8: pass")
-    assert sandbox.run_python(program, {}, policy).exit_code == 0
+    busy = "import time\nwhile time.process_time() < 0.8: pass"
+    assert sandbox.run([sys.executable, "-c", busy], tmp_path, policy).exit_code == 0
 
 
-def test_runs_beyond_the_machines_capacity_wait_their_turn(monkeypatch):
-    monkeypatch.setattr(slots, "capacity", lambda: 2)
-    monkeypatch.setattr(slots, "_slots", cache(slots._slots.__wrapped__))
-    code = "import time\nprint(time.time(), time.sleep(0.1) or time.time())"
-    with ThreadPoolExecutor(8) as pool:
-        reports = list(pool.map(lambda _: PYTHON.run(code, "assert True", RunOptions()), range(8)))
-    spans = [[float(word) for word in report.output.split()] for report in reports]
+ON_TWO_CORES = """
+from concurrent.futures import ThreadPoolExecutor
+
+os.sched_getaffinity = lambda process: {0, 1}
+code = "import time; print(time.time(), time.sleep(0.1) or time.time())"
+with ThreadPoolExecutor(8) as pool:
+    for text in pool.map(feedback, [code] * 8):
+        print(*text.split()[-2:])
+"""
+
+
+def test_runs_beyond_the_machines_capacity_wait_their_turn():
+    printed = subprocess.check_output([sys.executable, "-c", HOST + ON_TWO_CORES], text=True)
+    spans = [[float(word) for word in line.split()] for line in printed.splitlines()]
+    assert len(spans) == 8
     assert max(sum(start <= moment < end for start, end in spans) for moment, _ in spans) <= 2
 
 
 def test_a_separate_test_that_hangs_leaves_time_for_the_others():
-    code = "import time\ndef spin():\n    while True: pass"
-    report = PYTHON.run(code, ["assert spin()", "assert time.sleep(30)", "assert True"], RunOptions(1))
-    assert [result.passed for result in report.results] == [False, False, True]
+    code = "import time\ndef spin():\n    while True: pass\ndef nap(seconds):\n    return not time.sleep(seconds)"
+    model = ScriptedModel([code, "assert spin()\nassert nap(30)\nassert nap(0)"])
+    agent = create_reflexion_agent(model, evaluator=code_tests(timeout=1), max_trials=1)
+    [result] = agent.invoke({"task": "x"})["trials"]
+    assert result["basis"] == "2 of 3 self-written tests failed"
+    assert result["feedback"].count("did not finish in time") == 2
 
 
 @pytest.mark.parametrize("unconfined", [False, True])
@@ -141,13 +157,12 @@ def test_a_folder_that_the_code_locked_is_removed_and_its_links_are_not_followed
 
 def test_a_fork_of_the_host_that_exits_leaves_the_hosts_sandbox_alone():
     host = (
-        "import os, sys\nfrom reflexion_graph.tasks.code.registry import *\n"
-        "parent = lambda: PYTHON.run('import os; print(os.getppid())', 'assert True', RunOptions()).output\n"
+        "parent = lambda: int(feedback('import os; print(os.getppid())').split()[-1])\n"
         "before = parent()\n"
         "assert os.waitpid(os.fork() or sys.exit(not parent()), 0)[1] == 0\n"
         "assert parent() == before or sys.platform != 'linux'"
     )
-    subprocess.run([sys.executable, "-c", host], check=True)
+    subprocess.run([sys.executable, "-c", HOST + host], check=True)
 
 
 def test_a_shell_pipeline_can_fork_while_its_children_end(tmp_path):
@@ -172,8 +187,7 @@ def test_a_sandbox_that_was_killed_while_idle_is_replaced():
 def test_code_dies_with_the_process_that_ran_it():
     mark = uuid4().hex
     code = f"import os; os.execv('/bin/sleep', [{mark!r}, '40'])"
-    host = f"from reflexion_graph.tasks.code.registry import *; PYTHON.run({code!r}, 'assert f()', RunOptions(seconds=40))"
-    with subprocess.Popen([sys.executable, "-c", host]) as process:
+    with subprocess.Popen([sys.executable, "-c", f"{HOST}feedback({code!r})"]) as process:
         wait_until(lambda: sleepers(mark))
         process.kill()
     assert wait_until(lambda: not sleepers(mark), 10)
@@ -214,7 +228,7 @@ def test_the_feedback_names_the_limit_that_the_code_ran_into(statement):
 
 @pytest.mark.parametrize("unconfined", [False, True])
 def test_windows_is_refused_at_once_with_advice_that_works_there(unconfined, tmp_path, monkeypatch):
-    monkeypatch.setattr(probe, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(sys, "platform", "win32")
     for start in (
         lambda: code_tests("assert f()", unconfined=unconfined),
         lambda: command_check("true", folder=tmp_path, unconfined=unconfined),
@@ -223,20 +237,6 @@ def test_windows_is_refused_at_once_with_advice_that_works_there(unconfined, tmp
         with pytest.raises(SandboxError, match="WSL 2") as raised:
             start()
         assert "unconfined" not in str(raised.value)
-
-
-@pytest.mark.confinement("linux")
-def test_a_seccomp_listener_that_is_taken_is_named_with_the_remedy():
-    """This holds the listener as WSL's first process does, with a filter that refers no call to it."""
-    host = (
-        "from reflexion_graph.tasks.sandbox import require_sandbox\n"
-        "from reflexion_graph.tasks.sandbox.supervisor import call, seccomp\n"
-        "call('prctl', 38, 1, 0, 0, 0)\n"
-        "listener = seccomp.install_with_listener(seccomp.assemble([], newer_calls=seccomp.ALLOW))\n"
-        "require_sandbox()"
-    )
-    error = subprocess.run([sys.executable, "-c", host], capture_output=True, text=True).stderr
-    assert "mirrored networking: set networkingMode=nat in .wslconfig" in error.splitlines()[-1]
 
 
 def test_a_flood_of_output_keeps_its_head_and_tail():
