@@ -21,7 +21,8 @@ from reflexion_graph.evaluators.verdicts import read_verdicts
 from reflexion_graph.experiments.datasets.tasks import read_tasks
 from reflexion_graph.memory.lessons.exchange import imported
 from reflexion_graph.tasks.code.language import RunOptions
-from reflexion_graph.tasks.code.registry import PYTHON, RUST
+from reflexion_graph.tasks.code.python import PYTHON
+from reflexion_graph.tasks.code.rust import RUST
 from reflexion_graph.tasks.fix.edits import apply_edits, diff
 from reflexion_graph.tasks.fix.replies import read_edits
 from reflexion_graph.tasks.questions.documents import library_of

@@ -17,7 +17,7 @@ Runner: TypeAlias = Callable[[dict[str, str]], bool]
 
 def ours() -> Runner:
     from reflexion_graph.tasks.code.language import RunOptions
-    from reflexion_graph.tasks.code.registry import PYTHON
+    from reflexion_graph.tasks.code.python import PYTHON
 
     def passes(task: dict[str, str]) -> bool:
         tests = f"{task['test']}\ncheck({task['entry_point']})"

@@ -9,7 +9,8 @@ from reflexion_graph.experiments.datasets.tables import read_rows
 from reflexion_graph.experiments.datasets.tasks import read_tasks
 from reflexion_graph.prompts import DEFAULTS
 from reflexion_graph.tasks.code.language import RunOptions
-from reflexion_graph.tasks.code.registry import PYTHON, RUST
+from reflexion_graph.tasks.code.python import PYTHON
+from reflexion_graph.tasks.code.rust import RUST
 from reflexion_graph.testing import ScriptedModel
 
 PATIENT = RunOptions(seconds=60)

@@ -10,7 +10,8 @@ import pytest
 from reflexion_graph.experiments.datasets.tables import read_rows
 from reflexion_graph.experiments.datasets.tasks import read_tasks
 from reflexion_graph.tasks.code.language import RunOptions
-from reflexion_graph.tasks.code.registry import PYTHON, RUST
+from reflexion_graph.tasks.code.python import PYTHON
+from reflexion_graph.tasks.code.rust import RUST
 from reflexion_graph.tasks.questions.answers import best_score, same_answer
 
 ROWS = [["Café, or tea; which?", "café"], ['Say "hi"\ntwice', "42"]]

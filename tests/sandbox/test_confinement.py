@@ -17,7 +17,7 @@ from confinement import LANDLOCK_CALLS, deny
 from reflexion_graph import SandboxError, code_tests
 from reflexion_graph.tasks import sandbox
 from reflexion_graph.tasks.code.language import RunOptions
-from reflexion_graph.tasks.code.registry import PYTHON
+from reflexion_graph.tasks.code.python import PYTHON
 from reflexion_graph.tasks.sandbox import probe, workers
 from reflexion_graph.tasks.sandbox.supervisor import landlock, seatbelt, seccomp, syscalls
 

@@ -3,7 +3,8 @@ import random
 import pytest
 
 from reflexion_graph import code_tests, create_reflexion_agent, write_code
-from reflexion_graph.tasks.code.registry import PYTHON, RUST
+from reflexion_graph.tasks.code.python import PYTHON
+from reflexion_graph.tasks.code.rust import RUST
 from reflexion_graph.testing import ScriptedModel
 
 ADD = "def add(a, b):\n    return a + b"
