@@ -91,7 +91,7 @@ def test_a_judges_own_model_writes_the_rules_and_a_plain_audits_verdicts_are_reu
     audit = {"examples": rows_of(("good", True), ("vague", False)), "out": tmp_path}
     audit["evaluator"] = all_of(lambda submission: True, judge(model=model))
     audit_evaluator(**audit)
-    summary = audit_evaluator(**audit, improve=True, methods="rules", rounds=1)
+    summary = audit_evaluator(**audit, improve=True, methods="rules", rounds=1, reuse=True)
     assert (summary["adopted"], summary["reused"]) == (True, 60)
 
 

@@ -215,7 +215,7 @@ def test_the_agent_its_setup_and_its_scorer_share_their_files_globals(command):
     done = command(*flags, "--out", "out", "--json")
     assert solved(done.json()) == {"single": 1, "retry": 1}
     assert "may run up to" not in done.err
-    assert command(*flags, "--out", "out", "--json").json()["reused"] == 2
+    assert command(*flags, "--out", "out", "--json", "--reuse").json()["reused"] == 2
 
 
 def test_a_dry_run_warns_of_tools_and_gives_no_cost_that_it_cannot_know(command):

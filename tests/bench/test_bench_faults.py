@@ -9,8 +9,7 @@ from benching import quick as quick
 from langchain_core.exceptions import ContextOverflowError, ModelRefusalError
 from servers import failure
 
-from reflexion_graph import Evaluation, human, run_benchmark
-from reflexion_graph.engine.models import load_model
+from reflexion_graph import Evaluation, human, load_model, run_benchmark
 from reflexion_graph.testing import ScriptedModel
 
 

@@ -50,7 +50,7 @@ def test_runs_that_a_judge_decided_in_the_first_release_are_scored_by_the_rows_a
     as_then = {key: value for key, value in record.items() if key not in newer}
     as_then |= {"solved": True, "truth": [True], "oracle": True}
     (tmp_path / "results.jsonl").write_text(json.dumps(as_then) + "\n")
-    summary = run_benchmark(QUESTIONS[:1], **given)
+    summary = run_benchmark(QUESTIONS[:1], **given, reuse=True)
     assert (summary["reused"], solved(summary)) == (1, {"single": 0})
 
 
@@ -74,7 +74,7 @@ def first_version(cli, provider, tmp_path):
 
 
 def test_a_benchmark_of_the_first_version_resumes_inside_its_runs(first_version, provider, cli, tmp_path):
-    done = first_version("--concurrency", 1)
+    done = first_version("--concurrency", 1, "--reuse")
     assert solved(done.json()) == {"single": 0, "retry": 0, "feedback": 0, "reflexion": 4}
     assert "with other built-in prompts" in done.err
     runs = {(each["task_id"], each["strategy"]): each["trials"] for each in records(tmp_path / "out")}
@@ -90,13 +90,14 @@ def test_an_unfinished_benchmark_of_the_first_version_exports(first_version, cli
     assert cli("export", "out", "--format", "sft", "-o", "data.jsonl", "--json").json()["train"] == 1
 
 
-def test_a_benchmark_of_the_first_version_is_not_resumed_with_replaced_prompts(first_version, tmp_path):
-    (tmp_path / "actor.md").write_text("Be brief.")
-    assert "a change to the prompts" in first_version("--prompts", tmp_path).err
+def test_a_benchmark_of_an_earlier_release_resumes_only_with_reuse(first_version, provider):
+    refused = first_version()
+    assert (refused.status, provider.requests) == (2, [])
+    assert "an earlier release" in refused.err and "--reuse" in refused.err
 
 
 def test_a_task_that_the_first_version_wrote_off_for_an_empty_account_is_run_again(first_version, tmp_path):
     written_off = {**records(tmp_path / "out")[0], "task_id": "4", "trials": [], "truth": [], "solved": None}
     with (tmp_path / "out/results.jsonl").open("a") as file:
         print(json.dumps(written_off | {"fault": "OpenAIInvalidRequestError: credit too low"}), file=file)
-    assert first_version().json()["strategies"]["single"]["faults"] == 0
+    assert first_version("--reuse").json()["strategies"]["single"]["faults"] == 0

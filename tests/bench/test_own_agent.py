@@ -67,12 +67,9 @@ def test_min_solved_is_a_gate_on_the_agents_own_schedule(own, trials, status):
 @pytest.mark.parametrize(
     ("file", "old", "new", "part"),
     [
-        ("mine.py", '"trial": 2', '"trial": 1', "evaluator"),
-        ("mine.py", "==", ">=", "evaluator"),
-        ("helper.py", "int(text)", "int(text) + 1", "evaluator"),
-        ("mine.py", "str(brief.trial)", "str(-brief.trial)", "actor"),
-        ("mine.py", "max_trials=2", "max_trials=2, prompts={'actor': 'Hurry.'}", "prompts"),
-        ("mine.py", "max_trials=2", "max_trials=2, pass_score=0.5", "pass_score"),
+        ("mine.py", '"trial": 2', '"trial": 1', "mine.py"),
+        ("mine.py", "==", ">=", "mine.py"),
+        ("helper.py", "int(text)", "int(text) + 1", "helper.py"),
     ],
 )
 def test_results_are_not_reused_after_the_agent_has_changed(own, tmp_path, file, old, new, part):
@@ -80,15 +77,14 @@ def test_results_are_not_reused_after_the_agent_has_changed(own, tmp_path, file,
     edit(tmp_path / file, old, new)
     refused = own("--strategies", "single")
     assert refused.status == 2
-    assert f"a change to the {part}." in refused.err
+    assert f"a change to {part}." in refused.err
 
 
-def test_results_are_reused_after_a_comment_or_on_request_and_that_is_said(own, tmp_path):
+def test_results_are_reused_on_request_and_that_is_said(own, tmp_path):
     own("--strategies", "single")
-    edit(tmp_path / "mine.py", "def evaluator", "# A remark.\n\ndef evaluator")
-    assert "Reusing 1 finished run from out" in own("--strategies", "single").err
+    assert "Reusing 1 finished run from out" in own("--strategies", "single", "--reuse").err
     edit(tmp_path / "mine.py", "==", ">=")
-    assert "from before a change to the evaluator" in own("--strategies", "single", "--reuse").err
+    assert "from before a change to mine.py" in own("--strategies", "single", "--reuse").err
 
 
 @pytest.mark.parametrize(
@@ -106,7 +102,7 @@ def test_a_wrongly_named_agent_is_refused_with_the_next_step(own, spelling, mess
 
 def test_a_role_that_keeps_a_log_still_resumes_and_the_reuse_is_logged(tmp_path, caplog):
     seen = []
-    arguments = {"out": tmp_path, "actor": lambda brief: "x", "strategies": "single"}
+    arguments = {"out": tmp_path, "actor": lambda brief: "x", "strategies": "single", "reuse": True}
     for _ in range(2):
         summary = run_benchmark(["one"], evaluator=lambda submission: not seen.append(1), **arguments)
     assert summary["reused"] == len(seen) == 1

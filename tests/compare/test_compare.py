@@ -92,7 +92,7 @@ def test_one_agent_is_compared_without_and_with_a_playbook_and_resumes(tmp_path)
     given = {"agent": create_agent(model), "playbook": playbook, "out": tmp_path / "out", "repeats": 2}
     (found,) = compare_agents(ROWS[:2], **given)["comparisons"]
     assert (found["strategy"], found["solved"], found["tasks"]) == ("with playbook", [2, 0], 2)
-    assert (compare_agents(ROWS[:2], **given)["reused"], len(model.requests)) == (8, 8)
+    assert (compare_agents(ROWS[:2], **given, reuse=True)["reused"], len(model.requests)) == (8, 8)
     playbook.write_text("Add one.")
     with pytest.raises(ValueError, match="a change to the playbook"):
         compare_agents(ROWS[:2], **given)

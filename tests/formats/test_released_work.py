@@ -4,7 +4,6 @@ import gzip
 import json
 import shutil
 import sqlite3
-import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -27,16 +26,14 @@ def resume(cli, provider, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "none")
     provider.replies = work.student
 
-    def run(name, agent=work.AGENT):
-        if name == "bench-agent" and sys.version_info[:2] != (3, 11):
-            pytest.skip("the stored fingerprint covers the bytecode of Python 3.11")
+    def run(name):
         shutil.copytree(RELEASE / name / "out", tmp_path / "out")
         (tmp_path / "out/checkpoints").mkdir()
         with closing(sqlite3.connect(tmp_path / "out/checkpoints/runs.sqlite")) as connection:
             restore(f"{name}/runs.sql.gz", connection)
         (tmp_path / "tasks.csv").write_text(work.TASKS)
-        (tmp_path / "agent.py").write_text(agent)
-        return cli(*work.bench_arguments(name))
+        (tmp_path / "agent.py").write_text(work.AGENT)
+        return cli(*work.bench_arguments(name), "--reuse")
 
     return run
 
@@ -50,13 +47,6 @@ def test_an_unfinished_benchmark_makes_only_the_requests_that_were_left(resume, 
     solved = {strategy: figures["solved"] for strategy, figures in summary["strategies"].items()}
     assert solved == {"single": 0, "feedback": 0, "reflexion": 3}
     assert (summary["reused"], summary["settings"]["notes"]) == (5, [])
-
-
-@pytest.mark.parametrize(("old", "new"), [("LIMIT = 3", "LIMIT = 4"), ("It is right.", "It is polite.")])
-def test_an_unfinished_benchmark_is_refused_after_a_change_to_its_evaluator(resume, provider, old, new):
-    done = resume("bench-agent", work.AGENT.replace(old, new))
-    assert (done.status, provider.requests) == (2, [])
-    assert "a change to the evaluator" in done.err
 
 
 @pytest.mark.parametrize("name", work.TURNS)

@@ -26,7 +26,6 @@ from reflexion_graph.testing import ScriptedModel
 
 TASKS = "question,answer\n" + "".join(f"Question {number}?,right{number}\n" for number in range(1, 4))
 
-# The fingerprint of a user's function covers its bytecode, so this text must stay as it is.
 AGENT = """
 from reflexion_graph import Evaluation, all_of, create_reflexion_agent, judge
 

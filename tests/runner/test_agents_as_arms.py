@@ -5,7 +5,7 @@ from langchain.agents import create_agent
 
 from reflexion_graph import ReflexionMiddleware, create_reflexion_agent
 from reflexion_graph.experiments.runner.arguments import measured_agent
-from reflexion_graph.experiments.runner.experiment import open_experiment
+from reflexion_graph.experiments.runner.experiment import Execution, open_experiment
 from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.testing import ScriptedModel
 
@@ -39,7 +39,8 @@ def test_every_shape_of_agent_reads_a_playbook_and_is_scored_by_the_rows_answers
         agent = measured_agent(**SHAPES[shape](model))
         tasks = agent.read_tasks(ROWS, None, print)
         arms = [agent.arm("bare", max_trials=1), agent.arm("told", playbook=Playbook("All is {green}."))]
-        async with open_experiment(tmp_path, agent.inputs("test", tasks).with_tasks(ROWS, tasks)) as opened:
+        inputs = agent.inputs("test", tasks).with_tasks(ROWS, tasks)
+        async with open_experiment(tmp_path, inputs, Execution(reuse=True)) as opened:
             return await opened.run(arms, tasks)
 
     records = asyncio.run(measure())

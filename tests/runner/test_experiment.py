@@ -146,14 +146,6 @@ def run_one(experiment):
     return experiment.run([Arm("x", lambda task: "x")], TASKS[:1])
 
 
-def test_what_cannot_be_compared_counts_as_changed(tmp_path):
-    inputs = Inputs("test", parts={"evaluator": (limit for limit in (1, 2))})
-    within(tmp_path, run_one, inputs)
-    with pytest.raises(ValueError, match=r"evaluator may have changed since: it holds a generator.*--reuse"):
-        within(tmp_path, run_one, inputs)
-    assert within(tmp_path, run_one, inputs, reuse=True)
-
-
 def test_a_folder_depends_only_on_the_prompts_that_it_uses(tmp_path, monkeypatch):
     inputs = Inputs("test", prompt_folders=["loop"])
     within(tmp_path, run_one, inputs)

@@ -27,7 +27,6 @@ from reflexion_graph.experiments.bench.strategies import LEARNING, Strategy, str
 from reflexion_graph.experiments.bench.uploading import upload_experiments
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.datasets.tasks import Source
-from reflexion_graph.experiments.kinds import TaskOptions
 from reflexion_graph.experiments.runner.agent import MeasuredAgent
 from reflexion_graph.experiments.runner.arm import Arm
 from reflexion_graph.experiments.runner.budget import OutOfBudget
@@ -110,8 +109,8 @@ class Benchmark:
             }
             write_atomically({out / "summary.json": json.dumps(summary, indent=2).encode()})
             write_report(results, summary)
-        if error:
-            raise error
+            if error:
+                raise error
         if stopped:
             say(str(stopped))
         elif self.langsmith:
@@ -149,8 +148,7 @@ class Benchmark:
         settings = {name: value for name, value in inputs.settings.items() if name != "schedule"}
         settings |= asdict(self.plan) | {"tasks": len(self.tasks), "on_a_server": bool(self.server)}
         settings["duplicates_together"] = self._together
-        defaults = asdict(TaskOptions()) | asdict(Plan(strategies=[])) | {"duplicates_together": False}
-        return replace(inputs, settings=settings, defaults=defaults).plus(
+        return replace(inputs, settings=settings).plus(
             described={"worth": self.worth, "by": self.by, "shares_trials": self.shares_trials},
             prompt_folders=[folder for strategy in self.strategies for folder in strategy.prompt_folders],
         )

@@ -22,10 +22,12 @@ class Budget:
         entries = self._journal.read(repair=True)
         self._charges: dict[str, float] = {entry["name"]: entry["dollars"] for _, entry in entries}
         self.spent = sum(self._charges.values())
+        self.has_stopped_work = False
 
     def check(self) -> None:
         """Call this before any work starts."""
         if self.spent >= self.limit:
+            self.has_stopped_work = True
             raise OutOfBudget(
                 f"Stopped at the budget of ${self.limit:g}. Run it again with a higher one to go on."
             )

@@ -23,7 +23,7 @@ from reflexion_graph.experiments.runner.fixtures import fresh_fixture
 from reflexion_graph.experiments.runner.functions import FunctionWorker
 from reflexion_graph.experiments.runner.pool import Pool, Progress, PutOff, with_retries
 from reflexion_graph.experiments.runner.records import RESULTS, Journal, Key, Record, key_of
-from reflexion_graph.experiments.runner.reuse import REMEMBERED, Inputs, accept_also, claim_settings
+from reflexion_graph.experiments.runner.reuse import REMEMBERED, Inputs, claim_settings, release_settings
 from reflexion_graph.experiments.runner.scorecard import Scorecard
 from reflexion_graph.roles import Usage
 
@@ -39,7 +39,7 @@ class Execution:
     Args:
         concurrency: How many runs are under way at a time.
         cost_budget: No work starts once all the work in the folder has cost this many dollars.
-        reuse: Keep the folder's results although a role or a prompt has changed.
+        reuse: Keep the folder's results although a role or a prompt has changed, or may have.
         say: Is given each note for the user.
         progress: Is told how far each stage has come.
     """
@@ -61,7 +61,10 @@ class Execution:
 async def open_experiment(
     out: str | os.PathLike[str], inputs: Inputs, execution: Execution | None = None
 ) -> AsyncIterator["Experiment"]:
-    """Lock the folder, and start or resume there. Raises if it holds the results of other inputs."""
+    """Lock the folder, and start or resume there. Raises if it holds the results of other inputs.
+
+    The folder is finished once the block has ended without an error, and the budget has stopped no work.
+    """
     folder, execution = Path(out), execution or Execution()
     nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
@@ -72,16 +75,18 @@ async def open_experiment(
     with file_claim(folder / "checkpoints" / "lock") as claimed:
         if not claimed:
             raise RuntimeError(f"{folder}: another process is writing to it.")
-        settings = claim_settings(folder, inputs, reuse=execution.reuse)
+        settings = claim_settings(folder, inputs, reuse=execution.reuse, say=execution.say)
         for note in settings["notes"]:
             execution.say(note)
-        stack = AsyncExitStack()
+        stack, finished = AsyncExitStack(), False
         try:
             database = await stack.enter_async_context(open_sqlite(folder / "checkpoints" / "runs.sqlite"))
-            yield Experiment(folder, settings, database, execution)
+            experiment = Experiment(folder, settings, database, execution)
+            yield experiment
+            finished = not experiment.budget.has_stopped_work
         finally:
             await stack.aclose()  # Without the error, which may be about a database of the user's own.
-            accept_also(folder, inputs)
+            release_settings(folder, inputs, finished=finished)
 
 
 class Experiment:

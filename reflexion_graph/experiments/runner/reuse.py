@@ -2,27 +2,28 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 from uuid import uuid4
 
 from reflexion_graph import prompts
 from reflexion_graph.engine.text import write_atomically
 from reflexion_graph.experiments.datasets.task import BenchTask
-from reflexion_graph.experiments.runner.fingerprint import UNKNOWN, digest, file_digest, fingerprint
-from reflexion_graph.experiments.runner.old_fingerprint import old_fingerprint
+from reflexion_graph.experiments.runner.fingerprint import Identity, digest, file_digest
 from reflexion_graph.experiments.runner.records import RESULTS
+from reflexion_graph.experiments.runner.upgrades import OTHER_PROMPTS, upgraded_settings
 
 FORMAT_VERSION = 1
 SETTINGS, REMEMBERED = "settings.json", "remembered.jsonl"
 
 _RESULT_FILES = (RESULTS, f"*/{RESULTS}", REMEMBERED, "summary.json", "report.html")
 _OTHER_COLUMNS = "tasks' other columns"
-# The first folders have no fingerprints, and this hash if no prompt was replaced.
-_FIRST_PROMPTS = "cf4693fae3feac3860dc2c7f657f3aa346736f4918535b3b2b16f9863f2de221"
+# By a folder's id: the closures that this process has run there. Only being the same object proves one alike.
+_closures_in: dict[str, list[FunctionType]] = {}
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,9 @@ class Inputs:
     Args:
         experiment: The command's name.
         settings: JSON values, which are stored and compared as they are. Work is charged at its `prices`.
-        parts: Roles, models and other objects, which are compared by their fingerprints.
+        parts: Roles, models and other objects, which are compared by their `Identity`.
         prompt_folders: The folders of built-in prompts that the experiment uses.
         described: JSON values that are stored too, but may change from one start to the next.
-        defaults: The values of the settings that an older folder lacks.
         one_at_a_time: Why runs cannot be under way together, if so.
     """
 
@@ -44,7 +44,6 @@ class Inputs:
     parts: Mapping[str, Any] = field(default_factory=dict)
     prompt_folders: Sequence[str] = ()
     described: Mapping[str, Any] = field(default_factory=dict)
-    defaults: Mapping[str, Any] = field(default_factory=dict)
     one_at_a_time: str | None = None
 
     def plus(
@@ -93,118 +92,145 @@ def read_settings(folder: Path) -> dict[str, Any]:
         raise ValueError(
             f"{path}: has format {stored['format']}, from a newer reflexion-graph. Upgrade to open it."
         )
-    return stored
+    return upgraded_settings(stored)
 
 
-def claim_settings(folder: Path, inputs: Inputs, *, reuse: bool) -> dict[str, Any]:
+def claim_settings(
+    folder: Path, inputs: Inputs, *, reuse: bool, say: Callable[[str], object]
+) -> dict[str, Any]:
     """Store the settings, with `notes` on what has changed. Raises if the folder's results do not fit them.
 
-    With `reuse`, results are kept although prompts or roles have changed.
+    Other settings are always refused. `reuse` accepts all other doubts about the results.
     """
-    wanted = _as_stored(inputs)
-    fresh = {"format": FORMAT_VERSION, "id": uuid4().hex, **wanted, "notes": []}
-    has_results = any(next(folder.glob(pattern), None) for pattern in _RESULT_FILES)
+    parts = _identities(inputs)
+    wanted = _as_stored(inputs, parts)
+    if not any(next(folder.glob(pattern), None) for pattern in _RESULT_FILES):
+        # Checkpoints of runs under way are found by the id, so they too are kept only if nothing is in doubt.
+        stored = read_settings(folder) if (folder / SETTINGS).exists() else None
+        if (
+            not stored
+            or _other_setting(stored, wanted, inputs)
+            or (_doubt(stored, wanted, parts) and not reuse)
+        ):
+            fresh = {"format": FORMAT_VERSION, "id": uuid4().hex, **wanted, "finished": False, "notes": []}
+            return _claim(folder, fresh, parts)
     if not (folder / SETTINGS).exists():
-        if has_results:
-            raise ValueError(f"{folder}: holds results of other settings. Use another --out.")
-        return _write(folder, fresh)
+        raise ValueError(f"{folder}: holds results of other settings. Use another --out.")
 
-    stored = {"experiment": "bench", **inputs.defaults, **read_settings(folder)}
-    changed = [name for name in ("experiment", *inputs.settings) if stored.get(name) != wanted[name]]
-    edited = list(_edited(stored, wanted, inputs))
-    if changed or (edited and not reuse):
-        if has_results:
-            raise ValueError(f"{folder}: {_refusal(stored, wanted, changed, edited)}")
-        return _write(folder, fresh)
-
-    if "built_in_prompts" in stored and not edited:
-        wanted["fingerprints"] = stored["fingerprints"]  # They also say how the roles were after running.
-    notes = dict.fromkeys([*stored.get("notes", []), *_notes(stored, wanted, edited)])
-    return _write(folder, stored | wanted | {"notes": list(notes)})
-
-
-def accept_also(folder: Path, inputs: Inputs) -> None:
-    """A role that keeps a count or a cache changes by running. It may resume as it began or as it ended."""
     stored = read_settings(folder)
-    for name, (now,) in _fingerprints(inputs).items():
-        stored["fingerprints"][name] = list(dict.fromkeys([stored["fingerprints"][name][0], now]))
+    if name := _other_setting(stored, wanted, inputs):
+        raise ValueError(
+            f"{folder}: holds results of other settings ({name} was {stored.get(name)!r}, and is now "
+            f"{wanted[name]!r}). Use the same ones, or another --out."
+        )
+    if not reuse:
+        if doubt := _doubt(stored, wanted, parts):
+            raise ValueError(
+                f"{folder}: {doubt}. Use another --out for new results, or pass --reuse (reuse=True) if "
+                "nothing that affects the old ones has changed."
+            )
+        if own := [name for name, part in parts.items() if part.reads_unknown]:
+            say(
+                f"Resuming, since the settings and your source files are as before. If anything else that "
+                f"{_listed(own)} reads or was built with has changed, stop and use another --out."
+            )
+        wanted["fingerprints"] = stored["fingerprints"]  # They also say how the roles began.
+    notes = dict.fromkeys([*stored["notes"], *_notes(stored, wanted)])
+    return _claim(folder, stored | wanted | {"notes": list(notes)}, parts)
+
+
+def release_settings(folder: Path, inputs: Inputs, *, finished: bool) -> None:
+    """Store how a start has ended. A folder stays finished once it has been, even if more work is added."""
+    stored = read_settings(folder)
+    stored["finished"] |= finished
+    # A role that keeps a count or a cache changes by running. It may resume as it began or as it ended.
+    for name, part in _identities(inputs).items():
+        if part.sources.keys() <= stored["sources"].keys():
+            stored["fingerprints"][name] = list(dict.fromkeys([stored["fingerprints"][name][0], part.hash]))
     _write(folder, stored)
 
 
-def _as_stored(inputs: Inputs) -> dict[str, Any]:
+def _identities(inputs: Inputs) -> dict[str, Identity]:
+    return {name: Identity(part) for name, part in inputs.parts.items() if part is not None}
+
+
+def _as_stored(inputs: Inputs, parts: Mapping[str, Identity]) -> dict[str, Any]:
     home = Path(prompts.__file__).parent
     used = sorted({path.stem for name in inputs.prompt_folders for path in (home / name).glob("*.md")})
     wanted = {
         "experiment": inputs.experiment,
         **inputs.settings,
         **inputs.described,
-        "fingerprints": _fingerprints(inputs),
+        "fingerprints": {name: [part.hash] for name, part in parts.items()},
+        "sources": {hashed: name for part in parts.values() for hashed, name in part.sources.items()},
         "built_in_prompts": {name: digest([prompts.DEFAULTS.get(name)])[:8] for name in used},
         "version": version("reflexion-graph"),
     }
     return dict(json.loads(json.dumps(wanted)))
 
 
-def _fingerprints(inputs: Inputs) -> dict[str, list[str]]:
-    return {name: [fingerprint(part)] for name, part in inputs.parts.items() if part is not None}
+def _other_setting(stored: dict[str, Any], wanted: dict[str, Any], inputs: Inputs) -> str | None:
+    return next((name for name in ("experiment", *inputs.settings) if stored.get(name) != wanted[name]), None)
 
 
-def _edited(stored: dict[str, Any], wanted: dict[str, Any], inputs: Inputs) -> Iterator[str]:
-    """The names of the parts that are not known to be the same as before."""
-    new = wanted["fingerprints"]
-    if "fingerprints" not in stored:
-        if ("prompts" in new) == (stored.get("prompts_sha256") == _FIRST_PROMPTS):
-            yield "prompts"
-        return
-    if "built_in_prompts" not in stored:  # From version 0.1.0, which made its fingerprints in another way.
-        new = {name: [old_fingerprint(inputs.parts[name])] for name in new}
-        if _OTHER_COLUMNS in new:
-            new[_OTHER_COLUMNS] = [inputs.parts[_OTHER_COLUMNS][:16]]
-    for name in stored["fingerprints"] | new:
-        (now,) = new.get(name, [None])
-        if now not in stored["fingerprints"].get(name, []) or now.startswith(UNKNOWN):
-            yield name
+def _doubt(stored: dict[str, Any], wanted: dict[str, Any], parts: Mapping[str, Identity]) -> str | None:
+    """Why the results may not be those that these parts would give."""
+    if stored["sources"] is None:
+        return "holds results of an earlier release, whose record of the roles and models cannot be compared"
+    if edited := _edited(stored, wanted):
+        return f"holds results from before a change to {edited}"
+    if stored["finished"] and (own := [name for name, part in parts.items() if part.reads_unknown]):
+        return (
+            f"holds finished results, and {_listed(own)} may read files or services that have changed since"
+        )
+    if unsaved := [name for name, part in parts.items() if part.lacks_source]:
+        return f"holds results, and the code of {_listed(unsaved)} is in no file, so it cannot be compared"
+    earlier = _closures_in.get(stored["id"], [])
+    for name, part in parts.items():
+        if any(
+            each not in earlier and each.__code__ is old.__code__ for each in part.closures for old in earlier
+        ):
+            return (
+                f"holds results, and the {name} is another closure than before, which may hold other values"
+            )
+    return None
+
+
+def _edited(stored: dict[str, Any], wanted: dict[str, Any]) -> str | None:
+    """What is known to have changed, in words."""
+    sources = stored["sources"] | wanted["sources"]
+    if files := {sources[each] for each in stored["sources"].keys() ^ wanted["sources"].keys()}:
+        return " and ".join(sorted(files))
+    before, now = stored["fingerprints"], wanted["fingerprints"]
+    names = [name for name in before | now if name not in now or now[name][0] not in before.get(name, [])]
     if stored["version"] == wanted["version"] and _other_prompts(stored, wanted):
-        yield "built-in prompts"
+        names.append("built-in prompts")
+    return _listed(names) if names else None
 
 
 def _other_prompts(stored: dict[str, Any], wanted: dict[str, Any]) -> bool:
     """Whether a built-in prompt in use has changed. One that has been added cannot have been used."""
-    before = stored.get("built_in_prompts", {})
+    before = stored["built_in_prompts"]
     return any(before.get(name, now) != now for name, now in wanted["built_in_prompts"].items())
 
 
-def _refusal(stored: dict[str, Any], wanted: dict[str, Any], changed: list[str], edited: list[str]) -> str:
-    if changed:
-        name = changed[0]
-        return (
-            f"holds results of other settings ({name} was {stored.get(name)!r}, and is now "
-            f"{wanted[name]!r}). Use the same ones, or another --out."
-        )
-    for name in edited:
-        (now,) = wanted["fingerprints"].get(name, [""])
-        if now.startswith(UNKNOWN):
-            return (
-                f"holds results, and the {name} may have changed since: it holds a "
-                f"{now.removeprefix(UNKNOWN)}, which cannot be compared. Use another --out for new results, "
-                "or pass --reuse if nothing has changed."
-            )
-    return (
-        f"holds results from before a change to the {' and the '.join(edited)}. Use another "
-        "--out for new results, or pass --reuse if the change cannot affect the old ones."
-    )
+def _notes(stored: dict[str, Any], wanted: dict[str, Any]) -> Iterator[str]:
+    if stored["sources"] is not None and (edited := _edited(stored, wanted)):
+        yield f"The results so far are from before a change to {edited}."
+    elif _other_prompts(stored, wanted):
+        yield OTHER_PROMPTS
 
 
-def _notes(stored: dict[str, Any], wanted: dict[str, Any], edited: list[str]) -> Iterator[str]:
-    is_of_the_first = "fingerprints" not in stored
-    if edited:
-        yield f"The results so far are from before a change to the {' and the '.join(edited)}."
-    elif is_of_the_first or _other_prompts(stored, wanted):
-        yield "An earlier version began this experiment, with other built-in prompts. The results mix both."
-    if is_of_the_first and (stored["parts"] or "prompts" in wanted["fingerprints"]):
-        yield "That version did not record your roles and prompts, so a change to them went unnoticed."
+def _listed(parts: Iterable[str]) -> str:
+    return " and ".join(f"the {name}" for name in parts)
 
 
-def _write(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
+def _claim(folder: Path, settings: dict[str, Any], parts: Mapping[str, Identity]) -> dict[str, Any]:
+    _closures_in[settings["id"]] = [each for part in parts.values() for each in part.closures]
+    _write(folder, settings)
+    # The summary and the report are the same whether or not an earlier start has finished.
+    return {name: value for name, value in settings.items() if name != "finished"}
+
+
+def _write(folder: Path, settings: dict[str, Any]) -> None:
     write_atomically({folder / SETTINGS: json.dumps(settings, indent=2).encode()})
-    return settings
