@@ -165,3 +165,26 @@ def test_a_log_of_version_1_opens():
     assert refund["trials"][0]["steps"][0]["args"] == {"order": "A1"}
     assert (kept["status"], kept["task"]["reference"], reader.damaged) == ("unverified", "42", [2])
     assert "TimeoutError" in kept["reason"]
+
+
+def logged_line(path):
+    agent = rg.create_reflexion_agent(actor=lambda brief: "naïve", evaluator=lambda each: True, log=path)
+    agent.invoke({"task": "Describe it."})
+    return path.read_text("utf-8")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_log_in_another_encoding_is_an_error_that_says_so(cli, tmp_path, encoding):
+    path = tmp_path / "runs.jsonl"
+    path.write_text(logged_line(path), encoding)
+    done = cli("runs", "report", path)
+    assert done.status != 0
+    assert "line 1: not UTF-8" in done.err
+
+
+def test_a_record_that_a_crash_cut_inside_a_letter_is_only_skipped(tmp_path):
+    path = tmp_path / "runs.jsonl"
+    line = logged_line(path).encode()
+    path.write_bytes(line[: line.index("ï".encode()) + 1] + b"\n" + line)
+    log = LogReader(path)
+    assert ([record["answer"] for record in log], log.damaged) == (["naïve"], [1])

@@ -88,3 +88,25 @@ def test_a_compiled_agent_runs_with_other_arguments_and_stays_as_it_was(invoke, 
     invoke(changed, {"messages": TASK}, {"configurable": {"thread_id": "1"}})
     invoke(agent, {"messages": TASK}, {"configurable": {"thread_id": "2"}})
     assert model.requests == [f"Count twice.\n\n{TASK}", *[f"{RULES}\n\n{TASK}"] * 3]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-32"])
+def test_our_own_files_in_another_encoding_are_an_error_and_never_a_guess(tmp_path, encoding):
+    (path := tmp_path / "actor.md").write_text("- Be brief.\n- Do not be naïve.", encoding)
+    readers = [
+        lambda: rg.create_reflexion_agent(evaluator=is_42, playbook=path),
+        lambda: rg.create_reflexion_agent(evaluator=is_42, prompts=tmp_path),
+        lambda: rg.ReflexionMiddleware(is_42, playbook=path),
+        lambda: rg.judge(playbook=path),
+        lambda: rg.load_lessons(path),
+    ]
+    for read in readers:
+        with pytest.raises(ValueError, match=r"actor\.md.*Save .* as UTF-8"):
+            read()
+
+
+def test_a_playbook_in_utf_8_reaches_the_model_letter_for_letter(playbook):
+    playbook.write_text("naïve", "utf-8")
+    model = ScriptedModel(["42"])
+    rg.create_reflexion_agent(model, evaluator=is_42, playbook=playbook).invoke({"task": TASK})
+    assert "naïve" in model.requests[0]

@@ -6,7 +6,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TypeAlias
 
-from reflexion_graph.engine.text import read_text
+from reflexion_graph.engine.text import read_utf8
 
 PLAYBOOK_LIMIT = 50_000  # Characters. The text is paid for in every request.
 
@@ -19,7 +19,7 @@ class Playbook:
 
     @property
     def hash(self) -> str:
-        """Tells one version from another in a log, however the file was encoded."""
+        """Tells one version from another in a log, whatever the file's line endings."""
         return sha256(self.text.encode()).hexdigest()[:16]
 
 
@@ -27,13 +27,13 @@ PlaybookSource: TypeAlias = str | os.PathLike[str] | Playbook
 
 
 def read_playbook(source: PlaybookSource | None) -> Playbook | None:
-    """The playbook at a path. Raises `ValueError` if it is missing, too long or not text."""
+    """The playbook at a path. Raises `ValueError` if it is missing, too long or not UTF-8."""
     if source is None or isinstance(source, Playbook):
         return source
     if not isinstance(source, str | os.PathLike) or "\n" in str(source):
         raise ValueError(f"playbook must be the path of a Markdown file, not {source!r:.100}.")
     try:
-        text = read_text(Path(source)).strip()
+        text = read_utf8(Path(source)).strip()
     except ValueError as error:
         raise ValueError(f"The playbook cannot be read. {error}") from None
     if len(text) > PLAYBOOK_LIMIT:

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
-from reflexion_graph.engine.text import read_text
+from reflexion_graph.engine.event_loop import in_worker_thread
+from reflexion_graph.engine.text import read_utf8
 
 Replacements: TypeAlias = Mapping[str, str | os.PathLike[str]] | str | os.PathLike[str]
 
-# Read at import, because a server forbids blocking calls in async nodes.
-_FILES = sorted(Path(__file__).parent.glob("*/*.md"))
+# Read at import, not in a node. The import itself may happen in a server's graph factory.
+_FILES = in_worker_thread(lambda: sorted(Path(__file__).parent.glob("*/*.md")))
 DEFAULTS = {path.stem: path.read_text("utf-8").strip() for path in _FILES}
 
 # These word a playbook, or ask for one. No role reads them, so a replacement would have no effect.
@@ -26,7 +27,7 @@ def load_prompts(replacements: Replacements | None) -> dict[str, str]:
         return {}
     if not isinstance(replacements, Mapping):
         folder = Path(replacements)
-        files = [path for path in folder.glob("*") if path.suffix.lower() == ".md"]
+        files = in_worker_thread(lambda: list(folder.glob("*.[mM][dD]")))
         if not files:
             raise ValueError(f"{folder}: not a folder with prompt files, such as actor.md.")
         replacements = {path.stem.lower(): path for path in files}
@@ -34,7 +35,7 @@ def load_prompts(replacements: Replacements | None) -> dict[str, str]:
     for name, source in replacements.items():
         if name not in DEFAULTS:
             raise ValueError(f"There is no prompt named {name!r}. The names are: {', '.join(DEFAULTS)}.")
-        prompts[name] = (source if isinstance(source, str) else read_text(Path(source))).strip()
+        prompts[name] = (source if isinstance(source, str) else read_utf8(Path(source))).strip()
         if name in _OF_NO_ROLE and prompts[name] != DEFAULTS[name]:
             raise ValueError(
                 f"The prompt {name!r} is part of how a playbook is learnt, and cannot be replaced."

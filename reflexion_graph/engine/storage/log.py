@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, utf_8_decode
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NotRequired, cast
@@ -74,7 +74,7 @@ class LogReader:
         passed = sum(record["status"] == "passed" for record in log)
 
     A line that a crash cut short is skipped, and its number is then in `damaged`. Iterating raises
-    `ValueError` for a file that is missing, is no log, or comes from a later release.
+    `ValueError` for a file that is missing, is no log, is not UTF-8, or comes from a later release.
     """
 
     def __init__(self, path: Path) -> None:
@@ -84,10 +84,11 @@ class LogReader:
     def __iter__(self) -> Iterator[Record]:
         self.damaged = []
         for number, line in self._lines():
+            text = self._decoded(number, line)
             try:
-                value = json.loads(line)
+                value = json.loads(text)
             except (ValueError, RecursionError):
-                if not line.startswith(b"{"):
+                if not text.startswith("{"):
                     raise self._not_a_record(number) from None
                 self.damaged.append(number)
                 continue
@@ -112,6 +113,12 @@ class LogReader:
         except OSError as error:
             raise ValueError(f"{self.path}: {error.strerror}.") from None
 
+    def _decoded(self, number: int, line: bytes) -> str:
+        try:
+            return utf_8_decode(line, "strict", False)[0]  # A crash may have cut the last character short.
+        except UnicodeDecodeError:
+            raise ValueError(f"{self.path}, line {number}: not UTF-8. Save the log as UTF-8.") from None
+
     def _not_a_record(self, number: int) -> ValueError:
         return ValueError(f"{self.path}, line {number}: not a record of a run, as log= writes them.")
 
@@ -125,7 +132,7 @@ def is_log(path: Path) -> bool:
     """Whether a file's first whole line is a record."""
     for _, line in LogReader(path)._lines():
         try:
-            return is_record(json.loads(line))
+            return is_record(json.loads(line.decode(errors="replace")))
         except (ValueError, RecursionError):
             if not _starts_a_record(line):
                 return False

@@ -12,6 +12,7 @@ from uuid import uuid4
 
 from langgraph.runtime import get_runtime
 
+from reflexion_graph.engine.event_loop import in_worker_thread
 from reflexion_graph.engine.messages.conversation import media
 from reflexion_graph.engine.runtime.driver import call
 from reflexion_graph.engine.storage.log import VERSION, LoggedTask, Record, append
@@ -42,7 +43,7 @@ def as_log(log: Log | None) -> Log | None:
         return log
     if not isinstance(log, str | os.PathLike):
         raise TypeError(f"log must be a path, or a function that takes a record, not {log!r:.100}.")
-    return Path(log).expanduser().absolute()
+    return in_worker_thread(Path(log).expanduser().absolute)
 
 
 async def log_run(log: Log, state: State, playbook: Playbook | None) -> None:

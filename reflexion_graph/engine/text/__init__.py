@@ -6,6 +6,7 @@ from reflexion_graph.engine.text.files import (
     encoding_of,
     read_bytes,
     read_text,
+    read_utf8,
     write_atomically,
 )
 from reflexion_graph.engine.text.money import dollars
@@ -22,6 +23,7 @@ __all__ = [
     "printable",
     "read_bytes",
     "read_text",
+    "read_utf8",
     "storable",
     "without_secrets",
     "write_atomically",

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -44,7 +45,7 @@ def decode(content: bytes, path: Path) -> str:
     """Decode a user's file, with its line endings as `\\n`."""
     try:
         if encoding := encoding_of(content):
-            return content.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+            return _with_newlines(content.decode(encoding))
     except UnicodeDecodeError:
         pass
     raise ValueError(f"{path}: not a text file. Save it as UTF-8.")
@@ -52,6 +53,26 @@ def decode(content: bytes, path: Path) -> str:
 
 def read_text(path: Path, limit: int = MAX_CHARACTERS) -> str:
     return decode(read_bytes(path, limit), path)
+
+
+def read_utf8(path: Path, limit: int = MAX_CHARACTERS) -> str:
+    """Read a file in one of our own formats. Its encoding is never guessed, since a model obeys the text.
+
+    A byte-order mark is followed, including that of the UTF-16 which PowerShell's `>` writes.
+    """
+    content = read_bytes(path, limit)
+    try:
+        text = content.decode("utf-16" if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"{path}, line {line}: not UTF-8. Save the file as UTF-8.") from None
+    if "\0" in text:
+        raise ValueError(f"{path}: not a text file. Save it as UTF-8.")
+    return _with_newlines(text)
+
+
+def _with_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def write_atomically(contents: Mapping[Path, bytes]) -> None:

@@ -10,7 +10,7 @@ import yaml
 from langgraph.store.memory import InMemoryStore
 
 from reflexion_graph.engine.runtime.driver import run_sync
-from reflexion_graph.engine.text import read_text
+from reflexion_graph.engine.text import read_utf8
 from reflexion_graph.memory.lessons.gate import LESSON_LIMIT, cleaned
 from reflexion_graph.memory.lessons.lesson import Lesson, new_lesson, reworded, short_id, with_status
 from reflexion_graph.memory.lessons.store import FORMAT_VERSION, LessonStore
@@ -55,7 +55,7 @@ def imported(path: Path, known: Mapping[str, Lesson]) -> list[Lesson]:
     """The lessons that the file adds or changes. One bad entry refuses the whole file."""
     try:
         # Every value is read as text, so that `no` or `1e3` stays what was written.
-        content = yaml.load(read_text(path, MAX_BYTES), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        content = yaml.load(read_utf8(path, MAX_BYTES), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
     except yaml.YAMLError as error:
         raise ValueError(f"{path}: not valid YAML. Put quotes around text with a colon. {error}") from None
     if isinstance(content, dict):

@@ -3,12 +3,14 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping
+from functools import partial
 from textwrap import shorten
 from typing import Any, TypeAlias
 
 from langchain_core.documents import Document
 from langchain_core.runnables import Runnable
 
+from reflexion_graph.engine.event_loop import in_worker_thread
 from reflexion_graph.engine.models.saved_calls import saved
 from reflexion_graph.engine.runtime.driver import blocking, either
 from reflexion_graph.engine.text import storable
@@ -31,7 +33,7 @@ def library_of(documents: Documents | None) -> Source | None:
     if documents is None or isinstance(documents, Library | Runnable):
         return documents
     if isinstance(documents, Mapping):
-        return _checked(documents, "documents")
+        return in_worker_thread(partial(_checked, documents, "documents"))
     if isinstance(documents, str | os.PathLike | Document):
         documents = [documents]
     items = list(documents) if isinstance(documents, Iterable) else [documents]
@@ -40,6 +42,10 @@ def library_of(documents: Documents | None) -> Source | None:
             f"documents cannot be of type {type(others[0]).__name__}. Give paths, Documents, texts by name "
             "or a retriever. For a vector store, pass store.as_retriever()."
         )
+    return in_worker_thread(partial(_read, items))
+
+
+def _read(items: list[_Item]) -> Library:
     paths = [each for each in items if not isinstance(each, Document)]
     texts, skipped = read_documents(paths) if paths or not items else ({}, [])
     for line in skipped:
