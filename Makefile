@@ -18,7 +18,7 @@ test: .venv/.dev
 # The core tests, with each direct dependency at the oldest version that pyproject.toml allows.
 test-oldest: | $(UV)
 	$(UV) venv --quiet --clear --python $(PYTHON) $(OLDEST)
-	$(UV) pip install --quiet --python $(OLDEST) --resolution lowest-direct --editable .
+	$(UV) pip install --quiet --python $(OLDEST) --resolution lowest-direct --editable '.[documents,pytest]'
 	$(OLDEST)/bin/pytest $(CORE_TESTS) $(ARGS)
 
 lint: .venv/.dev

@@ -118,6 +118,6 @@ def test_a_plain_loop_imports_no_kind_of_task_and_nothing_heavy():
     code = """
 import sys, reflexion_graph as rg
 rg.create_reflexion_agent(actor=lambda _: "x", evaluator=lambda _: False).invoke({"task": "x"})
-print([name for name in ("scipy", "bm25s", "reflexion_graph.tasks", "reflexion_graph.search") if name in sys.modules])
+print([name for name in ("scipy", "numpy", "reflexion_graph.tasks", "reflexion_graph.search") if name in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "[]\n"

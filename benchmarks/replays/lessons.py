@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from reflexion_graph import Lessons
+from reflexion_graph.engine.text.index import WordIndex
 from reflexion_graph.memory.lessons.credit import Credit, is_withheld
-from reflexion_graph.memory.lessons.index import Entry, Index
 
 RETRIEVALS = 200
 
@@ -67,10 +67,9 @@ def precision(path: Path) -> None:
         others = [
             (text, type_of(other)) for other in games if other is not game for text in dict.fromkeys(other)
         ]
-        index = Index()
-        index.update({str(at): Entry(text, True) for at, (text, _) in enumerate(others)})
-        best = index.best(re.split(r"(?<=\.) ", game[0])[0], 3, active=True)
-        hits.append(sum(others[int(at)][1] == type_of(game) for at in best) / 3)
+        index = WordIndex({at: text for at, (text, _) in enumerate(others)})
+        best = index.search(re.split(r"(?<=\.) ", game[0])[0], 3)
+        hits.append(sum(others[at][1] == type_of(game) for at in best) / 3)
         chances.append(statistics.mean(kind == type_of(game) for _, kind in others))
     print(f"Precision at 3: {statistics.mean(hits):.2f}; chance: {statistics.mean(chances):.2f}")
 

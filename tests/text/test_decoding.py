@@ -1,6 +1,4 @@
 import random
-import subprocess
-import sys
 import zlib
 from pathlib import Path
 
@@ -41,8 +39,3 @@ def test_a_file_is_read_in_the_encoding_that_it_was_saved_in(encoding, text):
 def test_a_binary_file_is_refused_by_name(content):
     with pytest.raises(ValueError, match=r"a\.bin: not a text file"):
         decode(content, Path("a.bin"))
-
-
-def test_bm25s_is_not_imported_until_something_is_ranked():
-    code = "import sys, reflexion_graph.engine.text.ranking; print('bm25s' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -36,3 +36,8 @@ def search_words(text: str) -> list[str]:
     """
     pairs = [] if text.isascii() else _PAIR.findall(unicodedata.normalize("NFKC", text), overlapped=True)
     return [word for word in words(text) if word not in _STOPWORDS] + pairs
+
+
+def terms(text: str) -> list[str]:
+    """The words that count when two texts are compared, without a plural's "s"."""
+    return [word.removesuffix("s") if len(word) > 3 else word for word in search_words(text)]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 from reflexion_graph.engine.text import clip
-from reflexion_graph.engine.text.ranking import terms
+from reflexion_graph.engine.text.words import terms
 
 T = TypeVar("T")
 

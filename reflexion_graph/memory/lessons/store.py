@@ -18,6 +18,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 from uuid import uuid4
 
@@ -25,7 +26,7 @@ from langgraph.store.base import BaseStore, GetOp, Op, PutOp, SearchOp
 
 from reflexion_graph.engine.runtime.driver import blocking, either
 from reflexion_graph.engine.storage.pages import read_all
-from reflexion_graph.memory.lessons.index import Entry, Index
+from reflexion_graph.engine.text.index import WordIndex
 from reflexion_graph.memory.lessons.lesson import Lesson
 
 FORMAT_VERSION = 1
@@ -33,10 +34,10 @@ FORMAT_VERSION = 1
 MAX_SINGLE_CHANGES = 50  # After a larger write, reading everything again is the cheaper way.
 LOCK_SECONDS = 10
 
-_ENTRIES: dict[str, Callable[[Any], Entry]] = {
+_SEARCHED_TEXT: dict[str, Callable[[Any], str | None]] = {
     # A related task often shares more words with a lesson's own task than with the lesson.
-    "texts": lambda each: Entry(f"{each['text']} {each['origin']['task']}", each["status"] == "active"),
-    "runs": lambda run: Entry("" if run["passed"] is None else run["task"], True),
+    "texts": lambda each: f"{each['text']} {each['origin']['task']}",
+    "runs": lambda run: None if run["passed"] is None else run["task"],
 }
 
 
@@ -44,8 +45,9 @@ _ENTRIES: dict[str, Callable[[Any], Entry]] = {
 class _Cached:
     """One part's index in this process, and the tokens that it is up to date with."""
 
-    index: Index | None = None
-    shards: dict[str, Any] = field(default_factory=dict)
+    index: WordIndex[str] = field(default_factory=WordIndex)
+    active: dict[str, bool] = field(default_factory=dict)  # Of each lesson, by its id.
+    shards: dict[str, Any] | None = None  # `None` until the whole part has been read.
     reading: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -103,17 +105,18 @@ class LessonStore:
 
     async def best(self, query: str, count: int, *, active: bool = True, fill: bool = False) -> list[Lesson]:
         """The best lessons that share a word with the query. With `fill`, others make up the `count`."""
-        index = await self._index("texts")
-        ids = await blocking(lambda: index.best(query, count, active=active))
+        cached = await self._up_to_date("texts")
+        is_active = cached.active.__getitem__
+        ids = await blocking(lambda: cached.index.search(query, count, where=is_active if active else None))
         if fill:
-            ids += await blocking(lambda: index.first(count))
+            ids += islice(filter(is_active, list(cached.active)), count)
         found = await self._get_each("texts", list(dict.fromkeys(ids))[:count])
         return [each for each in found.values() if each and (each["status"] == "active" or not active)]
 
     async def best_success(self, query: str) -> Any:
         """The run that passed whose task is most like the query, or `None`."""
-        index = await self._index("runs")
-        ids = await blocking(lambda: index.best(query, 1, active=True))
+        cached = await self._up_to_date("runs")
+        ids = await blocking(lambda: cached.index.search(query, 1))
         return await self.get("runs", ids[0]) if ids else None
 
     async def save(self, *lessons: Lesson) -> None:
@@ -156,22 +159,28 @@ class LessonStore:
             )
         return meta["token"] if meta else None
 
-    async def _index(self, part: str) -> Index:
+    async def _up_to_date(self, part: str) -> _Cached:
         token = await self._token(part)
         cached = _cached(self.root, part, token) if token else _Cached()
         async with taking_turns(cached.reading):
             shards = await self.all(f"shards-{part}-")
-            if cached.index is None:
+            if cached.shards is None:
                 records = dict(sorted((await self.all(part)).items()))
             else:
                 stale = [shard for shard in shards if shards[shard] != cached.shards.get(shard)]
                 keys = [key for shard in stale for key in await self.all(f"changed-{part}-{shard}-")]
                 records = await self._get_each(part, keys)
 
-            def update() -> Index:
-                index = cached.index or Index()
-                index.update({key: _ENTRIES[part](each) if each else None for key, each in records.items()})
-                cached.index, cached.shards = index, shards
-                return index
+            def update() -> None:
+                texts = {key: _SEARCHED_TEXT[part](each) if each else None for key, each in records.items()}
+                if part == "texts":
+                    cached.active.update({key: _is_active(each) for key, each in records.items()})
+                cached.index.update(texts)
+                cached.shards = shards
 
-            return await blocking(update)
+            await blocking(update)
+        return cached
+
+
+def _is_active(lesson: Lesson | None) -> bool:
+    return lesson is not None and lesson["status"] == "active"

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
+from xml.etree import ElementTree
 
 from typing_extensions import TypedDict
 
@@ -54,42 +55,36 @@ class Baseline(TypedDict):
 
 def read_reports(reports: Iterable[Path], copy: Path) -> list[Case]:
     """The tests in JUnit reports. One that ran more than once has failed if it ever did."""
-    from junitparser import JUnitXml, JUnitXmlError
-
     cases: dict[str, Case] = {}
     for report in reports:
         try:
-            suites = JUnitXml.fromstring(report.read_bytes().replace(f"{copy}/".encode(), b""))
-        except (JUnitXmlError, SyntaxError):  # Cut short. Its tests then count as not run.
+            root = ElementTree.fromstring(report.read_bytes().replace(f"{copy}/".encode(), b""))
+        except ElementTree.ParseError:  # Cut short. Its tests then count as not run.
             continue
-        for case in (_case(test) for suite in suites for test in suite if test.name):
+        for case in (_case(test) for test in root.iter("testcase") if test.get("name")):
             if case.name not in cases or cases[case.name].outcome != "failed":
                 cases[case.name] = case
     return list(cases.values())
 
 
-def _case(test: Any) -> Case:
-    from junitparser import Skipped
-    from junitparser.junitparser import Attr
-
-    # junitparser has no fields for these attributes of the xunit1 form.
-    file, line = (Attr(key).__get__(test, None) or "" for key in ("file", "line"))  # type: ignore[no-untyped-call]
-    seconds = test.time or 0
+def _case(test: ElementTree.Element) -> Case:
+    line = test.get("line", "")
+    seconds = float(test.get("time", "").replace(",", "") or 0)
     case = Case(
-        name=f"{test.classname or ''}::{test.name}",
+        name=f"{test.get('classname', '')}::{test.get('name')}",
         outcome="passed",
-        file=file,
+        file=test.get("file", ""),
         line=int(line) + 1 if line.isdigit() else 0,
         seconds=seconds if 0 < seconds < DAY else 0,  # A test may have faked the clock.
     )
-    if not test.result:
+    failures = [each for each in test.iter() if each.tag in ("failure", "error")]
+    result = failures[0] if failures else test.find("skipped")
+    if result is None:
         return case
-    failures = [result for result in test.result if not isinstance(result, Skipped)]
-    result = (failures or test.result)[0]
     return replace(
         case,
         outcome="failed" if failures else "skipped",
-        message=result.message or "",
+        message=result.get("message", ""),
         text=result.text or "",
     )
 

@@ -15,7 +15,8 @@ from reflexion_graph.engine.models.replies import ask
 from reflexion_graph.engine.models.saved_calls import saved
 from reflexion_graph.engine.runtime.driver import BuiltinRole, blocking, either, role_factory
 from reflexion_graph.engine.text import clip
-from reflexion_graph.engine.text.ranking import Ranking, terms
+from reflexion_graph.engine.text.index import WordIndex
+from reflexion_graph.engine.text.words import terms
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief
 from reflexion_graph.tasks.games.environment import MAX_ACTIONS, Environment, Episode, episode_in
@@ -123,5 +124,6 @@ async def _example(brief: Brief, store: BaseStore, plans: tuple[str, ...], situa
         lambda: store.search(plans, limit=MAX_EXAMPLES), lambda: store.asearch(plans, limit=MAX_EXAMPLES)
     )
     kept = [item.value for item in items if item.namespace == plans]
-    best = await blocking(lambda: Ranking(each["situation"] for each in kept).best(situation, 1))
+    situations = {at: each["situation"] for at, each in enumerate(kept)}
+    best = await blocking(lambda: WordIndex(situations).search(situation, 1))
     return render(brief, "plan_example", **kept[best[0]]) if best else ""

@@ -17,6 +17,7 @@ _BLOCKS = (
 
 def html_text(html: str) -> str:
     """What a browser shows, with a blank line between blocks."""
+    require("documents", "Reading HTML", "selectolax")
     from selectolax.lexbor import LexborHTMLParser
 
     page = LexborHTMLParser(" ".join(html.split()))
@@ -42,6 +43,7 @@ def pdf_text(content: bytes) -> str:
 
 def docx_text(content: bytes) -> str:
     """The body with its tables, the headers and footers, and the footnotes and endnotes."""
+    require("documents", "Reading a Word file", "docx2txt")
     from docx2txt.docx2txt import process, xml2text
 
     try:

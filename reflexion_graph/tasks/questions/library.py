@@ -1,14 +1,12 @@
 """Documents, split into passages and indexed for search."""
 
 import re
-from collections.abc import Iterable, Mapping
-from functools import cache, cached_property
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import TypeAlias
 
-from reflexion_graph.engine.text.ranking import Ranking, terms
-
-if TYPE_CHECKING:
-    from langchain_text_splitters import TextSplitter
+from reflexion_graph.engine.text.index import WordIndex
+from reflexion_graph.engine.text.words import terms
 
 PASSAGE_SIZE = 900
 CONTEXT_PASSAGES = 16
@@ -16,6 +14,8 @@ CONTEXT_PASSAGES = 16
 Passage: TypeAlias = tuple[str, str]  # The document's name, and some of its text.
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=。)|\n[ \t]*\n|\n(?=[ \t]*[-*#|])")
+# The text up to the end of its last paragraph, sentence, line or word: where a passage ends, by preference.
+_UP_TO_A_BREAK = [re.compile(f".+(?:{end})", re.DOTALL) for end in (r"\n\n", r"[.!?]\s|。", r"\n", " ")]
 
 
 class Library:
@@ -28,17 +28,17 @@ class Library:
         for at, (name, _) in enumerate(self.passages):
             self.openings.setdefault(name.casefold(), at)
         if len(self.passages) > CONTEXT_PASSAGES:
-            _ = self.ranking  # Index now, outside any run's time budget. A few passages may never be ranked.
+            _ = self.index  # Index now, outside any run's time budget. A few passages may never be ranked.
 
     @cached_property
-    def ranking(self) -> Ranking:
-        return Ranking(f"{name} {passage}" for name, passage in self.passages)
+    def index(self) -> WordIndex[int]:
+        return WordIndex({at: f"{name} {passage}" for at, (name, passage) in enumerate(self.passages)})
 
     def search(self, query: str, count: int) -> list[Passage]:
         """The best passages. A document that is asked for by name opens at its start."""
         name = query.strip().casefold()
         named = [self.openings[name]] if name in self.openings else []
-        return [self.passages[at] for at in dict.fromkeys([*named, *self.ranking.best(query, count)])][:count]
+        return [self.passages[at] for at in dict.fromkeys([*named, *self.index.search(query, count)])][:count]
 
     def context(self, question: str) -> list[Passage]:
         """All the passages if there are few, else the best for the question."""
@@ -78,15 +78,15 @@ def sources_of(answer: str, question: str, read: list[Passage]) -> list[str]:
 
 
 def _split(text: str) -> list[str]:
-    pieces = [text.strip()] if len(text) <= PASSAGE_SIZE else _splitter().split_text(text)
-    return [piece for piece in pieces if piece.strip()]
+    return [piece.strip() for piece in _pieces(text) if piece.strip()]
 
 
-@cache
-def _splitter() -> "TextSplitter":
-    from langchain_text_splitters import RecursiveCharacterTextSplitter
-
-    breaks = [r"\n\n", r"[.!?]\s|。", r"\n", " ", f".{{{PASSAGE_SIZE - 1}}}"]
-    return RecursiveCharacterTextSplitter(
-        breaks, is_separator_regex=True, keep_separator="end", chunk_size=PASSAGE_SIZE, chunk_overlap=0
-    )
+def _pieces(text: str) -> Iterator[str]:
+    start = 0
+    while len(text) - start > PASSAGE_SIZE:
+        limit = start + PASSAGE_SIZE
+        breaks = (pattern.match(text, start, limit) for pattern in _UP_TO_A_BREAK)
+        end = next((found.end() for found in breaks if found), limit)
+        yield text[start:end]
+        start = end
+    yield text[start:]

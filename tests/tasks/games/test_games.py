@@ -217,4 +217,4 @@ def test_a_game_that_cannot_start_is_bad_input(cli, provider, tmp_path, game):
 
 def test_a_missing_dependency_names_its_extra(cli, monkeypatch):
     monkeypatch.setattr("reflexion_graph.engine.extras.find_spec", lambda name: None)
-    assert "pip install '.[games]'" in cli("play", "game.z8").err
+    assert "needs the extra 'games'" in cli("play", "game.z8").err

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from reflexion_graph.engine.extras import require
 from reflexion_graph.tasks import sandbox
 from reflexion_graph.tasks.code.language import Report, Result, RunOptions, policy_for, why_unfinished
 from reflexion_graph.tasks.code.python.beside import files_beside
@@ -55,7 +56,9 @@ def check(tests: str | None, origin: Origin | None) -> None:
     except SyntaxError as error:
         raise ValueError(f"the tests are not valid Python: {error.msg}, at line {error.lineno}.") from None
     solution_names(tree, origin)
-    if not uses_pytest(tree) and not any(step["test"] for step in script_steps(tree)):
+    if uses_pytest(tree):
+        require("pytest", "Running test functions or classes", "pytest")
+    elif not any(step["test"] for step in script_steps(tree)):
         raise ValueError("there are no tests. Write assert statements, or pytest functions named test_...")
 
 

@@ -1,13 +1,19 @@
 """Dates, compared by the year, month and day that they name."""
 
 import re
-from datetime import datetime
+from calendar import monthrange
 from typing import TypeAlias
 
 from reflexion_graph.tasks.questions.matching.match import Match, Undecidable
 
 # Year, month and day, with 0 for one that is not given. `03/05/2024` has two readings.
 Readings: TypeAlias = tuple[tuple[int, ...], ...]
+
+_LEAP_YEAR = 2000
+_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name: at for at, whole in enumerate(_NAMES.split(), 1) for name in (whole, whole[:3])} | {
+    "sept": 9
+}
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
@@ -24,21 +30,26 @@ def read_date(text: str) -> Readings | None:
     text = text.removesuffix(".")
     if not _DATE.fullmatch(text):
         return None
-    text = re.sub("[年月]", "-", text).replace("日", "").replace(" the ", " ")
-    orders = (False,) if text[:4].isdigit() else (False, True)
-    try:
-        return tuple(dict.fromkeys(_parts(text, day_first) for day_first in orders))
-    except (ValueError, OverflowError):
-        return None
+    return tuple(dict.fromkeys(filter(_exists, _readings(text.casefold())))) or None
 
 
-def _parts(text: str, day_first: bool) -> tuple[int, ...]:
-    """The year, month and day. A part that the text leaves out is one that changes with the default."""
-    from dateutil.parser import parse
+def _readings(text: str) -> list[tuple[int, int, int]]:
+    """Each year, month and day that a text in the form of `_DATE` may stand for."""
+    numbers = re.findall(r"\d+", text)
+    year = next((int(each) for each in numbers if len(each) == 4), None)
+    rest = [int(each) for each in numbers if len(each) < 4]
+    if year == 0 or 0 in rest:
+        return []
+    if name := re.search(_MONTH, text):
+        month = _MONTHS.get(name[0].removesuffix("."))
+        return [(year or 0, month, rest[0] if rest else 0)] if month else []
+    orders = [rest] if len(numbers[0]) == 4 else [rest, rest[::-1]]
+    return [(year or 0, month, day) for month, day in orders]
 
-    one = parse(text, dayfirst=day_first, default=datetime(2000, 1, 1)).timetuple()[:3]
-    other = parse(text, dayfirst=day_first, default=datetime(2004, 3, 2)).timetuple()[:3]
-    return tuple(part if part == again else 0 for part, again in zip(one, other, strict=True))
+
+def _exists(date: tuple[int, int, int]) -> bool:
+    year, month, day = date
+    return month <= 12 and day <= monthrange(year or _LEAP_YEAR, month)[1]
 
 
 def compare_date(answer: str, reference: Readings) -> Match:
