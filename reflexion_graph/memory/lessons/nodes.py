@@ -47,7 +47,8 @@ class LessonState(State, LessonOutput):
 async def recall(state: LessonState, run: NodeContext) -> Update:
     """Bring lessons from earlier tasks to this one."""
     settings = run.config.lessons
-    assert settings
+    if settings is None:  # Switched off by `with_arguments`, in a graph that was wired with lessons.
+        return {}
     if run.runtime.store is None:
         raise ValueError("Lessons need a store. Pass store= to the factory, such as InMemoryStore().")
     namespace = settings.namespace_for(run.runtime.context)
@@ -78,12 +79,13 @@ async def recall(state: LessonState, run: NodeContext) -> Update:
 
 async def learn(state: LessonState, run: NodeContext) -> Update:
     """Credit the lessons that were retrieved, and keep one from this run."""
-    trials, memory = state["trials"], state["memory"]
+    trials = state["trials"]
     if not (run.runtime.store and run.config.lessons and trials) or run.config.lessons.frozen:
         return {}
     won = trials[0]["passed"]
     if won is None:  # An unverified run teaches nothing.
         return {}
+    memory = state["memory"]
     store, run_id = LessonStore(run.runtime.store, memory["namespace"]), memory["run"]
     retired = []
     for each in state["lessons"]:
