@@ -20,9 +20,9 @@ def prompts_named_in(source):
         elif isinstance(node, ast.Subscript) and ast.unparse(node.value).endswith(("prompts", "DEFAULTS")):
             places.append(node.slice)
         elif isinstance(node, ast.Assign | ast.AnnAssign):
-            if ast.unparse(node).startswith(("prompt =", "problem")):
+            if ast.unparse(node).startswith(("prompt =", "example_prompt", "problem")):
                 places.append(node)
-        elif isinstance(node, ast.ClassDef) and node.name == "Outcome":
+        elif isinstance(node, ast.ClassDef) and node.name == "Match":
             places += node.body
     return {each.value for place in places for each in ast.walk(place) if isinstance(each, ast.Constant)}
 

@@ -29,4 +29,4 @@ jobs:
       # Without CI set, tests that need a browser, Postgres or the games are skipped.
       - run: env -u CI make test
       - name: Fail if the tests of confinement were skipped
-        run: .venv/bin/python -c "from reflexion_graph.sandbox import require_confinement; require_confinement()"
+        run: .venv/bin/python -c "from reflexion_graph import code_tests; code_tests()"

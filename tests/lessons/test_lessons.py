@@ -10,11 +10,10 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import SqliteStore
 
 from benchmarks.replays.lessons import retired
-from reflexion_graph import Context, Lessons, create_reflexion_agent
+from reflexion_graph import Context, Lessons, create_reflexion_agent, load_lessons
 from reflexion_graph.engine.runtime.driver import run_sync
 from reflexion_graph.memory.lessons.credit import credit_of
 from reflexion_graph.memory.lessons.distilling import keep
-from reflexion_graph.memory.lessons.exchange import load_lessons
 from reflexion_graph.memory.lessons.lesson import new_lesson
 from reflexion_graph.memory.lessons.store import LessonStore
 from reflexion_graph.testing import ScriptedModel

@@ -2,6 +2,7 @@ import asyncio
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date, timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -458,3 +459,13 @@ def test_the_replay_reports_each_kind_of_disagreement():
         "passed_but_labelled_wrong": [1],
         "failed_but_labelled_right": [2],
     }
+
+
+def test_a_date_is_the_same_in_every_usual_form_and_differs_from_the_next_day():
+    chance = random.Random(0)
+    forms = ["%Y/%m/%d", "%Y年%m月%d日", "%d %B %Y", "%b. %d, %Y", "%d-%b-%Y", "%B the %d %Y"]
+    for _ in range(200):
+        day = date(1900, 1, 1) + timedelta(chance.randrange(60_000))
+        written = day.strftime(chance.choice(forms))
+        assert same_answer(written, day.isoformat()), written
+        assert not same_answer(written, (day + timedelta(1)).isoformat()), written

@@ -10,9 +10,7 @@ from langchain_core.vectorstores import InMemoryVectorStore
 from langgraph.checkpoint.memory import InMemorySaver
 
 from reflexion_graph import chain_of_thought, create_reflexion_agent, exact_match, judge, react
-from reflexion_graph.tasks.questions import formats
-from reflexion_graph.tasks.questions.document_files import read_documents
-from reflexion_graph.tasks.questions.library import PASSAGE_SIZE, Library, sources_of
+from reflexion_graph.tasks.questions.library import PASSAGE_SIZE, Library
 from reflexion_graph.testing import ScriptedModel
 
 QUESTION = {"task": {"prompt": "Who built the harbour?", "reference": "Solheim"}}
@@ -114,12 +112,14 @@ def test_what_cannot_be_documents_is_refused_at_once(documents, message):
     ],
 )
 def test_sources_are_the_documents_whose_words_the_answer_uses(answer, sources):
-    read = [
-        ("pump", "Open the red valve and restart."),
-        ("safety", "Always wear gloves and goggles."),
-        ("tea", "Open the tin of tea near the pump."),
-    ]
-    assert sources_of(answer, "How do I fix the pump?", read) == sources
+    documents = {
+        "pump": "Open the red valve and restart.",
+        "safety": "Always wear gloves and goggles.",
+        "tea": "Open the tin of tea near the pump.",
+    }
+    model, actor = ScriptedModel([f"Answer: {answer}"]), chain_of_thought(documents)
+    agent = create_reflexion_agent(model, actor=actor, evaluator=lambda submission: True)
+    assert agent.invoke({"task": "How do I fix the pump?"})["details"]["sources"] == sources
 
 
 @pytest.mark.parametrize(
@@ -131,9 +131,22 @@ def test_splitting_keeps_every_character_in_passages_of_bounded_size(text):
     assert "".join("".join(passages).split()) == "".join(text.split())
 
 
-def test_html_is_read_as_a_browser_shows_it():
+def shown_from(documents):
+    """The request of an actor that answers from the documents."""
+    model = ScriptedModel(["Answer: Solheim"])
+    create_reflexion_agent(model, actor=chain_of_thought(documents), evaluator=exact_match()).invoke(QUESTION)
+    return model.requests[0]
+
+
+def test_a_passage_ends_at_a_paragraph_rather_than_at_a_later_sentence():
+    first, second = "One fact. " * 49 + "One fact.", "Other fact. " * 49 + "Other fact."
+    assert f"[a] {first}\n\n[a] {second}" in shown_from({"a": f"{first}\n\n{second}"})
+
+
+def test_html_is_read_as_a_browser_shows_it(tmp_path):
     html = "<style>p{}</style><!-- c --><h1>T</h1>loose<p>Ch<b>err</b>ies\n&amp; cream<br>x<table><tr><td>1<td>2</table>end"
-    assert formats.html_text(html).split("\n\n") == ["T", "loose", "Cherries & cream", "x", "1 2", "end"]
+    (tmp_path / "a.html").write_text(html)
+    assert "[a.html] T\n\nloose\n\nCherries & cream\n\nx\n\n1 2\n\nend\n" in shown_from(tmp_path / "a.html")
 
 
 def word_file(**parts):
@@ -150,17 +163,17 @@ def word_file(**parts):
 
 def test_a_word_file_is_read_with_its_footnotes(tmp_path):
     (tmp_path / "a.DOCX").write_bytes(word_file(document="Crème", footnotes="Note"))
-    assert list(read_documents([tmp_path])[0].values()) == ["Crème\n\nNote"]
+    assert "a.DOCX] Crème\n\nNote\n" in shown_from(tmp_path)
 
 
-def test_each_file_or_folder_that_is_not_read_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "MAX_UNPACKED_BYTES", 1000)
+def test_each_file_or_folder_that_is_not_read_is_named(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("reflexion_graph.tasks.questions.formats.MAX_UNPACKED_BYTES", 1000)
     (tmp_path / "a.txt").write_text("Text.")
     (tmp_path / "big.docx").write_bytes(word_file(document="x" * 1000))
     (tmp_path / "broken.docx").write_bytes(b"PK")
     (tmp_path / "link").symlink_to(tmp_path)
-    skipped = read_documents([tmp_path])[1]
-    assert [line.removeprefix(f"{tmp_path}/").partition(":")[0] for line in skipped] == [
+    react(documents=tmp_path)
+    assert [line.removeprefix(f"Skipped {tmp_path}/").partition(":")[0] for line in caplog.messages] == [
         "big.docx",
         "broken.docx",
         "link",
