@@ -82,7 +82,7 @@ async def act(
     The result is `None` if the meter ended the work.
     """
     result = None
-    with run.meter("actor", brief.trial, state, move=brief.move) as meter:
+    with run.meter("actor", brief.trial, state, brief.model, move=brief.move) as meter:
         meter.check()
         if announce is not None:
             run.emit("trial_started", trial=brief.trial, **announce)
@@ -109,7 +109,7 @@ async def evaluator(state: State, run: NodeContext) -> Update:
         pass_score=state["settings"]["pass_score"],
     )
     evaluation = None
-    with run.meter("evaluator", len(earlier) + 1, state) as meter:
+    with run.meter("evaluator", len(earlier) + 1, state, submission.model) as meter:
         if attempt["error"]:
             evaluation = Evaluation(False, 0.0, attempt["error"], "not evaluated")
         else:
@@ -142,7 +142,7 @@ async def reflector(state: State, run: NodeContext, number: int | None = None) -
     failed = state["trials"][number - 1 if number else -1]
     review = Review(**await run.request("reflector", state), trial=failed, reflections=state["reflections"])
     reflection, reflections = None, state["reflections"]
-    with run.meter("reflector", failed["number"], state) as meter:
+    with run.meter("reflector", failed["number"], state, review.model) as meter:
         reflection, reflections = await remember(run.config.reflector, review, state)
 
     why_none = {"reason": meter.ending["reason"]} if "reason" in meter.ending else {}

@@ -5,11 +5,9 @@ from typing import Any, cast
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage
-from langgraph.config import get_config
-from langgraph.errors import ParentCommand
-from langgraph.types import Command
 
 from reflexion_graph import nodes
+from reflexion_graph.engine.internals.langgraph import end_node_with
 from reflexion_graph.engine.loop.spending import is_error
 from reflexion_graph.engine.models.meter import Meter, SharedSpending
 from reflexion_graph.middleware.invocation import UsageEntry
@@ -151,5 +149,4 @@ async def _after_error(run: AgentRun, turn: TurnState, brief: Brief, error: Exce
         new = {key: each for key, each in run.invocation.entries.items() if key not in turn["counted"]}
         return updated(charged_for(turn, new), meter.ending)
     # The node has run to its end, through all the middleware, so its output is this step's.
-    writes = [write for command in commands for write in command._update_as_tuples()]
-    raise ParentCommand(Command(graph=get_config()["configurable"]["checkpoint_ns"], update=writes))
+    end_node_with(commands)

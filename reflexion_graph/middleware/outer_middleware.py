@@ -9,7 +9,7 @@ from typing import Any
 
 from langgraph.config import get_config
 
-from reflexion_graph.engine.internals.langgraph import running_node
+from reflexion_graph.engine.internals.langgraph import running_nodes
 from reflexion_graph.engine.runtime.driver import either
 from reflexion_graph.middleware.invocation import Invocation
 from reflexion_graph.middleware.run import AgentRun
@@ -37,9 +37,7 @@ async def pass_on(error: Exception, invocation: Invocation, key: str, node: str,
     """
     invocation.passing_on[key] = [error]
     try:
-        if (output := await _run_again(node, given)) is None:
-            raise error
-        return output
+        return await _run_again(node, given)
     finally:
         del invocation.passing_on[key]
 
@@ -51,6 +49,5 @@ def raise_if_passing_on(invocation: Invocation, key: str) -> None:
 
 
 async def _run_again(name: str, given: Any) -> Any:
-    if (node := running_node(name)) is None:
-        return None
+    node = running_nodes()[name]
     return await either(lambda: node.invoke(given, get_config()), lambda: node.ainvoke(given, get_config()))

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from typing import Any
+from uuid import uuid4
 
 from langchain.agents.middleware import ModelRequest, ToolCallRequest
 from langchain_core.messages import ToolMessage
@@ -11,10 +12,11 @@ from langgraph.types import Command
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
-from reflexion_graph.engine.internals.langgraph import leave_note, notes_left, running_node
+from reflexion_graph.engine.internals.langgraph import current_checkpoint, running_nodes
 from reflexion_graph.engine.loop.spending import ending_for, is_error
 from reflexion_graph.engine.models.meter import BudgetSpent, Meter
 from reflexion_graph.engine.models.usage import total
+from reflexion_graph.engine.runtime.driver import either
 from reflexion_graph.middleware.invocation import Invocation, OnceCall, UsageEntry
 from reflexion_graph.middleware.outer_middleware import pass_on, raise_if_passing_on
 from reflexion_graph.middleware.run import AgentRun
@@ -32,7 +34,7 @@ def check_run_once(names: frozenset[str], request: ModelRequest[Any]) -> None:
     if not names:
         return
     offered = {tool.name for tool in request.tools if isinstance(tool, BaseTool)}
-    known = offered | set(getattr(running_node("tools"), "tools_by_name", ()))
+    known = offered | set(getattr(running_nodes().get("tools"), "tools_by_name", ()))
     if unknown := names - known:
         raise ValueError(
             f"run_once names {min(unknown)!r}, and the agent has no such tool. "
@@ -101,16 +103,34 @@ async def _metered(
     except Exception:  # An error or a pause, after which this step may go on in another process.
         new = hand_in()
         if meter.usage["calls"]:
-            await leave_note(_NOTE, {"call": request.tool_call["id"], "receipts": new})
+            await _leave_note({"call": request.tool_call["id"], "receipts": new})
         raise
     hand_in()
     return result
 
 
+async def _leave_note(note: dict[str, Any]) -> None:
+    """Keep a note with this step's checkpoint. What a node writes to the state is lost if it raises."""
+    if found := current_checkpoint():
+        saver, config = found
+        arguments = config, [(_NOTE, note)], str(uuid4())  # No task has this id, so none counts as done.
+        await either(lambda: saver.put_writes(*arguments), lambda: saver.aput_writes(*arguments))
+
+
+async def _notes_left() -> list[dict[str, Any]]:
+    """The notes from earlier runs of this step."""
+    if not (found := current_checkpoint()):
+        return []
+    saver, config = found
+    stored = await either(lambda: saver.get_tuple(config), lambda: saver.aget_tuple(config))
+    writes = stored.pending_writes if stored else None
+    return [note for _, channel, note in writes or [] if channel == _NOTE]
+
+
 async def _entries_before_resume(invocation: Invocation, call_id: str) -> dict[str, UsageEntry]:
     """What this call spent before it raised or paused. A resumed subagent does not make those calls again."""
     entries: dict[str, UsageEntry] = {}
-    for note in await notes_left(_NOTE):
+    for note in await _notes_left():
         if note["call"] == call_id:
             entries |= note["receipts"]
     for key, entry in entries.items():

@@ -67,7 +67,7 @@ def langsmith():
 
 def run_here(langsmith, model=None):
     """Trace a run of two trials in this process."""
-    client = Client(langsmith.address, api_key="stand-in-key")
+    client = Client(langsmith.address, api_key="fake-key")
     agent = create_reflexion_agent(
         model or ScriptedModel(["41", "42"]), evaluator=lambda s: s.answer == "42", schedule=["revise"]
     )
@@ -100,6 +100,13 @@ def test_feedback_goes_to_the_agent_that_the_environment_names(langsmith, monkey
         assert "helper" in str(each["address"])
         assert each["run_id"] in langsmith.runs
         assert "session_id" not in each
+
+
+def test_no_feedback_is_sent_while_tracing_is_turned_off(langsmith):
+    with tracing_context(enabled=False):
+        run_here(langsmith)
+    run_here(langsmith)  # Feedback is sent in order, so any for the first run would come first.
+    assert all(each["run_id"] in langsmith.runs for each in feedback_in(langsmith))
 
 
 def test_each_replica_gets_feedback_under_its_own_ids(langsmith):

@@ -1,55 +1,44 @@
-"""What the middleware and the experiments need, and for which LangGraph has no public way.
+"""What the middleware, the storage and the experiments need, and for which LangGraph has no public way."""
 
-Each does nothing, or returns `None`, if a later LangGraph keeps them elsewhere. The tests then fail.
-"""
-
-from typing import Any
-from uuid import uuid4
+import asyncio
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NoReturn, TypeVar
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.config import get_config
+from langgraph.errors import ParentCommand
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import Runtime, get_runtime
+from langgraph.store.base import BaseStore
+from langgraph.types import Command
 
-from reflexion_graph.engine.runtime.driver import either
+from reflexion_graph.engine.internals import relying_on
 
-
-def running_node(name: str) -> Runnable[Any, Any] | None:
-    """A node of the graph that is running. A middleware is not told which agent it is part of."""
-    try:
-        loop = get_config()["configurable"]["__pregel_call"].keywords["schedule_task"].__self__
-        node: Runnable[Any, Any] = loop.nodes[name].bound
-    except (AttributeError, KeyError):
-        return None
-    return node
+G = TypeVar("G", bound=CompiledStateGraph[Any, Any, Any, Any])
 
 
-def with_context(config: RunnableConfig, context: Any) -> RunnableConfig:
-    """Hand a graph its context as a parent graph would. `context=` loses one that is empty, such as `[]`."""
-    configurable = {**config.get("configurable", {}), "__pregel_runtime": Runtime(context=context)}
-    return {**config, "configurable": configurable}
+def running_nodes() -> dict[str, Runnable[Any, Any]]:
+    """The nodes of the graph that is running. A middleware is not told which agent it is part of."""
+    configurable = get_config()["configurable"]
+    with relying_on("langgraph"):
+        loop = configurable["__pregel_call"].keywords["schedule_task"].__self__
+        return {name: node.bound for name, node in loop.nodes.items()}
 
 
-async def leave_note(name: str, value: Any) -> None:
-    """Keep a value with this step's checkpoint. What a node writes to the state is lost if it raises."""
-    if found := _checkpoint():
-        saver, config = found
-        arguments = config, [(name, value)], str(uuid4())  # No task has this id, so none counts as done.
-        await either(lambda: saver.put_writes(*arguments), lambda: saver.aput_writes(*arguments))
+def end_node_with(commands: Iterable[Command[Any]]) -> NoReturn:
+    """End the running node from deep inside it, with the updates of these commands as its output."""
+    with relying_on("langgraph"):
+        writes = [write for command in commands for write in command._update_as_tuples()]
+    raise ParentCommand(Command(graph=get_config()["configurable"]["checkpoint_ns"], update=writes))
 
 
-async def notes_left(name: str) -> list[Any]:
-    """What `leave_note` kept in earlier runs of this step."""
-    if not (found := _checkpoint()):
-        return []
-    saver, config = found
-    stored = await either(lambda: saver.get_tuple(config), lambda: saver.aget_tuple(config))
-    writes = stored.pending_writes if stored else None
-    return [value for _, channel, value in writes or [] if channel == name]
-
-
-def _checkpoint() -> tuple[BaseCheckpointSaver[Any], RunnableConfig] | None:
-    saver, step = get_config()["configurable"].get("__pregel_checkpointer"), get_runtime().execution_info
+def current_checkpoint() -> tuple[BaseCheckpointSaver[Any], RunnableConfig] | None:
+    """The checkpointer of the running graph, and this step's place in it. `None` if it has none."""
+    configurable, step = get_config()["configurable"], get_runtime().execution_info
+    with relying_on("langgraph"):
+        saver = configurable["__pregel_checkpointer"]
     if not (isinstance(saver, BaseCheckpointSaver) and step and step.thread_id):
         return None
     of_the_graph = step.checkpoint_ns.rpartition("|")[0]  # The last part names the node.
@@ -57,8 +46,41 @@ def _checkpoint() -> tuple[BaseCheckpointSaver[Any], RunnableConfig] | None:
     return saver, {"configurable": place}
 
 
+def with_context(config: RunnableConfig, context: Any) -> RunnableConfig:
+    """Hand a graph its context as a parent graph would. `context=` loses one that is empty, such as `[]`."""
+    with relying_on("langgraph"):
+        from langgraph._internal._constants import CONFIG_KEY_RUNTIME
+
+    configurable = {**config.get("configurable", {}), CONFIG_KEY_RUNTIME: Runtime(context=context)}
+    return {**config, "configurable": configurable}
+
+
 def middleware_in(agent: object) -> list[Any]:
-    """The middleware of a compiled agent. LangChain makes each hook a node, which holds its bound method."""
-    nodes = getattr(getattr(agent, "builder", None), "nodes", {}).values()
-    owners = [getattr(getattr(node.runnable, "func", None), "__self__", None) for node in nodes]
-    return [owner for owner in owners if owner is not None]
+    """The middleware with a `before_agent` hook. LangChain makes it a node that holds the bound method."""
+    if not isinstance(agent, CompiledStateGraph):
+        return []
+    hooks: list[Any] = [
+        node.runnable for name, node in agent.builder.nodes.items() if name.endswith(".before_agent")
+    ]
+    with relying_on("langchain"):
+        return [(hook.func or hook.afunc).__self__ for hook in hooks]
+
+
+def with_methods_wrapped(graph: G, **wrappers: Callable[..., Any]) -> G:
+    """Patch this graph and its copies, so that each named method is `wrapper(method, ...)`.
+
+    `compile` chooses the class of a graph, so there is no subclass in which to override them.
+    """
+    with relying_on("langgraph"):
+        copy = graph.copy
+        methods = {name: partial(wrapper, getattr(graph, name)) for name, wrapper in wrappers.items()}
+    vars(graph).update(methods, copy=lambda update=None: with_methods_wrapped(copy(update), **wrappers))
+    return graph
+
+
+async def stop_worker(store: BaseStore) -> None:
+    """LangGraph's async store never stops its task, and the event loop may outlive the database."""
+    with relying_on("langgraph-checkpoint"):
+        worker = store._task  # type: ignore[attr-defined]
+    worker.cancel()
+    await asyncio.wait([worker])

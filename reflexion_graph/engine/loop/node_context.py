@@ -13,6 +13,7 @@ from reflexion_graph.engine.defaults.actor import answer
 from reflexion_graph.engine.defaults.reflector import model_reflector
 from reflexion_graph.engine.loop.spending import ErrorKeepingMeter
 from reflexion_graph.engine.models.meter import Meter, current_meter
+from reflexion_graph.engine.models.missing import MissingModel
 from reflexion_graph.engine.models.prices import Called, require_price
 from reflexion_graph.engine.models.replies import check_inputs
 from reflexion_graph.engine.runtime.driver import BuiltinRole
@@ -159,7 +160,9 @@ class NodeContext:
             update["structured_response"] = form.response_of(best) if best and not best["error"] else None
         return update
 
-    def meter(self, role: str, trial: int, state: State, **labels: object) -> Meter:
+    def meter(
+        self, role: str, trial: int, state: State, model: BaseChatModel | None = None, **labels: object
+    ) -> Meter:
         """A meter that holds what is left of the run's budgets. It also labels the node's trace."""
         label_run(role=role, trial=trial, **labels)
         is_last_trial = trial >= state["settings"]["max_trials"]
@@ -167,7 +170,7 @@ class NodeContext:
         skip_cache_write = (is_last_trial and is_first_use_of_model) or self._shares_no_prefix(role, state)
         kind = ErrorKeepingMeter if self.config.on_error == "keep" else Meter
         prices = state["settings"].get("prices")
-        return kind(role, trial, budget_left(state), prices, self.runtime.context, skip_cache_write)
+        return kind(role, trial, budget_left(state), prices, self.runtime.context, skip_cache_write, model)
 
     def _shares_no_prefix(self, role: str, state: State) -> bool:
         """Whether this is a reviewer whose cache entry the actor's requests could not read."""
@@ -190,7 +193,7 @@ class NodeContext:
 def _check_model(model: BaseChatModel, state: State, *, gets_the_task: bool) -> None:
     """Raise if the model has no price under a cost budget, or is sure to get an image that it cannot take."""
     settings, content = state["settings"], state.get("content")
-    if settings["cost_budget"] and model._llm_type != "missing":
+    if settings["cost_budget"] and not isinstance(model, MissingModel):
         require_price(Called.of(model), settings["prices"] or {})
     if content and gets_the_task:
         check_inputs(model, [HumanMessage(list(media_in(content)))])

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 
+from reflexion_graph.engine.internals.langchain import model_type
 from reflexion_graph.engine.messages.conversation import blocks
 from reflexion_graph.engine.messages.layout import ENDS_WITH_PLAYBOOK, VARYING
 
@@ -118,7 +119,7 @@ def _cache_of(model: object) -> _Cache | None:
     explicit = (profile.get("cache") or {}).get("explicit")
     policy = explicit if isinstance(explicit, dict) else {}
     limits = policy.get("min_tokens", 1024), policy.get("max_breakpoints", 4)
-    kind = model._llm_type
+    kind = model_type(model)
     if kind.startswith("anthropic"):
         return _Cache("cache_control", *limits)
     # OpenAI and Bedrock refuse a mark for a model that takes none.

@@ -8,7 +8,6 @@ from langchain_core.language_models import BaseChatModel
 
 from reflexion_graph.engine.models import ModelCache, is_local
 from reflexion_graph.engine.models.missing import MissingModel
-from reflexion_graph.engine.models.ollama import refuse_truncation
 from reflexion_graph.engine.settings.context import Settings
 
 Model: TypeAlias = str | BaseChatModel
@@ -48,7 +47,6 @@ class Models:
         if isinstance(model, str):
             self._permit(model, served)  # At each use, because a server's client can also write to the state.
             model = await self._loaded.get(model)
-        refuse_truncation(model)
         return model
 
     def _permit(self, name: str, served: bool) -> None:

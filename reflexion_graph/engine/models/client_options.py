@@ -9,6 +9,11 @@ from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
 
+from reflexion_graph.engine.internals.langchain import (
+    has_anthropic_credentials,
+    has_aws_credentials,
+    model_type,
+)
 from reflexion_graph.engine.models.prices import Called
 
 logger = logging.getLogger(__name__)
@@ -74,20 +79,18 @@ def _surely_takes_a_temperature(model: BaseChatModel) -> bool:
 def _may_need_max_tokens(model: BaseChatModel, base_url: str | None) -> bool:
     """`ChatOpenAI` sends `max_completion_tokens`, which Ollama's server and some others ignore."""
     address = base_url or os.environ.get("OPENAI_BASE_URL")
-    if not address or model._llm_type != "openai-chat" or model.profile:
+    if not address or model_type(model) != "openai-chat" or model.profile:
         return False
     return not (urlsplit(address).hostname or "").endswith(_ONE_LIMIT_HOSTS)
 
 
-def missing_key(model: Any) -> str | None:
+def missing_key(model: BaseChatModel) -> str | None:
     """The variable to set, for the clients that would miss their key only at the first request."""
-    if model._llm_type == "anthropic-chat":
-        client = model._client  # It has also looked for a token, a profile and a federated identity.
-        headers = {name.lower() for name in client.default_headers}
-        if not (headers & {"x-api-key", "authorization"} or getattr(client, "credentials", None)):
-            return "ANTHROPIC_API_KEY"
-    if model._llm_type.startswith("amazon_bedrock"):
-        has_key = os.environ.get("AWS_BEARER_TOKEN_BEDROCK") or model.client._get_credentials()
+    kind = model_type(model)
+    if kind == "anthropic-chat" and not has_anthropic_credentials(model):
+        return "ANTHROPIC_API_KEY"
+    if kind.startswith("amazon_bedrock"):
+        has_key = os.environ.get("AWS_BEARER_TOKEN_BEDROCK") or has_aws_credentials(model)
         if not has_key:
             return "AWS_PROFILE, AWS_ACCESS_KEY_ID or AWS_BEARER_TOKEN_BEDROCK"
     return None

@@ -12,12 +12,14 @@ from typing import Any, Self
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langgraph.constants import TAG_NOSTREAM
 
 from reflexion_graph.engine.messages.caching import skip_cache_write
 from reflexion_graph.engine.models.errors import causes, error_kind, reply_in
+from reflexion_graph.engine.models.ollama import refusing_truncation
 from reflexion_graph.engine.models.prices import Called, Prices, charge_for, cost_of, require_price
 from reflexion_graph.engine.models.streams import Stream
 from reflexion_graph.engine.models.tokens import Tokens, reported_tokens
@@ -98,6 +100,7 @@ class Meter(BaseCallbackHandler):
         prices: The user's own prices.
         context: The run's context, by which an agent inside this role knows that it is not meant for it.
         once: Whether no other role or trial of the run sends this model a request with the same start.
+        given_model: The role's model. Ollama is told not to shorten its prompts, whoever calls it.
         shared: For meters that run at the same time on one budget.
     """
 
@@ -112,11 +115,12 @@ class Meter(BaseCallbackHandler):
         prices: Prices | None = None,
         context: object = None,
         once: bool = False,
+        given_model: BaseChatModel | None = None,
         *,
         shared: SharedSpending | None = None,
     ) -> None:
         self.role, self.trial, self.context, self.once = role, trial, context, once
-        self.left, self.prices = left, prices or {}
+        self.left, self.prices, self.given_model = left, prices or {}, given_model
         self.model: str | None = None  # The name of the last model that was called.
         self.ending: Update = {}
         self.charged_tokens, self.charged_cost = 0, 0.0  # Against the budgets, so estimated where unknown.
@@ -195,6 +199,7 @@ class Meter(BaseCallbackHandler):
         with ExitStack() as stack:
             stack.enter_context(watched_by(self, {"role": self.role, "trial": self.trial}, tags))
             stack.enter_context(setting(skip_cache_write, self.once or not in_node))
+            stack.enter_context(refusing_truncation(self.given_model))
             if in_node:
                 stack.enter_context(setting(current_meter, self))
                 stack.enter_context(setting(checkpoint_model_calls, True))

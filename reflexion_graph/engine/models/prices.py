@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from langchain_core.language_models import BaseChatModel
 
+from reflexion_graph.engine.internals.langchain import call_metadata, model_type
 from reflexion_graph.engine.models.price_list import Listed, listed
 from reflexion_graph.engine.models.tokens import Tokens, tokens_in
 
@@ -46,8 +47,11 @@ class Called:
     @classmethod
     def of(cls, model: BaseChatModel) -> "Called":
         """What a call of this model would be, before one is made."""
-        parameters = {"_type": model._llm_type, **{key: getattr(model, key, None) for key in _STANDARD_TIERS}}
-        arguments = {"metadata": model._get_ls_params(), "invocation_params": parameters}
+        parameters = {
+            "_type": model_type(model),
+            **{key: getattr(model, key, None) for key in _STANDARD_TIERS},
+        }
+        arguments = {"metadata": call_metadata(model), "invocation_params": parameters}
         return cls.from_callback({"kwargs": vars(model)}, arguments)
 
     @classmethod

@@ -16,7 +16,7 @@ from reflexion_graph.engine.messages.layout import ENDS_WITH_PLAYBOOK
 from reflexion_graph.engine.models.errors import causes, error_kind, reply_in, status_of
 from reflexion_graph.engine.models.finish import finish_of
 from reflexion_graph.engine.models.meter import current_meter
-from reflexion_graph.engine.models.ollama import check_reply, refuse_truncation
+from reflexion_graph.engine.models.ollama import check_reply, refusing_truncation
 from reflexion_graph.engine.models.saved_calls import saved
 from reflexion_graph.engine.models.thinking import ends_in_thinking, without_thinking
 from reflexion_graph.engine.runtime.driver import either
@@ -91,7 +91,6 @@ async def ask(
     if meter:
         meter.check()
     check_inputs(model, messages)
-    refuse_truncation(model)
     is_structured = schema is not None and has_structured_output(model) and _fits_structured_output(schema)
     # To a provider's cache, a schema and a playbook are part of the start, and the actor has other ones.
     has_own_start = is_structured or ENDS_WITH_PLAYBOOK in messages[0].response_metadata
@@ -99,11 +98,12 @@ async def ask(
     request = with_cache_mark(model, messages, shares_task=is_actor or not has_own_start)
     arguments = cache_arguments(model, request)
 
-    reply = await _ask_structured(model, request, schema, arguments) if schema and is_structured else None
-    if reply is None:
-        reply = await either(
-            lambda: model.invoke(request, **arguments), lambda: model.ainvoke(request, **arguments)
-        )
+    with refusing_truncation(model):
+        reply = await _ask_structured(model, request, schema, arguments) if schema and is_structured else None
+        if reply is None:
+            reply = await either(
+                lambda: model.invoke(request, **arguments), lambda: model.ainvoke(request, **arguments)
+            )
     check_reply(model, request, reply)
     return read_reply(reply)
 

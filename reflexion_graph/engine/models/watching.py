@@ -1,15 +1,17 @@
 """Bring a callback to every LangChain call in a block of code, however that code makes the call."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, wraps
+from functools import partial
 from typing import Any, TypeVar
 
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.runnables.config import RunnableConfig, var_child_runnable_config
 from langchain_core.tracers.context import register_configure_hook
+
+from reflexion_graph.engine.internals.langchain import streams_tokens
+from reflexion_graph.engine.internals.thread_pools import wrap_submitted_work
 
 T = TypeVar("T")
 
@@ -46,7 +48,7 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
 @contextmanager
 def watched_by(callback: BaseCallbackHandler, metadata: dict[str, Any], tags: list[str]) -> Iterator[None]:
     """Give the calls in the block this callback, this metadata and these tags."""
-    _follow_into_thread_pools()
+    wrap_submitted_work(_with_callbacks)
     config = (var_child_runnable_config.get() or RunnableConfig()).copy()
     config["metadata"] = {**config.get("metadata", {}), **metadata}
     config["tags"] = [*config.get("tags", []), *tags]
@@ -70,28 +72,18 @@ def _with_first(callback: BaseCallbackHandler, config: RunnableConfig) -> Any:
     for handlers in (manager.handlers, manager.inheritable_handlers):
         handlers.insert(0, callback)
         if config["metadata"].get(NO_DRAFTS):  # `astream_events` goes by no tag.
-            handlers[:] = [each for each in handlers if not hasattr(each, "tap_output_iter")]
+            handlers[:] = [each for each in handlers if not streams_tokens(each)]
     return manager
 
 
-@cache
-def _follow_into_thread_pools() -> None:
-    """Have `ThreadPoolExecutor.submit` hand the callbacks on with the work, as tracing libraries do.
+def _with_callbacks(work: Callable[..., T]) -> Callable[..., T]:
+    """Work for a thread pool, with the callbacks of the open blocks. Outside any block it is unchanged.
 
     A pool's thread does not get the context of the code that submits to it, and nothing in a model call
-    says whose it is. Work that is submitted outside a watched block is passed on untouched.
+    says whose it is.
     """
-    submit: Callable[..., Future[Any]] = ThreadPoolExecutor.submit
-
-    @wraps(submit)
-    def submit_watched(
-        pool: ThreadPoolExecutor, work: Callable[..., T], /, *args: Any, **kwargs: Any
-    ) -> Future[T]:
-        if callbacks := _callbacks.get():
-            return submit(pool, _run_watched, callbacks, work, *args, **kwargs)
-        return submit(pool, work, *args, **kwargs)
-
-    ThreadPoolExecutor.submit = submit_watched  # type: ignore[method-assign,assignment]
+    callbacks = _callbacks.get()
+    return partial(_run_watched, callbacks, work) if callbacks else work
 
 
 def _run_watched(

@@ -12,11 +12,13 @@ from queue import Queue
 from typing import Any
 from uuid import UUID
 
-from langchain_core.tracers.langchain import LangChainTracer
+from langchain_core.callbacks import BaseCallbackManager
 from langgraph.config import get_config
-from langsmith import Client, RunTree
+from langsmith import Client, RunTree, get_current_run_tree, get_tracing_context
 from langsmith.utils import LangSmithNotFoundError
 
+from reflexion_graph.engine.internals import LibraryChanged
+from reflexion_graph.engine.internals.langsmith import replicas_of
 from reflexion_graph.roles import Trial
 
 logger = logging.getLogger(__name__)
@@ -35,7 +37,8 @@ def label_run(**metadata: object) -> None:
 
 def send_feedback(trial: Trial) -> None:
     """Attach an evaluation to the node's run, from a thread, so that an outage costs the run nothing."""
-    if (run := _node_run()) and not (_outbox.full() or run.extra.get("__disabled")):
+    is_traced = get_tracing_context()["enabled"] is not False
+    if (run := _node_run()) and is_traced and not _outbox.full():
         _outbox.put((run, trial))
         if _sender_started.acquire(blocking=False):
             threading.Thread(target=_send_forever, daemon=True).start()
@@ -43,11 +46,10 @@ def send_feedback(trial: Trial) -> None:
 
 
 def _node_run() -> RunTree | None:
-    callbacks = get_config().get("callbacks")
-    for handler in getattr(callbacks, "handlers", []):
-        if isinstance(handler, LangChainTracer):
-            return handler.run_map.get(str(getattr(callbacks, "parent_run_id", None)))
-    return None
+    """The node's run. If the graph is not traced, the current run can be that of a `traceable` caller."""
+    run, callbacks = get_current_run_tree(), get_config().get("callbacks")
+    node_id = callbacks.parent_run_id if isinstance(callbacks, BaseCallbackManager) else None
+    return run if run and run.id == node_id else None
 
 
 def _send_forever() -> None:
@@ -56,8 +58,9 @@ def _send_forever() -> None:
         try:
             for client, copy in _copies(run):
                 _send(client, copy, trial)
-        except Exception as error:
-            logger.warning("An evaluation did not reach LangSmith: %s", type(error).__name__)
+        except Exception as error:  # Other messages than ours may hold a key.
+            cause = error if isinstance(error, LibraryChanged) else type(error).__name__
+            logger.warning("An evaluation did not reach LangSmith: %s", cause)
         finally:
             _outbox.task_done()
 
@@ -67,13 +70,10 @@ def _copies(run: RunTree) -> Iterator[tuple[Client, Mapping[str, Any]]]:
     if not run.replicas:
         yield run.client, vars(run)
         return
-    for group in run._replica_groups():  # LangSmith's public way to these ids covers only some replicas.
-        client, project, updates, primary, address = group.key
-        copy = run._remap_for_project(project, updates, primary=primary, address=address)
-        for replica in group.members:
-            auth: Mapping[str, Any] = replica.get("auth") or replica
-            given = replica.get("api_url"), auth.get("api_key"), auth.get("tenant_id")
-            yield _client_for(client, *given) if any(given) else client, copy
+    for replica, client, copy in replicas_of(run):
+        auth: Mapping[str, Any] = replica.get("auth") or replica
+        given = replica.get("api_url"), auth.get("api_key"), auth.get("tenant_id")
+        yield _client_for(client, *given) if any(given) else client, copy
 
 
 @lru_cache(maxsize=32)

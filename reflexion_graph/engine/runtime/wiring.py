@@ -1,7 +1,6 @@
 """Adapters between our nodes and LangGraph: sync and async, schemas, and the compiled graph."""
 
 from collections.abc import Callable, Coroutine, Iterable
-from functools import partial
 from typing import Any, NotRequired, TypeAlias, TypeVar, cast, get_type_hints
 
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -9,6 +8,7 @@ from langchain_core.runnables.config import DEFAULT_RECURSION_LIMIT
 from langgraph.graph.state import CompiledStateGraph
 from typing_extensions import TypedDict
 
+from reflexion_graph.engine.internals.langgraph import with_methods_wrapped
 from reflexion_graph.engine.runtime.driver import run_async, run_sync
 from reflexion_graph.engine.runtime.typed import Agent
 from reflexion_graph.engine.settings.context import MAX_TRIALS, Context, field_meant_by
@@ -93,21 +93,10 @@ def extended(schema: type[Any], *others: type[Any] | None) -> Any:
 
 def as_agent(graph: Graph) -> Agent[Any]:
     """A compiled graph as our factories return it: with no step limit, and no setting dropped in silence."""
-
-    def adapted(target: Graph) -> Graph:
-        copy = target.copy
-        vars(target).update(
-            stream=partial(_without_step_limit, target.stream),
-            astream=partial(_without_step_limit, target.astream),
-            copy=lambda update=None: adapted(copy(update)),
-        )
-        if isinstance(target.context_schema, type) and issubclass(target.context_schema, Context):
-            vars(target).update(
-                get_context_jsonschema=partial(_context_schema, target.get_context_jsonschema)
-            )
-        return target
-
-    return cast("Agent[Any]", adapted(graph.with_config(recursion_limit=STEP_LIMIT)))
+    wrappers: dict[str, Callable[..., Any]] = {"stream": _without_step_limit, "astream": _without_step_limit}
+    if isinstance(graph.context_schema, type) and issubclass(graph.context_schema, Context):
+        wrappers["get_context_jsonschema"] = _context_schema
+    return cast("Agent[Any]", with_methods_wrapped(graph.with_config(recursion_limit=STEP_LIMIT), **wrappers))
 
 
 def _without_step_limit(method: Any, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:

@@ -1,6 +1,5 @@
 """An open database, and its format version."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -25,13 +24,6 @@ class Database:
     checkpointer: BaseCheckpointSaver[Any]
     store: BaseStore
     claim: Callable[[str], AbstractAsyncContextManager[bool]]
-
-
-async def stop_worker(store: BaseStore) -> None:
-    """LangGraph's async store never stops its task, and the event loop may outlive the database."""
-    if worker := getattr(store, "_task", None):
-        worker.cancel()
-        await asyncio.wait([worker])
 
 
 async def check_format(store: BaseStore, name: str) -> None:

@@ -10,7 +10,8 @@ from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.store.postgres.aio import AsyncPostgresStore
 from psycopg.rows import dict_row
 
-from reflexion_graph.engine.storage.database import Database, StorageError, check_format, stop_worker
+from reflexion_graph.engine.internals.langgraph import stop_worker
+from reflexion_graph.engine.storage.database import Database, StorageError, check_format
 
 CONNECT_SECONDS = 10
 

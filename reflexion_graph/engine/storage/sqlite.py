@@ -10,7 +10,8 @@ from filelock import FileLock, Timeout
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.store.sqlite.aio import AsyncSqliteStore
 
-from reflexion_graph.engine.storage.database import Database, StorageError, check_format, stop_worker
+from reflexion_graph.engine.internals.langgraph import stop_worker
+from reflexion_graph.engine.storage.database import Database, StorageError, check_format
 
 BUSY_SECONDS = 60
 
