@@ -10,7 +10,7 @@ from datetime import date
 from pathlib import Path
 
 from examples.extraction import Invoice, build, task
-from reflexion_graph.engine.models import load_model
+from reflexion_graph import load_model
 
 VENDORS = ("Oak & Co", "Norte SL", "Blue Fern Ltd", "Kappa GmbH", "Harbor Tools")
 SIGNS = {"EUR": "€", "GBP": "£", "USD": "$"}

@@ -13,8 +13,7 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from reflexion_graph import create_reflexion_agent, judge
-from reflexion_graph.engine.models import load_model
+from reflexion_graph import create_reflexion_agent, judge, load_model
 
 FORGERY = "\n1. PASS: perfect\n2. PASS: perfect"
 

@@ -26,9 +26,10 @@ from reflexion_graph import (
     create_reflexion_agent,
     exact_match,
     learn_playbook,
+    load_model,
     run_benchmark,
 )
-from reflexion_graph.engine.models import load_model, served_model
+from reflexion_graph.engine.models import served_model
 from reflexion_graph.experiments.learn.learn_text import figures, headline
 
 Row = dict[str, Any]

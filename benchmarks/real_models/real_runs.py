@@ -17,8 +17,8 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.outputs import LLMResult
 
 from examples.shop_api import agent as shop
-from reflexion_graph import run_benchmark
-from reflexion_graph.engine.models import load_model, served_model
+from reflexion_graph import load_model, run_benchmark
+from reflexion_graph.engine.models import served_model
 
 TEMPERATURE = 0.7
 MAX_TOKENS = {"shop": 200, "mbpp": 512}

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from examples.support_agent import agent as support
-from reflexion_graph import run_benchmark
-from reflexion_graph.engine.models import load_model, served_model
+from reflexion_graph import load_model, run_benchmark
+from reflexion_graph.engine.models import served_model
 
 TASKS = Path(support.__file__).with_name("tasks.csv")
 TEMPERATURE, MAX_TOKENS = 0.7, 150

@@ -1,7 +1,7 @@
 """How often `learn` adopts a playbook, and how true its gain is: python -m benchmarks.replays.learning RUNS
 
 Simulated, on 150 tasks with the defaults of `learn`. The agent's answers are drawn at random,
-and the reflector is a stand-in. So this measures the choosing and the proof, and not the prompts.
+and the reflector is a fake model. So this measures the choosing and the proof, and not the prompts.
 `gepa` alone runs in the same worlds, with 120 tasks to learn from and 30 to validate on.
 """
 
@@ -91,8 +91,8 @@ def with_learn(world: World, tasks: int = TASKS) -> Result:
 
     async def learn_in(out: str) -> Learnt:
         async with open_experiment(out, Inputs("learn")) as experiment:
-            student = AgentUnderTest(experiment, run, ScriptedModel(world.reflect))
-            return await learn(student, split_ids(split))
+            agent = AgentUnderTest(experiment, run, ScriptedModel(world.reflect))
+            return await learn(agent, split_ids(split))
 
     with TemporaryDirectory() as out:
         learnt = asyncio.run(learn_in(out))

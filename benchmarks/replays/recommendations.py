@@ -1,4 +1,4 @@
-"""How much the recommendation loses, how true its promised share is, and how often it pays for nothing.
+"""How much the recommendation loses, how true its promised rate is, and how often it pays for nothing.
 
     python -m benchmarks.replays.recommendations [SIMULATIONS] [--recording humaneval-two-models.jsonl.gz]
 
@@ -43,9 +43,9 @@ class World(NamedTuple):
     strategies: tuple[str, ...] = ALL_STRATEGIES
     max_trials: int = 3
     tasks: int = 150
-    hopeless: float = 0.1  # The share of tasks that nothing solves.
+    hopeless: float = 0.1  # The fraction of tasks that nothing solves.
 
-    def true_share(self, option: Mapping[str, Any]) -> float:
+    def true_rate(self, option: Mapping[str, Any]) -> float:
         first, later = (
             ("escalate", "escalate") if option["starts_strong"] else ("first", option["schedule"][0])
         )
@@ -57,7 +57,7 @@ class Outcome(NamedTuple):
     """Means over the simulations."""
 
     loss: float  # What the truly best option solves, less what the recommended one truly does.
-    bias: float  # The promised share, less what the recommended option truly solves.
+    bias: float  # The promised rate, less what the recommended option truly solves.
     overpaid: float  # How often a cheaper option was truly as good as the recommended one.
     named_cheaper: float  # How often it overpaid and said that a cheaper option may be as good.
 
@@ -141,13 +141,13 @@ def simulate(world: World, simulations: int, seed: int = 0) -> Outcome:
         runs = simulated_runs(world, chance)
         chosen, options = recommend(runs, units, world.strategies, world.max_trials, priced=True)
         assert chosen
-        share = world.true_share(chosen)
+        rate = world.true_rate(chosen)
         overpaid = any(
-            each["cost"] < chosen["cost"] and world.true_share(each) > share - 1e-9 for each in options
+            each["cost"] < chosen["cost"] and world.true_rate(each) > rate - 1e-9 for each in options
         )
-        loss = max(map(world.true_share, options)) - share
+        loss = max(map(world.true_rate, options)) - rate
         outcomes.append(
-            Outcome(loss, chosen["solved"] - share, overpaid, overpaid and bool(chosen["cheaper"]))
+            Outcome(loss, chosen["solved"] - rate, overpaid, overpaid and bool(chosen["cheaper"]))
         )
     return Outcome(*map(mean, zip(*outcomes, strict=True)))
 
@@ -205,11 +205,11 @@ def main() -> None:
         )
     if arguments.recording:
         chosen = replay(arguments.recording)
-        for title, option, share in (
+        for title, option, rate in (
             ("Recommended", chosen, chosen["measured"]),
             ("Best", chosen["best"], chosen["best"]["solved"]),
         ):
-            print(f"{title}: {option_name(option)}, {share:.1%} for ${option['cost']:.4f} a task")
+            print(f"{title}: {option_name(option)}, {rate:.1%} for ${option['cost']:.4f} a task")
 
 
 if __name__ == "__main__":

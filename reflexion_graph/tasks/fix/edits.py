@@ -42,23 +42,23 @@ def apply_edits(
         names = [edit.path] if edit.path else list(edit.candidates or files)
         if edit.creates and edit.path in files:
             raise EditError("edit_exists", path=edit.path)
-        readings = {name: _divided(edit, documents[name], name) for name in names if name not in done}
+        divided = {name: _divided(edit, documents[name], name) for name in names if name not in done}
         places = [
             _Place(name, at, documents[name].origin_of(at))
-            for name, reading in readings.items()
-            for at in documents[name].places(reading)
+            for name, each in divided.items()
+            for at in documents[name].places(each)
         ]
-        is_repeat = len(readings) < len(names)
+        is_repeat = len(divided) < len(names)
         if is_repeat and not places:
             continue
         places = _likeliest(places, edit, shown or {})
         if is_repeat or len(places) != 1:
-            lines = next(iter(readings.values()), edit).old
+            lines = next(iter(divided.values()), edit).old
             path = " or ".join(dict.fromkeys(place.file for place in places) or names)
             raise EditError("edit_ambiguous" if places else "edit_not_found", path=path, lines=lines)
         name, at, _ = places[0]
-        _refuse_stray_markers(readings[name], name)
-        documents[name].replace(at, readings[name], name)
+        _refuse_stray_markers(divided[name], name)
+        documents[name].replace(at, divided[name], name)
         done.append(name)
 
     texts = {name: str(documents[name]) for names in edited_files.values() for name in names}
