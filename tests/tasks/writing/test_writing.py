@@ -7,8 +7,12 @@ from langgraph.types import Command
 
 from examples import experiment_design, story
 from reflexion_graph import Submission, all_of, create_reflexion_agent, human, judge, rubric, rules
-from reflexion_graph.tasks.writing.rules import read_rule
 from reflexion_graph.testing import ScriptedModel
+
+
+def checked(criterion, answer, model):
+    task = {"prompt": "Write.", "history": [], "data": {}}
+    return rubric([criterion])(Submission(task=task, answer=answer, model=model))
 
 
 @pytest.mark.parametrize(
@@ -28,8 +32,9 @@ from reflexion_graph.testing import ScriptedModel
     ],
 )
 def test_code_checks_what_it_can(criterion, good, bad):
-    check = read_rule(criterion)
-    assert (check(good), bool(check(bad))) == ("", True)
+    model = ScriptedModel([])
+    met, missed = checked(criterion, good, model), checked(criterion, bad, model)
+    assert (met.passed, missed.passed, bool(missed.feedback), model.requests) == (True, False, True, [])
 
 
 @pytest.mark.parametrize(
@@ -37,7 +42,9 @@ def test_code_checks_what_it_can(criterion, good, bad):
     ["Each sentence has at most 5 words", "Mentions a cat", "Mentions 'a' or 'b'", 'Uses "tone" well'],
 )
 def test_the_rest_is_left_to_the_judge(criterion):
-    assert read_rule(criterion) is None
+    model = ScriptedModel(["1. PASS: It does."])
+    assert checked(criterion, "A text.", model).passed
+    assert criterion in model.requests[0]
 
 
 @pytest.mark.parametrize("criteria", ["", "Matches /(/", "JSON schema: {oops}", 'JSON schema: {"type": 5}'])
