@@ -167,8 +167,12 @@ def test_with_no_extra_asserts_check_code_and_a_pytest_file_is_refused_at_once(p
             {"url": "https://example.com/rg.git", "vcs_info": {"vcs": "git", "commit_id": "abc"}},
             "pip install 'reflexion-graph[documents] @ git+https://example.com/rg.git@abc'",
         ),
+        (
+            {"url": "file:///src/rg", "vcs_info": {"vcs": "git", "commit_id": "abc"}},
+            "pip install 'reflexion-graph[documents] @ git+file://localhost/src/rg@abc'",
+        ),
     ],
-    ids=["unknown", "path", "editable", "git"],
+    ids=["unknown", "path", "editable", "git", "local git"],
 )
 def test_a_missing_extra_is_to_be_installed_from_where_the_package_came(plain, tmp_path, origin, command):
     (record := tmp_path / "site/reflexion_graph-1.dist-info").mkdir()

@@ -25,6 +25,7 @@ def installed_from() -> str | None:
         return None
     url: str = origin["url"]
     if vcs := origin.get("vcs_info"):
+        url = url.replace("file:///", "file://localhost/", 1)  # Older pips want a host in a git URL.
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
     return f"{url}#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else url
 
