@@ -6,9 +6,8 @@ from students import RULE, desk, reflections, router, sides, ticket_in
 
 from benchmarks.replays import learning as simulation
 from reflexion_graph import Evaluation, create_reflexion_agent, learn_playbook
-from reflexion_graph.experiments.learn.copying import CopyFinder
 from reflexion_graph.experiments.learn.rule_writer import RULE_LIMIT, rules_in
-from reflexion_graph.experiments.learn.task_runs import TaskRun
+from reflexion_graph.memory.copying import CopyFinder, Source
 from reflexion_graph.testing import ScriptedModel
 
 PROBLEMS = ["The date is missing.", "Amounts need a currency.", "Nobody signed this letter."]
@@ -122,10 +121,8 @@ def test_a_rule_that_copies_a_task_is_asked_for_once_more(second, kept, tmp_path
     assert [rule["text"] for rule in summary["rules"]] == kept and len(reflections(model)) == 2
 
 
-def failure(task, answer=None, feedback=""):
-    return TaskRun(
-        id=task, task=task, solved=False, first_solved=False, right_answer=answer, feedback=feedback
-    )
+def failure(task, answer, feedback=""):
+    return Source(task, [answer], feedback=feedback)
 
 
 TRAINING = [
@@ -136,6 +133,7 @@ TRAINING = [
     failure("What is the capital of France, asks Acme?", "Paris"),
     failure("고객 김민수의 주문을 내일까지 취소해 주세요", "취소됨"),
 ]
+FINDER = CopyFinder(f"{each.task} {each.answers[0]}" for each in TRAINING)
 
 
 @pytest.mark.parametrize(
@@ -146,13 +144,14 @@ TRAINING = [
         "Write $42.15 in cents.",
         "Never write to BOB@example.org.",
         "Okafor gets no reply.",
+        'If it says "the shed", say sorry.',
         "If the parcel was left behind the shed, say sorry.",
         "For capitals, answer paris.",
         "김민수의 주문을 취소하세요",
     ],
 )
 def test_a_passage_name_number_or_answer_of_one_task_is_a_copy(rule):
-    assert CopyFinder(TRAINING).copied(rule, TRAINING)
+    assert FINDER.copied(rule, TRAINING)
 
 
 @pytest.mark.parametrize(
@@ -166,7 +165,7 @@ def test_a_passage_name_number_or_answer_of_one_task_is_a_copy(rule):
     ],
 )
 def test_a_convention_is_no_copy(rule):
-    assert CopyFinder(TRAINING).copied(rule, TRAINING) == []
+    assert FINDER.copied(rule, TRAINING) == []
 
 
 def test_a_rule_is_read_whole_or_not_at_all_whatever_surrounds_it():

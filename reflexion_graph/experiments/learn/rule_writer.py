@@ -12,9 +12,9 @@ from reflexion_graph.engine.text import clip
 from reflexion_graph.engine.text.words import words
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.candidates import Rule
-from reflexion_graph.experiments.learn.copying import CopyFinder
 from reflexion_graph.experiments.learn.failures import LABEL_LIMIT, Group
 from reflexion_graph.experiments.learn.task_runs import TaskRun
+from reflexion_graph.memory.copying import CopyFinder, Source
 from reflexion_graph.prompts import DEFAULTS, fill
 
 RULE_LIMIT = 400  # Characters.
@@ -49,7 +49,7 @@ class RuleWriter:
 
     def _objection(self, texts: Sequence[str], group: Group) -> str | None:
         """Why these rules cannot be kept, in words for the reflector."""
-        if copied := self.copies.copied("\n".join(texts), group.failures):
+        if copied := self.copies.copied("\n".join(texts), map(_as_source, group.failures)):
             return fill(DEFAULTS["learn_copied"], copied=", ".join(f'"{part}"' for part in copied[:5]))
         if any(len(text) > RULE_LIMIT for text in texts):
             return fill(DEFAULTS["learn_too_long"], limit=RULE_LIMIT)
@@ -122,6 +122,11 @@ def corrections(failure: TaskRun) -> list[str]:
     if failure.solution:
         lines.append(fill(DEFAULTS["learn_solution"], answer=clip(failure.solution, SHOWN_LIMIT)))
     return lines
+
+
+def _as_source(failure: TaskRun) -> Source:
+    answers = [failure.right_answer] if failure.right_answer else []
+    return Source(failure.task, answers, f"{failure.solution or ''}\n{failure.attempt}", failure.feedback)
 
 
 def rules_in(reply: str) -> list[str]:

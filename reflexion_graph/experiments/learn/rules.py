@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from reflexion_graph.engine.text.words import words
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.candidates import Candidate, Rule
-from reflexion_graph.experiments.learn.copying import CopyFinder
 from reflexion_graph.experiments.learn.failures import Group, grouped_failures, in_turn, labels_of, persists
 from reflexion_graph.experiments.learn.rule_writer import RuleWriter
 from reflexion_graph.experiments.learn.task_runs import TaskRun, by_id, merit
+from reflexion_graph.memory.copying import CopyFinder
 
 FAILURES_IN_A_REQUEST = 4
 REQUESTS_IN_A_ROUND = 16
@@ -32,7 +32,9 @@ class RuleSearch:
 
     def __post_init__(self) -> None:
         self.best, self.outcomes = Candidate("rules", self.student.own_playbook), self.baseline
-        self._writer = RuleWriter(self.student, CopyFinder(self.baseline), labels_of(self.baseline))
+        labels = labels_of(self.baseline)
+        copies = CopyFinder((f"{each.task} {each.solution or ''}" for each in self.baseline), labels)
+        self._writer = RuleWriter(self.student, copies, labels)
         self._runs_left = self.student.options.rounds * len(self.baseline)
         self._round = 0
 
