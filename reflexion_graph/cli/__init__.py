@@ -55,12 +55,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     import asyncio
 
     from reflexion_graph.cli.env_file import env_file
+    from reflexion_graph.experiments.runner.user_imports import user_imports
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For a terminal that is not UTF-8.
 
     try:
-        with env_file():
+        with env_file(), user_imports():
             status: int = asyncio.run(arguments.run(arguments))
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -16,6 +16,7 @@ from reflexion_graph.experiments.runner.arguments import measured_agent
 from reflexion_graph.experiments.runner.experiment import Execution
 from reflexion_graph.experiments.runner.fixtures import Setup
 from reflexion_graph.experiments.runner.sampling import Sampling
+from reflexion_graph.experiments.runner.user_imports import user_imports
 from reflexion_graph.prompts import Replacements
 from reflexion_graph.roles import Evaluator
 
@@ -28,6 +29,7 @@ _OF_THE_MODELS = ("model", "judge_model", "reflector_model", "base_url", "temper
 _OF_THE_AGENT = ("agent", "evaluator", "prompts", "prices", "context", "setup", *_OF_THE_MODELS)
 
 
+@user_imports()
 def audit_evaluator(
     examples: Examples,
     *,

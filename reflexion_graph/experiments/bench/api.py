@@ -16,10 +16,12 @@ from reflexion_graph.experiments.datasets.tasks import Source
 from reflexion_graph.experiments.runner.arguments import measured_agent
 from reflexion_graph.experiments.runner.experiment import Execution
 from reflexion_graph.experiments.runner.fixtures import Setup
+from reflexion_graph.experiments.runner.user_imports import user_imports
 from reflexion_graph.prompts import Replacements
 from reflexion_graph.roles import Actor, Evaluator, Reflector
 
 
+@user_imports()
 def run_benchmark(
     tasks: Source,
     *,

@@ -15,9 +15,11 @@ from reflexion_graph.experiments.datasets.tasks import Source
 from reflexion_graph.experiments.runner.experiment import Execution
 from reflexion_graph.experiments.runner.fixtures import Setup
 from reflexion_graph.experiments.runner.sampling import Sampling
+from reflexion_graph.experiments.runner.user_imports import user_imports
 from reflexion_graph.roles import Evaluator
 
 
+@user_imports()
 def compare_agents(
     tasks: Source,
     *,

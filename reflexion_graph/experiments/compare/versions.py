@@ -10,7 +10,7 @@ from reflexion_graph.experiments.kinds import Variant, kind_named
 from reflexion_graph.experiments.runner.agent import MeasuredAgent
 from reflexion_graph.experiments.runner.arguments import measured_agent
 from reflexion_graph.experiments.runner.fingerprint import UNKNOWN, fingerprint
-from reflexion_graph.experiments.runner.loading import Loader
+from reflexion_graph.experiments.runner.loading import load
 from reflexion_graph.experiments.runner.scoring import Scoring
 from reflexion_graph.memory.playbook import PlaybookSource, read_playbook
 
@@ -27,12 +27,9 @@ def versions_of(
     if playbook is None and len(agents) < 2:
         raise ValueError("Name at least two versions, each with --agent, or one agent and a --playbook.")
     if playbook is None:
-        loader = Loader()
         for agent in agents.values():  # First, so that --setup and --scorer find what the agents import.
-            loader.load(agent, "--agent")
-        return {
-            str(name): measured_agent(agent, loader=loader, **arguments) for name, agent in agents.items()
-        }
+            load(agent, "--agent")
+        return {str(name): measured_agent(agent, **arguments) for name, agent in agents.items()}
 
     (agent,) = agents.values()
     as_it_is, new = measured_agent(agent, **arguments), read_playbook(playbook)

@@ -14,8 +14,10 @@ from reflexion_graph.experiments.datasets.tasks import Source
 from reflexion_graph.experiments.learn.options import DEFAULT_LIMIT, DEFAULT_ROUNDS, Options, method_names
 from reflexion_graph.experiments.runner.arguments import measured_agent
 from reflexion_graph.experiments.runner.experiment import Execution
+from reflexion_graph.experiments.runner.user_imports import user_imports
 
 
+@user_imports()
 def learn_playbook(
     tasks: Source,
     *,

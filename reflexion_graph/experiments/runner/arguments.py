@@ -19,7 +19,7 @@ from reflexion_graph.experiments.kinds import TaskOptions
 from reflexion_graph.experiments.runner.agent import MeasuredAgent
 from reflexion_graph.experiments.runner.fixtures import checked_setup
 from reflexion_graph.experiments.runner.inspection import find_all
-from reflexion_graph.experiments.runner.loading import Loader
+from reflexion_graph.experiments.runner.loading import load, load_agent
 from reflexion_graph.experiments.runner.models import SINGLE_ROLES, TEMPERATURE, Loading, ModelSet
 from reflexion_graph.experiments.runner.shapes import (
     ROLES,
@@ -57,7 +57,6 @@ def measured_agent(
     setup: Any = None,
     context: Any = None,
     served_model: Callable[[], str] | None = None,
-    loader: Loader | None = None,
     **given: Any,
 ) -> MeasuredAgent:
     """Merge the agent's arguments, the context's settings and what is `given`. The later ones win.
@@ -66,7 +65,6 @@ def measured_agent(
         agent: A graph, a function that builds one, or the `"FILE:NAME"` of either.
         scorer, setup, context: As in `run_benchmark`. The first two, and `evaluator`, may be `"FILE:NAME"`.
         served_model: Names the model at `base_url`, which replaces the agent's where it can.
-        loader: Share one among agents that are measured together.
         **given: The other arguments of `run_benchmark` that describe the agent, its models or the
             built-in roles. `None` stands for an argument that is not given.
     """
@@ -77,12 +75,11 @@ def measured_agent(
     if agent is None:  # An agent is measured as it ships.
         loading = loading._replace(default_temperature=TEMPERATURE)
 
-    loader = loader or Loader()
-    graph, call = loader.agent(agent)
+    graph, call = load_agent(agent)
     shape, arguments, notes, has_lessons, is_search = take_apart(graph)
     spellings = {name: _spelling(given.get(name)) for name in ("evaluator", "prompts", "playbook")}
     if "evaluator" in given:
-        given["evaluator"] = loader.load(given["evaluator"], "--evaluator")
+        given["evaluator"] = load(given["evaluator"], "--evaluator")
     if context is not None:
         context = take_settings(context, _context_schema(shape, graph, arguments), arguments)
 
@@ -105,8 +102,8 @@ def measured_agent(
         models=ModelSet.of(arguments, loading),
         options=options,
         context=context,
-        scorer=loader.load(scorer, "--scorer"),
-        setup=checked_setup(loader.load(setup, "--setup")),
+        scorer=load(scorer, "--scorer"),
+        setup=checked_setup(load(setup, "--setup")),
         given=frozenset(given),
         notes=notes,
         description={

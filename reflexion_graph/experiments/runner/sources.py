@@ -21,6 +21,14 @@ def file_of_module(name: str) -> Path | None:
     return Path(file) if isinstance(file, str) and file.endswith(".py") else None
 
 
+def import_root(file: Path) -> Path:
+    """The folder from which a file is imported: its own, or the one that holds its package."""
+    folder = file.parent
+    while (folder / "__init__.py").is_file() and folder.name.isidentifier():
+        folder = folder.parent
+    return folder
+
+
 def with_imports(files: Iterable[Path]) -> set[Path]:
     """The files, and the user's files that they import, even inside a function or through another file."""
     found: set[Path] = set()
@@ -41,20 +49,20 @@ def _imported_by(file: Path) -> Iterator[Path]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             for alias in node.names:
-                yield from _absolute(alias.name, file.parent)
+                yield from _absolute(alias.name, file)
         elif isinstance(node, ast.ImportFrom):
             for alias in node.names:
                 name = f"{node.module}.{alias.name}" if node.module else alias.name
                 if not node.level:
-                    yield from _absolute(name, file.parent)
+                    yield from _absolute(name, file)
                 elif node.level <= len(file.parents):
                     yield from _below(file.parents[node.level - 1], name)
 
 
-def _absolute(name: str, beside: Path) -> Iterator[Path]:
+def _absolute(name: str, importer: Path) -> Iterator[Path]:
     """Look where a file that is named on the command line imports from, and then where Python does."""
     top = name.partition(".")[0]
-    folders = [beside, Path.cwd(), *map(Path, sys.path)]
+    folders = [importer.parent, import_root(importer), Path.cwd(), *map(Path, sys.path)]
     if loaded := file_of_module(top):  # An editable install need not be on the path.
         folders.append(loaded.parents[1] if loaded.name == "__init__.py" else loaded.parent)
     for folder in folders:
