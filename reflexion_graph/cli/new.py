@@ -6,6 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from reflexion_graph.cli.options import Commands
+from reflexion_graph.engine.extras import installed_from
 
 _PROJECT = Path(__file__).with_name("project")
 _CLONE = Path(__file__).parents[2]
@@ -24,7 +25,11 @@ async def run(arguments: Namespace) -> int:
     folder: Path = arguments.folder
     if folder.exists() and (not folder.is_dir() or any(each.name != ".git" for each in folder.iterdir())):
         raise ValueError(f"{folder} exists, and is not an empty folder. Name a new one.")
-    source = _installed_from()
+    if (source := installed_from()) is None:
+        raise ValueError(
+            "reflexion-graph was installed by its name, so a project could not say where to get it. "
+            "Install it from its folder, its wheel's path or its git URL, and try again."
+        )
 
     # A wheel holds a copy of the template. In a clone, it is at the top.
     template = _PROJECT / "my_agent" if (_PROJECT / "my_agent").is_dir() else _CLONE / "my_agent"
@@ -39,20 +44,3 @@ async def run(arguments: Namespace) -> int:
         (folder / file.stem).write_text(text, "utf-8")
     print(f"Wrote the project {folder}. Its README.md says how to test it, run it and open it in Studio.")
     return 0
-
-
-def _installed_from() -> str:
-    """The URL of this package, as pip recorded it (PEP 610). Its bare name could be a stranger's package."""
-    from importlib.metadata import distribution
-
-    recorded = distribution("reflexion-graph").read_text("direct_url.json")
-    if not recorded:
-        raise ValueError(
-            "reflexion-graph was installed by its name, so a project could not say where to get it. "
-            "Install it from its folder, its wheel's path or its git URL, and try again."
-        )
-    origin = json.loads(recorded)
-    url: str = origin["url"]
-    if vcs := origin.get("vcs_info"):
-        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-    return f"{url}#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else url

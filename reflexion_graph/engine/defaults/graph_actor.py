@@ -87,6 +87,7 @@ def graph_actor(graph: Any, task_key: str | None, answer_key: str | None) -> Gra
     async def act(brief: Brief) -> Attempt:
         # A row of an experiment comes as a task, and a caller's input as the state.
         from_the_row = {key: value for key, value in brief.task["data"].items() if key in keys.input}
+        from_the_row.pop(answer_key, None)  # A column of that name has the right answer.
         given = {**from_the_row, task_key: _task_value(brief, keys.input[task_key]), **brief.state}
         try:
             with advising(brief) as advice:
