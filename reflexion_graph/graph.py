@@ -32,6 +32,7 @@ from reflexion_graph.engine.runtime.wiring import Graph, Node, Route, as_agent, 
 from reflexion_graph.engine.settings.config import AgentConfig, OnError, configure
 from reflexion_graph.engine.settings.context import PATIENCE, context_with_defaults
 from reflexion_graph.engine.storage.run_log import Log
+from reflexion_graph.engine.storage.upgrades import upgraded_state
 from reflexion_graph.engine.validation.adapters import ForeignEvaluator
 from reflexion_graph.memory.lessons.nodes import LessonOutput, LessonState, learn, recall
 from reflexion_graph.memory.lessons.settings import Lessons
@@ -176,7 +177,8 @@ class Reflexion:
 
     def route(self, state: Mapping[str, Any]) -> Literal["actor", "reflector", "finish"]:
         """The conditional edge after the evaluator."""
-        return route(self._wrapped.loop_state(state) if self._wrapped else cast(State, state))
+        own = self._wrapped.loop_state(state) if self._wrapped else cast(State, state)
+        return route(upgraded_state(own, self.config.settings))
 
     @cached_property
     def State(self) -> Any:
@@ -209,7 +211,7 @@ class Reflexion:
             context = NodeContext(variant_of(self, get_config()).config, get_runtime())
             if self._wrapped:
                 return await self._wrapped.run(work, state, context, starts=starts, finishes=finishes)
-            return await work(state, context)
+            return await work(upgraded_state(state, context.config.settings), context)
 
         return Node(run, self)
 

@@ -143,7 +143,7 @@ def is_repeating(state: State) -> bool:
     trials, settings = state["trials"], state["settings"]
     if not (settings["patience"] and ends_with_repeat(trials)):
         return False
-    moves_to_come = settings.get("schedule", [])[len(trials) - 1 : settings["max_trials"] - 1]
+    moves_to_come = settings["schedule"][len(trials) - 1 : settings["max_trials"] - 1]
     if "escalate" in moves_to_come:
         return False
     seen, repeats = set(), 0
@@ -157,7 +157,7 @@ def is_repeating(state: State) -> bool:
 
 def has_no_gain(state: State) -> bool:
     """Whether the last `stop_after_no_gain` trials all failed to beat the best score before them."""
-    count = state["settings"].get("stop_after_no_gain")
+    count = state["settings"]["stop_after_no_gain"]
     if not count or len(state["trials"]) <= count:
         return False
     scores = [trial["score"] or 0 for trial in state["trials"]]
@@ -169,13 +169,13 @@ def budget_left(state: State) -> Budget:
     return Budget(
         (settings["token_budget"] or math.inf) - state["charged_tokens"],
         (settings["time_budget"] or math.inf) - state["usage"]["seconds"],
-        (settings.get("cost_budget") or math.inf) - state.get("charged_cost", 0),
+        (settings["cost_budget"] or math.inf) - state.get("charged_cost", 0),
     )
 
 
 def next_move(state: State) -> Move | None:
     """The schedule's move to the next trial. Its last entry repeats, and the first trial has none."""
-    schedule, done = state["settings"].get("schedule", ["reflect"]), len(state.get("trials", []))
+    schedule, done = state["settings"]["schedule"], len(state.get("trials", []))
     return schedule[min(done, len(schedule)) - 1] if done else None
 
 

@@ -17,10 +17,10 @@ from tempfile import TemporaryDirectory
 from benchmarks.fake_models import servers
 from reflexion_graph import run_benchmark
 from reflexion_graph.experiments.bench.report import write_report
-from reflexion_graph.experiments.bench.results import FURTHER_RESULTS, Results
+from reflexion_graph.experiments.bench.results import Results
 from reflexion_graph.experiments.bench.summary import summarize
 from reflexion_graph.experiments.datasets.tasks import read_tasks
-from reflexion_graph.experiments.runner.records import RESULTS
+from reflexion_graph.experiments.runner.records import FURTHER_RESULTS, RESULTS
 from reflexion_graph.testing import ScriptedModel
 
 ROWS = [{"question": f"Question {n}: {'and so on, ' * 10}?", "answer": "42"} for n in range(20)]

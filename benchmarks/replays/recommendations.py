@@ -106,7 +106,6 @@ def tally(attempts: Iterable[Attempt], limit: int) -> Tally:
         attempts=len(made),
         repeated=0,
         usage={**total(), "cost": cost[-1]},
-        charged=cost[-1],
         scored=True,
         fault=False,
         oracle=False,

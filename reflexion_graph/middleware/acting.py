@@ -10,6 +10,7 @@ from reflexion_graph import nodes
 from reflexion_graph.engine.internals.langgraph import end_node_with
 from reflexion_graph.engine.loop.spending import is_error
 from reflexion_graph.engine.models.meter import Meter, SharedSpending
+from reflexion_graph.engine.storage.upgrades import owes_no_model_call
 from reflexion_graph.middleware.invocation import UsageEntry
 from reflexion_graph.middleware.outer_middleware import ModelDiscovered, pass_on, raise_if_passing_on
 from reflexion_graph.middleware.request import (
@@ -68,9 +69,8 @@ async def _call_in_turn(run: AgentRun, request: ModelRequest[Any], handler: Call
 
     # Where no call is made, an empty reply takes the agent to `after_agent`, which removes it.
     response = ModelResponse([AIMessage("", id=placeholder_id(turn))])
-    if turn.get("model_lost"):
+    if owes_no_model_call(turn):
         response = replace(response, structured_response=run.agent.get("structured_response"))
-        turn["model_lost"] = False
     elif not stop_reason(turn):
         turn, reply = await _attempt(run, turn, request, handler, asked["id"])
         response = reply or response

@@ -64,7 +64,6 @@ class TurnState(State):
     once_results: NotRequired[list[OnceResult]]
     finished: NotRequired[bool]
     earlier: NotRequired[Earlier]
-    model_lost: NotRequired[bool]  # Only from 0.1.0, which then passed through the model node without a call.
 
 
 def merge_turn(turn: Mapping[str, Any], writes: Sequence[Mapping[str, Any] | None]) -> Mapping[str, Any]:

@@ -18,6 +18,7 @@ from reflexion_graph.engine.loop.declaration import Builder, Declaration, update
 from reflexion_graph.engine.loop.node_context import NodeContext, NodeWork, with_live_settings
 from reflexion_graph.engine.runtime.typed import Agent
 from reflexion_graph.engine.runtime.wiring import Graph, Node, Route, as_agent
+from reflexion_graph.engine.storage.upgrades import upgraded_state
 from reflexion_graph.graph import Reflexion, compile_loop
 from reflexion_graph.roles import Evaluator
 from reflexion_graph.search import nodes as steps
@@ -76,7 +77,10 @@ def _search_graph(loop: Reflexion, options: dict[str, Any], compiling: dict[str,
     )
 
     def node(work: NodeWork) -> Node:
-        return Node(lambda state: work(state, NodeContext(config, get_runtime())), loop)
+        return Node(
+            lambda state: work(upgraded_state(state, config.settings), NodeContext(config, get_runtime())),
+            loop,
+        )
 
     def rebuild(**changes: Any) -> Graph:
         """With `method=None`, the search's roles go into the plain loop."""

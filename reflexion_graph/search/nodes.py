@@ -10,6 +10,7 @@ from reflexion_graph.engine.models.meter import Meter
 from reflexion_graph.engine.models.usage import total
 from reflexion_graph.engine.runtime.driver import call
 from reflexion_graph.engine.settings.context import Settings
+from reflexion_graph.engine.storage.upgrades import upgraded_branch
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief
 from reflexion_graph.search.state import Branch, SearchState
@@ -56,8 +57,7 @@ async def select(search: Search, state: SearchState, run: NodeContext) -> Update
 async def actor(branch: Branch, run: NodeContext) -> Update:
     """Make one child, or several if the actor returns a list. Siblings run in parallel."""
     parent, window = branch["parent"], branch["settings"]["max_reflections"]
-    # A stored run may hold a branch with all the trials in place of its lineage.
-    lineage = branch.get("lineage") or Tree(branch["trials"], None).lineage(parent, window)
+    lineage = upgraded_branch(branch, lambda trials: Tree(trials, None).lineage(parent, window))["lineage"]
     above = lineage["above"]
     carries_on = above is not None and is_partial(above)
     failed = None if carries_on else above

@@ -42,16 +42,19 @@ def test_the_first_trial_is_still_shared_after_a_resume_without_checkpoints(benc
     assert [each["trials"][0]["answer"] for each in records(tmp_path / "out")] == ["guess1"] * 3
 
 
-def test_runs_that_a_judge_decided_in_the_first_release_are_scored_by_the_rows_answers(tmp_path):
+@pytest.mark.parametrize(("by_model", "reused"), [(True, 1), (False, 0)])
+def test_runs_that_an_evaluator_decided_in_the_first_release_are_scored_or_run_again(
+    tmp_path, by_model, reused
+):
     given = {"out": tmp_path, "actor": lambda brief: "wrong", "evaluator": bool, "strategies": "single"}
     run_benchmark(QUESTIONS[:1], **given)
     (record,) = records(tmp_path)
     newer = ("scores", "solved_after", "matches_answer", "truth_source", "scorer_fault", "scoring_usage")
     as_then = {key: value for key, value in record.items() if key not in newer}
-    as_then |= {"solved": True, "truth": [True], "oracle": True}
+    as_then |= {"solved": True, "truth": [True], "oracle": True, "truth_by_model": by_model}
     (tmp_path / "results.jsonl").write_text(json.dumps(as_then) + "\n")
     summary = run_benchmark(QUESTIONS[:1], **given, reuse=True)
-    assert (summary["reused"], solved(summary)) == (1, {"single": 0})
+    assert (summary["reused"], solved(summary)) == (reused, {"single": 0})
 
 
 def test_other_settings_are_refused_by_name(bench):

@@ -45,7 +45,7 @@ class NodeContext:
 
     def settings(self, so_far: Settings | None = None) -> Settings:
         """The settings `so_far`, by default the factory's, with what the context sets."""
-        settings = self.config.settings | (so_far or {})  # An older checkpoint lacks newer settings.
+        settings = self.config.settings | (so_far or {})
         enclosing = current_meter.get()
         if enclosing and enclosing.context is self.runtime.context:  # It is meant for the agent around us.
             return settings
@@ -169,15 +169,13 @@ class NodeContext:
         is_first_use_of_model = trial == 1 or labels.get("move") == "escalate"
         skip_cache_write = (is_last_trial and is_first_use_of_model) or self._shares_no_prefix(role, state)
         kind = ErrorKeepingMeter if self.config.on_error == "keep" else Meter
-        prices = state["settings"].get("prices")
+        prices = state["settings"]["prices"]
         return kind(role, trial, budget_left(state), prices, self.runtime.context, skip_cache_write, model)
 
     def _shares_no_prefix(self, role: str, state: State) -> bool:
         """Whether this is a reviewer whose cache entry the actor's requests could not read."""
         config = self.config
-        if role == "reflector" and (
-            state["settings"].get("reflector_model") or config.models.reflector_model
-        ):
+        if role == "reflector" and (state["settings"]["reflector_model"] or config.models.reflector_model):
             return True
         return role != "actor" and bool(config.playbook or config.response_format)
 

@@ -10,6 +10,7 @@ import typing_extensions
 from langgraph.channels import LastValue
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
+from reflexion_graph.engine.storage.upgrades import last_valid_json
 from reflexion_graph.engine.validation.json_reply import UnreadableReply, all_json, find_json
 from reflexion_graph.engine.validation.schemas import (
     Problem,
@@ -111,12 +112,15 @@ class ResponseFormat:
     def _accepted_text(self, answer: str) -> str:
         try:
             return find_json(answer, self.schema.get("type"))
-        except UnreadableReply:  # Version 0.1.0 accepted it, and took the last value that was valid.
-            for text in reversed(all_json(answer, self.schema.get("type"))):
-                with suppress(InvalidOutput):
-                    self.parse(text)
-                    return text
-            return "null"
+        except UnreadableReply:
+            return last_valid_json(all_json(answer, self.schema.get("type")), self._is_valid)
+
+    def _is_valid(self, text: str) -> bool:
+        try:
+            self.parse(text)
+        except InvalidOutput:
+            return False
+        return True
 
     def _restore(self, text: str, snapshot: Any) -> Any:
         """What was accepted stays readable: from its snapshot, else validated again, else as plain JSON."""

@@ -19,20 +19,20 @@ from reflexion_graph.experiments.bench.learning import (
     refuse_unless_finished,
     split_for_lessons,
 )
+from reflexion_graph.experiments.bench.matching import allot
 from reflexion_graph.experiments.bench.plan import Plan, check_strategies, own_strategy
 from reflexion_graph.experiments.bench.results import Results
-from reflexion_graph.experiments.bench.runner import StrategyRunner
+from reflexion_graph.experiments.bench.runs import StrategyRuns
 from reflexion_graph.experiments.bench.served import Server, ServerWorker, check_servable
 from reflexion_graph.experiments.bench.strategies import LEARNING, Strategy, strategy_named
 from reflexion_graph.experiments.bench.uploading import upload_experiments
-from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.datasets.tasks import Source
 from reflexion_graph.experiments.runner.agent import MeasuredAgent
 from reflexion_graph.experiments.runner.arm import Arm
 from reflexion_graph.experiments.runner.budget import OutOfBudget
 from reflexion_graph.experiments.runner.estimate import estimate
-from reflexion_graph.experiments.runner.experiment import Execution, Experiment, open_experiment
-from reflexion_graph.experiments.runner.records import Key
+from reflexion_graph.experiments.runner.experiment import Execution, Experiment, Run, open_experiment
+from reflexion_graph.experiments.runner.records import RESULTS, Key, Record
 from reflexion_graph.experiments.runner.reuse import Inputs
 from reflexion_graph.memory.lessons.exchange import exported
 from reflexion_graph.memory.lessons.store import LessonStore
@@ -74,7 +74,7 @@ class Benchmark:
 
     @property
     def shares_trials(self) -> bool:
-        """Whether a run can go on from another's trial. A conversation cannot be copied, nor can a world."""
+        """Whether a run can go on from another's trial. No conversation or fixture can be copied."""
         return self.agent.shape != "middleware" and self.agent.setup is None
 
     def estimate(self) -> dict[str, Any]:
@@ -91,14 +91,15 @@ class Benchmark:
         assert self.out
         out, say, error, stopped = self.out, self.execution.say, None, None
         async with open_experiment(out, self._inputs(), self.execution) as experiment:
-            results = Results(out, experiment.settings, resuming=True)
+            results = Results(out, experiment.settings)
             results.tasks, results.groups = {task.id: task for task in self._sample}, self.groups
-            if reused := len(results.runs):
+            if reused := results.kept:
                 say(f"Reusing {reused} finished {'run' if reused == 1 else 'runs'} from {out}.")
             try:
                 error = await self._run_all(experiment, results)
             except OutOfBudget as spent:
                 stopped = spent
+            results.update()
             if error and not results.runs:
                 raise error
             summary = summarize(results, self.plan.units(self.tasks))
@@ -169,32 +170,46 @@ class Benchmark:
                 return replace(arm, run=worker)
             return arm
 
-        def runner(plan: Plan, tasks: list[BenchTask], results: Results) -> StrategyRunner:
-            patience = self.agent.arguments.get("patience", PATIENCE)
-            by_id = {task.id: task for task in tasks}
-            return StrategyRunner(experiment, plan, by_id, results, arm_for, patience)
+        patience = self.agent.arguments.get("patience", PATIENCE)
+        settings = {"max_reflections": self.plan.max_reflections, "patience": patience}
+        runs = StrategyRuns(arm_for, self.shares_trials, settings)
+        if self.learning:
+            await self._learn(experiment, runs, results)
+        error = await experiment.complete("Equal trials", runs.planned(self.plan, self.tasks))
+        results.update()
+        return await self._match_spending(experiment, runs, results) or error
 
-        learnt = self._learnt(results) if self.learning else None
-        if not experiment.budget.spent and self.shares_trials:  # Version 0.1.0 kept no account of its own.
-            earlier = results.dollars_spent() + (learnt.dollars_spent() if learnt else 0)
-            experiment.budget.charge("earlier runs", earlier)
-        if learnt:
-            store = LessonStore(experiment.database.store, "default")
-            if lost := await lessons_are_lost(learnt, store):
-                refuse_unless_finished(results, self.plan.units(self.tasks))
-            plan = replace(self.plan, strategies=[LEARNING], repeats=1)
-            if error := await runner(plan, self.learning, learnt).run("Learning"):
-                raise error  # The lessons must be complete before any task is scored with them.
-            results.learning = total(*(run.usage for run in learnt.runs.values()))
-            if not lost:
-                write_atomically({results.folder / "lessons.yaml": exported(await store.lessons()).encode()})
-        return await runner(self.plan, self.tasks, results).run("Equal trials")
+    async def _learn(self, experiment: Experiment, runs: StrategyRuns, results: Results) -> None:
+        """Run the tasks that `lessons` learns from."""
+        learnt = Results(results.folder / LEARNING, results.settings)
+        store = LessonStore(experiment.database.store, "default")
+        if lost := await lessons_are_lost(learnt, store):
+            refuse_unless_finished(results, self.plan.units(self.tasks))
+        groups = runs.planned(replace(self.plan, strategies=[LEARNING], repeats=1), self.learning)
+        if error := await experiment.complete("Learning", groups, f"{LEARNING}/{RESULTS}"):
+            raise error  # The lessons must be complete before any task is scored with them.
+        learnt.update()
+        results.learning = total(*(run.usage for run in learnt.runs.values()))
+        if not lost:
+            write_atomically({results.folder / "lessons.yaml": exported(await store.lessons()).encode()})
 
-    def _learnt(self, results: Results) -> Results:
-        """The runs that `lessons` learns from."""
-        folder = results.folder / LEARNING
-        folder.mkdir(exist_ok=True)
-        return Results(folder, results.settings | {"strategies": [LEARNING]}, resuming=True)
+    async def _match_spending(
+        self, experiment: Experiment, runs: StrategyRuns, results: Results
+    ) -> Exception | None:
+        """Give each baseline more trials, until it has spent as much as the strategy compared with it."""
+
+        def one_more_trial(key: Key) -> tuple[Run, Record]:
+            before = results.record(results.longest(key))
+            return runs.one_more_trial(results.tasks[key.task_id], before), before
+
+        counted = results.counted(self.plan.units(self.tasks))
+        for pair in results.pairs:
+            stage = f"Equal {pair.matched}: more trials for {pair.baseline}"
+            while wanted := allot(results, counted, pair).wanted:
+                if error := await experiment.extend(stage, wanted, one_more_trial):
+                    return error
+                results.update()
+        return None
 
     def _gate(self, results: Results, summary: dict[str, Any]) -> dict[str, Any] | None:
         """The agent's own strategy if it was run, else the best. A task that was left out is not solved."""

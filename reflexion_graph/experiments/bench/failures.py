@@ -34,8 +34,8 @@ def _why_it_failed(record: Record, limit: int | None) -> str:
     if (number := final_trial(record, limit)) is None:
         ending = ENDINGS.get(record["status"] or "", "ended")
         return record["fault"] or f"The run {ending} before its first answer was evaluated."
-    trial, scores = record["trials"][number - 1], record.get("scores")
-    if scores and scores[number - 1]["passed"] is False and scores[number - 1]["feedback"]:
+    trial, scores = record["trials"][number - 1], record["scores"]
+    if scores[number - 1]["passed"] is False and scores[number - 1]["feedback"]:
         return scores[number - 1]["feedback"]
     if trial["passed"]:
         return "The evaluator passed a wrong answer."

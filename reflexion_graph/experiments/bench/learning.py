@@ -14,10 +14,10 @@ from reflexion_graph.memory.lessons.store import LessonStore
 
 
 def keeps_duplicates_together(out: Path | None) -> bool:
-    """A folder from version 0.1.0 keeps to its split, in which a copy of a learning task may be scored."""
+    """A folder keeps to the split that it was started with."""
     if out is None or not (out / SETTINGS).is_file():
         return True
-    return bool(read_settings(out).get("duplicates_together"))
+    return bool(read_settings(out).get("duplicates_together", True))
 
 
 def split_for_lessons(

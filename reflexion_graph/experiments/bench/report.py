@@ -196,7 +196,7 @@ class _Tasks:
         """A run, with any further trials that it was given as a baseline."""
         run, longest = self.results.runs[key], self.results.longest(key)
         outcome, good = self._outcome(key)
-        facts = {"Why it ended early": record["fault"], "Why it is unscored": record.get("scorer_fault")}
+        facts = {"Why it ended early": record["fault"], "Why it is unscored": record["scorer_fault"]}
         if longest.attempts > run.attempts:
             facts["Further trials"] = (
                 f"It went on after trial {run.attempts}, to spend as much as another strategy."
@@ -212,7 +212,7 @@ class _Tasks:
             good=good,
             trials=record["trials"],
             truth=record["truth"] if independent else (),
-            truth_feedback=[score["feedback"] for score in record.get("scores", [])] if independent else (),
+            truth_feedback=[score["feedback"] for score in record["scores"]] if independent else (),
             facts=facts,
         )
 

@@ -6,22 +6,20 @@ from pathlib import Path
 from typing import Any
 
 from reflexion_graph.engine.models.usage import total
-from reflexion_graph.experiments.bench.strategies import Pair, pairs, strategy_named
+from reflexion_graph.experiments.bench.strategies import Pair, pairs
 from reflexion_graph.experiments.datasets.task import BenchTask
-from reflexion_graph.experiments.kinds import CODE
 from reflexion_graph.experiments.runner.records import (
+    FURTHER_RESULTS,
     RESULTS,
-    Journal,
     Key,
     Record,
+    RecordFile,
     TruthSource,
     Unit,
     key_of,
 )
 from reflexion_graph.roles import Usage
 from reflexion_graph.state import identity
-
-FURTHER_RESULTS = "further.jsonl"
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +39,6 @@ class Tally:
     attempts: int
     repeated: int  # Attempts that were the same as an earlier one.
     usage: Usage
-    charged: float  # Dollars, estimated where a provider reports no tokens.
     scored: bool
     fault: bool
     oracle: bool
@@ -54,19 +51,33 @@ class Tally:
 
 
 class Results:
-    """The records in a folder. With `resuming`, what must be run again is dropped."""
+    """The runs that count in a folder, as of the last `update`."""
 
-    def __init__(self, folder: Path, settings: dict[str, Any], *, resuming: bool = False) -> None:
+    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
         self.folder, self.settings = folder, settings
         self.tasks: Mapping[str, BenchTask] = {}  # By id. A folder does not hold them.
         self.groups: Mapping[str, str] = {}  # Each task's value in the column that `by` names.
         self.learning: Usage | None = None  # What `lessons` spent before it was scored.
         self.runs: dict[Key, Tally] = {}
         self.further: dict[Key, Tally] = {}  # Baselines' runs, continued to match a strategy's spending.
-        for name in (RESULTS, FURTHER_RESULTS):
-            for offset, record in Journal(folder / name).read(repair=resuming):
-                if not (resuming and _wrongly_written_off(record)):
-                    self._note(name, offset, record)
+        self._to_score: set[Key] = set()
+        self._read_up_to = {RESULTS: 0, FURTHER_RESULTS: 0}
+        self.update()
+
+    def update(self) -> None:
+        """Take in the records that have been added."""
+        for name, tallies in ((RESULTS, self.runs), (FURTHER_RESULTS, self.further)):
+            for offset, record in self._file(name).read(offset=self._read_up_to[name]):
+                self._read_up_to[name] = offset
+                if "redo" not in record:
+                    tallies[key_of(record)] = _tally(record, name, offset)
+                elif record["redo"] == "scoring" and name == RESULTS:
+                    self._to_score.add(key_of(record))
+
+    @property
+    def kept(self) -> int:
+        """How many runs need not be made again."""
+        return len(self.runs.keys() | self._to_score)
 
     @property
     def priced(self) -> bool:
@@ -77,7 +88,7 @@ class Results:
     @property
     def pairs(self) -> list[Pair]:
         """The comparisons that this benchmark makes."""
-        can_go_on = self.settings.get("shares_trials", True)
+        can_go_on = self.settings["shares_trials"]
         return pairs(self.settings["strategies"], priced=self.priced, further_trials=can_go_on)
 
     def longest(self, key: Key) -> Tally:
@@ -99,50 +110,20 @@ class Results:
                 counted.append(unit)
         return counted
 
-    def dollars_spent(self) -> float:
-        """What the recorded runs really cost, if they shared their first trials."""
-        spent, shared = 0.0, set()
-        for key in self.runs:
-            first = (*key[:2], strategy_named(key.strategy).first_trial or key.strategy)
-            spent += self.longest(key).charged - (self.runs[key].cost[0] if first in shared else 0)
-            shared.add(first)
-        return spent
-
-    def add(self, record: Record, name: str = RESULTS) -> None:
-        self._note(name, Journal(self.folder / name).add(record), record)
-
     def record(self, tally: Tally) -> Record:
-        return self._completed(Journal(self.folder / tally.file).at(tally.offset))
+        return self._file(tally.file).at(tally.offset)
 
-    def _note(self, name: str, offset: int, record: Record) -> None:
-        tallies = self.runs if name == RESULTS else self.further
-        tallies[key_of(record)] = tally_of(self._completed(record), name, offset)
-
-    def _completed(self, record: Record) -> Record:
-        """The record with its `truth_source`, which version 0.1.0 did not store."""
-        if "truth_source" in record:
-            return record
-        source: TruthSource = "evaluator"
-        own_evaluator_decided = "evaluator" in self.settings.get("parts", {}) and record["oracle"]
-        if self.settings.get("scorer"):
-            source = "scorer"
-        elif record["kind"] in CODE:
-            source = "tests"
-        elif record["kind"] == "game":
-            source = "game"
-        elif record["kind"] == "answer" and not own_evaluator_decided:
-            source = "answer"
-        return {**record, "truth_source": source}
+    def _file(self, name: str) -> RecordFile:
+        return RecordFile(self.folder / name, self.settings)
 
 
-def tally_of(record: Record, file: str = RESULTS, offset: int = 0) -> Tally:
+def _tally(record: Record, file: str, offset: int) -> Tally:
     trials, truth, usage = record["trials"], record["truth"], total(record["usage"])
     tokens, cost, seconds = zip(*_spending(record), strict=True) if trials else ((0,), (0.0,), (0.0,))
-    solved = record.get("solved_after") or [truth[trial["best"] - 1] for trial in trials]
     return Tally(
         file=file,
         offset=offset,
-        solved=tuple(map(bool, solved)) or (False,),
+        solved=tuple(map(bool, record["solved_after"])) or (False,),
         tokens=tokens,
         cost=cost,
         seconds=seconds,
@@ -152,15 +133,14 @@ def tally_of(record: Record, file: str = RESULTS, offset: int = 0) -> Tally:
         attempts=len(trials),
         repeated=len(trials) - len(set(map(identity, trials))),
         usage=usage,
-        charged=record["state"].get("charged_cost", 0),
         scored=any(right is not None for right in truth),
         fault=record["fault"] is not None,
         oracle=record["oracle"],
-        truth_source=record.get("truth_source", "scorer"),
-        truth_by_model=record.get("truth_by_model", False),
-        scorer_fault=record.get("scorer_fault") is not None,
-        scoring_usage=record.get("scoring_usage"),
-        can_go_on=record["status"] == "out_of_trials" and not (record["fault"] or record.get("scorer_fault")),
+        truth_source=record["truth_source"],
+        truth_by_model=record["truth_by_model"],
+        scorer_fault=record["scorer_fault"] is not None,
+        scoring_usage=record["scoring_usage"],
+        can_go_on=record["status"] == "out_of_trials" and not (record["fault"] or record["scorer_fault"]),
     )
 
 
@@ -177,11 +157,3 @@ def _spending(record: Record) -> Iterator[tuple[int, float, float]]:
             tokens = spent["input_tokens"] + spent["output_tokens"]
         yield tokens, spent["cost"] or 0.0, spent["seconds"]
         spent = total(spent, trial["usage"]["reflector"])
-
-
-def _wrongly_written_off(record: Record) -> bool:
-    """Version 0.1.0, whose records have no cost, took every HTTP 400 for the task's fault."""
-    error = (record["fault"] or "").partition(":")[0]
-    return (
-        "cost" not in record["usage"] and bool(error) and "Refusal" not in error and "Overflow" not in error
-    )

@@ -29,7 +29,7 @@ def verdicts_of(results: Results, units: Sequence[Unit], name: str) -> list[Verd
     for key in (Key(*unit, name) for unit in units):
         run = results.runs[key]
         record = results.record(run)
-        matches = record.get("matches_answer") or [None] * run.attempts
+        matches = record["matches_answer"]
         for at, trial in enumerate(record["trials"]):
             if not trial["error"]:
                 right = None if run.truth_source == "evaluator" else record["truth"][at]

@@ -10,9 +10,9 @@ from reflexion_graph.engine.storage.database import Database
 from reflexion_graph.engine.storage.opening import FILE_NAME, open_database
 from reflexion_graph.engine.storage.runs import StoredRun, all_runs
 from reflexion_graph.engine.storage.sqlite import open_sqlite
-from reflexion_graph.experiments.bench.results import FURTHER_RESULTS
+from reflexion_graph.engine.storage.upgrades import upgraded_trial
 from reflexion_graph.experiments.datasets.logs import records_in
-from reflexion_graph.experiments.runner.records import RESULTS, Journal, key_of
+from reflexion_graph.experiments.runner.records import FURTHER_RESULTS, RESULTS, RecordFile, key_of
 from reflexion_graph.experiments.runner.reuse import SETTINGS, read_settings
 from reflexion_graph.graph import create_reflexion_agent
 from reflexion_graph.roles import Task, Trial
@@ -61,25 +61,25 @@ async def read_runs(source: Path, database_url: str | None, say: Callable[[str],
 
 def _measured(folder: Path) -> Iterator[ScoredRun]:
     settings = read_settings(folder)
-    if settings.get("experiment") == "audit":
+    if settings["experiment"] == "audit":
         raise ValueError(f"{folder}: an audit's folder holds verdicts, and no runs of an agent.")
     # A baseline's run that went on to further trials replaces its shorter record.
     records = {
-        (key_of(record), record.get("version")): record
+        (key_of(record), record["version"]): record
         for name in (RESULTS, FURTHER_RESULTS)
-        for _, record in Journal(folder / name).read(repair=False)
+        for _, record in RecordFile(folder / name, settings).read()
     }
     requests = {each["task_id"]: each["request"] for each in records.values() if each.get("request")}
     for record in records.values():
-        judged = record.get("truth_by_model", record["kind"] == "rubric")
+        judged, trials = record["truth_by_model"], list(map(upgraded_trial, record["trials"]))
         yield ScoredRun(
             id=record["task_id"],
             task=record["task"],
             kind=record["kind"],
-            trials=record["trials"],
+            trials=trials,
             truth=[
-                None if judged and (settings.get("scorer") or _by_model(trial)) else right
-                for trial, right in zip(record["trials"], record["truth"], strict=True)
+                None if judged and (settings.get("scorer") or trial["by_model"]) else right
+                for trial, right in zip(trials, record["truth"], strict=True)
             ],
             request=record.get("request") or requests.get(record["task_id"]),
         )
@@ -94,7 +94,7 @@ async def _stored(database: Database) -> list[ScoredRun]:
             task=Task(prompt=given["prompt"], history=given["history"], data=given["data"]),
             kind=stored["options"].get("language", stored["command"]),
             trials=trials,
-            truth=[None if _by_model(trial) else trial["passed"] for trial in trials],
+            truth=[None if trial["by_model"] else trial["passed"] for trial in trials],
             reference=given.get("reference"),
         )
         runs.append(run)
@@ -106,7 +106,7 @@ async def _trials_of(run: StoredRun, database: Database) -> list[Trial]:
     factory = create_search_agent if run["options"]["search"] else create_reflexion_agent
     graph = factory(MissingModel(), evaluator=bool, checkpointer=database.checkpointer)
     state = await graph.aget_state({"configurable": {"thread_id": run["run_id"]}})
-    return list(state.values.get("trials", []))
+    return list(map(upgraded_trial, state.values.get("trials", [])))
 
 
 def _logged(path: Path, say: Callable[[str], object]) -> Iterator[ScoredRun]:
@@ -121,11 +121,3 @@ def _logged(path: Path, say: Callable[[str], object]) -> Iterator[ScoredRun]:
             reference=task.get("reference"),
             lacks_media=bool(task.get("media_left_out")),
         )
-
-
-def _by_model(trial: Trial) -> bool:
-    """Whether a model decided the verdict. An older trial says so only in the wording of its basis."""
-    if "by_model" in trial:
-        return trial["by_model"]
-    last = trial["basis"].rpartition("; ")[2]
-    return last.startswith(("a model's", "the model's", "an estimate")) or "self-written" in last

@@ -1,27 +1,23 @@
 """A tool agent's steps as the messages that it really wrote and read."""
 
 import json
-import re
-from contextlib import suppress
 from typing import Any
 
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from reflexion_graph.roles import Step, Trial
-
-_OLD_CALL = re.compile(r"([\w.-]+)\((\{.*\})\)", re.DOTALL)  # Version 0.1.0 kept only this text.
+from reflexion_graph.roles import Trial
 
 
 def calls_tools(trial: Trial) -> bool:
-    return any(map(_call_in, trial["steps"]))
+    return any("tool" in step for step in trial["steps"])
 
 
 def tool_messages(trial: Trial, *, target: str) -> list[dict[str, Any]]:
     """Each call and its result. Calls that were made together come one after the other."""
     messages: list[dict[str, Any]] = []
     last_thought = ""
-    calls = [(step, call) for step in trial["steps"] if (call := _call_in(step))]
-    for number, (step, (name, args)) in enumerate(calls, 1):
+    for number, step in enumerate((each for each in trial["steps"] if "tool" in each), 1):
+        name, args = step["tool"], step.get("args", {})
         # OpenAI's format has the arguments as JSON text, and the chat templates that TRL uses as an object.
         arguments = json.dumps(args, ensure_ascii=False) if target == "openai" else args
         call_id = f"call{number:05}"  # Mistral's template takes only nine letters and digits.
@@ -45,12 +41,3 @@ def tool_schemas(request: dict[str, Any] | None) -> list[dict[str, Any]]:
         return [convert_to_openai_tool(tool) for tool in (request or {}).get("tools", [])]
     except (ValueError, TypeError, KeyError):
         return []
-
-
-def _call_in(step: Step) -> tuple[str, dict[str, Any]] | None:
-    if "tool" in step:
-        return step["tool"], step.get("args", {})
-    if found := _OLD_CALL.fullmatch(step["action"]):
-        with suppress(ValueError):
-            return found[1], json.loads(found[2])
-    return None

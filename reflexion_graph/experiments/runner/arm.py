@@ -67,10 +67,10 @@ class Arm:
         name: Its runs are recorded and found again under this name.
         run: A `Worker`, or a function of the task, sync or async, whose model calls are metered. The
             function returns an answer, as text or an `Attempt`, or else a verdict, as an `Evaluation`.
-        scoring: Finds the truth about each trial. With `None`, the arm's own verdict stands.
+        scoring: Finds the ground truth about each trial. With `None`, the arm's own verdict stands.
         version: Runs that were recorded with another version are not reused.
         context: The context of each run.
-        setup: Gives each run a fresh world, which is then its context.
+        setup: Gives each run a fresh fixture, which is then its context.
     """
 
     name: str

@@ -5,7 +5,6 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 from uuid import NAMESPACE_OID, uuid4, uuid5
@@ -22,9 +21,18 @@ from reflexion_graph.experiments.runner.budget import Budget
 from reflexion_graph.experiments.runner.fixtures import fresh_fixture
 from reflexion_graph.experiments.runner.functions import FunctionWorker
 from reflexion_graph.experiments.runner.pool import Pool, Progress, PutOff, with_retries
-from reflexion_graph.experiments.runner.records import RESULTS, Journal, Key, Record, key_of
+from reflexion_graph.experiments.runner.records import (
+    FURTHER_RESULTS,
+    RESULTS,
+    Journal,
+    Key,
+    Record,
+    RecordedRuns,
+    RecordFile,
+)
 from reflexion_graph.experiments.runner.reuse import REMEMBERED, Inputs, claim_settings, release_settings
 from reflexion_graph.experiments.runner.scorecard import Scorecard
+from reflexion_graph.experiments.runner.upgrades import unaccounted_dollars
 from reflexion_graph.roles import Usage
 
 T = TypeVar("T")
@@ -89,6 +97,28 @@ async def open_experiment(
             release_settings(folder, inputs, finished=finished)
 
 
+@dataclass(frozen=True)
+class Run:
+    """One run of an arm on a task.
+
+    Args:
+        thread: Finds its checkpoints again, together with the task and the repeat.
+        first: The run that makes its first trial, which other runs of its group may share.
+        go_on: Gives the state from which it goes on after that trial. With `None`, that trial is all.
+    """
+
+    arm: Arm
+    task: Any
+    repeat: int
+    thread: tuple[object, ...]
+    first: "Run | None" = None
+    go_on: Callable[[Record], RunState] | None = None
+
+    @property
+    def key(self) -> Key:
+        return Key(self.task.id, self.repeat, self.arm.name)
+
+
 class Experiment:
     """An open folder. `run` and `remember` raise `OutOfBudget` rather than start work past the budget."""
 
@@ -98,11 +128,16 @@ class Experiment:
         self.folder, self.settings, self.database, self.execution = folder, settings, database, execution
         self.budget = Budget(folder, execution.cost_budget)
         self.reused = 0  # How many runs `run` has taken from an earlier start.
-        self.answered: Any = None  # A task that the provider is known to take.
+        self._answered: Any = None  # A task that the provider is known to take.
         self._prices = settings.get("prices") or {}
-        self._results, self._work = Journal(folder / RESULTS), Journal(folder / REMEMBERED)
+        self._work = Journal(folder / REMEMBERED)
         self._remembered = {entry["name"]: entry for _, entry in self._work.read(repair=True)}
+        self._files: dict[str, RecordedRuns] = {}
         self._seen: set[tuple[Key, str]] = set()
+        if not self.budget.spent:
+            paths = [*folder.glob(f"*/{RESULTS}"), folder / RESULTS, folder / FURTHER_RESULTS]
+            records = (each for path in paths for _, each in Journal(path).read(repair=False))
+            self.budget.charge("earlier runs", unaccounted_dollars(records))
 
     async def run(
         self, arms: Sequence[Arm], tasks: Sequence[Any], *, repeats: int = 1, stage: str = "Running"
@@ -112,33 +147,47 @@ class Experiment:
         An error that waiting does not fix is raised. All that was finished by then is kept.
         """
         # Task by task, so that the arms are level when the budget ends, and share a provider's bad hours.
-        wanted = [(arm, task, repeat) for repeat in range(repeats) for task in tasks for arm in arms]
-        missing = []
-        for arm, task, repeat in wanted:
-            slot = Key(task.id, repeat, arm.name), arm.version
-            if slot not in self._offsets:
-                missing.append((arm, task, repeat))
-            elif slot not in self._seen:
-                self.reused += 1
-                if self.answered is None and self._results.at(self._offsets[slot])["trials"]:
-                    self.answered = task
-            self._seen.add(slot)
-
-        async def run_and_record(item: tuple[Arm, Any, int]) -> None:
-            arm, task, repeat = item
-            job = self.job(arm, task, repeat, arm.name, arm.version)
-            if (slot := (Key(task.id, repeat, arm.name), arm.version)) not in self._offsets:
-                self._offsets[slot] = self._results.add(await self.run_once(arm, job))
-            await self.forget(arm, job)
-
-        if missing and (error := await self.each(stage, missing, run_and_record)):
+        groups = [
+            [Run(arm, task, repeat, (arm.name, arm.version))]
+            for repeat in range(repeats)
+            for task in tasks
+            for arm in arms
+        ]
+        if error := await self.complete(stage, groups):
             raise error
         return {arm.name: self.records(arm, tasks, repeats=repeats) for arm in arms}
 
+    async def complete(
+        self, stage: str, groups: Sequence[Sequence[Run]], file: str = RESULTS
+    ) -> Exception | None:
+        """Make the runs that `file` has no record of: several groups at a time, and each group in order.
+
+        Returns the error that left a group unfinished, if the others could be finished without it.
+        """
+        recorded = self._recorded(file)
+        unfinished = [
+            group for group in groups if sum(self._is_done(run, recorded) for run in group) < len(group)
+        ]
+        if not unfinished:
+            return None
+        return await self._each(stage, unfinished, lambda group: self._complete_group(group, recorded))
+
+    async def extend(
+        self, stage: str, keys: Sequence[Key], plan: Callable[[Key], tuple[Run, Record]]
+    ) -> Exception | None:
+        """Give finished runs more trials, in a file of their own. `plan` gives a run and its last record."""
+
+        async def go_on(key: Key) -> None:
+            run, before = plan(key)
+            self._recorded(FURTHER_RESULTS).add(await self._run_once(run, before))
+            await self._forget(run)
+
+        return await self._each(stage, keys, go_on)
+
     def records(self, arm: Arm, tasks: Sequence[Any], *, repeats: int = 1) -> list[Record]:
         """The arm's finished runs, in the order of the tasks, one repeat after the other."""
-        slots = [(Key(task.id, repeat, arm.name), arm.version) for repeat in range(repeats) for task in tasks]
-        return [self._results.at(self._offsets[slot]) for slot in slots if slot in self._offsets]
+        keys = [Key(task.id, repeat, arm.name) for repeat in range(repeats) for task in tasks]
+        return [record for key in keys if (record := self._recorded(RESULTS).get(key, arm.version))]
 
     async def remember(self, name: str, work: Callable[[], Awaitable[Any]]) -> Any:
         """The JSON result of `work`, which is metered, and done only once in this folder."""
@@ -159,32 +208,76 @@ class Experiment:
         """What the remembered work has spent, or that part of it whose names start so."""
         return total(*(each["usage"] for name, each in self._remembered.items() if name.startswith(prefix)))
 
-    async def each(
+    def _recorded(self, file: str) -> RecordedRuns:
+        if file not in self._files:
+            self._files[file] = RecordedRuns(RecordFile(self.folder / file, self.settings))
+        return self._files[file]
+
+    def _is_done(self, run: Run, recorded: RecordedRuns) -> bool:
+        """Whether the run needs no more work. One from an earlier start is counted as reused."""
+        record = recorded.get(run.key, run.arm.version)
+        is_new = (run.key, run.arm.version) not in self._seen
+        self._seen.add((run.key, run.arm.version))
+        if record is None or record.get("redo") == "run":
+            return False
+        self.reused += is_new
+        if self._answered is None and record["trials"]:
+            self._answered = run.task
+        return "redo" not in record
+
+    async def _each(
         self, stage: str, items: Sequence[T], work: Callable[[T], Awaitable[None]]
     ) -> Exception | None:
-        """Do `work` on several items at a time. Returns the error of one that was left unfinished."""
         return await Pool(self.execution.concurrency, self.execution.progress).each(stage, items, work)
 
-    def job(self, arm: Arm, task: Any, repeat: int, *names: object, after: RunState | None = None) -> Job:
-        """A run of the arm. Its checkpoints are found again by the task, the repeat and the `names`."""
-        thread = str(uuid5(NAMESPACE_OID, repr((self.settings["id"], task.id, repeat, *names))))
+    async def _complete_group(self, group: Sequence[Run], recorded: RecordedRuns) -> None:
+        firsts: dict[tuple[object, ...], Record] = {}  # By the thread of the run that made each.
+        for run in group:
+            record = recorded.get(run.key, run.arm.version)
+            if record and record.get("redo") == "scoring":
+                state = {**record["state"], **record, "reason": record["fault"]}
+                recorded.add(record := await Scorecard(run.arm, self._job(run)).record(state))
+            if record is None or "redo" in record:
+                recorded.add(await self._run_sharing(run, firsts))
+            elif run.first and len(record["trials"]) == 1 and not record["fault"]:
+                firsts[run.first.thread] = record  # It is the shared trial, even if its checkpoints are gone.
+        # The checkpoints are dropped only now, since they hold the first trials for the rest of the group.
+        with_checkpoints = [run for run in group if run.go_on or not run.first]
+        with_checkpoints += {run.first.thread: run.first for run in group if run.first}.values()
+        for run in with_checkpoints:
+            await self._forget(run)
+
+    async def _run_sharing(self, run: Run, firsts: dict[tuple[object, ...], Record]) -> Record:
+        if run.first is None:
+            return await self._run_once(run)
+        if run.first.thread not in firsts:
+            firsts[run.first.thread] = await self._run_once(run.first)
+        record: Record = {**firsts[run.first.thread], "strategy": run.arm.name}
+        if run.go_on and record["status"] == "out_of_trials":
+            return await self._run_once(run, record)
+        return record
+
+    def _job(self, run: Run, before: Record | None = None) -> Job:
         return Job(
-            arm=arm.name,
-            task=task,
-            repeat=repeat,
-            thread=thread,
+            arm=run.arm.name,
+            task=run.task,
+            repeat=run.repeat,
+            thread=str(
+                uuid5(NAMESPACE_OID, repr((self.settings["id"], run.task.id, run.repeat, *run.thread)))
+            ),
             database=self.database,
             prices=self._prices,
-            context=arm.context,
-            after=after,
+            context=run.arm.context,
+            after=run.go_on(before) if run.go_on and before else None,
         )
 
-    async def run_once(self, arm: Arm, job: Job, before: Record | None = None) -> Record:
-        """Run, score and charge one job, which may go on from the record `before`. Nothing is stored."""
+    async def _run_once(self, run: Run, before: Record | None = None) -> Record:
+        """Run, score and charge one run, which may go on from the record `before`. Nothing is stored."""
         self.budget.check()
+        arm, job = run.arm, self._job(run, before)
         if arm.setup:
             await self._abandon(arm, job)
-        async with self._in_its_world(arm, job) as job:
+        async with self._in_its_fixture(arm, job) as job:
             card = Scorecard(arm, job)
             if before:
                 card.take_over(before)
@@ -198,32 +291,26 @@ class Experiment:
         self.budget.require_known(record["scoring_usage"], card.dollars)
         self.budget.charge(job.thread, charged - (job.after or {}).get("charged_cost", 0))
         if record["trials"]:
-            self.answered = job.task
+            self._answered = job.task
         return record
 
-    async def forget(self, arm: Arm, job: Job) -> None:
-        """Drop a job's checkpoints, once its record is safe."""
-        await _worker(arm).forget(job)
-
-    @cached_property
-    def _offsets(self) -> dict[tuple[Key, str], int]:
-        """Where each run's record is, by its key and its arm's version."""
-        entries = self._results.read(repair=True)
-        return {(key_of(record), record.get("version", "")): offset for offset, record in entries}
+    async def _forget(self, run: Run) -> None:
+        """Drop a run's checkpoints, once its record is safe."""
+        await _worker(run.arm).forget(self._job(run))
 
     @asynccontextmanager
-    async def _in_its_world(self, arm: Arm, job: Job) -> AsyncIterator[Job]:
+    async def _in_its_fixture(self, arm: Arm, job: Job) -> AsyncIterator[Job]:
         if arm.setup is None:
             yield job
             return
-        async with fresh_fixture(arm.setup, job.task) as world:
-            yield replace(job, context=arm.context if world is None else world)
+        async with fresh_fixture(arm.setup, job.task) as fixture:
+            yield replace(job, context=arm.context if fixture is None else fixture)
 
     async def _abandon(self, arm: Arm, job: Job) -> None:
-        """A run that was cut short cannot go on, because the world that its tools changed is gone."""
+        """A run that was cut short cannot go on, because the fixture that its tools changed is gone."""
         if state := await _worker(arm).state(job):
             self.budget.charge(f"abandoned {uuid4()}", state.get("charged_cost", 0))
-            await self.forget(arm, job)
+            await _worker(arm).forget(job)
 
     async def _final_state(self, arm: Arm, job: Job, *, provider_works: bool = False) -> RunState:
         """Run the job. If a provider will not take one of its requests, the state so far, with a `reason`."""
@@ -233,13 +320,13 @@ class Experiment:
         except Exception as error:
             if not (ends_the_request(error) or isinstance(error, ModelInvalidRequestError)):
                 raise
-            if self.answered is None:  # Until something gets through, the settings may be at fault.
+            if self._answered is None:  # Until something gets through, the settings may be wrong.
                 raise PutOff(error) from error
             if ends_the_request(error) or provider_works:
                 reason = without_secrets(f"{type(error).__name__}: {error}")[:500]
                 return {**await worker.state(job), "status": None, "reason": reason}
             # Providers also answer HTTP 400 when the credit has run out. Another task tells the two apart.
-            probe = self.job(arm, self.answered, job.repeat, uuid4())
+            probe = self._job(Run(arm, self._answered, job.repeat, (uuid4(),)))
             if (dollars := await worker.probe(probe)) is None:
                 raise
         self.budget.charge(probe.thread, dollars)

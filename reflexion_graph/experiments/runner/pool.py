@@ -1,4 +1,4 @@
-"""Work through many items at once, and wait out a provider's passing errors."""
+"""Work through many items at once, and wait out a provider's transient errors."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -11,7 +11,7 @@ T = TypeVar("T")
 Progress: TypeAlias = Callable[[str, int, int], None]  # A stage's name, the items done, and all its items.
 
 PAUSES = (0.25, 1, 3, 8)  # Seconds before each new try, on top of the retries of the provider's client.
-# With so many items put off and none finished in between, the fault is not with the items.
+# With so many items put off and none finished in between, the items are not the cause.
 MAX_OUTAGES_IN_A_ROW, MAX_PUT_OFF_IN_A_ROW = 3, 10
 
 

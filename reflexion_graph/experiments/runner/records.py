@@ -2,18 +2,20 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, NotRequired, TypeAlias
+from typing import Any, Literal, NamedTuple, NotRequired, TypeAlias, cast
 
 from pydantic_core import to_jsonable_python
 from typing_extensions import TypedDict
 
+from reflexion_graph.engine.storage.json_lines import append_line
+from reflexion_graph.experiments.runner.upgrades import ANY_VERSION, upgraded_record
 from reflexion_graph.roles import Task, Trial, Usage
 
-RESULTS = "results.jsonl"
+RESULTS, FURTHER_RESULTS = "results.jsonl", "further.jsonl"
 
 Unit: TypeAlias = tuple[str, int]  # A task's id, and which repeat of it.
 
@@ -28,7 +30,7 @@ class Key(NamedTuple):
 
 
 class Score(TypedDict):
-    """The truth about one trial: the fields of an `Evaluation`, and what it cost to find."""
+    """The ground truth about one trial: the fields of an `Evaluation`, and what it cost to find."""
 
     passed: bool | None
     score: float | None
@@ -40,12 +42,12 @@ class Score(TypedDict):
 
 
 class Record(TypedDict):
-    """One run of one arm on one task. Records from version 0.1.0 lack the keys that are not required."""
+    """One run of one arm on one task."""
 
     task_id: str
     repeat: int
     strategy: str  # The arm's name.
-    version: NotRequired[str]  # The arm's version.
+    version: str  # The arm's version.
     kind: str
     task: Task
     status: str | None
@@ -56,16 +58,17 @@ class Record(TypedDict):
     usage: Usage  # Its `seconds` are the run's latency.
     trials: list[Trial]
     truth: list[bool | None]  # For each trial.
-    scores: NotRequired[list[Score]]  # The same, with the reasons.
-    solved_after: NotRequired[list[bool | None]]  # What `solved` would be, had it ended after each trial.
-    matches_answer: NotRequired[list[bool | None]]  # For each trial, if the row has an answer and no scorer.
-    truth_source: NotRequired[TruthSource]
-    truth_by_model: NotRequired[bool]  # Whether a model decided the truth about any trial.
-    scorer_fault: NotRequired[str | None]  # Why the scorer gave no verdict. Such a run is not to be counted.
-    scoring_usage: NotRequired[Usage]  # What the scorer spent, which is no part of `usage`.
+    scores: list[Score]  # The same, with the reasons.
+    solved_after: list[bool | None]  # What `solved` would be, had it ended after each trial.
+    matches_answer: list[bool | None]  # For each trial, if the row has an answer and no scorer.
+    truth_source: TruthSource
+    truth_by_model: bool  # Whether a model decided the truth about any trial.
+    scorer_fault: str | None  # Why the scorer gave no verdict. Such a run is not to be counted.
+    scoring_usage: Usage  # What the scorer spent, which is no part of `usage`.
     request: NotRequired[dict[str, Any]]  # The `system` prompt and the `tools` that an agent sent its model.
     prepared: NotRequired[dict[str, Any]]  # What the evaluator added to the task's data before trial 1.
     state: dict[str, Any]  # What else it takes to go on with the run.
+    redo: NotRequired[Literal["run", "scoring"]]  # What it takes to make an earlier release's record count.
 
 
 def key_of(record: Record) -> Key:
@@ -81,25 +84,21 @@ class Journal:
     def add(self, entry: Any) -> int:
         """Returns the line's offset."""
         # An agent's own state keys may hold any object.
-        line = json.dumps(entry, default=partial(to_jsonable_python, fallback=repr))
-        with self.path.open("ab") as file:
-            offset = file.tell()
-            file.write(line.encode() + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
-        return offset
+        text = json.dumps(entry, default=partial(to_jsonable_python, fallback=repr))
+        append_line(self.path, text, durable=True)
+        return self.path.stat().st_size - len(text) - 1  # It is ASCII, and the folder has one writer.
 
     def at(self, offset: int) -> Any:
         with self.path.open("rb") as file:
             file.seek(offset)
             return json.loads(file.readline())
 
-    def read(self, *, repair: bool) -> Iterator[tuple[int, Any]]:
+    def read(self, *, repair: bool, offset: int = 0) -> Iterator[tuple[int, Any]]:
         """Each entry with its offset. Half a line, as a kill leaves it, is skipped; `repair` removes it."""
         if not self.path.exists():
             return
-        offset = 0
         with self.path.open("rb") as file:
+            file.seek(offset)
             for number, line in enumerate(file, 1):
                 if not line.endswith(b"\n"):
                     if repair:
@@ -113,3 +112,33 @@ class Journal:
                         f"{self.path}, line {number}: damaged. Delete that line to run its task again."
                     ) from None
                 offset += len(line)
+
+
+@dataclass(frozen=True)
+class RecordFile:
+    """A file of records, which are read in today's form whichever release wrote them."""
+
+    path: Path
+    settings: Mapping[str, Any]  # Those of its folder.
+
+    def at(self, offset: int) -> Record:
+        return cast(Record, upgraded_record(Journal(self.path).at(offset), self.settings))
+
+    def read(self, *, repair: bool = False, offset: int = 0) -> Iterator[tuple[int, Record]]:
+        for at, entry in Journal(self.path).read(repair=repair, offset=offset):
+            yield at, cast(Record, upgraded_record(entry, self.settings))
+
+
+class RecordedRuns:
+    """The latest record of each run in a file, by its key and its arm's version. The texts stay on disk."""
+
+    def __init__(self, file: RecordFile) -> None:
+        self._file = file
+        self._offsets = {(key_of(each), each["version"]): at for at, each in file.read(repair=True)}
+
+    def get(self, key: Key, version: str) -> Record | None:
+        offset = self._offsets.get((key, version), self._offsets.get((key, ANY_VERSION)))
+        return None if offset is None else self._file.at(offset)
+
+    def add(self, record: Record) -> None:
+        self._offsets[key_of(record), record["version"]] = Journal(self._file.path).add(record)

@@ -15,7 +15,7 @@ from reflexion_graph.engine.text import write_atomically
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.runner.fingerprint import Identity, digest, file_digest
 from reflexion_graph.experiments.runner.records import RESULTS
-from reflexion_graph.experiments.runner.upgrades import OTHER_PROMPTS, upgraded_settings
+from reflexion_graph.experiments.runner.upgrades import OTHER_PROMPTS, is_same_setting, upgraded_settings
 
 FORMAT_VERSION = 1
 SETTINGS, REMEMBERED = "settings.json", "remembered.jsonl"
@@ -170,7 +170,8 @@ def _as_stored(inputs: Inputs, parts: Mapping[str, Identity]) -> dict[str, Any]:
 
 
 def _other_setting(stored: dict[str, Any], wanted: dict[str, Any], inputs: Inputs) -> str | None:
-    return next((name for name in ("experiment", *inputs.settings) if stored.get(name) != wanted[name]), None)
+    names = ("experiment", *inputs.settings)
+    return next((name for name in names if not is_same_setting(stored, name, wanted[name])), None)
 
 
 def _doubt(stored: dict[str, Any], wanted: dict[str, Any], parts: Mapping[str, Identity]) -> str | None:
