@@ -57,7 +57,7 @@ def quick(monkeypatch):
 
 @pytest.fixture
 def bench(cli, provider, tmp_path):
-    """`reflexion bench` on three questions, against a stand-in that needs one reflection for each."""
+    """`reflexion bench` on three questions, against a fake model that needs one reflection for each."""
     (tmp_path / "tasks.jsonl").write_text("\n".join(map(json.dumps, QUESTIONS[:3])))
     provider.replies = student(learns)
 

@@ -7,7 +7,7 @@ import sys
 from contextlib import closing
 
 import pytest
-from benching import QUESTIONS, learns, records, solved, student
+from benching import PRICES, QUESTIONS, NamedModel, learns, records, solved, student
 from benching import bench as bench
 from benching import quick as quick
 from conftest import ROOT
@@ -55,6 +55,17 @@ def test_runs_that_an_evaluator_decided_in_the_first_release_are_scored_or_run_a
     (tmp_path / "results.jsonl").write_text(json.dumps(as_then) + "\n")
     summary = run_benchmark(QUESTIONS[:1], **given, reuse=True)
     assert (summary["reused"], solved(summary)) == (reused, {"single": 0})
+
+
+def test_a_folder_without_an_account_is_charged_once_for_each_shared_first_trial(tmp_path):
+    def spent():
+        model = NamedModel(student(learns), model_name="cheap")
+        run_benchmark(QUESTIONS[:2], out=tmp_path, model=model, prices=PRICES, reuse=True)
+        return sum(each["dollars"] for each in records(tmp_path, "spending.jsonl"))
+
+    as_charged = spent()
+    (tmp_path / "spending.jsonl").unlink()
+    assert spent() == pytest.approx(as_charged, rel=1e-9) != 0
 
 
 def test_other_settings_are_refused_by_name(bench):

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from formats.snapshots import RecordingModel, assert_matches_snapshot
+from golden.snapshots import RecordingModel, assert_matches_snapshot
 
 from reflexion_graph import Submission, all_of, audit_evaluator, create_reflexion_agent, judge, rubric, rules
 from reflexion_graph.testing import ScriptedModel

@@ -1,4 +1,4 @@
-"""A run that a fault stopped inside each built-in role. Run with a release, this stores them as a fixture."""
+"""A run that an error stopped inside each built-in role. Run with a release, this stores them as a fixture."""
 
 import gzip
 import sqlite3
@@ -31,7 +31,7 @@ def is_42(submission):
     return submission.answer == "42"
 
 
-# By name: the factory's arguments, the replies before the fault, and those that finish the run.
+# By name: the factory's arguments, the replies before the error, and those that finish the run.
 CASES = {
     "actor": (lambda: {"evaluator": is_42}, ["41", "I counted one too few."], ["42"]),
     "reflector": (lambda: {"evaluator": is_42}, ["41"], ["I counted one too few.", "42"]),

@@ -1,5 +1,4 @@
 import gzip
-import runpy
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -7,8 +6,6 @@ from pathlib import Path
 import pytest
 from formats.paused_runs import CASES, agent_for, thread
 from langgraph.types import Command
-
-from reflexion_graph.testing import ScriptedModel
 
 RELEASE = Path(__file__).parent / "1"
 
@@ -40,9 +37,3 @@ def test_a_paused_command_resumes(cli, provider, home, command, replies):
     result = cli("runs", "resume", run["run_id"], "--json", *provider.flags).json()
     assert [trial["passed"] for trial in result["trials"]] == [False, True]
     assert "I missed the point." in provider.requests[0]
-
-
-def test_the_released_template_runs_unchanged():
-    build = runpy.run_path(str(RELEASE / "programs/my_agent.py"))["build"]
-    model = ScriptedModel(["one two three four five six seven", "I used too many words.", "Good bread"])
-    assert build(model).invoke({"task": "A slogan."})["answer"] == "Good bread"

@@ -1,4 +1,4 @@
-"""Work that a fault or a pause left unfinished. Run with a release, this stores it as fixtures.
+"""Work that an error or a pause left unfinished. Run with a release, this stores it as fixtures.
 
 PYTHONPATH=RELEASE:tests python -m formats.unfinished_work FOLDER
 """

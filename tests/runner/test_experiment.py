@@ -121,7 +121,7 @@ def test_runs_are_reused_only_for_the_same_version_of_an_arm(tmp_path):
     assert calls == ["1", "2", "3", "1"]
 
 
-def test_a_passing_error_is_waited_out_and_a_refusal_is_never_scored(tmp_path, monkeypatch):
+def test_a_transient_error_is_waited_out_and_a_refusal_is_never_scored(tmp_path, monkeypatch):
     monkeypatch.setattr(pool, "PAUSES", (0,))
     model = Paid([ModelRateLimitError("later"), "apple", ModelRefusalError("no")])
     arm = Arm("ask", lambda task: model.invoke(task.prompt).text, Scoring())

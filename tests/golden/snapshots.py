@@ -1,6 +1,6 @@
 """Snapshots of whole requests, kept as text so that a change shows as a readable diff.
 
-After a deliberate change to a prompt, `UPDATE_SNAPSHOTS=1 pytest tests/formats` writes them again.
+After a deliberate change to a prompt, `UPDATE_SNAPSHOTS=1 pytest tests/golden tests/evaluators` writes them again.
 """
 
 import json
@@ -12,7 +12,7 @@ from pydantic import Field
 
 from reflexion_graph.testing import ScriptedModel
 
-FOLDER = Path(__file__).parent / "1/requests"
+FOLDER = Path(__file__).parent / "requests"
 
 
 class RecordingModel(ScriptedModel):
