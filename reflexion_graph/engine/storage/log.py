@@ -1,8 +1,6 @@
 """The log of finished runs: a file with one line of JSON for each. This is version 1 of its format."""
 
 import json
-import os
-import sys
 from codecs import BOM_UTF8, utf_8_decode
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,12 +8,10 @@ from typing import Any, NotRequired, cast
 
 from typing_extensions import TypedDict
 
+from reflexion_graph.engine.storage.json_lines import append_line
 from reflexion_graph.engine.text import storable
 from reflexion_graph.roles import Trial, Turn, Usage
 from reflexion_graph.state import Status
-
-if sys.platform != "win32":
-    import fcntl
 
 VERSION = 1
 
@@ -48,23 +44,7 @@ class Record(TypedDict):
 
 def append(path: Path, record: Record) -> None:
     """Add a record to a log that other threads and processes may be writing too."""
-    line = storable(json.dumps(record, ensure_ascii=False)).encode() + b"\n"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("ab") as file:
-        if sys.platform != "win32":
-            fcntl.flock(file, fcntl.LOCK_EX)  # Closing the file releases it, and so does a crash.
-        if _ends_inside_a_line(path):
-            line = b"\n" + line
-        file.write(line)
-
-
-def _ends_inside_a_line(path: Path) -> bool:
-    """Whether a crash has cut the last record short. A pipe, such as the standard output, has no size."""
-    if path.stat().st_size == 0:
-        return False
-    with path.open("rb") as file:
-        file.seek(-1, os.SEEK_END)
-        return file.read(1) != b"\n"
+    append_line(path, storable(json.dumps(record, ensure_ascii=False)))
 
 
 class LogReader:
