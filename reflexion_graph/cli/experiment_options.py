@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 _AGENT_FLAGS = (
-    *("evaluator", "scorer", "setup", "prompts", "max_trials", "max_reflections"),
+    *("evaluator", "scorer", "setup", "task_key", "answer_key", "prompts", "max_trials", "max_reflections"),
     *(
         "model",
         "reflector_model",
@@ -49,7 +49,11 @@ def add_experiment_flags(parser: ArgumentParser) -> None:
     )
     add("--columns", metavar="FIELD=NAME,...", help="name the columns, such as prompt=Frage,answer=Antwort")
     add("--cost-budget", type=float, metavar="DOLLARS", help="stop, ready to resume, once all runs cost this")
-    add("--reuse", action="store_true", help="keep the results in DIR although a role or prompt has changed")
+    add(
+        "--reuse",
+        action="store_true",
+        help="keep the results in DIR although your code, or what it reads, may have changed",
+    )
     add("--limit", type=at_least(1), metavar="N", help="use a random sample of N rows")
     add(
         "--seed",
@@ -74,11 +78,13 @@ def add_agent_flags(parser: ArgumentParser, *, several: bool = False) -> None:
         metavar="FILE:NAME",
         help="a version of your agent; give the old one first"
         if several
-        else "measure your own graph, such as my_agent.py:graph",
+        else "measure your own graph, such as my_agent/graph.py:graph",
     )
+    add("--task-key", metavar="KEY", help="for a graph that is not over messages: the key of its task")
+    add("--answer-key", metavar="KEY", help="the key of that graph's answer")
     add("--evaluator", metavar="FILE:NAME", help="the loop's evaluator, for an agent that has none")
-    add("--scorer", metavar="FILE:NAME", help="an evaluator that gives the truth, unseen by the agent")
-    add("--setup", metavar="FILE:NAME", help="a context manager that gives each run a fresh world")
+    add("--scorer", metavar="FILE:NAME", help="an evaluator that gives the ground truth, unseen by the agent")
+    add("--setup", metavar="FILE:NAME", help="a context manager that gives each run a fresh fixture")
     add(
         "--no-oracle",
         dest="oracle",
@@ -179,7 +185,7 @@ class Terminal:
             note("Interrupted. The same command resumes.", "yellow")
             return exits.INTERRUPTED
         except Exception as error:
-            if not self._stages:  # Nothing has run, so the input is at fault.
+            if not self._stages:  # Nothing has run, so the error is in the input.
                 raise
             note(f"reflexion: {exits.explain(error)} Then the same command resumes.", "red")
             return exits.FAULT

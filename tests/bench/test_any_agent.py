@@ -16,14 +16,12 @@ from langchain.tools import ToolRuntime, tool
 from langchain_core.exceptions import ModelRateLimitError
 from langgraph.graph import START, MessagesState, StateGraph
 from pydantic import BaseModel
-from typing_extensions import TypedDict
 
 from examples import text_to_sql
 from reflexion_graph import (
     Context,
     Evaluation,
     ReflexionMiddleware,
-    agent_actor,
     as_chat,
     create_reflexion_agent,
     run_benchmark,
@@ -73,7 +71,7 @@ def plain(model):
 
 @pytest.fixture
 def shops():
-    """A setup that keeps each world that it has made, in `made`."""
+    """A setup that keeps each fixture that it has made, in `made`."""
 
     @contextmanager
     def new_shop(task):
@@ -84,7 +82,7 @@ def shops():
     return new_shop
 
 
-def test_an_agent_with_the_middleware_is_measured_as_it_runs_in_a_fresh_world_each_time(tmp_path, shops):
+def test_an_agent_with_the_middleware_is_measured_as_it_runs_in_a_fresh_fixture_each_time(tmp_path, shops):
     model, log = ScriptedModel(clerk), tmp_path / "production.jsonl"
     agent = support(model, max_trials=2, log=log)
     summary = run_benchmark(ORDERS, out=tmp_path / "out", agent=agent, setup=shops, scorer=paid_once)
@@ -99,7 +97,7 @@ def test_an_agent_with_the_middleware_is_measured_as_it_runs_in_a_fresh_world_ea
     assert not log.exists() or not log.read_text()
 
 
-def test_each_trial_is_scored_in_the_world_as_it_then_was(tmp_path, shops):
+def test_each_trial_is_scored_in_the_fixture_as_it_then_was(tmp_path, shops):
     """As an actor, the agent starts again in each trial, and so pays again."""
     given = {"evaluator": quotes_receipt, "setup": shops, "strategies": "single,retry", "max_trials": 2}
     run_benchmark(
@@ -116,7 +114,7 @@ def test_each_trial_is_scored_in_the_world_as_it_then_was(tmp_path, shops):
     ]
 
 
-def test_a_run_that_was_cut_short_starts_again_in_a_new_world(tmp_path, shops):
+def test_a_run_that_was_cut_short_starts_again_in_a_new_fixture(tmp_path, shops):
     outages = [ModelRateLimitError("later")]
     model = ScriptedModel(lambda request: outages.pop() if outages and "R-7" in request else clerk(request))
     summary = run_benchmark(
@@ -126,7 +124,7 @@ def test_a_run_that_was_cut_short_starts_again_in_a_new_world(tmp_path, shops):
     assert [shop.refunds for shop in shops.made] == [["A1"], ["A1"]]
 
 
-def test_without_a_world_a_turn_resumes_after_a_fault_and_repeats_no_call(tmp_path):
+def test_without_a_fixture_a_turn_resumes_after_an_error_and_repeats_no_call(tmp_path):
     shop = Shop()
     model = ScriptedModel([tool_call("refund", order="A1"), "Paid.", RuntimeError("down"), "Paid: R-7."])
     given = {"out": tmp_path, "agent": support(model), "context": shop, "strategies": "feedback"}
@@ -246,24 +244,11 @@ def test_the_middleware_calls_the_other_model_and_each_trial_names_the_one_that_
     assert [len(model.requests) for model in (own, cheap, dear)] == [0, 1, 3]
 
 
-def hidden_in_a_function(model):
-    inner = agent_actor(plain(model))
-    return create_reflexion_agent(actor=lambda brief: inner(brief), evaluator=bool)
-
-
 @pytest.mark.parametrize(
-    "build",
-    [
-        plain,
-        lambda model: create_reflexion_agent(actor=plain(model), evaluator=bool),
-        lambda model: create_reflexion_agent(
-            actor=lambda brief: model.invoke(brief.messages), evaluator=bool
-        ),
-        hidden_in_a_function,
-    ],
+    "build", [plain, lambda model: create_reflexion_agent(actor=plain(model), evaluator=bool)]
 )
 @pytest.mark.parametrize("argument", ["model", "escalate_to"])
-def test_a_model_that_would_never_be_called_is_refused(tmp_path, build, argument):
+def test_another_model_for_an_agent_that_calls_its_own_is_refused_before_any_call(tmp_path, build, argument):
     with pytest.raises(ValueError, match="calls its own model"):
         run_benchmark(ORDERS, out=tmp_path, agent=build(ScriptedModel([])), **{argument: ScriptedModel([])})
 
@@ -302,26 +287,6 @@ def test_any_graph_over_messages_is_checked_by_the_rows_answers_or_needs_an_eval
     assert solved(run_benchmark(rows, strategies="single", **given)) == {"single": 1}
 
 
-class Query(TypedDict):
-    question: str
-    sql: str
-
-
-def test_a_graph_of_another_shape_is_refused_with_lines_that_adapt_it(tmp_path):
-    graph = graph_of(Query, lambda state: {"sql": "SELECT 2" if "Try 2" in state["question"] else "SELECT 1"})
-    with pytest.raises(ValueError, match=r"its keys: question, sql") as refusal:
-        run_benchmark(["Count."], out=tmp_path, agent=graph, evaluator=bool)
-    names = {
-        "create_reflexion_agent": create_reflexion_agent,
-        "graph": graph,
-        "model": None,
-        "evaluator": lambda submission: Evaluation("2" in submission.answer, feedback="Try 2."),
-    }
-    exec(str(refusal.value).partition("\n\n")[2], names)
-    summary = run_benchmark(["Count."], out=tmp_path, agent=names["agent"], strategies="single,feedback")
-    assert solved(summary) == {"single": 0, "feedback": 1}
-
-
 class Point(BaseModel):
     x: int
 
@@ -354,7 +319,7 @@ def test_the_text_to_sql_example_runs_on_one_shared_connection(tmp_path):
 
 
 @pytest.mark.parametrize("shape", ["loop", "middleware"])
-def test_a_world_that_is_still_empty_reaches_the_run(shape, tmp_path):
+def test_a_fixture_that_is_still_empty_reaches_the_run(shape, tmp_path):
     @contextmanager
     def empty(task):
         yield {}

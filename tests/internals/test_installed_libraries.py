@@ -21,7 +21,7 @@ from langsmith import Client, RunTree
 from servers import LangSmith
 
 from reflexion_graph import ReflexionMiddleware, create_reflexion_agent
-from reflexion_graph.engine.internals import LibraryChanged, langchain, langgraph, langsmith
+from reflexion_graph.engine.internals import LibraryChanged, langchain, langgraph, langsmith, model_calls
 from reflexion_graph.testing import ScriptedModel
 
 
@@ -161,3 +161,25 @@ def test_the_calls_in_an_actors_thread_pool_are_counted():
 def test_a_private_name_that_is_gone_is_an_error_that_names_the_library(use, library):
     with pytest.raises(LibraryChanged, match=rf"does not work with {library} \d"):
         use()
+
+
+def test_a_callback_can_tell_which_model_is_called(invoke):
+    class Watch(BaseCallbackHandler):
+        run_inline = True
+
+        def on_chat_model_start(self, *args, **kwargs):
+            seen.append(model_calls.calling_model())
+
+    seen, model = [], ScriptedModel(["Hello."])
+    invoke(model.with_config(callbacks=[Watch()]), "Hello?")
+    assert [each is model for each in seen] == [True]
+
+
+def test_a_langchain_agent_shows_its_request_without_a_call():
+    model = ScriptedModel([])
+    schema = {"title": "Point", "type": "object", "properties": {}}
+    agent = create_agent(model, response_format=schema)
+    request = model_calls.request_of(agent)
+    assert model_calls.is_langchain_agent(agent) and not model_calls.is_langchain_agent(graph_of(list))
+    assert request.model is model and request.response_format.schema == schema
+    assert not model.requests

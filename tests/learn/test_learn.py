@@ -197,7 +197,7 @@ def test_a_users_playbook_is_never_written_over(tmp_path):
 
     learn_playbook(SMALL, agent=router()[0], out=(out := tmp_path / "out"))
     (out / "playbook.md").write_text("Edited.")
-    learn_playbook(SMALL, agent=router()[0], out=out)
+    learn_playbook(SMALL, agent=router()[0], out=out, reuse=True)
     assert (out / "playbook.md.1.bak").read_text() == "Edited." and RULE in (out / "playbook.md").read_text()
 
 

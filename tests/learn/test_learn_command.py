@@ -29,7 +29,7 @@ def test_it_ends_with_the_line_to_paste(learn, provider):
     assert result.out.splitlines()[-1] == '  playbook="learnt/playbook.md"'
     assert "a gain is clear only if the playbook fixes at least 6 of those 6" in result.err
     calls = len(provider.requests)
-    assert learn("--json").json()["adopted"] and len(provider.requests) == calls
+    assert learn("--json", "--reuse").json()["adopted"] and len(provider.requests) == calls
 
 
 def test_it_exits_with_1_without_a_gain(learn, provider):

@@ -14,7 +14,10 @@ from reflexion_graph.testing import ScriptedModel
 TASK = {"prompt": "What is the word?", "reference": "plum"}
 AGENTS = """
 from langchain.agents import create_agent
-from reflexion_graph import ReflexionMiddleware, as_chat, create_reflexion_agent, create_search_agent, load_model
+from langgraph.graph import START, StateGraph
+from typing_extensions import TypedDict
+from reflexion_graph import Reflexion, ReflexionMiddleware, as_chat, create_reflexion_agent, create_search_agent
+from reflexion_graph import get_advice, load_model
 
 def check(submission):
     return {"passed": "plum" in submission.answer, "feedback": "It is a fruit."}
@@ -31,6 +34,23 @@ wrapped = create_agent(
     system_prompt="Be brief.",
     middleware=[ReflexionMiddleware(check, max_trials=1, escalate_to="openai:dear")],
 )
+
+class Word(TypedDict):
+    question: str
+    word: str
+
+def guess(state):
+    return {"word": load_model("openai:cheap").invoke(f"{state['question']} {get_advice()}").text}
+
+keyed = StateGraph(Word).add_node(guess).add_edge(START, "guess").compile(name="keyed")
+keyed_loop = create_reflexion_agent("openai:cheap", actor=keyed, evaluator=check, task_key="question", answer_key="word")
+
+own = Reflexion("openai:cheap", evaluator=check, max_trials=1, escalate_to="openai:dear")
+builder = StateGraph(own.State, own.Context)
+for name in ("start", "actor", "evaluator", "reflector", "finish"):
+    builder.add_node(name, getattr(own, name))
+builder.add_edge(START, "start").add_edge("start", "actor").add_edge("actor", "evaluator")
+wired = builder.add_conditional_edges("evaluator", own.route).add_edge("reflector", "actor").compile(name="wired")
 """
 SHAPES = {
     "built-in": ["--model", "openai:cheap", "--escalate-to", "openai:dear"],
@@ -64,7 +84,7 @@ def measure(cli, provider, tmp_path, monkeypatch):
     times = Counter()
 
     def run(strategy, flags, row=None, task=TASK, reply=None):
-        def student(text):
+        def scripted(text):
             times[text] += 1
             if "You study" in text:
                 return "Think harder."
@@ -72,7 +92,7 @@ def measure(cli, provider, tmp_path, monkeypatch):
                 return "When a word is wanted, think of orchards."
             return "plum" if KINDS[strategy][0](provider.bodies[-1], text, times[text]) else "pear"
 
-        provider.replies = reply or student
+        provider.replies = reply or scripted
         rows = [row or {"question": TASK["prompt"], "answer": "plum"}]
         if strategy == "lessons":
             rows.insert(0, {"question": "Name the word.", "answer": "plum"})
@@ -91,9 +111,10 @@ def measure(cli, provider, tmp_path, monkeypatch):
         times.clear()
         exec(chosen["code"], names)
         agent = names["agent"]
-        agent.invoke(
-            {"messages": [task["prompt"]]} if agent.name.endswith(("chat", "LangGraph")) else {"task": task}
-        )
+        if agent.name.endswith(("chat", "LangGraph")):
+            agent.invoke({"messages": [task["prompt"]]})
+        else:
+            agent.invoke({"question": task["prompt"]} if agent.name == "keyed" else {"task": task})
         assert provider.bodies == measured
         return chosen
 
@@ -143,6 +164,19 @@ def test_the_built_in_roles_of_each_kind_of_task_are_in_the_code(measure, row, d
 @pytest.mark.parametrize("name", ["chat", "search"])
 def test_for_the_other_shapes_of_the_loop(measure, name):
     measure("feedback", ["--agent", f"our_agents.py:{name}"])
+
+
+@pytest.mark.parametrize(
+    ("name", "strategy"), [("wired", "reflexion"), ("wired", "strong"), ("keyed_loop", "reflexion")]
+)
+def test_for_a_wired_graph_and_a_loop_with_keys(measure, name, strategy):
+    measure(strategy, ["--agent", f"our_agents.py:{name}"])
+
+
+def test_for_a_graph_with_its_own_keys(measure):
+    flags = ["--evaluator", "our_agents.py:check", "--reflector-model", "openai:wise"]
+    keys = ["--task-key", "question", "--answer-key", "word"]
+    measure("reflexion", ["--agent", "our_agents.py:keyed", *keys, *flags])
 
 
 class Fruit(BaseModel):

@@ -29,13 +29,25 @@ class _EvaluatorInput(dict[str, Any]):
     """A dictionary for a prompt template, which also has the attributes of the `Submission`."""
 
     def __init__(self, submission: Submission) -> None:
-        given = {
-            "task": submission.task["prompt"],
-            "answer": submission.answer,
-            "reference": submission.reference,
-        }
-        super().__init__(_arguments(submission, {}), **given)
-        vars(self).update(vars(submission))
+        given = {"task": submission.task["prompt"], "answer": submission.answer}
+        super().__init__(_arguments(submission, {}), **given, reference=_unread_reference(submission))
+        self._submission = submission
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("_submission"), name)
+
+    def __getitem__(self, key: str) -> Any:
+        return self.get(key) if key in self else super().__getitem__(key)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        if key in ("reference", "reference_outputs"):
+            _ = self._submission.reference  # An experiment watches for this.
+        return super().get(key, default)
+
+
+def _unread_reference(submission: Submission) -> Any:
+    """The reference, to pass on. An experiment is not to take that for the evaluator reading it."""
+    return vars(submission)["reference"]
 
 
 def as_evaluator(evaluator: Any) -> Evaluator:
@@ -91,13 +103,14 @@ def _check_signature(evaluator: Callable[..., Any], signature: inspect.Signature
 def _arguments(submission: Submission, parameters: Mapping[str, inspect.Parameter]) -> dict[str, Any]:
     """Texts, as openevals takes them, unless a parameter is annotated as a dictionary, as in LangSmith."""
     task, structured = submission.task, submission.output is not None
+    reference = submission.reference if "reference_outputs" in parameters else _unread_reference(submission)
     values: dict[str, Any] = {
         "inputs": task["prompt"],
         "outputs": to_jsonable_python(submission.output) if structured else submission.answer,
-        "reference_outputs": submission.reference,
+        "reference_outputs": reference,
     }
     for name, value in values.items():
-        reference_is_dict = name == "outputs" and isinstance(submission.reference, Mapping)
+        reference_is_dict = name == "outputs" and isinstance(reference, Mapping)
         if (reference_is_dict or _is_dict(parameters.get(name))) and not isinstance(value, Mapping):
             values[name] = {"task": value, **task["data"]} if name == "inputs" else {"answer": value}
     context = submission.evidence or "\n\n".join(step["observation"] for step in submission.steps).strip()

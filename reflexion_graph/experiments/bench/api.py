@@ -42,6 +42,8 @@ def run_benchmark(
     response_format: type[Any] | Mapping[str, Any] | None = None,
     prices: Mapping[str, Mapping[str, float]] | None = None,
     context: Any = None,
+    task_key: str | None = None,
+    answer_key: str | None = None,
     columns: str | Mapping[str, str] | None = None,
     cost_budget: float | None = None,
     min_solved: float | None = None,
@@ -60,16 +62,16 @@ def run_benchmark(
     Args:
         tasks: A task file, a folder of games, `"langsmith:NAME"`, or a list of rows or prompts.
         out: The folder for the results. The same call resumes there, and a changed one is refused.
-        agent: A graph from `create_reflexion_agent`, an agent with `ReflexionMiddleware`, any other compiled
-            graph over `messages`, or the `"FILE:NAME"` of one. Its roles, models, prompts and settings are
-            measured, except where another argument replaces them.
+        agent: Any compiled graph, with or without a Reflexion loop, or the `"FILE:NAME"` of one. Its roles,
+            models, prompts and settings are measured, except where another argument replaces them.
+        task_key, answer_key: For a graph that is not over `messages`: the keys of its task and its answer.
         strategies: Names such as `"retry"`, or schedules such as `"reflect+escalate"`. The default is
             `single`, `retry`, `feedback`, `reflexion`, the agent's own schedule and, with `escalate_to`,
             `escalate` and `strong`.
         model, actor, evaluator, reflector, reflector_model, escalate_to, prompts, playbook, response_format,
             prices: As in `create_reflexion_agent`. A role that is left out is the built-in one for the
             task's kind.
-        scorer: The truth: an evaluator that checks each trial, and that no role hears from.
+        scorer: The ground truth: an evaluator that checks each trial, and that no role hears from.
         setup: A function of the task that returns a context manager. It is entered once for each run, what
             it yields is that run's context, and the scorer runs inside it.
         judge_model: The model of the built-in judge, and of the scorer.
@@ -77,10 +79,10 @@ def run_benchmark(
         columns: Which column holds which field, such as `{"prompt": "Frage", "answer": "Antwort"}`.
         cost_budget: No run starts once the folder's runs have cost this many dollars.
             The summary then has `out_of_budget`, and a higher budget goes on from there.
-        min_solved: A share. `summary["gate"]["passed"]` says whether the agent's strategy reached it.
+        min_solved: From 0 to 1. `summary["gate"]["passed"]` says whether the agent's strategy reached it.
         worth: The dollars that one solved task is worth. The recommendation is then the most profitable.
         by: A column of the tasks. Each of its values is also reported.
-        reuse: Keep the results in `out` although a role or a prompt has changed.
+        reuse: Keep the results in `out` although your code, or what it reads, may have changed.
         concurrency: How many tasks run at a time.
         langsmith: With a LangSmith key, upload each strategy as an experiment.
         **settings: `max_trials`, `max_reflections`, `limit`, `seed`, `repeats`, `learn`, `oracle`, `react`,
@@ -92,6 +94,8 @@ def run_benchmark(
     measured = measured_agent(
         agent,
         context=context,
+        task_key=task_key,
+        answer_key=answer_key,
         scorer=scorer,
         setup=setup,
         model=model,

@@ -75,7 +75,7 @@ class Benchmark:
     @property
     def shares_trials(self) -> bool:
         """Whether a run can go on from another's trial. No conversation or fixture can be copied."""
-        return self.agent.shape != "middleware" and self.agent.setup is None
+        return self.agent.shares_trials
 
     def estimate(self) -> dict[str, Any]:
         """What a dry run says."""

@@ -2,22 +2,20 @@
 
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel
-
 from reflexion_graph.engine.models.choice import Model
 from reflexion_graph.engine.variants import declared
-from reflexion_graph.experiments.runner.inspection import find_all
+from reflexion_graph.experiments.runner.parts import agent_request, graph_in
 
 
 def model_of(agent: Any) -> Model:
-    """The model that an agent was built on.
+    """The model of an agent's `Reflexion`, or else the one that `create_agent` was given. None is called.
 
     A benchmark lets it reflect and judge where the actor is an agent and no other model is named.
     """
-    found = declared(agent)
-    config = found.loop.config if found and found.shape != "middleware" else None
-    if config and config.models.model:
-        return config.models.model
-    if models := find_all(config.actor if config else agent, BaseChatModel, first="model"):
-        return models[0]
-    raise ValueError("The agent holds no chat model that can be seen from outside. Name the model itself.")
+    declaration = declared(agent)
+    if declaration and declaration.loop.config.models.model:
+        return declaration.loop.config.models.model
+    actor = declaration.loop.config.actor if declaration and declaration.shape != "middleware" else agent
+    if model := agent_request(graph_in(actor)).model:
+        return model
+    raise ValueError("Only a Reflexion and an agent from create_agent show their model. Name it yourself.")

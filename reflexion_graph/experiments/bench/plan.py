@@ -64,11 +64,13 @@ def _obstacle(strategy: Strategy, agent: MeasuredAgent, tasks: Sequence[BenchTas
         )
     if strategy.uses_stronger_model and not agent.models.stronger_roles:
         return "needs a stronger model. Name it with --escalate-to."
-    if strategy.search and (agent.shape == "middleware" or agent.setup):
+    if strategy.search and not agent.shares_trials:
         return (
-            "makes several attempts at once, so it runs neither in ReflexionMiddleware nor in the one world "
-            "that --setup gives a run."
+            "makes several attempts at once, so it runs neither in ReflexionMiddleware, nor in a graph that "
+            "you wired, nor in the one fixture that --setup gives a run."
         )
+    if strategy.lessons and agent.shape == "wired" and not agent.description["has_lessons"]:
+        return "needs the state keys for lessons. Give your Reflexion(...) lessons=True."
     if not strategy.self_tests and "evaluator" in agent.arguments:
         return "changes the built-in evaluator, and you have your own."
     if strategy.judges_itself and any(agent.scoring.source(task) == "evaluator" for task in tasks):
@@ -80,5 +82,5 @@ def _obstacle(strategy: Strategy, agent: MeasuredAgent, tasks: Sequence[BenchTas
             "it. Name one with --evaluator FILE:NAME."
         )
     if strategy.reflects and agent.shape == "graph" and not agent.can_reflect:
-        return "needs a model to reflect. Name one with --reflector-model."
+        return "needs a model to reflect, and the graph shows none. Name one with --reflector-model."
     return None

@@ -31,6 +31,8 @@ def code_for(chosen: Mapping[str, Any], results: Results) -> str:
     for name in _OBJECTS:
         if name in agent["given"] and name not in arguments:
             arguments[name] = program.users(agent.get(name), name)
+    if agent.get("task_key") and "actor" in arguments:
+        arguments |= {key: _literal(agent[key]) for key in ("task_key", "answer_key")}
     if is_new:
         arguments |= _built_in_roles(program, results, arguments)
     for name in ("prompts", "playbook"):

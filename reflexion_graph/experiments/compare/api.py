@@ -53,7 +53,7 @@ def compare_agents(
             `agents`, it is the built-in roles on `model`.
         playbook: The path of a Markdown file.
         **arguments: Those of `run_benchmark` that describe an agent, such as `model`, `evaluator`,
-            `context`, `prices` and `max_trials`. Each applies to every version.
+            `context`, `task_key`, `answer_key` and `max_trials`. Each applies to every version.
     """
     if agents is not None and (agent is not None or not isinstance(agents, Mapping)):
         raise ValueError('Give the versions as agents={"old": a, "new": b}, and then leave out agent=.')

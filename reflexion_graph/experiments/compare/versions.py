@@ -1,15 +1,13 @@
-"""The versions that are compared, and the one truth that they are all held to."""
+"""The versions that are compared, and the one standard that they are all held to."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from reflexion_graph.engine.validation.adapters import as_evaluator
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.kinds import Variant, kind_named
 from reflexion_graph.experiments.runner.agent import MeasuredAgent
 from reflexion_graph.experiments.runner.arguments import measured_agent
-from reflexion_graph.experiments.runner.fingerprint import UNKNOWN, fingerprint
 from reflexion_graph.experiments.runner.loading import load
 from reflexion_graph.experiments.runner.scoring import Scoring
 from reflexion_graph.memory.playbook import PlaybookSource, read_playbook
@@ -29,7 +27,10 @@ def versions_of(
     if playbook is None:
         for agent in agents.values():  # First, so that --setup and --scorer find what the agents import.
             load(agent, "--agent")
-        return {str(name): measured_agent(agent, **arguments) for name, agent in agents.items()}
+        versions = {str(name): measured_agent(agent, **arguments) for name, agent in agents.items()}
+        if len({version.playbook for version in versions.values()}) == 1:
+            return versions
+        return {name: _with_playbook(version, version.playbook) for name, version in versions.items()}
 
     (agent,) = agents.values()
     as_it_is, new = measured_agent(agent, **arguments), read_playbook(playbook)
@@ -42,7 +43,9 @@ def versions_of(
 
 
 def _with_playbook(agent: MeasuredAgent, playbook: PlaybookSource | None) -> MeasuredAgent:
-    return replace(agent, arguments=agent.arguments | {"playbook": playbook})
+    """The playbook is then a part of what is compared, so it must reach a model."""
+    arguments = agent.arguments | {"playbook": playbook} if playbook or agent.playbook else agent.arguments
+    return replace(agent, arguments=arguments, given=agent.given | {"playbook"})
 
 
 def common_scoring(
@@ -53,12 +56,10 @@ def common_scoring(
     leading = (with_evaluator or list(versions))[0]
     first = versions[leading]
     scoring = first.scoring
-    has_no_truth = any(scoring.source(task) == "evaluator" for task in tasks)
-    if has_no_truth and not _evaluate_alike(list(versions.values())):
-        evaluator = first.arguments.get("evaluator") or _for_rubrics(first, tasks)
-        if evaluator is not None:
-            pass_score = first.arguments.get("pass_score", 1)
-            scoring = replace(scoring, referee=as_evaluator(evaluator), pass_score=pass_score)
+    evaluator = first.arguments.get("evaluator") or _for_rubrics(first, tasks)
+    if evaluator is not None and not all(_evaluate_alike(first, agent) for agent in versions.values()):
+        scoring = replace(scoring, referee=evaluator, pass_score=first.pass_score)
+        if any(scoring.source(task) == "evaluator" for task in tasks):
             say(f"The versions may judge differently, so the evaluator of {leading} scores them all.")
     return {
         name: replace(scoring, response_format=agent.scoring.response_format or scoring.response_format)
@@ -66,11 +67,10 @@ def common_scoring(
     }
 
 
-def _evaluate_alike(agents: Sequence[MeasuredAgent]) -> bool:
-    """Whether all have the same evaluator, which goes by the same model, prompts and pass mark."""
+def _evaluate_alike(one: MeasuredAgent, other: MeasuredAgent) -> bool:
+    """Whether both have the very same evaluator, which goes by the same model, prompts and pass mark."""
     deciding = ("evaluator", "model", "judge_model", "prompts", "pass_score", "response_format")
-    found = {fingerprint([agent.arguments.get(name) for name in deciding]) for agent in agents}
-    return len(found) == 1 and not found.pop().startswith(UNKNOWN)
+    return all(one.arguments.get(name) == other.arguments.get(name) for name in deciding)
 
 
 def _for_rubrics(agent: MeasuredAgent, tasks: Sequence[BenchTask]) -> Any:

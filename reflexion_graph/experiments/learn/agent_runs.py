@@ -26,6 +26,7 @@ class AgentRuns:
     tasks: Mapping[str, BenchTask]
     max_trials: int
     judged_by_model: bool = field(default=False, init=False)  # Whether a model decided what is solved.
+    by_evaluator: set[str] = field(default_factory=set, init=False)  # The tasks that it decided.
     disputed: set[str] = field(default_factory=set, init=False)  # See `_overrules_the_answer`.
     _spent: dict[tuple[str, str], Usage] = field(default_factory=dict, init=False)
     _arms: dict[str, Arm] = field(default_factory=dict, init=False)
@@ -44,6 +45,8 @@ class AgentRuns:
             for record in records:
                 self._spent[arm.name, record["task_id"]] = total(record["usage"], record["scoring_usage"])
                 self.judged_by_model = self.judged_by_model or _is_judged_by_model(record)
+                if record["truth_source"] == "evaluator":
+                    self.by_evaluator.add(record["task_id"])
                 if _overrules_the_answer(record):
                     self.disputed.add(record["task_id"])
         return [as_outcome(task, record) for task, record in zip(tasks, records, strict=True)]

@@ -61,9 +61,9 @@ def learn_playbook(
         seed: Decides that sample, and the split.
         cost_budget: The most dollars. The search ends early enough to leave some for the test.
         concurrency: How many tasks run at a time.
-        reuse: Keep the results in `out` although a role or a prompt has changed.
-        **arguments: `evaluator`, `scorer`, `setup`, `context`, `max_trials`, `prices` and the other
-            arguments of `run_benchmark` that describe the agent.
+        reuse: Keep the results in `out` although your code, or what it reads, may have changed.
+        **arguments: `evaluator`, `scorer`, `setup`, `context`, `task_key`, `answer_key`, `max_trials` and
+            the other arguments of `run_benchmark` that describe the agent.
     """
     require("bench", "Learning a playbook", "scipy", "jinja2")
     from reflexion_graph.experiments.learn.experiment import Learning

@@ -105,21 +105,21 @@ class Learning:
         async with open_experiment(out, self._inputs(ids), self.execution) as experiment:
             runs = AgentRuns(self.agent, experiment, {task.id: task for task in self.tasks}, self.max_trials)
             reflector = self.agent.reflector_model or MissingModel()
-            student = AgentUnderTest(experiment, runs.run, reflector, self.own_playbook, self.options)
+            under_test = AgentUnderTest(experiment, runs.run, reflector, self.own_playbook, self.options)
             try:
-                learnt, out_of_budget = await learn(student, ids), False
+                learnt, out_of_budget = await learn(under_test, ids), False
             except OutOfBudget as stop:
                 self.execution.say(str(stop))
                 learnt, out_of_budget = Learnt([], [], None, Proof([], [])), True
 
             summary = summarize(learnt, total(runs.usage, experiment.remembered_usage()))
             summary |= {
-                "solved_means": self._solved_means,
+                "solved_means": self._solved_means(runs),
                 "out_of_budget": out_of_budget,
                 "reused": experiment.reused,
                 "max_trials": self.max_trials,
                 "split": asdict(ids),
-                "warnings": _warnings(summary, learnt, student, runs),
+                "warnings": _warnings(summary, learnt, under_test, runs),
                 "settings": experiment.settings,
             }
             summary |= self._write_playbook(out, learnt, out_of_budget=out_of_budget)
@@ -140,10 +140,12 @@ class Learning:
         }
         return inputs.plus(settings=settings, prompt_folders=["learn"])
 
-    @property
-    def _solved_means(self) -> str:
-        """The truth is independent, or it is not called solved."""
-        own_verdict = any(self.agent.scoring.source(task) == "evaluator" for task in self.split.test)
+    def _solved_means(self, runs: AgentRuns) -> str:
+        """The ground truth is independent, or it is not called solved."""
+        own_verdict = any(
+            task.id in runs.by_evaluator or self.agent.scoring.source(task) == "evaluator"
+            for task in self.split.test
+        )
         return "passed by your evaluator" if own_verdict else "solved"
 
     def _write_playbook(self, out: Path, learnt: Learnt, *, out_of_budget: bool) -> dict[str, str | None]:
@@ -151,12 +153,14 @@ class Learning:
             return {"playbook": None, "paste_where": None, "paste": None}
         text = learnt.chosen.text if learnt.chosen else self.own_playbook
         path = write_playbook(out, text, adopted=learnt.adopted)
-        where, line = learn_text.line_to_paste(self.agent.shape, path) if learnt.adopted else (None, None)
+        where, line = (
+            learn_text.line_to_paste(self.agent.description, path) if learnt.adopted else (None, None)
+        )
         return {"playbook": str(path), "paste_where": where, "paste": line}
 
 
 def _warnings(
-    summary: Mapping[str, Any], learnt: Learnt, student: AgentUnderTest, runs: AgentRuns
+    summary: Mapping[str, Any], learnt: Learnt, under_test: AgentUnderTest, runs: AgentRuns
 ) -> list[str]:
     warnings = []
     if runs.disputed:
@@ -175,9 +179,9 @@ def _warnings(
             f"The figures leave out {counted(summary['unscored'], 'test task')} with an error or no verdict. "
             f"For {learnt.proof.lost_to_faults:,}, that happened only with the playbook."
         )
-    if student.unusable_replies:
-        replies = counted(student.unusable_replies, "reply", "replies")
+    if under_test.unusable_replies:
+        replies = counted(under_test.unusable_replies, "reply", "replies")
         warnings.append(f"{replies} of the reflector could not be used: empty, refused or cut off.")
-    if student.cut_short:
+    if under_test.cut_short:
         warnings.append(learn_text.CUT_SHORT)
     return warnings

@@ -92,11 +92,16 @@ def amount(value: float, unit: str) -> str:
     return f"{number(value)} {'tokens' if unit == 'tokens' else 'model calls'}"
 
 
-def line_to_paste(shape: str, path: Path) -> tuple[str, str]:
-    """Where the playbook goes in an agent of this shape, and the line."""
-    quoted = json.dumps(str(path), ensure_ascii=False)
+def line_to_paste(agent: Mapping[str, Any], path: Path) -> tuple[str, str]:
+    """Where the playbook goes in the agent that is so described, and the line."""
+    shape, quoted = agent["shape"], json.dumps(str(path), ensure_ascii=False)
     if shape == "middleware":
         return "Add this argument to your ReflexionMiddleware", f"playbook={quoted}"
+    if shape == "wired":
+        return "Add this argument to your Reflexion(...)", f"playbook={quoted}"
+    if shape == "graph" and agent["task_key"]:
+        line = f'advice = Path({quoted}).read_text("utf-8")'
+        return "Put its text where your nodes call get_advice(), as it was tested", line
     if shape == "graph":
         line = f'request = Path({quoted}).read_text("utf-8") + "\\n" + request'
         return "Put it ahead of the request that your graph gets, as it was tested", line

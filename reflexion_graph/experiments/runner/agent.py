@@ -2,15 +2,13 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property, lru_cache
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
-from langchain.agents.structured_output import AutoStrategy, OutputToolBinding, ProviderStrategy, ToolStrategy
 from langchain_core.language_models import BaseChatModel
-from langchain_core.tools import BaseTool
-from langgraph.pregel.protocol import PregelProtocol
 
+from reflexion_graph.engine.defaults.graph_actor import GraphActor, GraphKeys
 from reflexion_graph.engine.models.prices import require_price
 from reflexion_graph.engine.runtime.wiring import Graph
 from reflexion_graph.engine.settings.context import DEFAULT_SETTINGS
@@ -21,15 +19,17 @@ from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.datasets.tasks import Source, read_tasks
 from reflexion_graph.experiments.kinds import TaskOptions, prompt_folders
 from reflexion_graph.experiments.runner.arm import Arm
-from reflexion_graph.experiments.runner.fingerprint import fingerprint
+from reflexion_graph.experiments.runner.fingerprint import Named, fingerprint
 from reflexion_graph.experiments.runner.fixtures import Setup, holds_a_connection
-from reflexion_graph.experiments.runner.graphs import agent_for, loop_for
-from reflexion_graph.experiments.runner.inspection import find_all, prompt_folders_of
 from reflexion_graph.experiments.runner.models import SINGLE_ROLES, ModelSet, name_of
+from reflexion_graph.experiments.runner.parts import graph_in, prompt_folders_of, tools_given_to, tools_in
+from reflexion_graph.experiments.runner.protocol import Measurable, Shape
+from reflexion_graph.experiments.runner.reading import watching_reference
 from reflexion_graph.experiments.runner.reuse import Inputs
 from reflexion_graph.experiments.runner.scoring import Scoring
-from reflexion_graph.experiments.runner.shapes import ROLES, Shape, graph_in
-from reflexion_graph.experiments.runner.workers import GraphWorker, LoopWorker, MiddlewareWorker
+from reflexion_graph.experiments.runner.shapes import ROLES
+from reflexion_graph.experiments.runner.watching import ArmWatch, Seen
+from reflexion_graph.experiments.runner.workers import GraphWorker
 from reflexion_graph.memory.playbook import Playbook, read_playbook
 from reflexion_graph.state import State
 
@@ -44,17 +44,33 @@ _SHARED_CONNECTION = (
 class MeasuredAgent:
     """The user's agent, models and roles, however they were given. `measured_agent` makes one."""
 
-    shape: Shape
-    graph: Any  # As it was given, or `None`.
-    arguments: dict[str, Any]  # Our factory's or the middleware's, as far as they differ from the defaults.
+    declared: Measurable
+    arguments: dict[str, Any]  # Its own and the given ones, as far as they differ from the defaults.
     models: ModelSet
     options: TaskOptions
     context: Any
     scorer: Any
     setup: Setup | None
     given: frozenset[str]  # The arguments that do not come from the agent.
+    must_call: frozenset[str]  # Which of `model` and `escalate_to` were given to make the attempts.
+    response_schema: Any  # That of an agent from `create_agent`.
     notes: list[str]  # What of the user's graph is not measured.
     description: dict[str, Any]  # How it was named, for the code that a report prints.
+    _seen: Seen = field(default_factory=Seen, init=False)
+
+    @property
+    def shape(self) -> Shape:
+        return self.declared.shape
+
+    @property
+    def graph(self) -> Any:
+        """As it was given, or `None`."""
+        return self.declared.graph
+
+    @property
+    def shares_trials(self) -> bool:
+        """Whether a run can go on from another's trial. A user's state or fixture cannot be copied."""
+        return not self.declared.in_one_piece and self.setup is None
 
     @property
     def playbook(self) -> Playbook | None:
@@ -75,6 +91,10 @@ class MeasuredAgent:
         return int(self.arguments.get("max_trials", default))
 
     @property
+    def pass_score(self) -> float:
+        return float(self.arguments.get("pass_score", DEFAULT_SETTINGS["pass_score"]))
+
+    @property
     def has_own_roles(self) -> bool:
         return "actor" in self.arguments or "evaluator" in self.arguments
 
@@ -85,10 +105,10 @@ class MeasuredAgent:
             return True
         return "evaluator" in self.arguments or self.scoring.response_format is not None
 
-    @cached_property
+    @property
     def acts_freely(self) -> bool:
         """Whether an attempt is made by an agent, which decides by itself how many calls it takes."""
-        return bool(self.tools or find_all(self._actor, PregelProtocol))
+        return bool(self.tools or self.shape == "middleware" or graph_in(self._actor))
 
     @property
     def can_reflect(self) -> bool:
@@ -97,17 +117,21 @@ class MeasuredAgent:
     @cached_property
     def tools(self) -> list[str]:
         """The names of the tools that an attempt may call, as far as they can be seen from outside."""
-        # A structured response can come as a tool call too, which changes nothing.
-        for_output = {binding.tool.name for binding in find_all(self._actor, OutputToolBinding)}
-        return sorted({tool.name for tool in find_all(self._actor, BaseTool)} - for_output)
+        of_the_graphs = {name for graph in self._users_graphs for name in tools_in(graph)}
+        return sorted(of_the_graphs | tools_given_to(self._actor))
+
+    @property
+    def own_store(self) -> Any:
+        return next(filter(None, (getattr(graph, "store", None) for graph in self._users_graphs)), None)
 
     @cached_property
     def scoring(self) -> Scoring:
+        schema = self.arguments.get("response_format", self.response_schema)
         return Scoring(
             options=self.options,
             scorer=None if self.scorer is None else as_evaluator(self.scorer),
             evaluator=self.arguments.get("evaluator"),
-            response_format=self._response_format(),
+            response_format=None if schema is None else ResponseFormat(schema),
             model=lambda: self.models.loaded.get("judge_model") or self.models.loaded.get("model"),
             prompts=self.arguments.get("prompts", {}),
         )
@@ -125,9 +149,9 @@ class MeasuredAgent:
             columns=columns,
             say=say,
         )
-        if self.setup and not self.checks_any_row:  # It builds each world from the row's other columns.
+        if (self.setup or self._state_keys) and not self.checks_any_row:
             whole = read_tasks(rows, custom=True, columns=columns)
-            tasks = [replace(a, other_columns=b.other_columns) for a, b in zip(tasks, whole, strict=True)]
+            tasks = [self._with_columns(task, row) for task, row in zip(tasks, whole, strict=True)]
         if filled := [key for key in self._state_keys if any(key in task.input["data"] for task in tasks)]:
             say(f"These columns are given to the agent as its state keys: {', '.join(filled)}.")
         for task in tasks:
@@ -150,7 +174,8 @@ class MeasuredAgent:
             return None
         return (
             f"The agent has tools ({', '.join(self.tools)[:200]}), and each task may run up to {runs} times. "
-            "Whatever they change, every later run sees. Give each run a fresh world with --setup FILE:NAME."
+            "Whatever they change, every later run sees. "
+            "Give each run a fixture of its own with --setup FILE:NAME."
         )
 
     def arm(self, name: str, /, **changes: Any) -> Arm:
@@ -166,15 +191,15 @@ class MeasuredAgent:
         changes.setdefault("max_trials", self.max_trials)
         if "playbook" in changes:
             changes["playbook"] = read_playbook(changes["playbook"])
-        return Arm(name, self._worker(changes), self.scoring, fingerprint(changes), self.context, self.setup)
+        scoring = self.scoring
+        if "evaluator" in changes and scoring.evaluator:  # It is held to the same standard as the others.
+            scoring = replace(scoring, referee=scoring.evaluator, pass_score=self.pass_score)
+        return Arm(name, self._worker(changes), scoring, fingerprint(changes), self.context, self.setup)
 
     def check(self, tasks: Sequence[BenchTask], **changes: Any) -> None:
         """Load the models and build the graphs once, so that a bad argument fails before any call."""
         for task in {task.kind: task for task in tasks}.values():
-            if self.shape == "middleware":
-                agent_for(task, self.graph, self._arguments(changes))
-            else:
-                loop_for(task.kind, task.game, self._arguments(changes), self.options)
+            self.declared.build(task, self._arguments(changes), self.options)
 
     def inputs(self, experiment: str, tasks: Sequence[BenchTask], *, needs_prices: bool = False) -> Inputs:
         """All of the agent that produces an experiment's results. It is checked on these tasks first."""
@@ -182,8 +207,11 @@ class MeasuredAgent:
             self.require_prices()
         self.check(tasks)
         own = {name: value for name, value in self.arguments.items() if name not in _STORED_AS_SETTINGS}
-        roles = [self._actor, self.scorer, *(self.arguments.get(role) for role in ROLES)]
-        uses_built_in_roles = not ("evaluator" in self.arguments and self._actor is not None)
+        roles = [self.scorer, *(self.arguments.get(role) for role in ROLES)]
+        of_the_roles = [folder for role in roles for folder in prompt_folders_of(role)]
+        uses_built_in_roles = not (
+            self.declared.in_one_piece or {"actor", "evaluator"} <= self.arguments.keys()
+        )
         kinds = {task.kind for task in tasks} if uses_built_in_roles else set()
         shares_a_connection = self.setup is None and holds_a_connection(self.context)
         return Inputs(
@@ -200,20 +228,36 @@ class MeasuredAgent:
             parts={
                 **own,
                 **self.models.loaded,
-                "agent": self.graph if self.shape == "middleware" else None,
+                "agent": self.graph if self.declared.in_one_piece else None,
                 "scorer": self.scorer,
                 "setup": self.setup,
                 "context": self.context,
+                **{
+                    f"{part}'s file": Named(spelling)
+                    for part, spelling in self._spellings.items()
+                    if spelling
+                },
             },
-            prompt_folders=["loop", *prompt_folders(kinds, self.options), *prompt_folders_of(roles)],
+            prompt_folders=["loop", *prompt_folders(kinds, self.options), *of_the_roles],
             described={**self.models.described(), "agent": {**self.description, "tools": self.tools}},
             one_at_a_time=_SHARED_CONNECTION if shares_a_connection else None,
         )
 
     @property
     def _actor(self) -> Any:
-        """What makes the attempts, unless that is a built-in role."""
-        return self.graph if self.shape == "middleware" else self.arguments.get("actor")
+        return self.arguments.get("actor")
+
+    @property
+    def _spellings(self) -> dict[str, str | None]:
+        """The `FILE:NAME` of each part that was given as one."""
+        named = {part: self.description[part] for part in ("evaluator", "scorer", "setup")}
+        return {"agent": self.description["spelling"], **named}
+
+    @property
+    def _users_graphs(self) -> list[Any]:
+        """The graphs of the user's own that run."""
+        graphs = [self.graph if self.declared.in_one_piece else None, graph_in(self._actor)]
+        return [graph for graph in graphs if graph is not None]
 
     @property
     def _matches_text(self) -> bool:
@@ -225,46 +269,64 @@ class MeasuredAgent:
         made_by = getattr(self.arguments["evaluator"], "made_by", None)
         return made_by is not None and made_by[0].__name__ in ("exact_match", "f1")
 
-    @property
+    @cached_property
     def _state_keys(self) -> list[str]:
-        """The keys that an agent over messages takes besides those."""
-        builder = getattr(self.graph, "builder", None)
-        if not builder or self.shape == "loop":
+        """The keys that the user's graph takes besides its task."""
+        if isinstance(actor := self._actor, GraphActor):
+            return [key for key in actor.keys.input if key not in (actor.task_key, actor.answer_key)]
+        if self.shape == "loop" or not (keys := GraphKeys.of(self.graph)):
             return []
-        taken = {"messages", *State.__annotations__} if self.shape == "graph" else {"messages"}
-        return [key for key in builder.schemas[builder.input_schema] if key not in taken]
+        taken = {"messages"} if self.shape == "middleware" else {"messages", *State.__annotations__}
+        return [key for key in keys.input if key not in taken]
 
-    def _response_format(self) -> ResponseFormat | None:
-        if "response_format" in self.arguments:
-            return ResponseFormat(self.arguments["response_format"])
-        if self.shape in ("middleware", "graph"):
-            strategies: list[Any] = find_all(self.graph, (ToolStrategy, ProviderStrategy, AutoStrategy))
-            return ResponseFormat(strategies[0].schema) if strategies else None
-        return None
+    def _with_columns(self, task: BenchTask, row: BenchTask) -> BenchTask:
+        """A setup gets all the row's other columns, and a graph those that are named like its keys."""
+        columns = row.other_columns
+        if not self.setup:
+            columns = {
+                key: value for key, value in (columns or {}).items() if key in self._state_keys
+            } or None
+        return replace(task, other_columns=columns)
 
     def _worker(self, changes: dict[str, Any], *, rehearsing: bool = False) -> GraphWorker:
         arguments = self._arguments(changes)
+        watch = self._watch(arguments, changes)
+        if actor := watch.actor(arguments.get("actor")):
+            arguments["actor"] = actor
+        if "evaluator" in self.arguments and "evaluator" not in changes:
+            arguments["evaluator"] = watching_reference(arguments["evaluator"])
         # The experiment's store is for lessons. The agent's tools keep their own.
-        own_store = None if changes.get("lessons") else getattr(graph_in(self._actor), "store", None)
-
-        def storage(database: Database) -> dict[str, Any]:
-            return {"checkpointer": database.checkpointer, "store": own_store or database.store}
-
-        @lru_cache(64)
-        def loop(kind: str, game: str | None, database: Database) -> Graph:
-            return loop_for(kind, game, arguments | storage(database), self.options)
+        own_store = None if changes.get("lessons") else self.own_store
+        loops: dict[object, Graph] = {}
 
         def graph_for(task: BenchTask, database: Database) -> Graph:
-            if self.shape == "middleware":
-                return agent_for(task, self.graph, arguments).copy(storage(database))
-            return loop(task.kind, task.game, database)
+            given = arguments | {"checkpointer": database.checkpointer, "store": own_store or database.store}
+            if self.declared.in_one_piece:  # It is built for one task.
+                return self.declared.build(task, given, self.options)
+            if (key := (task.kind, task.game, database)) not in loops:
+                loops[key] = self.declared.build(task, given, self.options)
+            return loops[key]
 
         rehearsal = None
         if not (rehearsing or self.tools or self.setup):
             rehearsal = self._worker(changes | {"max_trials": 1, "lessons": False}, rehearsing=True)
         models = list({id(model): model for model in self.models.loaded.values()}.values())
-        kind = MiddlewareWorker if self.shape == "middleware" else LoopWorker
-        return kind(graph_for, models, self._state_keys, rehearsal, has_fixture=self.setup is not None)
+        # In our loop, the actor itself hands a graph with keys its columns.
+        keys = (
+            [] if isinstance(self._actor, GraphActor) and not self.declared.in_one_piece else self._state_keys
+        )
+        return GraphWorker(self.declared, graph_for, watch, models, keys, rehearsal, self.setup is not None)
+
+    def _watch(self, arguments: Mapping[str, Any], changes: Mapping[str, Any]) -> ArmWatch:
+        """What the agent was built with may go unused. What an experiment gives it must not."""
+        replaces_model = "model" in changes or "model" in self.must_call
+        playbook = arguments.get("playbook") if "playbook" in {*changes, *self.given} else None
+        return ArmWatch(
+            self._seen,
+            model=arguments["model"] if replaces_model else None,
+            stronger=self.models.stronger if "escalate_to" in self.must_call or "model" in changes else [],
+            playbook=playbook.text if playbook else "",
+        )
 
     def _arguments(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments with the changes, and with every model loaded."""

@@ -1,13 +1,13 @@
-"""A fresh world for each run, so that no run sees what another's tools did."""
+"""A fresh test environment for each run, so that no run sees what another's tools did."""
 
 import copy
 import inspect
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager
+from dataclasses import fields, is_dataclass
 from typing import Any, TypeAlias, cast
 
 from reflexion_graph.experiments.datasets.task import BenchTask
-from reflexion_graph.experiments.runner.inspection import walk
 
 Setup: TypeAlias = Callable[[Any], AbstractContextManager[Any] | AbstractAsyncContextManager[Any]]
 
@@ -35,20 +35,28 @@ async def fresh_fixture(setup: Setup, task: BenchTask) -> AsyncIterator[Any]:
     It is entered in the run's own asyncio task, so a context variable that it sets reaches that run alone.
     """
     given = {key: value for key, value in task.input.items() if key != "reference"}
-    world = setup({"id": task.id, **copy.deepcopy(given)})
-    if isinstance(world, AbstractAsyncContextManager):
-        async with world as context:
+    fixture = setup({"id": task.id, **copy.deepcopy(given)})
+    if isinstance(fixture, AbstractAsyncContextManager):
+        async with fixture as context:
             yield context
-    elif isinstance(world, AbstractContextManager):
-        with world as context:
+    elif isinstance(fixture, AbstractContextManager):
+        with fixture as context:
             yield context
     else:
-        kind = type(world).__name__
+        kind = type(fixture).__name__
         raise ValueError(f"setup must return a context manager, and it returned a {kind}. {_HOW}")
 
 
-def holds_a_connection(context: Any) -> bool:
+def holds_a_connection(context: Any, depth: int = 3) -> bool:
     """Whether a context has a database connection in it, on which runs would share one transaction."""
-    return any(
-        hasattr(type(value), "commit") and hasattr(type(value), "rollback") for value, _ in walk(context)
-    )
+    if hasattr(type(context), "commit") and hasattr(type(context), "rollback"):
+        return True
+    if isinstance(context, list | tuple):
+        inside = list(context)
+    elif is_dataclass(context):
+        inside = [getattr(context, each.name, None) for each in fields(context)]
+    else:
+        inside = list(
+            (context if isinstance(context, Mapping) else getattr(context, "__dict__", {})).values()
+        )
+    return depth > 0 and any(holds_a_connection(each, depth - 1) for each in inside)

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 from langchain_core.language_models import BaseChatModel
 
+from reflexion_graph.engine.defaults.agent import AgentActor
 from reflexion_graph.engine.models import is_local, load_model
 from reflexion_graph.engine.models.choice import Model
 from reflexion_graph.engine.models.prices import Called
+from reflexion_graph.engine.runtime.driver import BuiltinRole
 from reflexion_graph.engine.text import without_secrets
 
 SINGLE_ROLES = ("model", "reflector_model", "judge_model")
@@ -93,4 +95,6 @@ def name_of(part: Any) -> str | None:
         return None
     if isinstance(part, BaseChatModel):
         return str(getattr(part, "model_name", None) or getattr(part, "model", None) or type(part).__name__)
+    if isinstance(part, BuiltinRole) and not isinstance(part, AgentActor):
+        return "BuiltinRole"  # Whatever its class, since stored folders are compared by this name.
     return str(getattr(part, "__qualname__", type(part).__name__))

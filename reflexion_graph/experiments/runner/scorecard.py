@@ -1,4 +1,4 @@
-"""Collect the truth about one run's trials, and make its record."""
+"""Collect the ground truth about one run's trials, and make its record."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +17,7 @@ _CARRIED = ("settings", "reflections", "notes", "charged_tokens", "charged_cost"
 
 @dataclass
 class Scorecard:
-    """In a world that tools change, the truth about an answer holds only for the moment it is scored."""
+    """Where tools change a fixture, an answer's score holds only for the moment at which it is taken."""
 
     arm: Arm
     job: Job
@@ -46,7 +46,7 @@ class Scorecard:
         while self._scored != [_identity(trial) for trial in trials[: len(self._scored)]]:
             del self._scored[-1], self.scores[-1], self.solved_after[-1]
         for trial in trials[len(self._scored) :]:
-            self._forget_if_the_world_has_changed()
+            self._forget_if_the_fixture_has_changed()
             own, of_best = (
                 await self._score(trial, state),
                 await self._score(trials[trial["best"] - 1], state),
@@ -60,7 +60,7 @@ class Scorecard:
         trials: list[Trial] = state.get("trials", [])
         best = trials[trials[-1]["best"] - 1] if trials else None
         if best and self.arm.setup and state.get("status") not in ("passed", "out_of_trials", "unverified"):
-            self._forget_if_the_world_has_changed()  # A trial that never ended may have called tools.
+            self._forget_if_the_fixture_has_changed()  # A trial that never ended may have called tools.
             self.solved_after[-1] = await self._score(best, state)
         task, scoring = self.job.task, self.arm.scoring
         given = task.input if isinstance(task, BenchTask) else {"prompt": getattr(task, "prompt", "")}
@@ -75,14 +75,14 @@ class Scorecard:
             answer=best["answer"] if best else None,
             solved=self.solved_after[-1]["passed"] if best else None,
             fault=state.get("reason"),
-            oracle=scoring.is_oracle(task) if scoring else True,
+            oracle=scoring.is_oracle(task, trials) if scoring else True,
             usage=total(state.get("usage") or total()),
             trials=trials,
             truth=[score["passed"] for score in self.scores],
             scores=self.scores,
             solved_after=[score["passed"] for score in self.solved_after],
             matches_answer=await self._matches_answer(trials),
-            truth_source=scoring.source(task) if scoring else "evaluator",
+            truth_source=scoring.source(task, self.scores) if scoring else "evaluator",
             truth_by_model=any(score["by_model"] for score in self.scores),
             scorer_fault=next((score["fault"] for score in self.paid if "fault" in score), None),
             scoring_usage=total(*(score["usage"] for score in self.paid)),
@@ -95,7 +95,7 @@ class Scorecard:
             record["prepared"] = prepared
         return record
 
-    def _forget_if_the_world_has_changed(self) -> None:
+    def _forget_if_the_fixture_has_changed(self) -> None:
         if self.arm.setup:
             self._known.clear()
 
@@ -114,7 +114,7 @@ class Scorecard:
     async def _matches_answer(self, trials: list[Trial]) -> list[bool | None]:
         if (scoring := self.arm.scoring) is None:
             return [None] * len(trials)
-        if scoring.source(self.job.task) == "answer":
+        if scoring.source(self.job.task, self.scores) == "answer":
             return [score["passed"] for score in self.scores]
         return [await scoring.matches_answer(self.job.task, trial) for trial in trials]
 

@@ -1,25 +1,28 @@
-"""The truth about a run's trials. It is found outside the graph, so no role sees it."""
+"""The ground truth about a run's trials. It is found outside the graph, so no role sees it."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from reflexion_graph.engine.models.meter import Meter, ends_the_request
+from reflexion_graph.engine.models.meter import BudgetSpent, Meter, ends_the_request
 from reflexion_graph.engine.models.missing import MissingModel
 from reflexion_graph.engine.models.usage import total
 from reflexion_graph.engine.runtime.driver import call
+from reflexion_graph.engine.validation.adapters import as_evaluator
 from reflexion_graph.engine.validation.results import as_evaluation
 from reflexion_graph.engine.validation.structured import InvalidOutput, ResponseFormat
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.kinds import CODE, TaskOptions, kind_named, module_for
-from reflexion_graph.experiments.runner.inspection import reads_reference
+from reflexion_graph.experiments.runner.reading import has_read_reference, watching_reference
 from reflexion_graph.experiments.runner.records import Score, TruthSource
 from reflexion_graph.prompts import DEFAULTS
 from reflexion_graph.roles import Evaluation, Evaluator, Submission, Task, Trial, Usage
+from reflexion_graph.state import Budget
 
 _BASES = {"tests": "the row's tests", "game": "the game's outcome", "answer": "the row's answer"}
 
@@ -28,8 +31,11 @@ _BASES = {"tests": "the row's tests", "game": "the game's outcome", "answer": "t
 class Scoring:
     """Decides by the scorer if there is one, then by the row, and last by the loop's own evaluator.
 
+    That evaluator goes ahead of the row's answer for each verdict in which it read the answer and called no
+    model, since it then knows best how to compare the two.
+
     Args:
-        scorer: An evaluator that gives the truth.
+        scorer: An evaluator that gives the ground truth.
         referee: An evaluator that gives the verdict in place of the loop's own, by `pass_score`.
         evaluator: The loop's evaluator, if it is the user's own.
         response_format: The form of the agent's answers. A row's answer is then compared as an object.
@@ -39,14 +45,15 @@ class Scoring:
 
     options: TaskOptions = field(default_factory=TaskOptions)
     scorer: Evaluator | None = None
-    referee: Evaluator | None = None
+    referee: Any = None
     pass_score: float = 1
     evaluator: Any = None
     response_format: ResponseFormat | None = None
     model: Callable[[], BaseChatModel | None] = lambda: None
     prompts: Mapping[str, str] = field(default_factory=dict)
 
-    def source(self, task: BenchTask) -> TruthSource:
+    def source(self, task: BenchTask, scores: Sequence[Score] = ()) -> TruthSource:
+        """What decided these `scores` of a run. Before any, it is "evaluator" only if nothing else could."""
         if self.scorer:
             return "scorer"
         if task.kind in CODE:
@@ -57,14 +64,17 @@ class Scoring:
             return "evaluator"
         if self.evaluator is None or not self.options.oracle:
             return "answer"
-        # An evaluator that is written to read the row's answer knows best how to compare it.
-        return "answer" if self._can_compare(task) and not self._evaluator_reads_answers else "evaluator"
+        return (
+            "answer" if self._can_compare(task) and not any(map(has_read_reference, scores)) else "evaluator"
+        )
 
-    def is_oracle(self, task: BenchTask) -> bool:
+    def is_oracle(self, task: BenchTask, trials: Sequence[Trial] = ()) -> bool:
         """Whether the loop's evaluator knows what the answers are scored by."""
         if task.kind == "answer" and self.evaluator is None:
             return self.options.oracle and not self.response_format
         source = self.source(task)
+        if source == "answer":
+            return any(map(has_read_reference, trials))
         return source in ("evaluator", "game") or (source == "tests" and task.hidden_tests is None)
 
     def check(self, task: BenchTask) -> None:
@@ -75,9 +85,9 @@ class Scoring:
     async def score(
         self, task: BenchTask, trial: Trial, *, context: Any, state: Mapping[str, Any], meter: Meter
     ) -> Score:
-        """The truth about one trial. `state` is the agent's, and `meter` counts a scorer's model calls."""
+        """Score one trial. `state` is the agent's, and `meter` counts a scorer's model calls."""
         source = self.source(task)
-        scorer = self.referee if source == "evaluator" else self.scorer
+        scorer = as_evaluator(self.referee) if self.referee and source == "evaluator" else self.scorer
         if scorer and trial["error"]:
             return as_score(Evaluation(False, feedback=trial["error"], basis="not scored"))
         if scorer:
@@ -85,6 +95,8 @@ class Scoring:
         if source == "evaluator":
             return own_verdict(trial)
         if source == "answer":
+            if verdict := await self._by_reading_the_answer(task, trial, context, state):
+                return verdict
             right = await self.matches_answer(task, trial)
         else:
             right = await kind_named(task.kind).is_right(task, trial, self.options)
@@ -102,9 +114,21 @@ class Scoring:
         except InvalidOutput:
             return False
 
-    @cached_property
-    def _evaluator_reads_answers(self) -> bool:
-        return reads_reference(self.evaluator)
+    async def _by_reading_the_answer(
+        self, task: BenchTask, trial: Trial, context: Any, state: Mapping[str, Any]
+    ) -> Score | None:
+        """The evaluator's verdict, if it read the row's answer and is not a model."""
+        if self.evaluator is None or not self.options.oracle or trial["error"]:
+            return None
+        verdict = None
+        if self.referee:
+            # With nothing to spend, a referee that turns out to be a model is stopped before its call.
+            with suppress(BudgetSpent), Meter("scorer", left=Budget(0, 0, 0)).watching():
+                submission = self._submission(task, trial, context, state)
+                verdict = as_score(await watching_reference(self.referee).work(submission))
+        elif not trial["usage"]["evaluator"]["calls"]:
+            verdict = own_verdict(trial)
+        return verdict if verdict and has_read_reference(verdict) and not verdict["by_model"] else None
 
     def _format_for(self, task: BenchTask) -> ResponseFormat | None:
         if self.response_format is None and self.evaluator is not None and isinstance(task.answer, dict):

@@ -1,169 +1,174 @@
-"""Take a user's graph and context apart, into the arguments that say how its loop runs."""
+"""Each shape of agent as a `Measurable`."""
 
-import copy
-from dataclasses import fields, is_dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from inspect import signature
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any
 
-from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import Runnable
-from langgraph.pregel import Pregel
+from langchain_core.messages import HumanMessage, convert_to_messages
 from langgraph.pregel.protocol import PregelProtocol
 
-from reflexion_graph.engine.defaults.agent import AgentActor
-from reflexion_graph.engine.runtime.driver import BuiltinRole
-from reflexion_graph.engine.settings.config import AgentConfig
-from reflexion_graph.engine.settings.context import (
-    DEFAULT_SETTINGS,
-    Context,
-    apply_context,
-    context_with_defaults,
-)
+from reflexion_graph.engine.defaults.actor import answer, well_formed
+from reflexion_graph.engine.defaults.graph_actor import GraphKeys, graph_actor
+from reflexion_graph.engine.loop.declaration import Declaration
+from reflexion_graph.engine.runtime.driver import BuiltinRole, call
+from reflexion_graph.engine.runtime.wiring import Graph
+from reflexion_graph.engine.settings.context import DEFAULT_SETTINGS
+from reflexion_graph.engine.validation.adapters import as_evaluator
 from reflexion_graph.engine.variants import declared
-from reflexion_graph.experiments.runner.inspection import attributes_read, find_all
+from reflexion_graph.experiments.datasets.task import BenchTask
+from reflexion_graph.experiments.kinds import TaskOptions, Variant, kind_named
+from reflexion_graph.experiments.runner.protocol import Measurable, Shape
+from reflexion_graph.graph import Reflexion, create_reflexion_agent
 from reflexion_graph.middleware import ReflexionMiddleware
-from reflexion_graph.prompts import DEFAULTS
+from reflexion_graph.roles import Evaluation, Submission
+from reflexion_graph.search.graph import create_search_agent
 
 ROLES = ("actor", "evaluator", "reflector")
 
-# No agent at all; a graph from our factories; an agent with our middleware; any other graph over messages.
-Shape: TypeAlias = Literal["built-in", "loop", "middleware", "graph"]
-
-# These are for production. An experiment stays out of its log, sees every fault, and scores real answers.
-NOT_IN_EXPERIMENTS = {"lessons": False, "log": None, "on_error": "raise", "on_failure": None}
-
-_STORED_LESSONS = "The agent's stored lessons are not used. The strategy `lessons` learns its own."
-_PAUSES = "The agent's interrupt_before and interrupt_after are ignored."
+# These are for production. An experiment stays out of its log, sees every error, and scores real answers.
+_PRODUCTION_OFF = {"lessons": False, "log": None, "on_error": "raise", "on_failure": None}
+_OF_THE_INPUT = ("task_key", "answer_key", "input_schema")
+_OF_THE_WIRING = (*_OF_THE_INPUT, "state_schema", "context_schema", "before_reflector")
 
 
-class Parts(NamedTuple):
-    shape: Shape
-    arguments: dict[str, Any]  # Of our factory or, for that shape, of the middleware.
-    notes: list[str]  # What of the graph is not measured.
-    has_lessons: bool = False
-    is_search: bool = False
-
-
-def take_apart(agent: Any) -> Parts:
+def measurable(agent: Any, task_key: str | None, answer_key: str | None) -> Measurable:
+    """Read what an agent declares. The keys are for a graph that does not say where its task goes."""
     if agent is None:
-        return Parts("built-in", {}, [])
-    declaration = declared(agent)
-    if declaration and declaration.inside:
-        agent = declaration.inside
+        return InOurLoop("built-in", None, {})
     if not isinstance(agent, PregelProtocol):
         raise ValueError(
-            "The agent must be a graph from create_reflexion_agent or create_agent, or any compiled graph "
-            f"over messages, not a {type(agent).__name__}."
+            "The agent must be a graph from create_reflexion_agent or create_agent, or any other compiled "
+            f"graph, not a {type(agent).__name__}."
         )
-    if declaration and declaration.shape != "middleware":
-        parts = _of_loop(agent, declaration.loop.config, declaration.loop.arguments["before_reflector"])
-    elif declaration:
-        given = declaration.loop.arguments
-        taken = signature(ReflexionMiddleware).parameters.keys() - NOT_IN_EXPERIMENTS.keys()
-        arguments = {name: value for name, value in given.items() if name in taken}
-        parts = Parts("middleware", arguments, [], bool(given["lessons"]))
-    else:
-        parts = Parts("graph", {"actor": agent, "context_schema": getattr(agent, "context_schema", None)}, [])
-    if parts.has_lessons:
-        parts.notes.append(_STORED_LESSONS)
-    pauses = getattr(agent, "interrupt_before_nodes", None) or getattr(agent, "interrupt_after_nodes", None)
-    if pauses and parts.shape != "graph":
-        parts.notes.append(_PAUSES)
-    return parts
+    if (declaration := declared(agent)) is None:
+        actor = graph_actor(agent, task_key, answer_key) if task_key or answer_key else agent
+        context_schema = getattr(agent, "context_schema", None)
+        return InOurLoop("graph", agent, {"actor": actor, "context_schema": context_schema})
+    if declaration.inside:
+        return measurable(declaration.inside, task_key, answer_key)
+
+    loop = declaration.loop
+    left_out = (*_PRODUCTION_OFF, *_OF_THE_INPUT)
+    arguments = {name: value for name, value in loop.arguments.items() if name not in left_out}
+    if declaration.shape == "middleware":
+        return InOnePiece("middleware", agent, arguments, declaration, "messages")
+    arguments |= {role: getattr(loop.config, role) for role in ROLES}
+    if loop.arguments["task_key"]:  # Its actor has the keys, so the loop around it needs none of them.
+        arguments |= {"state_schema": None, "context_schema": getattr(agent, "context_schema", None)}
+    if declaration.shape == "wired":
+        key = _input_key(agent, task_key or loop.arguments["task_key"])
+        return InOnePiece("wired", agent, arguments, declaration, key)
+    return InOurLoop("loop", agent, arguments)
 
 
-def _of_loop(agent: Any, config: AgentConfig, before_reflector: Any) -> Parts:
-    nodes = agent.builder.nodes
-    made_by_us = agent.context_schema.__module__ in ("types", context_with_defaults.__module__)
-    arguments = {
-        **{name: value for name, value in config.settings.items() if name not in NOT_IN_EXPERIMENTS},
-        **{role: getattr(config, role) for role in ROLES},
-        "model": config.models.model,
-        "reflector_model": config.models.reflector_model,
-        "escalate_to": config.models.escalate_to or None,
-        "prompts": {name: text for name, text in config.prompts.items() if text != DEFAULTS[name]},
-        "playbook": config.playbook,
-        "response_format": config.response_format and config.response_format.given,
-        "state_schema": config.state_schema,
-        "context_schema": None if made_by_us else agent.context_schema,
-        "before_reflector": before_reflector,
-    }
-    notes = []
-    if "select" in nodes:
-        notes.append("The agent is a search, and its roles run in the loop. Add the strategy lats or beam.")
-    return Parts("loop", arguments, notes, "recall" in nodes, "select" in nodes)
+@dataclass(frozen=True)
+class InOurLoop:
+    """Roles that go into a new loop or, with `method`, a search. A missing role is the built-in one."""
+
+    shape: Shape
+    graph: Any
+    arguments: Mapping[str, Any]
+    in_one_piece = False
+
+    def build(self, task: BenchTask, arguments: Mapping[str, Any], options: TaskOptions) -> Graph:
+        given = dict(arguments)
+        judge_model = given.pop("judge_model", None)
+        variant = Variant(task.kind, task.game, given.pop("self_tests", True))
+        if "response_format" in given:
+            given = {"actor": answer, "evaluator": well_formed} | given
+        if task.kind == "custom":
+            given.setdefault("evaluator", _unchecked)
+        elif not {"actor", "evaluator"} <= given.keys():
+            given = kind_named(task.kind).roles(variant, options, judge_model) | given
+        return create_search_agent(**given) if "method" in given else create_reflexion_agent(**given)
+
+    def input_for(self, task: BenchTask) -> dict[str, Any]:
+        return {"task": task.input}
+
+    def loop_state(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(values)
 
 
-def graph_in(actor: Any) -> Any:
-    """The compiled agent that makes the attempts, if one does."""
-    if isinstance(actor, AgentActor):
-        return actor.graph
-    return actor if isinstance(actor, PregelProtocol) else None
+@dataclass(frozen=True)
+class InOnePiece:
+    """The user's whole graph, in which only the arguments of the loop change."""
+
+    shape: Shape
+    graph: Any
+    arguments: Mapping[str, Any]
+    declaration: Declaration
+    task_key: str
+    in_one_piece = True
+
+    def build(self, task: BenchTask, arguments: Mapping[str, Any], options: TaskOptions) -> Graph:
+        # An argument that is left out has its default, whatever the agent was built with.
+        wanted = {"playbook": None, **DEFAULT_SETTINGS, **_PRODUCTION_OFF, **arguments}
+        wanted["evaluator"] = _with_the_row(task, wanted.get("evaluator", well_formed))
+        owner = ReflexionMiddleware if self.shape == "middleware" else Reflexion
+        taken = {"model", *signature(owner).parameters}
+        taken -= {*_OF_THE_WIRING, *(["actor"] if self.declaration.loop.arguments["task_key"] else [])}
+        graph = self.declaration.rebuild(**{name: wanted[name] for name in wanted.keys() & taken})
+        storage: dict[str, Any] = {name: wanted[name] for name in ("checkpointer", "store") if name in wanted}
+        return graph.copy({**storage, "interrupt_before_nodes": (), "interrupt_after_nodes": ()})
+
+    def input_for(self, task: BenchTask) -> dict[str, Any]:
+        whole: Mapping[str, Any] = task.input.get("content") or task.input  # type: ignore[assignment]
+        messages = [*convert_to_messages(whole["history"]), HumanMessage(whole["prompt"])]
+        if self.task_key == "messages":
+            return {"messages": messages}
+        if self.task_key != "task" or self.declaration.loop.arguments["task_key"]:
+            return {self.task_key: task.prompt}
+        given = {"task": {key: value for key, value in task.input.items() if key != "reference"}}
+        # Without an input schema, nothing says which of the two the graph reads.
+        builder = self.graph.builder
+        may_read_messages = builder.input_schema is builder.state_schema and "messages" in builder.channels
+        return {**given, "messages": messages} if may_read_messages else given
+
+    def loop_state(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        if not values:
+            return {}
+        own = {key: value for key, value in values.items() if not key.startswith("_reflexion")}
+        if self.shape == "wired" and not self.declaration.loop.arguments["task_key"]:
+            loop_keys = self.declaration.loop.config.loop_keys
+            return {**values, "agent": {key: value for key, value in own.items() if key not in loop_keys}}
+        turn = values.get("_reflexion_turn") or values.get("_reflexion_run") or {}
+        state = dict(values.get("reflexion") or {})
+        if "trials" in turn and not turn.get("finished"):  # Its report lags behind, or is a subagent's.
+            state = {"trials": turn["trials"], "usage": turn["usage"]}
+        charged = {key: turn[key] for key in ("charged_tokens", "charged_cost") if key in turn}
+        return {**state, **charged, "agent": own}
 
 
-def has_own_model(actor: Any) -> bool:
-    """Whether the actor calls a model of its own, whatever the loop hands it.
-
-    An agent or a chain does. So does a function that holds one, or a model, and never reads `brief.model`.
-    """
-    if isinstance(actor, AgentActor | Runnable):
-        return True
-    if isinstance(actor, BuiltinRole):
-        return actor.foreign
-    is_built_in = [not has_own_model(role) for role in find_all(actor, BuiltinRole)]
-    if any(is_built_in) or {"model", "move"} & attributes_read(actor):
-        return False
-    return bool(find_all(actor, (BaseChatModel, Pregel)))
-
-
-def require_messages(graph: Any) -> None:
-    """Raise, with the lines that adapt it, unless the graph's state has `messages`."""
-    if not (builder := getattr(graph, "builder", None)):
-        return
-    taken, returned = (
-        list(builder.schemas[builder.input_schema]),
-        list(builder.schemas[builder.output_schema]),
-    )
-    if "messages" in taken and "messages" in returned:
-        return
-    keys = ", ".join(dict.fromkeys(taken + returned))
+def _input_key(graph: Any, named: str | None) -> str:
+    keys = GraphKeys.of(graph)
+    assert keys
+    wanted = [named] if named else ["task", "messages"]
+    if found := [key for key in wanted if key in keys.input]:
+        return found[0]
     raise ValueError(
-        f"The agent does not take and return `messages` (its keys: {keys}). "
-        "Say where the task goes in and the answer comes out, and measure this `agent`:\n\n"
-        "agent = create_reflexion_agent(\n"
-        "    model,\n"
-        "    evaluator=evaluator,\n"
-        "    actor=lambda brief: graph.invoke(\n"
-        f'        {{"{taken[0]}": f"{{brief.playbook}}\\n\\n{{brief.messages[-1].text}}".strip()}}\n'
-        f'    )["{returned[-1]}"],\n'
-        ")"
+        f"The graph does not take {' or '.join(wanted)} (its input keys: {', '.join(keys.input)}). "
+        "Name the key of its task with --task-key, or with task_key= in Python."
     )
 
 
-def take_settings(context: Any, schema: Any, arguments: dict[str, Any]) -> Any:
-    """Move a context's settings into `arguments`. Left in it, they would override every arm's own."""
-    if isinstance(context, dict) and isinstance(schema, type) and is_dataclass(schema):
-        context = schema(**context)
-    so_far: Any = DEFAULT_SETTINGS | {key: arguments[key] for key in DEFAULT_SETTINGS if key in arguments}
-    so_far |= dict.fromkeys(("model", "reflector_model", "escalate_to"))
-    settings = apply_context(so_far, context, DEFAULTS)
-    if settings is so_far:  # The context is of a type that holds no settings.
-        return context
-    arguments |= {name: value for name, value in settings.items() if value != so_far[name]}
-    context = copy.copy(context)
-    context._given = {}
-    return context
+@BuiltinRole
+async def _unchecked(submission: Submission) -> Evaluation:
+    """The evaluator where only a scorer checks the answers."""
+    return Evaluation(None, basis="the agent has no evaluator")
 
 
-def refuse_settings(world: Any, schema: Any) -> None:
-    """Raise if a run's context sets one of the loop's settings, which would override every arm's own."""
-    values: Any = {}
-    if isinstance(world, Context):
-        values = vars(world)
-    elif isinstance(world, dict) and isinstance(schema, type) and issubclass(schema, Context):
-        values = world
-    if names := [each.name for each in fields(Context) if values.get(each.name) is not None]:
-        raise ValueError(
-            f"The context that setup yields sets {names[0]}, which would override what is being measured. "
-            "Set it on the agent instead."
-        )
+def _with_the_row(task: BenchTask, evaluator: Any) -> BuiltinRole[Submission, Any]:
+    """The evaluator, with the row's data and reference, which do not pass through the user's nodes."""
+    inner, row = as_evaluator(evaluator), task.input
+
+    def completed(submission: Submission) -> Submission:
+        data = {**submission.task["data"], **row["data"]}
+        return replace(submission, task={**submission.task, "data": data}, reference=row["reference"])
+
+    async def prepare(submission: Submission) -> Mapping[str, Any] | None:
+        if isinstance(inner, BuiltinRole) and inner.prepare:
+            return await inner.prepare(completed(submission))
+        return None
+
+    return BuiltinRole(lambda submission: call(inner, completed(submission)), prepare)

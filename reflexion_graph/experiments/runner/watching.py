@@ -1,0 +1,126 @@
+"""Watch the model calls of an arm, and stop an experiment that is not measuring what it was asked to."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage
+
+from reflexion_graph.engine.defaults.agent import as_actor
+from reflexion_graph.engine.defaults.graph_actor import GraphActor
+from reflexion_graph.engine.internals.model_calls import calling_model
+from reflexion_graph.engine.messages.advice import advising
+from reflexion_graph.engine.runtime.driver import BuiltinRole, call
+from reflexion_graph.experiments.runner.reading import watched
+from reflexion_graph.roles import Brief, Trial
+
+_NO_CALL = (
+    "The actor never called the model of {flag}, so the results would not be that model's. An actor that "
+    "calls its own model takes no other: have it call `brief.model`, or build the agent on that model. "
+    "For the reflector alone, use --reflector-model."
+)
+_NO_PLAYBOOK = (
+    "The playbook never reached a model, so it can make no difference. Put it in the actor's request: "
+    "with `brief.messages` or `brief.playbook` in a function, and with `get_advice()` in a node of a graph. "
+    "A middleware that replaces the system prompt must come before ReflexionMiddleware."
+)
+
+
+@dataclass
+class Seen:
+    """What the runs of one agent have shown so far. Once one has, a task that takes a shortcut is fine."""
+
+    actor_models: set[int] = field(default_factory=set)  # By `id`.
+    evaluator_models: set[int] = field(default_factory=set)
+    playbook_read: bool = False
+    playbook_sent: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class ArmWatch(BaseCallbackHandler):
+    """Checks that the models and the playbook which an arm is given take effect.
+
+    Args:
+        seen: Shared by the arms of one agent.
+        model: It is to make the first attempt in place of the agent's own.
+        stronger: One of them is to make each attempt that follows the move `escalate`.
+        playbook: The text that is to reach a model.
+    """
+
+    seen: Seen
+    model: BaseChatModel | None
+    stronger: Sequence[BaseChatModel]
+    playbook: str
+
+    run_inline = True
+
+    def actor(self, given: Any) -> Any:
+        """The actor, noting whether it reads the playbook. It may send it by a client that we cannot see."""
+        actor = given and as_actor(given)
+        if not self.playbook:
+            return given
+        if actor is None or (isinstance(actor, BuiltinRole) and not isinstance(actor, GraphActor)):
+            self.seen.playbook_read = True  # We lay out its request.
+            return given
+
+        async def act(brief: Brief) -> Any:
+            brief = watched(brief, "playbook", lambda _: setattr(self.seen, "playbook_read", True))
+            with advising(brief):
+                return await call(actor, brief)
+
+        return replace(actor, work=act) if isinstance(actor, GraphActor) else BuiltinRole(act)
+
+    def problem(self, trials: Sequence[Trial]) -> str | None:
+        """What a run with these trials has shown to have no effect."""
+        seen = self.seen
+        # An actor that calls no model at all may leave it to a judge.
+        if self.model and id(self.model) not in (seen.actor_models or seen.evaluator_models):
+            return _NO_CALL.format(flag="--escalate-to" if self._is_stronger(self.model) else "--model")
+        has_escalated = any(trial.get("move") == "escalate" for trial in trials)
+        if has_escalated and self.stronger and seen.actor_models.isdisjoint(map(id, self.stronger)):
+            return _NO_CALL.format(flag="--escalate-to")
+        may_be_sent_unseen = seen.playbook_read and not seen.actor_models
+        return _NO_PLAYBOOK if self.playbook and not (seen.playbook_sent or may_be_sent_unseen) else None
+
+    def on_chat_model_start(
+        self, serialized: Any, messages: list[list[BaseMessage]], **arguments: Any
+    ) -> None:
+        role = (arguments.get("metadata") or {}).get("role")
+        if role in ("actor", "evaluator"):
+            called = self.seen.actor_models if role == "actor" else self.seen.evaluator_models
+            called.add(id(calling_model()))
+        if self.playbook and not self.seen.playbook_sent:
+            # By the words of any one line, since an actor may indent, quote or shorten it.
+            sent = _words(" ".join(message.text for batch in messages for message in batch))
+            lines = [words for words in map(_words, self.playbook.splitlines()) if words]
+            self.seen.playbook_sent |= not lines or any(line in sent for line in lines)
+
+    def _is_stronger(self, model: BaseChatModel) -> bool:
+        return any(model is each for each in self.stronger)
+
+
+class FirstRequest(BaseCallbackHandler):
+    """Notes the system prompt and the tools that an agent sends its model, which training data needs."""
+
+    run_inline = True
+
+    def __init__(self) -> None:
+        self.found: dict[str, Any] = {}
+
+    def on_chat_model_start(
+        self, serialized: Any, messages: list[list[BaseMessage]], **arguments: Any
+    ) -> None:
+        # The steps of `create_agent` and `create_react_agent`, and not a call that a middleware's hook makes.
+        if self.found or (arguments.get("metadata") or {}).get("langgraph_node") not in ("model", "agent"):
+            return
+        system = takewhile(lambda message: message.type == "system", messages[0])
+        tools = (arguments.get("invocation_params") or {}).get("tools") or []
+        self.found = {"request": {"system": "\n\n".join(each.text for each in system), "tools": tools}}
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.casefold()))
