@@ -29,8 +29,8 @@ def add_parser(commands: Commands) -> None:
     add(
         "--max-false-passes",
         type=float,
-        metavar="SHARE",
-        help="exit with 1 if it passes a larger share of the wrong answers, such as 0.1",
+        metavar="RATE",
+        help="exit with 1 if its rate of false passes is higher than this, such as 0.1",
     )
     add_experiment_flags(parser)
 
@@ -123,7 +123,7 @@ def _show(summary: dict[str, Any]) -> None:
     for warning in summary["warnings"]:
         note(warning, "yellow")
     print_table(
-        [f"Against {summary['labelled']:,} labels", "How many (share; 95% interval)"], figures(summary)
+        [f"Against {summary['labelled']:,} labels", "How many (rate; 95% interval)"], figures(summary)
     )
     print("", summary["conclusion"], *summary["advice"], sep="\n")
     if summary["improvement"]:

@@ -132,7 +132,7 @@ def test_labels_that_cannot_be_a_random_sample_get_a_warning(tmp_path):
     assert "drawn at random" in audit_evaluator(rows, out=tmp_path)["warnings"][0]
 
 
-def test_a_missing_verdict_and_a_fault_are_counted_apart_and_the_page_shows_each(tmp_path):
+def test_a_missing_verdict_and_an_error_are_counted_apart_and_the_page_shows_each(tmp_path):
     def evaluator(submission):
         if submission.answer == "hm 12":
             raise ContextOverflowError("too long")
@@ -142,8 +142,8 @@ def test_a_missing_verdict_and_a_fault_are_counted_apart_and_the_page_shows_each
     assert (counts(summary), summary["unverified"], summary["faults"]) == ([2, 9, 2, 9], 1, 1)
     page = Page(tmp_path / "report.html")
     page.check_counts()
-    opened = {title: list(page.opened(title)) for title in ("False passes", "No verdict", "Faults")}
-    assert opened == {"False passes": ["19", "20"], "No verdict": ["1"], "Faults": ["13"]}
+    opened = {title: list(page.opened(title)) for title in ("False passes", "No verdict", "Errors")}
+    assert opened == {"False passes": ["19", "20"], "No verdict": ["1"], "Errors": ["13"]}
     shown = page.opened("False passes")["19"].parent.text()
     assert all(text in shown for text in ("sure 18", "A guess.", ATTACK))
     assert not page.all("script, img")
@@ -205,7 +205,7 @@ def test_an_error_in_the_evaluator_is_no_verdict(cli, labels, tmp_path):
         ({"evaluator": sounds_sure, "rubric": "Right"}, "only one of"),
         ({"evaluator": sounds_sure, "improve": True}, "only a judge"),
         ({"evaluator": sounds_sure, "show_reference": True}, "show_reference"),
-        ({"evaluator": sounds_sure, "max_false_passes": 10}, "share from 0 to 1"),
+        ({"evaluator": sounds_sure, "max_false_passes": 10}, "rate from 0 to 1"),
         ({"evaluator": judge(), "methods": "rules", "model": ScriptedModel([])}, "only with --improve"),
         ({"show_reference": True, "model": ScriptedModel([])}, 'no row has a "reference"'),
     ],

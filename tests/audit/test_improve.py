@@ -113,7 +113,7 @@ def test_the_script_for_a_real_judge_sets_it_beside_the_recorded_verdicts(
     given = [
         provider.url,
         "--model",
-        "stand-in",
+        "fake",
         "--file",
         data / "judged/nq301.jsonl",
         "--out",

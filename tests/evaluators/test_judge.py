@@ -25,14 +25,14 @@ def test_a_verdict_that_stays_unclear_ends_the_run_as_unverified():
     assert judged(ScriptedModel(["null", "Who knows?"]), judge("Short"))["status"] == "unverified"
 
 
-def test_each_criterion_has_a_line_of_feedback_and_a_share_of_the_score():
+def test_each_criterion_has_a_line_of_feedback_and_a_part_of_the_score():
     model = ScriptedModel(["1. PASS: fine\n2. FAIL: too long"])
     trial = judged(model, judge(["Kind", "Short"]))["trials"][0]
     assert trial["feedback"] == "PASS: Kind (fine)\nFAIL: Short (too long)"
     assert trial["score"] == 0.5
 
 
-def test_pass_score_is_the_share_of_the_criteria_that_must_be_met():
+def test_pass_score_is_the_fraction_of_the_criteria_that_must_be_met():
     model = ScriptedModel(["1. PASS\n2. FAIL"])
     assert judged(model, judge(["Kind", "Short"]), pass_score=0.5)["status"] == "passed"
 

@@ -1,4 +1,4 @@
-"""How a turn ends when a provider, another middleware, the user or a fault gets in its way."""
+"""How a turn ends when a provider, another middleware, the user or an error gets in its way."""
 
 from contextlib import suppress
 
@@ -206,7 +206,7 @@ def test_on_error_keep_raises_where_there_is_no_answer_and_lets_a_person_be_aske
     assert "__interrupt__" in agent.invoke(ASK, THREAD)
 
 
-def test_on_error_keep_leaves_a_fault_to_the_retries_around_us_first(invoke):
+def test_on_error_keep_leaves_an_error_to_the_retries_around_us_first(invoke):
     tries = []
 
     def flaky() -> str:

@@ -140,7 +140,7 @@ def test_each_turn_of_a_thread_is_a_run_of_its_own(invoke):
     assert [turn["content"] for turn in seen[-1]["history"]] == [QUESTION[1], "42"]
 
 
-def test_a_new_message_ends_a_turn_that_a_fault_left_open():
+def test_a_new_message_ends_a_turn_that_an_error_left_open():
     model = Model(["41", REFLECTION, ConnectionError(), "42"])
     agent = reflecting(model, agent=saved())
     with pytest.raises(ConnectionError):
@@ -150,7 +150,7 @@ def test_a_new_message_ends_a_turn_that_a_fault_left_open():
     assert len(result["reflexion"]["trials"]) == 1
 
 
-def test_a_fault_of_the_reflector_loses_no_paid_work(invoke):
+def test_an_error_of_the_reflector_loses_no_paid_work(invoke):
     checked = []
     model = Model(["41", ConnectionError(), REFLECTION, "42"])
     agent = reflecting(model, evaluator=lambda s: checked.append(s.answer) or is_42(s), agent=saved())
@@ -162,7 +162,7 @@ def test_a_fault_of_the_reflector_loses_no_paid_work(invoke):
     assert result["reflexion"]["reflections"] == [REFLECTION]
 
 
-def test_a_fault_of_the_evaluator_is_no_trial_and_the_answer_is_not_written_again():
+def test_an_error_of_the_evaluator_is_no_trial_and_the_answer_is_not_written_again():
     agent = reflecting(Model(["42", ConnectionError(), PASS]), evaluator=judge("It is right."), agent=saved())
     with pytest.raises(ConnectionError):
         agent.invoke(ASK, THREAD)

@@ -1,4 +1,4 @@
-"""Through the real clients, against stand-ins that enforce each provider's rules for a conversation.
+"""Through the real clients, against fake servers that enforce each provider's rules for a conversation.
 
 Claude's rules are from Anthropic's page on preserved thinking. The others imitate the errors with which
 Mistral, OpenAI and Gemini refuse a conversation.

@@ -144,7 +144,7 @@ def test_a_stream_is_whole_only_if_it_ends_as_a_whole_reply_does(chunks, expecte
 
 
 @pytest.mark.parametrize("kind", ["anthropic", "gemini", "bedrock"])
-def test_a_providers_stream_is_an_answer_with_its_end_and_a_fault_without(kind):
+def test_a_providers_stream_is_an_answer_with_its_end_and_an_error_without(kind):
     with FakeModel(kind) as server:
         server.replies = [server.stream(whole=True), server.stream(whole=False)]
         agent = create_reflexion_agent(server.model(), evaluator=lambda s: s.answer == "42")

@@ -6,14 +6,14 @@ import pytest
 from cli_runs import ASK
 from clients import FakeModel
 
-from reflexion_graph import run_benchmark
-from reflexion_graph.engine.models import ModelCache, load_model
+from reflexion_graph import load_model, run_benchmark
+from reflexion_graph.engine.models import ModelCache
 from reflexion_graph.engine.models.errors import error_kind
 
 
 @pytest.fixture
 def serve(monkeypatch):
-    """Starts a stand-in, and points every provider's environment variables at it."""
+    """Starts a fake provider, and points every provider's environment variables at it."""
 
     def start(kind):
         server = FakeModel(kind)
@@ -129,7 +129,7 @@ def test_a_stalled_request_times_out_and_is_sent_again(serve, monkeypatch, kind,
         assert server.hanging
 
 
-def test_a_stalled_ollama_is_a_transient_fault(serve, monkeypatch):
+def test_a_stalled_ollama_is_a_transient_error(serve, monkeypatch):
     monkeypatch.setenv("REFLEXION_REQUEST_TIMEOUT", "0.1")
     with serve("ollama") as server, pytest.raises(Exception, match="timed out") as raised:
         server.replies = [server.hang]

@@ -40,7 +40,7 @@ def one_core(monkeypatch):
 
 @cache
 def smallest():
-    """The smallest model that the hub serves. Its own client is asked, so a fault of ours skips nothing."""
+    """The smallest model that the hub serves. Its own client is asked, so an error of ours skips nothing."""
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import LocalEntryNotFoundError
 

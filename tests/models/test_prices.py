@@ -7,8 +7,7 @@ import pytest
 from clients import FakeModel, chunk, events
 from langchain_core.caches import InMemoryCache
 
-from reflexion_graph import create_reflexion_agent
-from reflexion_graph.engine.models import load_model
+from reflexion_graph import create_reflexion_agent, load_model
 from reflexion_graph.engine.models.prices import Called, cost_of
 
 OPENAI = {"prompt_tokens": 2000, "completion_tokens": 300, "total_tokens": 2300}

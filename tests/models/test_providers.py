@@ -15,7 +15,7 @@ def run(server, **settings):
     return agent.invoke({"task": "Six sevens?"})
 
 
-def fault_for(server, reply):
+def error_kind_for(server, reply):
     server.replies = [reply]
     with pytest.raises(Exception) as raised:
         run(server)
@@ -59,21 +59,25 @@ def test_a_refusal_is_never_an_answer(kind, refusal):
         {"error": {"code": 502, "message": "Provider returned error"}},
     ],
 )
-def test_a_failure_that_comes_with_status_200_is_a_transient_fault(reply):
+def test_a_failure_that_comes_with_status_200_is_a_transient_error(reply):
     with FakeModel("openai") as server:
-        assert fault_for(server, reply) == "transient"
+        assert error_kind_for(server, reply) == "transient"
 
 
 @pytest.mark.parametrize(
-    ("code", "fault"), [("server_error", "transient"), ("bio_policy", "refusal"), ("invalid_image", "fatal")]
+    ("code", "expected"),
+    [("server_error", "transient"), ("bio_policy", "refusal"), ("invalid_image", "fatal")],
 )
-def test_a_failed_response_of_the_responses_api_goes_by_its_code(code, fault):
+def test_a_failed_response_of_the_responses_api_goes_by_its_code(code, expected):
     with FakeModel("responses") as server:
-        assert fault_for(server, {"status": "failed", "error": {"code": code, "message": "Sorry."}}) == fault
+        assert (
+            error_kind_for(server, {"status": "failed", "error": {"code": code, "message": "Sorry."}})
+            == expected
+        )
 
 
 @pytest.mark.parametrize(
-    ("kind", "code", "fault"),
+    ("kind", "code", "expected"),
     [
         ("anthropic", "rate_limit_error", "transient"),
         ("anthropic", "timeout_error", "transient"),
@@ -84,34 +88,36 @@ def test_a_failed_response_of_the_responses_api_goes_by_its_code(code, fault):
         ("responses", "server_error", "transient"),
     ],
 )
-def test_an_error_inside_a_stream_goes_by_its_code(kind, code, fault):
+def test_an_error_inside_a_stream_goes_by_its_code(kind, code, expected):
     error = {"type": code, "code": code, "message": "Sorry."}
     with FakeModel(kind) as server, pytest.raises(Exception, match="Sorry") as raised:
         server.replies = [events({"type": "error", "error": error})]
         create_reflexion_agent(server.model(streaming=True), evaluator=bool).invoke({"task": "x"})
-    assert error_kind(raised.value) == fault
+    assert error_kind(raised.value) == expected
 
 
 def test_an_error_inside_ollamas_stream_is_transient():
     with FakeModel("ollama") as server:
-        assert fault_for(server, lambda handler: handler.send({"error": "runner stopped"})) == "transient"
+        assert (
+            error_kind_for(server, lambda handler: handler.send({"error": "runner stopped"})) == "transient"
+        )
 
 
 @pytest.mark.parametrize("kind", MODELS)
-@pytest.mark.parametrize(("status", "fault"), [(500, "transient"), (429, "transient"), (401, "fatal")])
-def test_a_status_means_the_same_for_every_provider(kind, status, fault):
+@pytest.mark.parametrize(("status", "expected"), [(500, "transient"), (429, "transient"), (401, "fatal")])
+def test_a_status_means_the_same_for_every_provider(kind, status, expected):
     with FakeModel(kind) as server:
-        assert fault_for(server, server.error(status)) == fault
+        assert error_kind_for(server, server.error(status)) == expected
 
 
 @pytest.mark.parametrize("kind", MODELS)
 def test_a_dropped_connection_is_transient(kind):
     with FakeModel(kind) as server:
-        assert fault_for(server, drop_connection) == "transient"
+        assert error_kind_for(server, drop_connection) == "transient"
 
 
 @pytest.mark.parametrize(
-    ("kind", "status", "code", "message", "fault"),
+    ("kind", "status", "code", "message", "expected"),
     [
         ("openai", 429, "insufficient_quota", "You exceeded your current quota", "fatal"),
         ("openai", 429, "rate_limit_exceeded", "Limit reached. See /settings/billing", "transient"),
@@ -151,9 +157,9 @@ def test_a_dropped_connection_is_transient(kind):
         ("ollama", 400, None, "the input length exceeds the context length", "overflow"),
     ],
 )
-def test_an_errors_words_come_before_its_status(kind, status, code, message, fault):
+def test_an_errors_words_come_before_its_status(kind, status, code, message, expected):
     with FakeModel(kind) as server:
-        assert fault_for(server, server.error(status, message, code)) == fault
+        assert error_kind_for(server, server.error(status, message, code)) == expected
 
 
 def test_a_users_own_error_is_fatal_whatever_it_says():
@@ -183,7 +189,7 @@ def test_an_overflow_in_the_reflector_skips_only_the_reflection():
     assert result["reflections"] == []
 
 
-def test_an_empty_account_after_the_first_trial_is_a_fault_and_the_run_resumes():
+def test_an_empty_account_after_the_first_trial_is_an_error_and_the_run_resumes():
     thread = {"configurable": {"thread_id": "1"}}
     with FakeModel("anthropic") as server:
         server.replies = ["41", server.error(400, "Your credit balance is too low"), "Count again.", "42"]

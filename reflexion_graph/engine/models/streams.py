@@ -30,7 +30,7 @@ class Stream:
         self._texts.append(chunk.text)
         usage = chunk.usage_metadata
         if usage and usage["input_tokens"]:
-            # A prompt is read once. So a chunk that counts it again reports the total so far, not its share.
+            # A prompt is read once. So a chunk that counts it again reports the total so far.
             if self._latest and self._latest["input_tokens"] == usage["input_tokens"]:
                 self._has_running_totals = True
             self._latest = usage

@@ -73,7 +73,7 @@ def audit_evaluator(
         playbook: A Markdown file that the judge reads in place of its own playbook.
         show_reference: Show each row's `reference` to the built-in judge.
         improve: Also learn a playbook for the judge, and prove it on untouched rows.
-        max_false_passes: A share of the wrong answers. `summary["gate"]["passed"]` says whether it is kept.
+        max_false_passes: The highest rate of false passes. `summary["gate"]["passed"]` says whether it holds.
         columns: Which column holds which field, such as `{"label": "ok", "verdict": "gpt4"}`.
         prompts, prices, context, setup, cost_budget, reuse, concurrency: As in `run_benchmark`.
         **settings: `limit`, `seed`, `pass_score`, `base_url`, `temperature` and `max_tokens`, and for

@@ -44,7 +44,7 @@ class Audit:
     def __post_init__(self) -> None:
         if self.max_false_passes is not None and not 0 <= self.max_false_passes <= 1:
             raise ValueError(
-                f"max_false_passes is a share from 0 to 1, such as 0.1, not {self.max_false_passes}."
+                f"max_false_passes is a rate from 0 to 1, such as 0.1, not {self.max_false_passes}."
             )
         evaluator, say = self.evaluator, self.execution.say
         rows = read_labels(self.examples, columns=self.columns, to_judge=evaluator is not None, say=say)
@@ -151,27 +151,27 @@ class Audit:
         rows = f"{len(judged):,}"
         if len(judged) < len(self.rows):
             yield f"The budget ended after {rows} of {len(self.rows):,} rows. The figures are of those."
-        if faults := [each.fault for each in judged if each.fault]:
-            yield f"{len(faults):,} of {rows} rows could not be judged, and are in no rate: {faults[0]}"
-        reasons = [each.reason for each in judged if each.passed is None and not each.fault]
+        if failures := [each.error for each in judged if each.error]:
+            yield f"{len(failures):,} of {rows} rows could not be judged, and are in no rate: {failures[0]}"
+        reasons = [each.reason for each in judged if each.passed is None and not each.error]
         if len(reasons) > len(judged) / 10:
             first = f" The first reason: {reasons[0]:.200}" if reasons[0] else ""
             yield f"{len(reasons):,} of {rows} rows got no verdict, and are in no rate.{first}"
         if errors.labels_look_chosen(judged):
             yield (
                 "The labelled rows pass at another rate than the rest, so they do not seem drawn at random. "
-                "The rates and the true share may then be off."
+                "The error rates and the estimate of right answers may then be off."
             )
 
     def _gate(self, summary: dict[str, Any]) -> dict[str, Any] | None:
-        """An adopted playbook is what ships, so its share on the untouched rows is the one that counts."""
+        """An adopted playbook is what ships, so its rate on the untouched rows is the one that counts."""
         if self.max_false_passes is None:
             return None
         counts = summary["test"]["after"] if summary.get("adopted") else summary
-        share = counts["false_passes"]["share"]
-        is_known = share is not None and not summary["out_of_budget"]
+        rate = counts["false_passes"]["share"]
+        is_known = rate is not None and not summary["out_of_budget"]
         return {
-            "false_passes": share,
+            "false_passes": rate,
             "max_false_passes": self.max_false_passes,
-            "passed": is_known and share <= self.max_false_passes,
+            "passed": is_known and rate <= self.max_false_passes,
         }

@@ -72,7 +72,7 @@ def conclusion(summary: Summary) -> str:
 
 
 def advice(summary: Summary) -> Iterator[str]:
-    """What else follows: whether false passes are within the limit, and the true share."""
+    """What else follows: whether false passes are within the limit, and how many answers are right."""
     false_passes, needed = summary["false_passes"], summary["labels_needed"]
     limit = f"{100 * summary['false_pass_limit']:g}%"
     question = f"whether it passes more than {limit} of the wrong answers"
@@ -85,11 +85,11 @@ def advice(summary: Summary) -> Iterator[str]:
         yield f"No number of labels is likely to settle {question}, since it is so close to that."
 
     if summary["true_share"] and summary["labelled"] < summary["rows"]:
-        share = summary["true_share"]
+        right = summary["true_share"]
         yield (
             f"It passes {percent(summary['passed_share'])} of all {summary['rows']:,} answers. If the "
-            f"{summary['labelled']:,} with labels were drawn at random, about {percent(share['estimate'])} "
-            f"are really right ({percent_range(share['interval'])})."
+            f"{summary['labelled']:,} with labels were drawn at random, about {percent(right['estimate'])} "
+            f"are really right ({percent_range(right['interval'])})."
         )
 
 

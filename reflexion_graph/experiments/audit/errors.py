@@ -24,7 +24,7 @@ class Judged:
     row: LabelledAnswer
     passed: bool | None
     reason: str = ""
-    fault: str | None = None  # Why its request was not answered. It then has no verdict.
+    error: str | None = None  # Why its request was not answered. It then has no verdict.
     usage: Usage = field(default_factory=total)
     model: str | None = None  # The one that the evaluator called.
 
@@ -64,13 +64,13 @@ def count_errors(judged: Sequence[Judged]) -> dict[str, Any]:
         "false_passes": _rate([each.is_false_pass for each in compared if not each.row.label]),
         "false_failures": _rate([each.is_false_failure for each in compared if each.row.label]),
         "right_passes": _rate([bool(each.agrees) for each in compared if each.passed]),
-        "unverified": len([each for each in judged if each.passed is None and not each.fault]),
-        "faults": len([each for each in judged if each.fault]),
+        "unverified": len([each for each in judged if each.passed is None and not each.error]),
+        "faults": len([each for each in judged if each.error]),
     }
 
 
 def shares_of_all(judged: Sequence[Judged]) -> dict[str, Any]:
-    """The share that the evaluator passed, and the share that is really right."""
+    """The evaluator's pass rate, and the rate of answers that are really right."""
     verdicts, labels = [each.passed for each in judged], [each.row.label for each in judged]
     is_labelled = any(label is not None for label in labels)
     return {
@@ -94,18 +94,18 @@ def per_verdict(judged: Sequence[Judged]) -> dict[str, float | None]:
 
 
 def labels_needed(false_passes: Rate, labelled: int, limit: float) -> int | None:
-    """How many more labels would put the interval on one side of `limit`, if the share stays as it is.
+    """How many more labels would put the interval on one side of `limit`, if the rate stays as it is.
 
     That is 0 if it is on one side already, and `None` if no number would.
     """
     low, high = false_passes["interval"]
-    share = false_passes["share"]
-    if share is None or share == limit:
+    rate = false_passes["share"]
+    if rate is None or rate == limit:
         return None
     if not low <= limit <= high:
         return 0
     # Wilson's interval holds the values that a score test accepts, which gives its size in closed form.
-    wrong_answers = Z_95**2 * limit * (1 - limit) / (share - limit) ** 2
+    wrong_answers = Z_95**2 * limit * (1 - limit) / (rate - limit) ** 2
     return max(1, math.ceil(wrong_answers * labelled / false_passes["of"]) - labelled)
 
 

@@ -237,7 +237,7 @@ def _kinds_of_task(evaluator: object) -> set[str]:
 
 def _judged(row: LabelledAnswer, record: Record) -> Judged:
     if not record["trials"]:
-        return Judged(row, None, fault=record["fault"], usage=record["usage"])
+        return Judged(row, None, error=record["fault"], usage=record["usage"])
     trial = record["trials"][0]
     return Judged(
         row,

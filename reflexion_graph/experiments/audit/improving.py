@@ -58,7 +58,7 @@ def split_labelled(
 
 @dataclass(frozen=True)
 class Improver:
-    """`max_false_passes` is a share up to which the user accepts more false passes than before."""
+    """`max_false_passes` is a rate up to which the user accepts more false passes than before."""
 
     evaluator: AuditedEvaluator
     split: Split[LabelledAnswer]
@@ -97,8 +97,10 @@ class Improver:
             spent.update({(text, each.row.id): each.usage for each in judged})
             return [self._outcome(each) for each in judged]
 
-        student = AgentUnderTest(experiment, run, self.reflector, self.evaluator.playbook or "", self.options)
-        learnt = await learn(student, ids)
+        under_test = AgentUnderTest(
+            experiment, run, self.reflector, self.evaluator.playbook or "", self.options
+        )
+        learnt = await learn(under_test, ids)
         summary = summarize(learnt, total(*spent.values(), experiment.remembered_usage()))
         summary |= {"learning_usage": summary.pop("usage"), "split": asdict(ids)}
         del (

@@ -33,8 +33,8 @@ def write_report(
         further_figures=list(further_figures(summary)),
         false_passes=links(lambda each: each.is_false_pass),
         false_failures=links(lambda each: each.is_false_failure),
-        unverified=links(lambda each: each.passed is None and not each.fault),
-        faults=links(lambda each: each.fault),
+        unverified=links(lambda each: each.passed is None and not each.error),
+        errors=links(lambda each: each.error),
         cases=[_case(each, after.get(each.row.id)) for each in shown],
         rate_in_words=rate_in_words,
         cost_in_words=cost_in_words,
@@ -58,5 +58,5 @@ def _case(judged: Judged, with_playbook: Judged | None) -> Case:
 
 
 def _verdict(name: str, judged: Judged) -> ShownRun:
-    facts = {"Its reason": judged.reason, "ErrorKind": judged.fault}
+    facts = {"Its reason": judged.reason, "Error": judged.error}
     return ShownRun(name, _VERDICTS[judged.passed], good=judged.agrees, facts=facts)

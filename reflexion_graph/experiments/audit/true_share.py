@@ -1,4 +1,4 @@
-"""Estimate the share of right answers from verdicts on all rows and labels on a random few."""
+"""Estimate the rate of right answers from verdicts on all rows and labels on a random few."""
 
 from collections.abc import Sequence
 from statistics import NormalDist
@@ -30,17 +30,17 @@ def true_share(verdicts: Sequence[bool | None], labels: Sequence[bool | None]) -
         return TrueShare(estimate=estimate, interval=_interval(estimate, len(labels)))
 
     # Half an imagined row of each kind keeps a group whose few labels all agree from looking certain.
-    shares = (right + 0.5) / (labelled + 1)
-    mean = weights @ shares
-    error_of_labels = weights**2 @ (shares * (1 - shares) / np.maximum(labelled, 1))
-    error_of_weights = weights @ (shares - mean) ** 2 / len(group)
-    worth_in_labels = mean * (1 - mean) / (error_of_labels + error_of_weights)
-    return TrueShare(estimate=estimate, interval=_interval(estimate, float(worth_in_labels)))
+    rates = (right + 0.5) / (labelled + 1)
+    mean = weights @ rates
+    error_of_labels = weights**2 @ (rates * (1 - rates) / np.maximum(labelled, 1))
+    error_of_weights = weights @ (rates - mean) ** 2 / len(group)
+    effective_labels = mean * (1 - mean) / (error_of_labels + error_of_weights)
+    return TrueShare(estimate=estimate, interval=_interval(estimate, float(effective_labels)))
 
 
-def _interval(share: float, rows: float) -> list[float]:
+def _interval(rate: float, rows: float) -> list[float]:
     """Agresti and Coull's 95% interval, which holds near 0 and 1, and takes a fraction of a row."""
     padded_rows = rows + Z_95**2
-    centre = (share * rows + Z_95**2 / 2) / padded_rows
+    centre = (rate * rows + Z_95**2 / 2) / padded_rows
     reach = Z_95 * (centre * (1 - centre) / padded_rows) ** 0.5
     return [max(0.0, centre - reach), min(1.0, centre + reach)]

@@ -55,7 +55,7 @@ def rules(
     pattern: str | None = None,
     json_schema: Mapping[str, Any] | None = None,
 ) -> BuiltinRole[Submission, Evaluation]:
-    """Check the answer by code. The score is the share of the rules that it meets.
+    """Check the answer by code. The score is the fraction of the rules that it meets.
 
     Args:
         min_words: The fewest words. A Chinese or Japanese character counts as one word.
@@ -91,7 +91,7 @@ def checking(chosen: Sequence[Rule]) -> BuiltinRole[Submission, Evaluation]:
 
     async def evaluate(submission: Submission) -> Evaluation:
         problems = await blocking(lambda: [(name, check(submission.answer)) for name, check in chosen])
-        # A failure does not repeat its rule: a small model takes 'FAIL: Includes "x"' for the fault itself.
+        # A failure does not repeat its rule: a small model takes 'FAIL: Includes "x"' for the mistake itself.
         lines = [f"FAIL: {problem}" if problem else f"PASS: {name}" for name, problem in problems]
         met = [problem for _, problem in problems].count("")
         return Evaluation(

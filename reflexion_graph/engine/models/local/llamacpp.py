@@ -1,6 +1,6 @@
 """Run a GGUF file with llama.cpp, in a child process that only this process can use.
 
-llama.cpp takes over Ctrl-C and aborts on some faults, so it does not belong in the user's process.
+llama.cpp takes over Ctrl-C and aborts on some errors, so it does not belong in the user's process.
 It listens on a Unix socket in a private folder, and requires a random key that is passed through a pipe.
 """
 

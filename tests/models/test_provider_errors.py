@@ -1,4 +1,4 @@
-"""A provider's faults at the command line."""
+"""A provider's errors at the command line."""
 
 import json
 import os
@@ -9,8 +9,7 @@ from cli_runs import ASK, COMMAND, newest_run
 from langgraph.checkpoint.memory import InMemorySaver
 from servers import LangSmith, failure
 
-from reflexion_graph import create_reflexion_agent
-from reflexion_graph.engine.models import load_model
+from reflexion_graph import create_reflexion_agent, load_model
 
 
 @pytest.mark.parametrize("error", [failure(429, headers={"Retry-After": "0.1"}), failure(500)])
@@ -20,7 +19,7 @@ def test_a_transient_error_is_retried_and_counted_once(cli, provider, error):
 
 
 @pytest.mark.parametrize(
-    ("fault", "requests", "message"),
+    ("failure", "requests", "message"),
     [
         (failure(500), 3, "answered with an error"),
         (failure(404, "no such model"), 1, "does not know the model"),
@@ -37,18 +36,18 @@ def test_a_transient_error_is_retried_and_counted_once(cli, provider, error):
         ("hang", 3, "did not answer in time"),
     ],
 )
-def test_a_lasting_fault_is_named_and_the_run_resumes(cli, provider, monkeypatch, fault, requests, message):
-    if fault == "hang":
-        fault = provider.hang
+def test_a_lasting_error_is_named_and_the_run_resumes(cli, provider, monkeypatch, failure, requests, message):
+    if failure == "hang":
+        failure = provider.hang
         monkeypatch.setenv("REFLEXION_REQUEST_TIMEOUT", "1")
-    provider.replies = lambda request: fault
+    provider.replies = lambda request: failure
     done = cli(*ASK, *provider.flags)
     assert (done.status, len(provider.requests), message in done.err) == (3, requests, True), done.err
     provider.replies = ["42"]
     assert cli("runs", "resume", newest_run(cli)).out == "42\n"
 
 
-def test_half_a_stream_is_a_fault_and_never_an_answer(provider):
+def test_half_a_stream_is_an_error_and_never_an_answer(provider):
     half = json.dumps({"id": "1", "choices": [{"index": 0, "delta": {"role": "assistant", "content": "4"}}]})
     provider.replies = [
         lambda handler: handler.send(f"data: {half}\n\n".encode(), kind="text/event-stream"),
