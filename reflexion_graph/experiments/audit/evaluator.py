@@ -1,7 +1,7 @@
 """The evaluator under audit, which is called as the loop would call it."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -12,7 +12,7 @@ from langchain_core.language_models import BaseChatModel
 from reflexion_graph.engine.defaults.actor import well_formed
 from reflexion_graph.engine.models.choice import Model
 from reflexion_graph.engine.models.missing import MissingModel
-from reflexion_graph.engine.runtime.driver import BuiltinRole, MadeBy, call
+from reflexion_graph.engine.runtime.driver import BuiltinRole, call
 from reflexion_graph.engine.settings.context import DEFAULT_SETTINGS, check_settings
 from reflexion_graph.engine.validation.adapters import as_evaluator
 from reflexion_graph.engine.validation.results import as_evaluation
@@ -30,6 +30,7 @@ from reflexion_graph.experiments.runner.experiment import Experiment
 from reflexion_graph.experiments.runner.fingerprint import digest
 from reflexion_graph.experiments.runner.fixtures import fresh_fixture
 from reflexion_graph.experiments.runner.models import ModelSet
+from reflexion_graph.experiments.runner.parts import factory_calls, prompt_folders_of
 from reflexion_graph.experiments.runner.records import Record
 from reflexion_graph.experiments.runner.reuse import Inputs
 from reflexion_graph.memory.playbook import Playbook, read_playbook
@@ -74,7 +75,7 @@ class AuditedEvaluator:
     @property
     def own_model(self) -> Model | None:
         """The model that the evaluator was made with, which it keeps."""
-        given = (arguments.get("model") for _, arguments in _factory_calls(self.evaluator))
+        given = (arguments.get("model") for _, arguments in factory_calls(self.evaluator))
         return next(filter(None, given), None)
 
     @cached_property
@@ -108,7 +109,7 @@ class AuditedEvaluator:
                 "context": agent.context,
                 "setup": agent.setup,
             },
-            prompt_folders=["audit", "judge", *_kinds_of_task(self.evaluator)],
+            prompt_folders=["audit", *prompt_folders_of(self.evaluator)],
             described=self.models.described(),
         )
 
@@ -218,21 +219,6 @@ def _built_in(criteria: str | Sequence[str] | None, show_reference: bool) -> Eva
         from reflexion_graph.tasks.writing.rubric import rubric
 
     return rubric(read_criteria(criteria), show_reference=show_reference)
-
-
-def _factory_calls(evaluator: object) -> Iterator[MadeBy]:
-    """How a built-in evaluator was made, and each member of an `all_of`."""
-    if isinstance(evaluator, BuiltinRole) and evaluator.made_by:
-        yield evaluator.made_by
-        _, arguments = evaluator.made_by
-        for member in arguments.get("evaluators", ()):
-            yield from _factory_calls(member)
-
-
-def _kinds_of_task(evaluator: object) -> set[str]:
-    """The folders of `tasks` that its built-in parts come from. Each has a folder of prompts."""
-    modules = (factory.__module__.split(".") for factory, _ in _factory_calls(evaluator))
-    return {parts[2] for parts in modules if parts[1] == "tasks"}
 
 
 def _judged(row: LabelledAnswer, record: Record) -> Judged:
