@@ -41,10 +41,10 @@ def _show_options(summary: dict[str, Any]) -> None:
     priced = any(option["cost"] for option in options)
     rows = []
     for option in options:
-        name, share, tasks = bench_text.option_name(option), option["solved"], option["tasks"]
+        name, rate, tasks = bench_text.option_name(option), option["solved"], option["tasks"]
         row = {
             "Option": f"{name} (recommended)" if chosen and name == bench_text.option_name(chosen) else name,
-            label: f"{number(share * tasks)} of {tasks:,} ({percent(share)})",
+            label: f"{number(rate * tasks)} of {tasks:,} ({percent(rate)})",
         }
         if priced:
             row["Cost a task"] = dollars(option["cost"])
@@ -70,6 +70,6 @@ def _show_groups(summary: dict[str, Any]) -> None:
         rows.append([gist(value, 40), group["tasks"], *(percent(each / group["tasks"]) for each in solved)])
     if summary["recommendation"]:
         names.insert(0, "Recommended")
-    _say(f"By {summary['by']['column']}, the share {summary['truth']['label']}:")
+    _say(f"By {summary['by']['column']}, the percentage {summary['truth']['label']}:")
     print_table(["Value", "Tasks", *names], rows)
     print()

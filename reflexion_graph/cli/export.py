@@ -50,7 +50,7 @@ def add_parser(commands: Commands) -> None:
     add(
         "--holdout",
         type=at_least(0, float),
-        metavar="SHARE",
+        metavar="FRACTION",
         help=f"the fraction of tasks held out for validation (default: {HOLDOUT})",
     )
     add_output_flags(parser)
@@ -88,7 +88,7 @@ def _check_flags(arguments: Namespace) -> None:
     if not is_training and (arguments.target or arguments.holdout is not None):
         raise ValueError("--for and --holdout are only for training data.")
     if (arguments.holdout or 0) >= 1:
-        raise ValueError("--holdout is a share below 1, such as 0.1.")
+        raise ValueError("--holdout is a fraction below 1, such as 0.1.")
     if is_training and arguments.source.is_file():
         raise ValueError(
             f"{arguments.source}: a logged answer is never taken for the right one, so a log gives only "

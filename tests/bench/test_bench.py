@@ -114,7 +114,7 @@ def test_with_a_stronger_model_the_defaults_escalate_and_try_it_alone(tmp_path):
         (["--strategies", "reflect+dance"], "Unknown strategy 'reflect+dance'"),
         (["--strategies", "strong"], "--escalate-to"),
         (["--temperature", 0], "temperature above 0"),
-        (["--min-solved", 90], "a share from 0 to 1"),
+        (["--min-solved", 90], "a rate from 0 to 1"),
         (["--cost-budget", 1], "needs a price"),
         (["--worth", 1], "worth needs a price"),
         (["--worth", "nan"], "dollars above 0"),

@@ -10,6 +10,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda
+from servers import failure
 
 from reflexion_graph import all_of, audit_evaluator, chain_of_thought, judge, run_benchmark
 from reflexion_graph.experiments.bench import report
@@ -38,6 +39,18 @@ def evaluator(submission):
 
 graph = create_reflexion_agent(actor=actor, evaluator=evaluator, max_trials=1)
 other = create_reflexion_agent(actor=actor, evaluator=evaluator, max_trials=2)
+"""
+GRAPHS = """
+from langchain.agents import create_agent
+from langchain_openai import ChatOpenAI
+from wording import PROMPT
+
+
+def graph():
+    return create_agent(ChatOpenAI(model="fake", base_url="{url}", api_key="none"), system_prompt=PROMPT)
+
+
+other = graph()
 """
 SIDES = ["train"] * 4 + ["validation"] * 2 + ["test"] * 6
 ROWS = [{"prompt": f"Task {n}", "answer": "yes", "split": side} for n, side in enumerate(SIDES)]
@@ -87,6 +100,18 @@ def test_an_unfinished_folder_resumes_unless_a_source_file_has_changed(command, 
     (tmp_path / "limits.py").write_text("WANTED = 'yes'\n")
     (tmp_path / "unrelated.py").write_text("x = 1\n")
     assert command().json()["reused"] > 0
+
+
+@pytest.mark.parametrize("name", ["bench", "compare", "learn"])
+def test_an_unfinished_folder_is_refused_after_an_edit_to_a_graphs_prompt(name, cli, provider, tmp_path):
+    (tmp_path / "mine.py").write_text(GRAPHS.format(url=provider.url))
+    (tmp_path / "wording.py").write_text("PROMPT = 'Say yes.'\n")
+    (tmp_path / "tasks.jsonl").write_text("\n".join(map(json.dumps, ROWS)))
+    provider.replies = lambda request: "yes" if len(provider.requests) < 3 else failure(401, "expired")
+    run = partial(cli, *COMMANDS[name], "--out", "out", "--concurrency", 1)
+    assert [run().status for _ in range(2)] == [3, 3]
+    (tmp_path / "wording.py").write_text("PROMPT = 'Say nothing.'\n")
+    assert "a change to wording.py" in run().err
 
 
 def bench(out, tasks=ROWS[:3], **given):

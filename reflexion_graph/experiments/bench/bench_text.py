@@ -15,7 +15,7 @@ from reflexion_graph.experiments.report.formatting import (
     percent,
 )
 
-EQUAL = 0.9  # Two sides spent equally if the smaller sum is at least this share of the larger.
+EQUAL = 0.9  # Two sides spent equally if the smaller sum is at least this fraction of the larger.
 
 _TOLERANCE = f"{100 * TOLERANCE:.0f} points"
 _VERBS = {"helps": "helps compared with", "hurts": "hurts compared with"}
@@ -66,9 +66,9 @@ def profit(option: Mapping[str, Any]) -> str:
     return f"${option['profit']:,.4f}".replace("$-", "-$")
 
 
-def outcome(share: float, tasks: int) -> str:
+def outcome(rate: float, tasks: int) -> str:
     """`54 of 60 tasks (90%)`."""
-    return f"{number(share * tasks)} of {counted(tasks, 'task')} ({percent(share)})"
+    return f"{number(rate * tasks)} of {counted(tasks, 'task')} ({percent(rate)})"
 
 
 def verdict(summary: Mapping[str, Any]) -> str:
@@ -174,7 +174,7 @@ def _reasons(chosen: Mapping[str, Any], label: str) -> Iterator[str]:
         if chosen["worth"] is None:
             yield f"It is the cheapest option within {_TOLERANCE} of the best ({_in_short(best)})."
         else:
-            yield f"The highest share ({_in_short(best)}) does not pay for itself."
+            yield f"The highest rate ({_in_short(best)}) does not pay for itself."
     elif chosen["worth"] is None:
         yield "No option did better."
 

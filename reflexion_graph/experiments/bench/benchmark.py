@@ -120,7 +120,7 @@ class Benchmark:
 
     def _check_limits(self) -> None:
         if self.min_solved is not None and not 0 <= self.min_solved <= 1:
-            raise ValueError(f"min_solved is a share from 0 to 1, such as 0.9, not {self.min_solved}.")
+            raise ValueError(f"min_solved is a rate from 0 to 1, such as 0.9, not {self.min_solved}.")
         if self.worth is not None and not 0 < self.worth < math.inf:
             raise ValueError(f"worth must be a number of dollars above 0, not {self.worth}.")
         if self.execution.cost_budget or self.worth:
@@ -220,10 +220,10 @@ class Benchmark:
         if name not in strategies:
             name = max(strategies, key=lambda each: strategies[each]["solved"])
         keys = [Key(*unit, name) for unit in self.plan.units(self.tasks)]
-        share = sum(results.runs[key].solved[-1] for key in keys if key in results.runs) / len(keys)
+        rate = sum(results.runs[key].solved[-1] for key in keys if key in results.runs) / len(keys)
         return {
             "strategy": name,
-            "solved": share,
+            "solved": rate,
             "min_solved": self.min_solved,
-            "passed": share >= self.min_solved,
+            "passed": rate >= self.min_solved,
         }

@@ -22,7 +22,7 @@ class Chart(NamedTuple):
 
 
 def by_cost(summary: Mapping[str, Any]) -> Chart | None:
-    """Each option's share solved against its dollars, or against its tokens where there are no prices."""
+    """Each option's percentage solved against its dollars, or its tokens where there are no prices."""
     if not (options := summary["options"]):
         return None
     unit = "tokens" if options[0]["cost"] is None else "cost"
@@ -34,8 +34,8 @@ def by_cost(summary: Mapping[str, Any]) -> Chart | None:
     for name, colour in _colours(summary):
         own = [option for option in options if option["strategy"] == name]
         if own:
-            costs, shares = [option[unit] for option in own], [option["solved"] for option in own]
-            axes.plot(costs, shares, "o", color=colour, label=name)
+            costs, rates = [option[unit] for option in own], [option["solved"] for option in own]
+            axes.plot(costs, rates, "o", color=colour, label=name)
         lowest_limits = {(option[unit], option["solved"]): option["max_trials"] for option in reversed(own)}
         for point, limit in lowest_limits.items():
             axes.annotate(limit, point, (7, -12), textcoords="offset points", size=9)
@@ -63,7 +63,7 @@ def frontier(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
 
 
 def by_trials(summary: Mapping[str, Any]) -> Chart:
-    """Each strategy's share solved against the limit on its trials."""
+    """Each strategy's percentage solved against the limit on its trials."""
     figure, axes = _figure()
     strategies = summary["strategies"]
     for at, (name, colour) in enumerate(_colours(summary)):
@@ -83,7 +83,7 @@ def by_trials(summary: Mapping[str, Any]) -> Chart:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return Chart(
         _svg(figure, axes, summary),
-        "The share within each limit, with 95% intervals. A baseline may go on, to match the spending.",
+        "The rate within each limit, with 95% intervals. A baseline may go on, to match the spending.",
     )
 
 
@@ -100,7 +100,7 @@ def _svg(figure: Figure, axes: Axes, summary: Mapping[str, Any]) -> Markup:
     highest = max(axes.get_ylim()[1], 0.1)
     axes.set(ylabel=summary["truth"]["label"].capitalize(), ylim=(0, min(1.07, 1.08 * highest)))
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    axes.yaxis.set_major_formatter(lambda rate, _: f"{100 * rate:g}%")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.3)
     figure.legend(loc="upper center", ncols=3, frameon=False, fontsize=9, markerscale=0.8)

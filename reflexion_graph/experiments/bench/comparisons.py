@@ -12,7 +12,7 @@ from reflexion_graph.experiments.statistics import compare
 
 
 def shares_by_task(outcomes: Iterable[tuple[str, bool]]) -> dict[str, float]:
-    """For each task, the share of its repeats that were solved."""
+    """For each task, the fraction of its repeats that were solved."""
     repeats = defaultdict(list)
     for task_id, solved in outcomes:
         repeats[task_id].append(solved)

@@ -137,7 +137,7 @@ def _choose(table: Table, worth: float | None) -> tuple[int, int]:
 
 
 def _held_out_share(table: Table, worth: float | None) -> float:
-    """The share solved when each task gets the option that was chosen without it."""
+    """The percentage solved when each task gets the option that was chosen without it."""
     tasks: int = table.shape[1]
     if tasks == 1:
         return float(table[_choose(table, worth)[0], 0, SOLVED])

@@ -148,11 +148,11 @@ def _strategy(
 ) -> dict[str, Any]:
     keys = [Key(*unit, name) for unit in results.counted(units)]
     finished = [run for unit in units if (run := results.runs.get(Key(*unit, name)))]
-    shares = list(shares_by_task((key.task_id, results.runs[key].solved[-1]) for key in keys).values())
+    rates = list(shares_by_task((key.task_id, results.runs[key].solved[-1]) for key in keys).values())
     return {
-        "solved": _as_count(sum(shares)),
-        "tasks": len(shares),
-        "interval": rate_interval(shares),
+        "solved": _as_count(sum(rates)),
+        "tasks": len(rates),
+        "interval": rate_interval(rates),
         "unscored": sum(run.scorer_fault or not (run.scored or run.fault) for run in finished),
         "faults": sum(run.fault for run in finished),
         "later_attempts": sum(len(run.solved) - 1 for run in finished),
@@ -182,10 +182,10 @@ def _curve(runs: Mapping[Key, Tally], max_trials: int) -> list[dict[str, Any]]:
     points = []
     for trials in range(1, min(cut_short, default=longest) + 1):
         by_task = shares_by_task((key.task_id, run.solved[:trials][-1]) for key, run in runs.items())
-        shares = list(by_task.values())
+        rates = list(by_task.values())
         tokens = sum(run.tokens[:trials][-1] for run in runs.values()) / len(runs)
-        rate = sum(shares) / len(shares)
-        points.append({"trials": trials, "tokens": tokens, "rate": rate, "interval": rate_interval(shares)})
+        rate = sum(rates) / len(rates)
+        points.append({"trials": trials, "tokens": tokens, "rate": rate, "interval": rate_interval(rates)})
     return points
 
 

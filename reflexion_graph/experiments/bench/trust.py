@@ -31,11 +31,11 @@ def warnings(
             f"{unfit / attempts:.0%} of the attempts were cut off, empty or otherwise unfit to evaluate, "
             "which can hide any difference. Their feedback says why."
         )
-    if faults := [
+    if counts := [
         f"{name} {each['faults']}" for name, each in summary["strategies"].items() if each["faults"]
     ]:
         yield (
-            f"Some runs ended early, because a request was refused or too long ({', '.join(faults)}). Each "
+            f"Some runs ended early, because a request was refused or too long ({', '.join(counts)}). Each "
             "counts with its best attempt so far. A task that no strategy could attempt is left out for all."
         )
     if any(run.truth_by_model and run.truth_source == "evaluator" for run in runs):
@@ -50,13 +50,13 @@ def _unscored(results: Results, units: Sequence[Unit]) -> Iterator[str]:
     left_out = set(results.finished(units)) - set(results.counted(units))
     tasks = {task_id for task_id, _ in left_out}
     refused = {key.task_id for key, run in results.runs.items() if run.scorer_fault}
-    faulty = {key.task_id for key, run in results.runs.items() if run.fault}
+    ended_early = {key.task_id for key, run in results.runs.items() if run.fault}
     if refused:
         yield (
             f"The scorer's own request was refused or too long on {counted(len(refused), 'task')}. "
             "Those are unscored, and left out for every strategy."
         )
-    if others := tasks - refused - faulty:
+    if others := tasks - refused - ended_early:
         yield (
             f"Nothing gave a verdict of right or wrong on {counted(len(others), 'task')}. "
             "Those are unscored, and left out for every strategy."

@@ -1,4 +1,4 @@
-"""Check the verdicts of the loop's evaluator against the truth, where the truth is independent of it."""
+"""Check the verdicts of the loop's evaluator against the ground truth, where that is independent of it."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +9,7 @@ from reflexion_graph.experiments.bench.strategies import strategy_named
 from reflexion_graph.experiments.report.formatting import counted
 from reflexion_graph.experiments.runner.records import Key, Unit
 
-# Errors are many if they are this share of the attempts that could have had them, and not rare overall.
+# Errors are many if they are this fraction of the attempts that could have had them, and not rare overall.
 MANY, NOT_RARE = 0.2, 0.05
 
 
@@ -56,7 +56,7 @@ def by_stage(verdicts: Iterable[Verdict], *, shares_trials: bool) -> dict[str, l
 
 
 def audit(verdicts: Iterable[Verdict], *, audited: bool = True) -> dict[str, int | None]:
-    """The evaluator's verdicts against the truth. Without an independent truth, those counts are `None`."""
+    """The verdicts against the ground truth. Without an independent one, its counts are `None`."""
     counts = Counter((verdict.passed, verdict.right) for verdict in verdicts)
     found = {
         "true_passes": counts[True, True],

@@ -33,7 +33,7 @@ def export_labels(
     runs: Sequence[ScoredRun], source: Path, output: Path, *, final: bool, size: int, seed: int
 ) -> dict[str, Any]:
     left_out: Counter[str] = Counter()
-    # Every final answer counts towards the agent's share, also where two runs gave the same.
+    # Every final answer counts towards the agent's pass rate, also where two runs gave the same.
     merge_copies = (source / SETTINGS).exists() and not final
     rows = label_rows(runs, left_out, final=final, merge_copies=merge_copies, size=size, seed=seed)
     _save(output, rows, source, filled_in="label")
@@ -43,7 +43,7 @@ def export_labels(
 async def export_examples(
     runs: Sequence[ScoredRun], exporter: Exporter, output: Path, holdout: float, say: Callable[[str], object]
 ) -> dict[str, Any]:
-    """Write training examples, and those of the share `holdout` of the tasks to `validation_file`."""
+    """Write training examples, and those of the fraction `holdout` of the tasks to `validation_file`."""
     held = _held_out(runs, holdout)
     validation = validation_file(output)
     lines: dict[Path, list[str]] = {output: [], validation: []}
@@ -81,10 +81,10 @@ def _save(output: Path, rows: Rows, source: Path, *, filled_in: str) -> None:
         save_rows(output, rows, source.name)
 
 
-def _held_out(runs: Sequence[ScoredRun], share: float) -> set[str]:
+def _held_out(runs: Sequence[ScoredRun], fraction: float) -> set[str]:
     """The same tasks for every format, so that no task is both trained and validated on."""
     tasks = sorted(set(map(_task_of, runs)), key=lambda task: hashlib.sha256(task.encode()).digest())
-    return set(take(tasks, int(len(tasks) * share), str)[0])
+    return set(take(tasks, int(len(tasks) * fraction), str)[0])
 
 
 def _task_of(run: ScoredRun) -> str:

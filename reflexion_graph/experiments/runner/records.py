@@ -52,7 +52,7 @@ class Record(TypedDict):
     task: Task
     status: str | None
     answer: str | None
-    solved: bool | None  # The truth about the best trial, or `None` if there is none to tell.
+    solved: bool | None  # The ground truth about the best trial, or `None` if there is none.
     fault: str | None  # Why it ended early, as when a provider would not take one of its requests.
     oracle: bool  # Whether the loop's evaluator knew what the answers are scored by.
     usage: Usage  # Its `seconds` are the run's latency.
@@ -62,7 +62,7 @@ class Record(TypedDict):
     solved_after: list[bool | None]  # What `solved` would be, had it ended after each trial.
     matches_answer: list[bool | None]  # For each trial, if the row has an answer and no scorer.
     truth_source: TruthSource
-    truth_by_model: bool  # Whether a model decided the truth about any trial.
+    truth_by_model: bool  # Whether a model decided the ground truth about any trial.
     scorer_fault: str | None  # Why the scorer gave no verdict. Such a run is not to be counted.
     scoring_usage: Usage  # What the scorer spent, which is no part of `usage`.
     request: NotRequired[dict[str, Any]]  # The `system` prompt and the `tools` that an agent sent its model.
