@@ -103,6 +103,7 @@ def test_another_worth_changes_the_recommendation_and_repeats_no_call(tmp_path):
         "evaluator": lambda submission: submission.answer == "right",
         "strategies": "feedback",
         "prices": {"priced": {"input": 1000, "output": 1000}},
+        "reuse": True,
     }
     limits = [
         run_benchmark(["easy", "hard"], worth=worth, **arguments)["recommendation"]["max_trials"]

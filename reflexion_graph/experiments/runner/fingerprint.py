@@ -26,9 +26,6 @@ from pydantic import BaseModel
 from reflexion_graph.engine.loop.declaration import declaration_of
 from reflexion_graph.engine.runtime.driver import BuiltinRole, MadeBy
 from reflexion_graph.experiments.runner.sources import file_of_module, is_users_file, with_imports
-from reflexion_graph.memory.playbook import read_playbook
-
-UNKNOWN = "unknown: "  # Starts a fingerprint that two different objects may share.
 
 _MAX_DEPTH = 30
 # The arguments with which a built-in role reads files or runs a program.
@@ -49,12 +46,8 @@ def file_digest(path: Path) -> str:
 
 
 def fingerprint(value: Any) -> str:
-    """A hash that is the same in another process.
-
-    Two values with the same one are alike, unless it starts with `UNKNOWN`, as that of a closure does.
-    """
-    identity = Identity(value)
-    return UNKNOWN + identity.hash if identity.is_partial else identity.hash
+    """A hash of what a value declares, which is the same in another process."""
+    return Identity(value).hash
 
 
 @dataclass(frozen=True)
@@ -71,7 +64,6 @@ class Identity:
         hash: Covers all of that, and the `sources`.
         sources: The user's files that define it, and those that they import: their names by their hashes.
         reads_unknown: It has code that is not ours, or names files, so it may read anything as it runs.
-        is_partial: It holds something that does not show all its settings, such as a closure or a graph.
         lacks_source: Some of its code is in no file, as in a notebook.
         closures: The functions in it that were made with values which they do not show.
     """
@@ -79,7 +71,7 @@ class Identity:
     def __init__(self, value: Any) -> None:
         self._files: set[Path] = set()
         self.closures: list[FunctionType] = []
-        self.reads_unknown = self.is_partial = self.lacks_source = False
+        self.reads_unknown = self.lacks_source = False
         self._seen: dict[int, tuple[int, Any]] = {}  # Each object is held, so that no other gets its id.
         described = self._describe(value, 0)
         self.sources = {file_digest(file)[:16]: file.name for file in sorted(with_imports(self._files))}
@@ -138,8 +130,6 @@ class Identity:
         defaults = {name: each.default for name, each in inspect.signature(factory).parameters.items()}
         arguments = defaults | given
         self.reads_unknown |= any(arguments.get(name) is not None for name in _READING_ARGUMENTS)
-        if "playbook" in arguments:
-            arguments["playbook"] = read_playbook(arguments["playbook"])
         # Without the defaults, so that a factory can gain an argument.
         changed = {name: value for name, value in arguments.items() if value is not defaults.get(name)}
         return factory.__name__, changed
@@ -150,12 +140,13 @@ class Identity:
             return function.__qualname__
         self.reads_unknown = True
         self._note_file(Path(code.co_filename))
+        decorated = getattr(function, "__wrapped__", None)
         if code.co_freevars:
-            self.closures.append(function)
             self._note_hidden_values()
+            if decorated is None:
+                self.closures.append(function)
         # Lambdas have one name, so their place in the file tells them apart.
         place = list(code.co_positions()) if code.co_name == "<lambda>" else code.co_firstlineno
-        decorated = getattr(function, "__wrapped__", None)
         return function.__qualname__, place, function.__defaults__, function.__kwdefaults__, decorated
 
     def _class(self, kind: type) -> Any:
@@ -200,7 +191,7 @@ class Identity:
 
     def _note_hidden_values(self) -> None:
         """What an object does not show may have been set by the script that is running."""
-        self.reads_unknown = self.is_partial = True
+        self.reads_unknown = True
         self._note_file(file_of_module("__main__"))
 
     def _note_file(self, file: Path | None) -> None:

@@ -104,20 +104,16 @@ def claim_settings(
     """
     parts = _identities(inputs)
     wanted = _as_stored(inputs, parts)
+    stored = read_settings(folder) if (folder / SETTINGS).exists() else None
     if not any(next(folder.glob(pattern), None) for pattern in _RESULT_FILES):
-        # Checkpoints of runs under way are found by the id, so they too are kept only if nothing is in doubt.
-        stored = read_settings(folder) if (folder / SETTINGS).exists() else None
-        if (
-            not stored
-            or _other_setting(stored, wanted, inputs)
-            or (_doubt(stored, wanted, parts) and not reuse)
-        ):
+        # The id finds the checkpoints of runs under way, so it too is kept only if nothing is in doubt.
+        is_other = stored is None or _other_setting(stored, wanted, inputs)
+        if is_other or (stored and not reuse and _doubt(stored, wanted, parts)):
             fresh = {"format": FORMAT_VERSION, "id": uuid4().hex, **wanted, "finished": False, "notes": []}
             return _claim(folder, fresh, parts)
-    if not (folder / SETTINGS).exists():
+    if stored is None:
         raise ValueError(f"{folder}: holds results of other settings. Use another --out.")
 
-    stored = read_settings(folder)
     if name := _other_setting(stored, wanted, inputs):
         raise ValueError(
             f"{folder}: holds results of other settings ({name} was {stored.get(name)!r}, and is now "

@@ -8,8 +8,8 @@ from reflexion_graph.engine.models.usage import total
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.runner.arm import Arm, Job, RunState
 from reflexion_graph.experiments.runner.records import Record, Score
-from reflexion_graph.experiments.runner.scoring import as_score, own_verdict, shown_task
-from reflexion_graph.roles import Evaluation, Trial
+from reflexion_graph.experiments.runner.scoring import own_verdict, shown_task
+from reflexion_graph.roles import Trial
 
 # The state that a run needs to go on from its last trial, besides its task, trials and usage.
 _CARRIED = ("settings", "reflections", "notes", "charged_tokens", "charged_cost", "lessons")
@@ -31,11 +31,7 @@ class Scorecard:
 
     def take_over(self, record: Record) -> None:
         """Keep the scores of the trials that a run goes on from."""
-        by_model = record.get("truth_by_model", False)
-        scores = record.get("scores") or [
-            as_score(Evaluation(right, by_model=by_model)) for right in record["truth"]
-        ]
-        self._known = dict(zip(map(_identity, record["trials"]), scores, strict=True))
+        self._known = dict(zip(map(_identity, record["trials"]), record["scores"], strict=True))
         self.paid = list(self._known.values())
         self._request = record.get("request")
 
