@@ -1,6 +1,7 @@
 """An experiment stops at the first run which shows that a model or a playbook has no effect."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -56,9 +57,16 @@ def test_a_model_may_be_called_in_any_way_and_beside_others(tmp_path):
         await helper.ainvoke("Is this safe?")
         return "".join([chunk.text async for chunk in brief.model.bind(stop=["."]).astream(brief.messages)])
 
-    agents = {"a": {"agent": loop(streams)}, "b": {"agent": keyed(model), **KEYS}}
-    for out, given in agents.items():
-        summary = run_benchmark(ROWS[:1], out=tmp_path / out, model=model, strategies="single", **given)
+    def in_a_thread(brief):
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(brief.model.invoke, brief.messages).result()
+
+    def with_own_callbacks(brief):
+        return brief.model.invoke(brief.messages, {"callbacks": []})
+
+    agents = [{"agent": loop(actor)} for actor in (streams, in_a_thread, with_own_callbacks)]
+    for at, given in enumerate([*agents, {"agent": keyed(model), **KEYS}]):
+        summary = run_benchmark(ROWS[:1], out=tmp_path / str(at), model=model, strategies="single", **given)
         assert solved(summary) == {"single": 1}
 
 

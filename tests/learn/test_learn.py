@@ -4,7 +4,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.exceptions import ModelRefusalError
 from pages import ATTACK, Page
-from students import FEEDBACK, RULE, desk, in_capitals, reflections, router, sides, ticket_in, tickets
+from ticket_desk import FEEDBACK, RULE, desk, in_capitals, reflections, router, sides, ticket_in, tickets
 
 from reflexion_graph import Evaluation, ReflexionMiddleware, create_reflexion_agent, learn_playbook
 from reflexion_graph.testing import ScriptedModel

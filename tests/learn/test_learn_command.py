@@ -1,10 +1,10 @@
 import json
 
 import pytest
-from students import desk, sides
+from ticket_desk import desk, sides
 
 AGENT = """
-from students import in_capitals
+from ticket_desk import in_capitals
 """
 
 

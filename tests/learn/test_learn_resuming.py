@@ -1,5 +1,5 @@
 import pytest
-from students import RULE, desk, router, sides
+from ticket_desk import RULE, desk, router, sides
 
 from reflexion_graph import learn_playbook
 

@@ -2,7 +2,7 @@ import random
 import re
 
 import pytest
-from students import RULE, desk, reflections, router, sides, ticket_in
+from ticket_desk import RULE, desk, reflections, router, sides, ticket_in
 
 from benchmarks.replays import learning as simulation
 from reflexion_graph import Evaluation, create_reflexion_agent, learn_playbook

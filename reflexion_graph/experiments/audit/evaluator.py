@@ -191,7 +191,7 @@ def audited_evaluator(
     pass_score: float | None = None,
 ) -> AuditedEvaluator:
     """The `agent`'s evaluator, or else the built-in judge. `audit_evaluator` explains the arguments."""
-    own = agent.arguments.get("evaluator", well_formed if agent.shape == "loop" else None)
+    own = agent.arguments.get("evaluator", well_formed if agent.shape in ("loop", "wired") else None)
     if own is None and agent.graph is not None:
         raise ValueError("The agent has no evaluator to audit. Name one with --evaluator or --rubric.")
     if own is not None and show_reference:

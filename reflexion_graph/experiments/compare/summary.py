@@ -131,8 +131,8 @@ def _warnings(outcomes: Outcomes, comparisons: int) -> Iterator[str]:
         )
     if others := outcomes.left_out - refused:
         yield f"No version could be scored on {counted(len(others), 'task')}. Those are left out."
-    if faults := Counter(run["strategy"] for run in every_run if run["fault"]):
-        each = ", ".join(f"{name}: {count}" for name, count in faults.items())
+    if errors := Counter(run["strategy"] for run in every_run if run["fault"]):
+        each = ", ".join(f"{name}: {count}" for name, count in errors.items())
         yield (
             f"Some runs ended early, as when a request is refused or too long ({each}). Each counts with its "
             "best attempt so far, and without one as not solved."
@@ -145,7 +145,7 @@ def _warnings(outcomes: Outcomes, comparisons: int) -> Iterator[str]:
 
 
 def _about_the_evaluator(name: str, runs: Sequence[Record]) -> Iterator[str]:
-    """Where the rows' answers or the truth contradict a version's own evaluator, on its final answers."""
+    """Where the rows' answers or the scorer contradict a version's own evaluator, on its final answers."""
     contradicted, wrong, false_passes = 0, 0, 0
     for run in (run for run in runs if run["trials"]):
         best = run["trials"][-1]["best"] - 1

@@ -27,14 +27,14 @@ MINIBATCH = 3  # gepa's default.
 COMPONENT = "playbook"
 
 
-async def search_with_gepa(student: AgentUnderTest, baseline: Sequence[TaskRun]) -> Candidate:
+async def search_with_gepa(under_test: AgentUnderTest, baseline: Sequence[TaskRun]) -> Candidate:
     """The playbook that gepa likes best, within the number of runs that `rules` may make."""
     scored = [each for each in baseline if each.solved is not None]
     trainset, valset = scored[::2], scored[1::2]
     if not valset:
-        return Candidate("gepa", student.own_playbook)
-    adapter = _Adapter(student, asyncio.get_running_loop())
-    budget = student.options.rounds * len(baseline)
+        return Candidate("gepa", under_test.own_playbook)
+    adapter = _Adapter(under_test, asyncio.get_running_loop())
+    budget = under_test.options.rounds * len(baseline)
     runs_in_a_step = 2 * MINIBATCH + len(valset)
 
     def should_stop(state: Any) -> bool:
@@ -43,7 +43,7 @@ async def search_with_gepa(student: AgentUnderTest, baseline: Sequence[TaskRun])
         if spent + runs_in_a_step > budget:
             return True
         has_one_to_test = len(state.program_candidates) > 1
-        return has_one_to_test and not adapter.wait_for(student.can_afford(runs_in_a_step))
+        return has_one_to_test and not adapter.wait_for(under_test.can_afford(runs_in_a_step))
 
     def search() -> Any:
         arguments: dict[str, Any] = {"adapter": adapter, "stop_callbacks": should_stop, "logger": adapter}
@@ -53,14 +53,14 @@ async def search_with_gepa(student: AgentUnderTest, baseline: Sequence[TaskRun])
             valset,
             reflection_lm=adapter.reflect,
             reflection_minibatch_size=MINIBATCH,
-            seed=student.options.seed,
+            seed=under_test.options.seed,
             **arguments,
         )
 
     try:
         result = await blocking(search)
-    except _Problem as fault:
-        raise fault.error from None
+    except _Problem as problem:
+        raise problem.error from None
     return adapter.candidate(result.best_candidate)
 
 
@@ -75,20 +75,20 @@ class _Problem(BaseException):
 class _Adapter:
     """What gepa calls, from a thread of its own. A task is given to it as its outcome in the baseline."""
 
-    student: AgentUnderTest
+    under_test: AgentUnderTest
     loop: asyncio.AbstractEventLoop
     propose_new_texts: None = None  # gepa uses its own prompt.
 
     def candidate(self, texts: Mapping[str, str]) -> Candidate:
-        return Candidate("gepa", self.student.own_playbook, prose=texts[COMPONENT].strip())
+        return Candidate("gepa", self.under_test.own_playbook, prose=texts[COMPONENT].strip())
 
     def evaluate(
         self, batch: list[TaskRun], candidate: dict[str, str], capture_traces: bool = False
     ) -> EvaluationBatch[TaskRun, None]:
         playbook = self.candidate(candidate)
-        if len(playbook.text) > self.student.options.playbook_limit:
+        if len(playbook.text) > self.under_test.options.playbook_limit:
             return EvaluationBatch([None] * len(batch), [0.0] * len(batch), batch)
-        ran = self.wait_for(self.student.attempt(playbook, [each.id for each in batch], "gepa"))
+        ran = self.wait_for(self.under_test.attempt(playbook, [each.id for each in batch], "gepa"))
         # gepa needs a score for every task. After an error the baseline's stands in, and nothing is learnt.
         scores = [
             merit([old if new.solved is None else new]) / 2 for old, new in zip(batch, ran, strict=True)
@@ -110,9 +110,9 @@ class _Adapter:
         return {COMPONENT: records}
 
     def reflect(self, prompt: Any) -> str:
-        room = self.student.options.playbook_limit - len(self.student.own_playbook)
+        room = self.under_test.options.playbook_limit - len(self.under_test.own_playbook)
         request = paragraphs(prompt, fill(DEFAULTS["learn_gepa_limit"], limit=room))
-        return self.wait_for(self.student.ask([HumanMessage(request)]))
+        return self.wait_for(self.under_test.ask([HumanMessage(request)]))
 
     def log(self, message: str) -> None:
         """gepa would print every step to standard output."""

@@ -13,7 +13,7 @@ Summary = Mapping[str, Any]
 
 JUDGED_BY_MODEL = (
     "Only a model's judgement decides what is solved, so the gain may be that judge's weakness: a playbook "
-    "can learn to please it. Check the judge with `reflexion audit`, or give the truth with --scorer."
+    "can learn to please it. Check the judge with `reflexion audit`, or give the ground truth with --scorer."
 )
 QUOTES_TASKS = (
     "This playbook may quote training tasks, with any personal data in them. Read it before you commit it."
@@ -38,7 +38,7 @@ def headline(summary: Summary) -> str:
         return f"Not adopted: {playbook} makes the agent worse."
     if summary["verdict"] == "helps":
         return (
-            f"Not adopted: the gain of {playbook} is unclear once the faults that came with it are counted."
+            f"Not adopted: the gain of {playbook} is unclear once the errors that came with it are counted."
         )
     if summary["first_attempts"]["verdict"] == "helps":
         return f"Not adopted: {playbook} improves first attempts, but may solve fewer tasks in the end."

@@ -41,14 +41,16 @@ def split_ids(split: Split[Any]) -> Split[str]:
     return Split(*([each.id for each in side] for side in (split.train, split.validation, split.test)))
 
 
-async def learn(student: AgentUnderTest, tasks: Split[str]) -> Learnt:
+async def learn(under_test: AgentUnderTest, tasks: Split[str]) -> Learnt:
     """Learn a playbook on the tasks with these ids. The test tasks are not run until one is chosen."""
-    unchanged = Candidate("none", student.own_playbook)
-    student.reserve(runs=(student.options.most_candidates + 1) * len(tasks.validation) + 2 * len(tasks.test))
-    training = await student.attempt(unchanged, tasks.train, "Finding failures")
+    unchanged = Candidate("none", under_test.own_playbook)
+    under_test.reserve(
+        runs=(under_test.options.most_candidates + 1) * len(tasks.validation) + 2 * len(tasks.test)
+    )
+    training = await under_test.attempt(unchanged, tasks.train, "Finding failures")
 
     proposed = [(unchanged, Effort())]
-    async for candidate, effort in _proposals(student, training):
+    async for candidate, effort in _proposals(under_test, training):
         if candidate.text not in [each.text for each, _ in proposed]:
             proposed.append((candidate, effort))
     if len(proposed) == 1:
@@ -56,29 +58,29 @@ async def learn(student: AgentUnderTest, tasks: Split[str]) -> Learnt:
 
     entries = []
     for candidate, effort in proposed:
-        outcomes = await student.attempt(candidate, tasks.validation, f"Validating: {candidate.method}")
+        outcomes = await under_test.attempt(candidate, tasks.validation, f"Validating: {candidate.method}")
         entries.append(Entry(candidate, effort, outcomes))
     # The best is tested even if it gained nothing here, since these tasks are too few to rule it out.
     chosen = max(
         entries[1:], key=lambda entry: (merit(entry.validation), -len(entry.candidate.text))
     ).candidate
 
-    before = await student.attempt(unchanged, tasks.test, "Testing without the playbook")
-    after = await student.attempt(chosen, tasks.test, "Testing with the playbook")
+    before = await under_test.attempt(unchanged, tasks.test, "Testing without the playbook")
+    after = await under_test.attempt(chosen, tasks.test, "Testing with the playbook")
     return Learnt(training, entries, chosen, Proof(before, after))
 
 
 async def _proposals(
-    student: AgentUnderTest, training: Sequence[TaskRun]
+    under_test: AgentUnderTest, training: Sequence[TaskRun]
 ) -> AsyncIterator[tuple[Candidate, Effort]]:
-    methods, limit = student.options.methods, student.options.playbook_limit
+    methods, limit = under_test.options.methods, under_test.options.playbook_limit
     if not any(outcome.failed for outcome in training):
         return
     if "examples" in methods:
-        yield with_examples(Candidate("examples", student.own_playbook), [training], limit), Effort()
+        yield with_examples(Candidate("examples", under_test.own_playbook), [training], limit), Effort()
     if "rules" in methods:
-        search = RuleSearch(student, training)
-        with student.counting() as effort:
+        search = RuleSearch(under_test, training)
+        with under_test.counting() as effort:
             await search.run()
         yield search.best, effort
         if "examples" in methods:  # What the rules still get wrong makes the best examples.
@@ -87,6 +89,6 @@ async def _proposals(
     if "gepa" in methods:
         from reflexion_graph.experiments.learn.gepa_adapter import search_with_gepa
 
-        with student.counting() as effort:
-            found = await search_with_gepa(student, training)
+        with under_test.counting() as effort:
+            found = await search_with_gepa(under_test, training)
         yield found, effort

@@ -66,5 +66,5 @@ def _shown(side: str, outcome: TaskRun, record: Record, solved_means: str) -> Sh
         record["trials"],
         truth=record["truth"] if is_independent else (),
         truth_feedback=[score["feedback"] for score in record["scores"]] if is_independent else (),
-        facts={"ErrorKind": record["fault"] or record["scorer_fault"]},
+        facts={"Error": record["fault"] or record["scorer_fault"]},
     )

@@ -49,7 +49,7 @@ class Proof:
     def gain(self) -> Literal["solved", "first attempts"] | None:
         """What is clearly better with the playbook, if anything.
 
-        Each of the two tests finds a false gain at most one time in 40. A playbook can cause faults, by its
+        Each of the two tests finds a false gain at most one time in 40. A playbook can cause errors, by its
         length for one, so the gain must also hold if the tasks that it left unscored count as failures.
         """
         if self._is_clearly_better(SOLVED):

@@ -28,7 +28,7 @@ _LEAD_IN = re.compile(r"[\s*#>]*(?:new )?rule(?: \d+)?[\s*]*:[\s*]*", re.IGNOREC
 
 @dataclass(frozen=True)
 class RuleWriter:
-    student: AgentUnderTest
+    under_test: AgentUnderTest
     copies: CopyFinder
     labels: set[str]
 
@@ -56,7 +56,7 @@ class RuleWriter:
         return None
 
     async def _ask(self, request: list[BaseMessage], group: Group) -> list[str]:
-        texts = rules_in(await self.student.ask(request))
+        texts = rules_in(await self.under_test.ask(request))
         if not self._needs_a_definition(group):
             return texts
         # The request ends with the sentence's start, and a model may reply with only the rest.
@@ -73,8 +73,8 @@ class RuleWriter:
     def _request(self, group: Group, replacing: Sequence[Rule], beside: Sequence[Rule]) -> list[BaseMessage]:
         defines_a_label = self._needs_a_definition(group)
         instructions = [DEFAULTS["learn_label" if defines_a_label else "learn"]]
-        if self.student.own_playbook:
-            instructions.append(fill(DEFAULTS["learn_own_playbook"], playbook=self.student.own_playbook))
+        if self.under_test.own_playbook:
+            instructions.append(fill(DEFAULTS["learn_own_playbook"], playbook=self.under_test.own_playbook))
         parts = []
         if replacing:
             parts.append(fill(DEFAULTS["learn_reword"], rules=bullets(rule.text for rule in replacing)))

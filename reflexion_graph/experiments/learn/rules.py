@@ -25,17 +25,17 @@ PROBE_SIZE = 4  # How many broken tasks are run without a rule, to see whether t
 class RuleSearch:
     """`best` is the best playbook so far, and `outcomes` is how the training tasks went with it."""
 
-    student: AgentUnderTest
+    under_test: AgentUnderTest
     baseline: Sequence[TaskRun]  # The training tasks, with only the user's own playbook.
     best: Candidate = field(init=False)
     outcomes: Sequence[TaskRun] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.best, self.outcomes = Candidate("rules", self.student.own_playbook), self.baseline
+        self.best, self.outcomes = Candidate("rules", self.under_test.own_playbook), self.baseline
         labels = labels_of(self.baseline)
         copies = CopyFinder((f"{each.task} {each.solution or ''}" for each in self.baseline), labels)
-        self._writer = RuleWriter(self.student, copies, labels)
-        self._runs_left = self.student.options.rounds * len(self.baseline)
+        self._writer = RuleWriter(self.under_test, copies, labels)
+        self._runs_left = self.under_test.options.rounds * len(self.baseline)
         self._round = 0
 
     async def run(self) -> None:
@@ -61,9 +61,9 @@ class RuleSearch:
             staying = [rule for rule in related if rule not in replaced]
             written = await self._writer.write(shown, replacing=replaced, beside=staying)
             changed = _with_rules(candidate, written, replaced)
-            if len(changed.text) <= self.student.options.playbook_limit:
+            if len(changed.text) <= self.under_test.options.playbook_limit:
                 candidate = changed
-            self.student.progress(f"Round {self._round}: writing rules", done, len(requests))
+            self.under_test.progress(f"Round {self._round}: writing rules", done, len(requests))
         return candidate
 
     async def _harmful_rule(self) -> Rule | None:
@@ -79,7 +79,7 @@ class RuleSearch:
         fixed = []
         for number, rule in enumerate(self.best.rules, 1):
             stage = f"Round {self._round}: without rule {number} of {len(self.best.rules)}"
-            outcomes = await self.student.attempt(self.best.without([rule]), probe, stage)
+            outcomes = await self.under_test.attempt(self.best.without([rule]), probe, stage)
             fixed.append(len([each for each in outcomes if each.first_solved]))
         most, second = sorted(fixed, reverse=True)[:2]
         # If leaving out another rule mends as many, the tasks owe it to chance.
@@ -91,7 +91,7 @@ class RuleSearch:
         if candidate.text == self.best.text or not await self._can_run(len(ids)):
             return False
         self._runs_left -= len(ids)
-        outcomes = await self.student.attempt(candidate, ids, f"Round {self._round}: trying the rules")
+        outcomes = await self.under_test.attempt(candidate, ids, f"Round {self._round}: trying the rules")
         gain = merit(outcomes) - merit(self.outcomes)
         is_shorter = len(candidate.text) < len(self.best.text)
         better = gain > 0 or (gain == 0 and (is_shorter or self._got_further(outcomes)))
@@ -112,7 +112,7 @@ class RuleSearch:
 
     async def _can_run(self, runs: int) -> bool:
         """Until there are rules, no money is kept for testing them."""
-        return runs <= self._runs_left and (not self.best.rules or await self.student.can_afford(runs))
+        return runs <= self._runs_left and (not self.best.rules or await self.under_test.can_afford(runs))
 
 
 def _batches(group: Group) -> list[tuple[Group, Group]]:

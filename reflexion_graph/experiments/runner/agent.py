@@ -232,11 +232,7 @@ class MeasuredAgent:
                 "scorer": self.scorer,
                 "setup": self.setup,
                 "context": self.context,
-                **{
-                    f"{part}'s file": Named(spelling)
-                    for part, spelling in self._spellings.items()
-                    if spelling
-                },
+                **self._named_files,
             },
             prompt_folders=["loop", *prompt_folders(kinds, self.options), *of_the_roles],
             described={**self.models.described(), "agent": {**self.description, "tools": self.tools}},
@@ -248,10 +244,11 @@ class MeasuredAgent:
         return self.arguments.get("actor")
 
     @property
-    def _spellings(self) -> dict[str, str | None]:
-        """The `FILE:NAME` of each part that was given as one."""
-        named = {part: self.description[part] for part in ("evaluator", "scorer", "setup")}
-        return {"agent": self.description["spelling"], **named}
+    def _named_files(self) -> dict[str, Named]:
+        """Each part that was given as `FILE:NAME`."""
+        spellings = {part: self.description[part] for part in ("evaluator", "scorer", "setup")}
+        spellings["agent"] = self.description["spelling"]
+        return {f"{part}'s file": Named(spelling) for part, spelling in spellings.items() if spelling}
 
     @property
     def _users_graphs(self) -> list[Any]:
@@ -281,12 +278,10 @@ class MeasuredAgent:
 
     def _with_columns(self, task: BenchTask, row: BenchTask) -> BenchTask:
         """A setup gets all the row's other columns, and a graph those that are named like its keys."""
-        columns = row.other_columns
-        if not self.setup:
-            columns = {
-                key: value for key, value in (columns or {}).items() if key in self._state_keys
-            } or None
-        return replace(task, other_columns=columns)
+        if self.setup:
+            return replace(task, other_columns=row.other_columns)
+        columns = {key: value for key, value in (row.other_columns or {}).items() if key in self._state_keys}
+        return replace(task, other_columns=columns or None)
 
     def _worker(self, changes: dict[str, Any], *, rehearsing: bool = False) -> GraphWorker:
         arguments = self._arguments(changes)
@@ -311,10 +306,9 @@ class MeasuredAgent:
         if not (rehearsing or self.tools or self.setup):
             rehearsal = self._worker(changes | {"max_trials": 1, "lessons": False}, rehearsing=True)
         models = list({id(model): model for model in self.models.loaded.values()}.values())
-        # In our loop, the actor itself hands a graph with keys its columns.
-        keys = (
-            [] if isinstance(self._actor, GraphActor) and not self.declared.in_one_piece else self._state_keys
-        )
+        keys = self._state_keys
+        if isinstance(self._actor, GraphActor) and not self.declared.in_one_piece:
+            keys = []  # The actor itself hands its graph those columns.
         return GraphWorker(self.declared, graph_for, watch, models, keys, rehearsal, self.setup is not None)
 
     def _watch(self, arguments: Mapping[str, Any], changes: Mapping[str, Any]) -> ArmWatch:

@@ -1,7 +1,10 @@
 """Watch the model calls of an arm, and stop an experiment that is not measuring what it was asked to."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any
@@ -9,11 +12,13 @@ from typing import Any
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
+from langchain_core.tracers.context import register_configure_hook
 
 from reflexion_graph.engine.defaults.agent import as_actor
 from reflexion_graph.engine.defaults.graph_actor import GraphActor
 from reflexion_graph.engine.internals.model_calls import calling_model
 from reflexion_graph.engine.messages.advice import advising
+from reflexion_graph.engine.models.watching import setting, watched_by
 from reflexion_graph.engine.runtime.driver import BuiltinRole, call
 from reflexion_graph.experiments.runner.reading import watched
 from reflexion_graph.roles import Brief, Trial
@@ -29,13 +34,17 @@ _NO_PLAYBOOK = (
     "A middleware that replaces the system prompt must come before ReflexionMiddleware."
 )
 
+# LangChain adds it to every call, also to one that is given callbacks of its own.
+_current: ContextVar[BaseCallbackHandler | None] = ContextVar("arm_watch", default=None)
+register_configure_hook(_current, inheritable=True)
+
 
 @dataclass
 class Seen:
     """What the runs of one agent have shown so far. Once one has, a task that takes a shortcut is fine."""
 
-    actor_models: set[int] = field(default_factory=set)  # By `id`.
-    evaluator_models: set[int] = field(default_factory=set)
+    # The `id` of each model, by the role that called it. A call from a thread pool has the role `None`.
+    models: defaultdict[str | None, set[int]] = field(default_factory=lambda: defaultdict(set))
     playbook_read: bool = False
     playbook_sent: bool = False
 
@@ -58,6 +67,11 @@ class ArmWatch(BaseCallbackHandler):
 
     run_inline = True
 
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        with watched_by(self, {}, []), setting(_current, self):
+            yield
+
     def actor(self, given: Any) -> Any:
         """The actor, noting whether it reads the playbook. It may send it by a client that we cannot see."""
         actor = given and as_actor(given)
@@ -76,31 +90,30 @@ class ArmWatch(BaseCallbackHandler):
 
     def problem(self, trials: Sequence[Trial]) -> str | None:
         """What a run with these trials has shown to have no effect."""
-        seen = self.seen
+        seen, by_actor = self.seen, self.seen.models["actor"]
+        may_have_acted = by_actor | seen.models[None]
         # An actor that calls no model at all may leave it to a judge.
-        if self.model and id(self.model) not in (seen.actor_models or seen.evaluator_models):
-            return _NO_CALL.format(flag="--escalate-to" if self._is_stronger(self.model) else "--model")
+        if self.model and id(self.model) not in may_have_acted | (
+            set() if by_actor else seen.models["evaluator"]
+        ):
+            is_stronger = any(self.model is each for each in self.stronger)
+            return _NO_CALL.format(flag="--escalate-to" if is_stronger else "--model")
         has_escalated = any(trial.get("move") == "escalate" for trial in trials)
-        if has_escalated and self.stronger and seen.actor_models.isdisjoint(map(id, self.stronger)):
+        if has_escalated and self.stronger and may_have_acted.isdisjoint(map(id, self.stronger)):
             return _NO_CALL.format(flag="--escalate-to")
-        may_be_sent_unseen = seen.playbook_read and not seen.actor_models
+        may_be_sent_unseen = seen.playbook_read and not by_actor
         return _NO_PLAYBOOK if self.playbook and not (seen.playbook_sent or may_be_sent_unseen) else None
 
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], **arguments: Any
     ) -> None:
         role = (arguments.get("metadata") or {}).get("role")
-        if role in ("actor", "evaluator"):
-            called = self.seen.actor_models if role == "actor" else self.seen.evaluator_models
-            called.add(id(calling_model()))
+        self.seen.models[role].add(id(calling_model()))
         if self.playbook and not self.seen.playbook_sent:
             # By the words of any one line, since an actor may indent, quote or shorten it.
             sent = _words(" ".join(message.text for batch in messages for message in batch))
             lines = [words for words in map(_words, self.playbook.splitlines()) if words]
             self.seen.playbook_sent |= not lines or any(line in sent for line in lines)
-
-    def _is_stronger(self, model: BaseChatModel) -> bool:
-        return any(model is each for each in self.stronger)
 
 
 class FirstRequest(BaseCallbackHandler):

@@ -46,7 +46,8 @@ class GraphWorker:
 
         request = FirstRequest()
         run = self._run_in_one_piece if self.agent.in_one_piece else self._run_loop
-        state = await run(graph, given, job, request)
+        with self.watch.watching():
+            state = await run(graph, given, job, request)
         # A resumed run may have made its calls before the interruption.
         if is_fresh and state.get("trials") and (problem := self.watch.problem(state["trials"])):
             await self.forget(job)
@@ -106,7 +107,7 @@ class GraphWorker:
         """The state after each step. The graph takes its next one only when it is asked for more."""
         if self.has_fixture:
             refuse_settings(job.context, graph.context_schema)
-        config: RunnableConfig = {**job.config, "callbacks": [*callbacks, self.watch]}
+        config: RunnableConfig = {**job.config, "callbacks": list(callbacks)}
         context = job.context
         if context is not None and not context:
             config, context = with_context(config, context), None
