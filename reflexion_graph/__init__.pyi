@@ -18,6 +18,7 @@ from .graph import Reflexion as Reflexion
 from .graph import create_reflexion_agent as create_reflexion_agent
 from .memory.lessons.exchange import load_lessons as load_lessons
 from .memory.lessons.settings import Lessons as Lessons
+from .memory.playbook import Playbook as Playbook
 from .middleware import ReflexionMiddleware as ReflexionMiddleware
 from .roles import Actor as Actor
 from .roles import Attempt as Attempt

@@ -69,7 +69,8 @@ class Reflexion:
         reflector: Takes a `Review`, and returns text. The default is one model call.
         reflector_model: The reflector's own model.
         prompts: Replacements for built-in prompts: texts or paths by name, or a folder of `NAME.md` files.
-        playbook: The path of a Markdown file, whose text is in every request of the actor, ahead of the task.
+        playbook: The path of a Markdown file, or a `Playbook`. Its text is in every request of the actor, and
+            so are the examples that are nearest to the task.
         response_format: A Pydantic model, dataclass, TypedDict or JSON schema that each answer must fit.
         schedule: The moves that lead to trial 2, 3 and so on; the last repeats. `reflect` shows the actor its
             attempt, the feedback and reflections; `rethink` only reflections; `revise` the attempt and

@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 
 async def start(state: State, run: NodeContext) -> Update:
-    """Check the task and the settings before any model call, and clear the thread's previous run."""
+    """Check the task and the settings before any model call, clear the previous run, and find examples."""
     task = dict(as_task(state.get("task")))
     fresh: Update = {
         "task": task,
@@ -50,7 +50,7 @@ async def start(state: State, run: NodeContext) -> Update:
 
     if found := await run.prepare(cast(State, {**state, **fresh})):
         task["data"] = {**fresh["task"]["data"], **found}
-    return fresh
+    return fresh | await run.retrieve(cast(State, {**state, **fresh}))
 
 
 async def actor(state: State, run: NodeContext) -> Update:

@@ -13,6 +13,7 @@ from langchain_core.messages import BaseMessage
 from reflexion_graph.engine.messages.caching import with_cache_mark
 from reflexion_graph.engine.messages.layout import actor_messages
 from reflexion_graph.engine.records import Content as Content
+from reflexion_graph.engine.records import Example as Example
 from reflexion_graph.engine.records import Move as Move
 from reflexion_graph.engine.records import Step as Step
 from reflexion_graph.engine.records import Task as Task
@@ -59,7 +60,8 @@ class Brief(Request):
         trial: This trial's number, from 1.
         move: The move that led here, or `None` in the first trial.
         repeated: Whether the previous attempt copied an earlier one.
-        example: A solved task of the same kind, from the lessons.
+        examples: The solved tasks that were retrieved for this one, the nearest first.
+        example: The same as one text, or `None`.
         response_schema: The JSON schema of `response_format`.
         prefix: In a search: steps to replay before taking new ones.
         max_steps: In a search: how many new steps to take. Set `details["ended"]` to `False` if more remain.
@@ -72,6 +74,7 @@ class Brief(Request):
     trial: int = 1
     move: Move | None = None
     repeated: bool = False
+    examples: list[Example] = field(default_factory=list)
     example: str | None = None
     response_schema: dict[str, Any] | None = None
     prefix: list[Step] = field(default_factory=list)

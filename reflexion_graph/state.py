@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypeAlias
 from langgraph.channels import DeltaChannel, LastValue
 from typing_extensions import TypedDict
 
-from reflexion_graph.engine.records import Content, Move, Step, Trial, Turn, Usage
+from reflexion_graph.engine.records import Content, Example, Move, Step, Trial, Turn, Usage
 from reflexion_graph.engine.settings.context import Settings
 
 Status: TypeAlias = Literal["passed", "out_of_trials", "out_of_budget", "stalled", "unverified"]
@@ -47,8 +47,17 @@ class Output(LoopOutput):
     """The result of `invoke`."""
 
     lessons: NotRequired[list[dict[str, Any]]]  # With `lessons=`: those that were retrieved.
+    examples: NotRequired[
+        list[str]
+    ]  # With a playbook that has examples: the ids of those that were retrieved.
     structured_response: NotRequired[Any]  # With `response_format=`: the answer as an object.
     __interrupt__: NotRequired[list[Any]]  # LangGraph's own, while the run waits for a person.
+
+
+class ExampleOutput(TypedDict):
+    """The key that a playbook with examples adds to the output."""
+
+    examples: list[str]
 
 
 class Pending(TypedDict):
@@ -103,6 +112,7 @@ class State(LoopOutput):
     reflections: Annotated[list[str], as_list]
     task: Annotated[TaskInput, TaskChannel]  # The input, checked, as text.
     content: Annotated[Content, DeltaChannel(latest)]  # Its images and files, which are stored only once.
+    retrieved_examples: Annotated[list[Example], DeltaChannel(latest)]  # Found once, the nearest first.
     settings: Settings  # Kept here because LangGraph does not checkpoint a context.
     attempt: Pending | None  # Passed from the actor to the evaluator.
     notes: Any  # What the evaluator keeps for itself between trials.

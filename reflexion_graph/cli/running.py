@@ -40,6 +40,7 @@ from reflexion_graph.engine.storage.runs import StoredRun, delete_run, new_run, 
 from reflexion_graph.engine.text import write_atomically
 from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.graph import create_reflexion_agent
+from reflexion_graph.memory.examples.search import ListedExamples
 from reflexion_graph.memory.lessons.settings import Lessons, as_lessons
 from reflexion_graph.memory.playbook import Playbook, read_playbook
 from reflexion_graph.prompts import load_prompts
@@ -84,12 +85,21 @@ def _shared_options(arguments: Namespace, search_trials: int) -> dict[str, Any]:
     if "escalate" in options["schedule"] and not arguments.escalate_to:
         raise ValueError("--schedule has the move escalate, so name a stronger model with --escalate-to.")
     options["prompts"] = load_prompts(arguments.prompts)
-    if playbook := read_playbook(arguments.playbook):
-        options["playbook"] = playbook.text
+    options |= stored_playbook(arguments.playbook)
     options["model"] = model_name(arguments.model, arguments.base_url)
     if arguments.escalate_to and "escalate" not in options["schedule"][: options["max_trials"] - 1]:
         note("--escalate-to has no effect: no trial follows the move escalate. See --schedule.", "yellow")
     return options
+
+
+def stored_playbook(path: Path | None) -> dict[str, Any]:
+    """The options that hold a playbook whole, so that a resume does not need its files."""
+    if (playbook := read_playbook(path)) is None:
+        return {}
+    listed, examples = playbook.examples, {}
+    if isinstance(listed, ListedExamples):
+        examples = {"examples": listed.rows, "count": playbook.count, "embeddings": listed.searched_with}
+    return {"playbook": playbook.text, "examples": examples}
 
 
 def build_agent(run: StoredRun, database: Database) -> tuple[Graph, dict[str, Any]]:
@@ -120,8 +130,8 @@ def _graph(run: StoredRun, database: Database, **parts: Any) -> Graph:
     settings: dict[str, Any] = {}
     if options["lessons"]:
         settings["lessons"] = Lessons(options["lessons"], withhold=options["withhold"])
-    if options.get("playbook"):
-        settings["playbook"] = Playbook(options["playbook"])
+    if options.get("playbook") or options.get("examples"):
+        settings["playbook"] = Playbook(options["playbook"], **options.get("examples") or {})
     settings |= {
         "prompts": options["prompts"],
         "checkpointer": database.checkpointer,
@@ -192,6 +202,8 @@ def result(run: StoredRun, state: StateSnapshot) -> dict[str, Any]:
         del values["reason"]
     if run["options"]["lessons"]:
         values["lessons"] = state.values.get("lessons")
+    if run["options"].get("examples"):
+        values["examples"] = [each["id"] for each in state.values.get("retrieved_examples", [])]
     return {"run_id": run["run_id"], **values}
 
 

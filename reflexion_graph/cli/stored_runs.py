@@ -12,12 +12,20 @@ from reflexion_graph.cli import display
 from reflexion_graph.cli.last_line import outcome
 from reflexion_graph.cli.models import model_name, warm_up
 from reflexion_graph.cli.options import MODEL_FLAGS, OTHER_MODEL_FLAGS, picked, prices
-from reflexion_graph.cli.running import build_agent, deliver, drive, is_finished, result, stored_state, thread
+from reflexion_graph.cli.running import (
+    build_agent,
+    deliver,
+    drive,
+    is_finished,
+    result,
+    stored_playbook,
+    stored_state,
+    thread,
+)
 from reflexion_graph.engine.models.usage import total
 from reflexion_graph.engine.storage.database import Database
 from reflexion_graph.engine.storage.runs import StoredRun, all_runs, delete_run, find_run, save_run
 from reflexion_graph.engine.text import clip, storable
-from reflexion_graph.memory.playbook import read_playbook
 
 
 async def list_runs(arguments: Namespace, database: Database) -> int:
@@ -110,8 +118,7 @@ def _with_new_flags(stored: dict[str, Any], arguments: Namespace) -> dict[str, A
         raise ValueError("A run keeps the --seed that it was started with. Resume it without one.")
     if added := prices(arguments):
         flags["prices"] = (stored.get("prices") or {}) | added
-    if playbook := read_playbook(arguments.playbook):
-        flags["playbook"] = playbook.text
+    flags |= stored_playbook(arguments.playbook)
     options = stored | {name: value for name, value in flags.items() if value is not None}
     return options | {"model": model_name(options["model"], options["base_url"])}
 

@@ -41,6 +41,16 @@ class Step(TypedDict):
     args: NotRequired[dict[str, Any]]  # The arguments of that call.
 
 
+class Example(TypedDict):
+    """A solved task, as an actor or a judge is shown it."""
+
+    id: str
+    prompt: str
+    answer: str
+    steps: NotRequired[list[Step]]  # How the answer was reached, such as an agent's tool calls.
+    note: NotRequired[str]  # On a mistake that was once made there.
+
+
 class Usage(TypedDict):
     """What some work cost. A figure is `None` if it is unknown for any one call."""
 

@@ -10,9 +10,11 @@ from typing import Any, TypeAlias
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 
+from reflexion_graph.engine.messages.examples import example_block
 from reflexion_graph.engine.messages.layout import bullets, numbered, reviewer_messages
 from reflexion_graph.engine.models import ModelCache
 from reflexion_graph.engine.models.replies import Reply, ask, check_inputs, has_structured_output
+from reflexion_graph.engine.models.saved_calls import saved
 from reflexion_graph.engine.runtime.driver import BuiltinRole, MadeBy, blocking
 from reflexion_graph.engine.text import clip
 from reflexion_graph.evaluators.criteria import criteria_in, read_criteria
@@ -69,8 +71,8 @@ def judge(
         rubric: A list of criteria, or a text with one in each line or table row. The default is the
             task's `data["rubric"]`, and without that, whether the answer does what the task asks.
         model: The judge's own model, as a name or a chat model. The default is the run's model.
-        playbook: The path of a Markdown file with advice for the judge, such as `reflexion audit --improve`
-            writes. It is read now, and stands ahead of the task in each of the judge's requests.
+        playbook: Advice for the judge, such as `reflexion audit --improve` writes: a path, which is read
+            now, or a `Playbook`. An example's prompt is a task with its answer, and its answer the verdict.
         show_reference: Show the judge the task's `reference`. Its reasons could give that away, so the
             feedback then only names the criteria that were not met.
     """
@@ -155,6 +157,9 @@ async def judge_criteria(
         if not reference:
             return Evaluation(None, basis="the task has no reference to show the judge")
         material = (*material, render(submission, "judge_reference", reference=reference))
+    notes = await _notes_with_examples(submission, settings.playbook)
+    if notes:
+        material = (example_block(submission, notes["examples"]), *material)
     rulings = await _ask_for_rulings(submission, criteria, material, settings.playbook)
     if rulings is None:
         return Evaluation(None, basis="the judge gave no readable verdict")
@@ -169,7 +174,17 @@ async def judge_criteria(
     met = len(criteria) - len(unmet)
     basis = f"a model's judgement: {met} of {len(criteria)} criteria"
     score = met / len(criteria)
-    return Evaluation(score >= submission.pass_score, score, feedback, basis, by_model=True)
+    return Evaluation(score >= submission.pass_score, score, feedback, basis, notes=notes, by_model=True)
+
+
+async def _notes_with_examples(submission: Submission, playbook: Playbook | None) -> dict[str, Any] | None:
+    """The judge's examples are found once for a run, by its task and its first answer."""
+    if not (playbook and playbook.examples):
+        return None
+    if notes := submission.notes:
+        return dict(notes)
+    judged = {**submission.task, "prompt": f"{submission.task['prompt']}\n{submission.answer}"}
+    return {"examples": await saved("examples", lambda: playbook.nearest(judged))}
 
 
 async def _ask_for_rulings(

@@ -1,44 +1,159 @@
-"""A playbook: standing advice that an agent ships with."""
+"""A playbook: rules for every task, and examples of which each task gets the nearest few."""
 
+import copy
 import os
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from hashlib import sha256
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import yaml
+from langchain_core.embeddings import Embeddings
+from langchain_core.runnables import Runnable
+
+from reflexion_graph.engine.event_loop import in_worker_thread
+from reflexion_graph.engine.records import Example
 from reflexion_graph.engine.text import read_utf8
+from reflexion_graph.memory.examples.rows import examples_from, read_examples
+from reflexion_graph.memory.examples.search import Examples, ListedExamples, RetrievedExamples, query_for
 
 PLAYBOOK_LIMIT = 50_000  # Characters. The text is paid for in every request.
+COUNT, MOST_EXAMPLES = 4, 50
+FORMAT_VERSION = 1  # Of the front matter and its file of examples.
+
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
+_NAMES_EXAMPLES = re.compile(r"""^[\s{"']*examples["']?\s*:""", re.IGNORECASE | re.MULTILINE)
+_SETTINGS = ("examples", "count", "embeddings", "format")
 
 
-@dataclass(frozen=True)
 class Playbook:
-    """Standing advice for an actor or a judge. It is sent as it is, so braces in it are text."""
+    """What an actor or a judge has learnt: a text for every task, and examples for similar tasks.
 
-    text: str
+        Playbook("Amounts are in cents.", examples=[{"prompt": "Two dollars", "answer": "200"}])
+
+    Args:
+        text: It is sent as it is, with every request.
+        examples: The path of a JSON Lines file, a list of rows, or a LangChain retriever. A row has `prompt`
+            and `answer`, and may have `id`, `steps` and `note`. Of a retriever's document, the text is the
+            prompt, and the metadata has the rest.
+        count: How many examples a task gets.
+        embeddings: Search by meaning, and not by words: `"local"`, `"PROVIDER:MODEL"` or any `Embeddings`.
+    """
+
+    def __init__(
+        self,
+        text: str = "",
+        *,
+        examples: str | os.PathLike[str] | Iterable[Mapping[str, Any]] | Runnable[str, Any] | None = None,
+        count: int = COUNT,
+        embeddings: str | Embeddings | None = None,
+    ) -> None:
+        if not isinstance(text, str):
+            raise TypeError(
+                f"A playbook's text must be a string, not {text!r:.100}. For a file, pass playbook=PATH."
+            )
+        if len(text) > PLAYBOOK_LIMIT:
+            raise ValueError(
+                f"The playbook has {len(text):,} characters, and the limit is {PLAYBOOK_LIMIT:,}. "
+                "Shorten it, since it is sent with every request."
+            )
+        if type(count) is not int or not 1 <= count <= MOST_EXAMPLES:
+            raise ValueError(f"count must be a whole number from 1 to {MOST_EXAMPLES}, not {count!r}.")
+        self.text, self.count = text, count
+        self.examples = _examples(examples, embeddings)
 
     @property
     def hash(self) -> str:
-        """Tells one version from another in a log, whatever the file's line endings."""
-        return sha256(self.text.encode()).hexdigest()[:16]
+        """Tells one version from another in a log, whatever the files' line endings."""
+        searched = f"\0{self.examples.identity} {self.count}" if self.examples else ""
+        return sha256(f"{self.text}{searched}".encode()).hexdigest()[:16]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Playbook) and self.hash == other.hash
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def with_text(self, text: str) -> "Playbook":
+        """Another text with the same examples, which are not indexed again."""
+        changed = copy.copy(self)
+        changed.text = text
+        return changed
+
+    async def nearest(self, task: Mapping[str, Any]) -> list[Example]:
+        """The task's examples, the nearest first."""
+        query = query_for(task)
+        return await self.examples.nearest(query, self.count) if self.examples and query.strip() else []
 
 
 PlaybookSource: TypeAlias = str | os.PathLike[str] | Playbook
 
 
 def read_playbook(source: PlaybookSource | None) -> Playbook | None:
-    """The playbook at a path. Raises `ValueError` if it is missing, too long or not UTF-8."""
+    """The playbook at a path. Raises `ValueError` if it, or its file of examples, cannot be used."""
     if source is None or isinstance(source, Playbook):
         return source
     if not isinstance(source, str | os.PathLike) or "\n" in str(source):
-        raise ValueError(f"playbook must be the path of a Markdown file, not {source!r:.100}.")
+        raise ValueError(f"playbook must be the path of a Markdown file, or a Playbook, not {source!r:.100}.")
     try:
-        text = read_utf8(Path(source)).strip()
+        text = in_worker_thread(lambda: read_utf8(Path(source))).strip()
     except ValueError as error:
         raise ValueError(f"The playbook cannot be read. {error}") from None
-    if len(text) > PLAYBOOK_LIMIT:
+    try:
+        front = _FRONT_MATTER.match(text)
+        if front is None or not _NAMES_EXAMPLES.search(front[1]):
+            return Playbook(text)
+        return Playbook(text[front.end() :].strip(), **_settings_in(front[1], Path(source).parent))
+    except ValueError as error:
+        raise ValueError(f"{source}: {error}") from None
+
+
+def front_matter(examples: str, count: int, embeddings: str | None) -> str:
+    """The start of a playbook's file that names these settings."""
+    settings = {"examples": examples, "count": count, "embeddings": embeddings, "format": FORMAT_VERSION}
+    given = {name: value for name, value in settings.items() if value}
+    return f"---\n{yaml.safe_dump(given, sort_keys=False)}---\n"
+
+
+def _settings_in(front: str, folder: Path) -> dict[str, Any]:
+    """Other keys, such as a title, are the user's own."""
+    try:
+        given = {str(key).lower(): value for key, value in yaml.safe_load(front).items()}
+    except (yaml.YAMLError, AttributeError):
         raise ValueError(
-            f"{source}: the playbook has {len(text):,} characters, and the limit is {PLAYBOOK_LIMIT:,}. "
-            "Shorten it, since it is sent with every request."
+            "Its front matter is not YAML. Write lines such as `examples: examples.jsonl`."
+        ) from None
+    for key in given.keys() - set(_SETTINGS):
+        if meant := get_close_matches(key, _SETTINGS, n=1, cutoff=0.8):
+            raise ValueError(f"Its front matter has the key {key!r}. Did you mean {meant[0]!r}?")
+    if given.get("format", FORMAT_VERSION) != FORMAT_VERSION:
+        raise ValueError(
+            f"It has format {given['format']!r}, from a newer reflexion-graph. Upgrade to open it."
         )
-    return Playbook(text)
+    name = given.get("examples")
+    if not isinstance(name, str) or Path(name).is_absolute() or ".." in Path(name).parts:
+        raise ValueError(f"`examples` must name a file in the playbook's own folder, not {name!r:.100}.")
+    return {
+        "examples": folder / name,
+        "count": given.get("count", COUNT),
+        "embeddings": given.get("embeddings"),
+    }
+
+
+def _examples(given: Any, embeddings: Any) -> Examples | None:
+    is_a_name = isinstance(embeddings, str) and (embeddings == "local" or ":" in embeddings)
+    if not (embeddings is None or is_a_name or isinstance(embeddings, Embeddings)):
+        raise ValueError(
+            f'embeddings must be "local", "PROVIDER:MODEL" or Embeddings, not {embeddings!r:.100}.'
+        )
+    if given is None or isinstance(given, Runnable):
+        if embeddings is not None:
+            raise ValueError("embeddings needs a file or a list of examples. A retriever has its own search.")
+        return None if given is None else RetrievedExamples(given)
+    if isinstance(given, str | os.PathLike):
+        return in_worker_thread(lambda: ListedExamples(read_examples(Path(given)), embeddings))
+    if isinstance(given, Mapping) or not isinstance(given, Iterable):
+        raise TypeError(f"examples must be a path, a list of rows or a retriever, not {given!r:.100}.")
+    return ListedExamples(examples_from(given), embeddings)

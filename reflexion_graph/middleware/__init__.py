@@ -69,7 +69,8 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         reflector: Takes a `Review`, and returns text. The default is one model call.
         reflector_model: The reflector's own model. The default is the agent's.
         prompts: Replacements for built-in prompts. That for `actor` is added to the agent's system prompt.
-        playbook: The path of a Markdown file, whose text is added to the agent's system prompt.
+        playbook: The path of a Markdown file, or a `Playbook`. Its text is added to the agent's system
+            prompt, and the examples that are nearest to the user's message to each request.
         schedule: The moves that lead to trial 2, 3 and so on: `reflect`, `rethink`, `revise`, `retry` or
             `escalate`. The last repeats. Under each, the finished tool calls stay in the conversation.
         escalate_to: The model that `escalate` goes to, or several in order.

@@ -104,7 +104,7 @@ async def _attempt(
         invocation.first_choice = step, request.model
         announce = None if turn["current"]["usage"]["calls"] else {"move": brief.move}
     model = brief.model if request.model is invocation.first_choice[1] else request.model
-    additions = additions_for(brief, turn, request_id)
+    additions = additions_for(brief, turn, request, request_id)
     errors: list[Exception] = []
     entries: dict[str, UsageEntry] = {}
 

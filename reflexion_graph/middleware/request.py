@@ -1,6 +1,6 @@
 """The agent's request to its model: what the loop adds to it, and the form that providers then demand.
 
-The lessons and the feedback are notes in the request. The agent's own messages never hold them.
+The lessons, the examples and the feedback are only in the request. The agent's own messages never hold them.
 """
 
 import re
@@ -12,13 +12,20 @@ from typing import Any
 
 from langchain.agents.middleware import ModelRequest
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, convert_to_messages
 
 from reflexion_graph.engine.messages.caching import with_playbook_mark
 from reflexion_graph.engine.messages.conversation import joined
-from reflexion_graph.engine.messages.layout import ENDS_WITH_PLAYBOOK, advice, experience, paragraphs
+from reflexion_graph.engine.messages.examples import can_be_turns, example_turns
+from reflexion_graph.engine.messages.layout import (
+    ENDS_WITH_PLAYBOOK,
+    advice,
+    experience,
+    paragraphs,
+    standing_advice,
+)
 from reflexion_graph.engine.models.prices import Called
-from reflexion_graph.middleware.conversation import end_of, with_note
+from reflexion_graph.middleware.conversation import end_of, id_of, with_note
 from reflexion_graph.middleware.state import TurnState
 from reflexion_graph.prompts import DEFAULTS, render
 from reflexion_graph.roles import Brief
@@ -36,27 +43,34 @@ _REFUSED_ORDER = re.compile(r"role \W*user\W* after role \W*tool", re.I)
 
 @dataclass(frozen=True)
 class Additions:
-    """What the loop adds to a request: text for the system prompt, and notes after certain messages."""
+    """What the loop adds to a request: text for the system prompt, examples, and notes after messages."""
 
     system: str
+    examples: list[tuple[str, str]]  # Turns that go before the conversation.
     notes: list[tuple[str | None, str]]  # The id of a message, and the note that follows it.
 
     def hash(self, notes: Sequence[str] | None = None) -> str | None:
         """Of the system prompt's text and these notes, by default all. `None` if nothing is added."""
-        added = paragraphs(self.system, *([note for _, note in self.notes] if notes is None else notes))
+        examples = [text for _, text in self.examples]
+        added = paragraphs(
+            self.system, *examples, *([note for _, note in self.notes] if notes is None else notes)
+        )
         return sha256(added.encode()).hexdigest()[:16] if added else None
 
 
-def additions_for(brief: Brief, turn: TurnState, request_id: str) -> Additions:
+def additions_for(brief: Brief, turn: TurnState, request: ModelRequest[Any], request_id: str) -> Additions:
+    opens_the_conversation = bool(request.messages) and id_of(request.messages[0]) == request_id
+    as_turns = can_be_turns(brief) and opens_the_conversation and not request.tools
     notes: list[tuple[str | None, str]] = []
-    if learnt := advice(brief):
+    if learnt := advice(brief, examples_are_turns=as_turns):
         notes.append((request_id, learnt))
     if shown := experience(brief):
         called_tools = bool(turn["trials"] and turn["trials"][-1]["steps"])
         reminder = render(brief, "tools_done") if called_tools else ""
         notes.append((turn["current"]["after"], paragraphs(shown, reminder)))
     own_prompt = render(brief, "actor") if brief.prompts["actor"] != DEFAULTS["actor"] else ""
-    return Additions(paragraphs(own_prompt, brief.playbook), notes)
+    system = paragraphs(own_prompt, standing_advice(brief, examples_are_turns=as_turns))
+    return Additions(system, example_turns(brief, brief.examples) if as_turns else [], notes)
 
 
 def briefed(
@@ -66,6 +80,7 @@ def briefed(
     messages = _without_stale_thinking(request.messages, additions)
     for after, note in additions.notes:
         messages = with_note(messages, after, note)
+    messages = [*convert_to_messages(additions.examples), *messages]
     system: Any = request.system_message
     settings = request.model_settings
     if type(model) is not type(request.model):  # Only the provider that it is meant for takes this setting.

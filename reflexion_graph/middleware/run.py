@@ -62,6 +62,10 @@ class AgentRun(NodeContext):
     def own_values(self, state: State) -> dict[str, Any]:
         return {key: value for key, value in self.agent.items() if not key.startswith("_reflexion")}
 
+    def whole_task(self, state: State) -> Mapping[str, Any]:
+        asked = [each.text for each in self.agent["messages"] if each.type == "human"]
+        return {**state["task"], "history": [{"role": "user", "content": text} for text in asked[:-1]]}
+
     def output(self, attempt: Pending) -> Any:
         return self.agent.get("structured_response")
 

@@ -129,7 +129,8 @@ def evaluate_or_select(state: SearchState) -> Literal["evaluator", "select", "fi
 
 
 def _branches(state: SearchState, own_keys: Iterable[str]) -> list[Send]:
-    wanted = ("task", "settings", "content", "usage", "charged_tokens", "charged_cost", *own_keys)
+    spent = ("usage", "charged_tokens", "charged_cost")
+    wanted = ("task", "settings", "content", "retrieved_examples", *spent, *own_keys)
     shared = {key: value for key, value in state.items() if key in wanted}
     tree, window = Tree(state["trials"], None), state["settings"]["max_reflections"]
     lineages = {parent: tree.lineage(parent, window) for parent in set(state["parents"])}

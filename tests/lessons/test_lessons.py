@@ -218,7 +218,7 @@ def test_retrieval_by_vector_by_the_model_and_of_an_example():
         store, ["1", "right", "none"], task, lessons=Lessons(retrieval="model", example=True, withhold=0)
     )
     assert ([each["text"] for each in result["lessons"]], result["usage"]["calls"]) == ([LESSON], 3)
-    assert "Is that a robin?\nIts solution:\nright" in requests[1]
+    assert "Is that a robin?\n\nright" in requests[1]
 
 
 def test_a_lesson_after_which_tasks_fail_is_retired_and_kept():

@@ -6,17 +6,26 @@ from dataclasses import dataclass, replace
 from typing import Any
 from uuid import NAMESPACE_OID, uuid4, uuid5
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
 from langchain_core.runnables import Runnable
 from langgraph.config import get_config
 from langgraph.errors import GraphRecursionError
+from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.pregel.protocol import PregelProtocol
 from pydantic_core import to_jsonable_python
 
 from reflexion_graph.engine.defaults.graph_actor import GraphActor, GraphKeys
 from reflexion_graph.engine.messages.conversation import joined, whole_history
-from reflexion_graph.engine.messages.layout import actor_messages, advice, experience, reply_format, task_body
+from reflexion_graph.engine.messages.examples import can_be_turns, example_turns
+from reflexion_graph.engine.messages.layout import (
+    actor_messages,
+    advice,
+    experience,
+    reply_format,
+    standing_advice,
+    task_body,
+)
 from reflexion_graph.engine.models.meter import current_meter
 from reflexion_graph.engine.models.replies import read_reply
 from reflexion_graph.engine.runtime.driver import BuiltinRole, either, role_factory
@@ -72,9 +81,11 @@ def agent_actor(graph: Runnable[Any, Any]) -> AgentActor:
     """
 
     _require_messages(graph)
+    nodes = getattr(getattr(graph, "builder", None), "nodes", {}).values()
+    has_tools = any(isinstance(node.runnable, ToolNode) for node in nodes)
 
     async def act(brief: Brief) -> Attempt:
-        given = _messages_for(brief)
+        given = _messages_for(brief, has_tools=has_tools)
         try:
             states = await _states(graph, {**brief.state, "messages": given}, brief.context)
         except GraphRecursionError:
@@ -109,10 +120,18 @@ def attempt_in(last: BaseMessage, brief: Brief) -> Attempt:
     return attempt
 
 
-def _messages_for(brief: Brief) -> list[BaseMessage]:
+def _messages_for(brief: Brief, *, has_tools: bool) -> list[BaseMessage]:
     # Not a system message: the agent has its own, and many chat templates refuse a second.
-    request = joined(brief.playbook, task_body(brief), advice(brief), reply_format(brief), experience(brief))
-    messages = [*convert_to_messages(whole_history(brief)), HumanMessage(request)]
+    history = convert_to_messages(whole_history(brief))
+    as_turns = can_be_turns(brief) and not has_tools
+    standing, learnt = (
+        standing_advice(brief, examples_are_turns=as_turns),
+        advice(brief, examples_are_turns=as_turns),
+    )
+    said: list[tuple[str, Any]] = [*(example_turns(brief, brief.examples) if as_turns else [])]
+    said.append(("user", joined(task_body(brief), learnt, reply_format(brief), experience(brief))))
+    said[0] = "user", joined(standing, said[0][1])
+    messages = [*history, *convert_to_messages(said)]
     # The same ids when this node is resumed, so that the agent's own messages can still be told apart.
     step = get_config()["metadata"].get("langgraph_checkpoint_ns") if current_meter.get() else uuid4()
     for position, message in enumerate(messages):

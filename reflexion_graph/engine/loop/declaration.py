@@ -66,7 +66,7 @@ def _rewired(graph: Graph, original: Loop, loop: Loop, /, **changes: Any) -> Gra
         name: changes.pop(name) for name in ("checkpointer", "store") if name in changes
     }
     variant = loop.replace(**changes)
-    needed = {*variant.config.loop_keys, *variant.config.own_keys}
+    needed = {*variant.config.loop_keys, *variant.config.own_keys} - {"examples"}  # It is only an output.
     if not needed <= {*original.config.loop_keys, *original.config.own_keys} or any(
         variant.arguments[name] != original.arguments[name] for name in _OF_THE_WIRING
     ):

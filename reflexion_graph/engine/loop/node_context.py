@@ -12,6 +12,7 @@ from langgraph.types import Overwrite
 from reflexion_graph.engine.defaults.actor import answer
 from reflexion_graph.engine.defaults.reflector import model_reflector
 from reflexion_graph.engine.loop.spending import ErrorKeepingMeter
+from reflexion_graph.engine.messages.examples import example_block
 from reflexion_graph.engine.models.meter import Meter, current_meter
 from reflexion_graph.engine.models.missing import MissingModel
 from reflexion_graph.engine.models.prices import Called, require_price
@@ -24,7 +25,7 @@ from reflexion_graph.engine.validation.results import as_attempt
 from reflexion_graph.engine.validation.structured import InvalidOutput
 from reflexion_graph.engine.validation.tasks import media_in, refuse_addresses
 from reflexion_graph.prompts import render
-from reflexion_graph.roles import Brief, Submission, Task, Trial, Usage
+from reflexion_graph.roles import Brief, Example, Request, Submission, Task, Trial, Usage
 from reflexion_graph.state import (
     Pending,
     State,
@@ -75,6 +76,17 @@ class NodeContext:
             return await evaluator.prepare(Submission(**request, answer="", reference=reference)) or {}
         return {}
 
+    async def retrieve(self, state: State) -> Update:
+        """The playbook's examples for this run."""
+        playbook = self.config.playbook
+        if not (playbook and playbook.examples):
+            return {"retrieved_examples": []} if state.get("retrieved_examples") else {}
+        return showing(await playbook.nearest(self.whole_task(state)))
+
+    def whole_task(self, state: State) -> Mapping[str, Any]:
+        """The task with the conversation before it."""
+        return state["task"]
+
     async def request(self, role: str, state: State) -> dict[str, Any]:
         """The fields of a role's input that are the same in every trial."""
         values: Mapping[str, Any] = state
@@ -85,17 +97,20 @@ class NodeContext:
         own = self.own_values(state)
         if role == "evaluator" and (attempt := state.get("attempt")):
             own |= attempt.get("state", {})
-        fields = {
+        shared: dict[str, Any] = {
             "task": task,
             "model": await self._model(role, state, escalations(state) if role == "actor" else 0),
             "context": self.runtime.context,
             "prompts": self.config.prompts | state["settings"]["prompts"],
             "state": own,
         }
+        fields = dict(shared)
         if role == "actor" and self.config.response_format:
             fields["response_schema"] = self.config.response_format.schema
         if role == "actor" and self.config.playbook:
             fields["playbook"] = self.config.playbook.text
+        if role == "actor" and (examples := state.get("retrieved_examples")):
+            fields |= {"examples": examples, "example": example_block(Request(**shared), examples)}
         return fields
 
     def own_values(self, state: State) -> dict[str, Any]:
@@ -108,7 +123,6 @@ class NodeContext:
         if self.config.lessons:
             recalled: Mapping[str, Any] = state
             request["lessons"] = [each["text"] for each in recalled["lessons"] if each["shown"]]
-            request["example"] = recalled["memory"]["example"]
         return Brief(**request, **shown_to_actor(state), trial=trial)
 
     def pending(
@@ -186,6 +200,13 @@ class NodeContext:
     @property
     def _served(self) -> bool:
         return self.runtime.server_info is not None
+
+
+def showing(examples: list[Example]) -> Update:
+    """The update that gives a run its examples. Their ids also go to its trace."""
+    ids = [each["id"] for each in examples]
+    label_run(examples=ids)
+    return {"retrieved_examples": examples, "examples": ids}
 
 
 def _check_model(model: BaseChatModel, state: State, *, gets_the_task: bool) -> None:

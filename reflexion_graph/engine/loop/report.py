@@ -25,6 +25,9 @@ class Report(TypedDict):
     reflections: list[str]  # The agent reads these. A person may edit them during a pause.
     usage: Usage  # What the agent, its tools, the evaluator and the reflector have spent.
     reason: NotRequired[str]  # Only if an error, a provider or another middleware ended the turn.
+    examples: NotRequired[
+        list[str]
+    ]  # With a playbook that has examples: the ids of those that were retrieved.
     lessons: NotRequired[list[dict[str, Any]]]  # With `lessons=`: those that were retrieved.
 
 

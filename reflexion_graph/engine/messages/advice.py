@@ -19,7 +19,7 @@ _current: ContextVar[Advice | None] = ContextVar("advice", default=None)
 
 
 def get_advice() -> str:
-    """The playbook, the lessons, and the feedback and reflections so far, as text for a prompt.
+    """The playbook, lessons and examples, and the feedback and reflections so far, as text for a prompt.
 
         def answer(state):
             return {"answer": model.invoke(f"{state['question']}\\n\\n{get_advice()}").text}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from reflexion_graph.engine.records import Move, Task, Trial
+from reflexion_graph.engine.records import Example, Move, Task, Trial
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +22,7 @@ class ActorInput(RoleInput, Protocol):
 
     playbook: str
     lessons: list[str]
-    example: str | None
+    examples: list[Example]
     response_schema: dict[str, Any] | None
     move: Move | None
     previous: Trial | None

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from reflexion_graph.engine.messages.conversation import Body, alternating, joined, media, text_of, turns
+from reflexion_graph.engine.messages.examples import can_be_turns, example_block, example_turns
 from reflexion_graph.engine.messages.inputs import ActorInput, RoleInput
 from reflexion_graph.engine.records import Step, Trial
 from reflexion_graph.engine.text import clip
@@ -55,10 +56,15 @@ def attempt_text(trial: Trial) -> str:
     return paragraphs(trajectory(trial["steps"]), clip(trial["answer"], ANSWER_LIMIT))
 
 
-def advice(brief: ActorInput) -> str:
-    """What earlier tasks taught."""
+def advice(brief: ActorInput, *, examples_are_turns: bool = False) -> str:
+    """What earlier tasks taught: the lessons, and the examples unless they have another place."""
     lessons = render(brief, "lessons", lessons=bullets(brief.lessons)) if brief.lessons else ""
-    return paragraphs(lessons, brief.example or "")
+    return paragraphs(lessons, "" if examples_are_turns else example_block(brief, brief.examples))
+
+
+def standing_advice(brief: ActorInput, *, examples_are_turns: bool) -> str:
+    """What the system prompt ends with. It is the same for every task, so that a provider can cache it."""
+    return paragraphs(brief.playbook, render(brief, "examples_are_turns") if examples_are_turns else "")
 
 
 def experience(brief: ActorInput) -> str:
@@ -83,9 +89,17 @@ def task_body(request: RoleInput) -> Body:
 
 def actor_messages(brief: ActorInput, instructions: str = "", material: str = "") -> list[BaseMessage]:
     """An actor's request: the shared start with the task's `material`, its `instructions`, and experience."""
-    own = paragraphs(advice(brief), instructions, reply_format(brief), experience(brief))
-    start = [("system", render(brief, "actor")), *turns(brief), ("user", joined(task_body(brief), material))]
-    return _request(brief, start, own, brief.playbook)
+    as_turns = can_be_turns(brief) and not instructions
+    examples = example_turns(brief, brief.examples) if as_turns else []
+    learnt = advice(brief, examples_are_turns=as_turns)
+    own = paragraphs(learnt, instructions, reply_format(brief), experience(brief))
+    start = [
+        ("system", render(brief, "actor")),
+        *examples,
+        *turns(brief),
+        ("user", joined(task_body(brief), material)),
+    ]
+    return _request(brief, start, own, standing_advice(brief, examples_are_turns=as_turns))
 
 
 def reviewer_messages(

@@ -22,7 +22,7 @@ from reflexion_graph.memory.lessons.settings import Lessons, as_lessons
 from reflexion_graph.memory.playbook import Playbook, PlaybookSource, read_playbook
 from reflexion_graph.prompts import DEFAULTS, Replacements, load_prompts
 from reflexion_graph.roles import Actor, Evaluator, Reflector
-from reflexion_graph.state import State
+from reflexion_graph.state import ExampleOutput, State
 
 OnError: TypeAlias = Literal["raise", "keep"]
 
@@ -49,9 +49,12 @@ class AgentConfig:
 
     def state(self, schema: type[Any]) -> Any:
         """A state or output schema, with this agent's further keys."""
-        return extended(
-            schema, self.state_schema, self.response_format.state_schema() if self.response_format else None
-        )
+        structured = self.response_format.state_schema() if self.response_format else None
+        return extended(schema, self.state_schema, structured, ExampleOutput if self.shows_examples else None)
+
+    @property
+    def shows_examples(self) -> bool:
+        return "examples" in self.loop_keys
 
     def stronger_models(self, settings: Settings) -> list[Model]:
         """The models that a run may escalate to. Raises `ValueError` if it is to escalate, and cannot."""
@@ -119,13 +122,18 @@ def configure(
     learning = as_lessons(lessons)
     further_keys = ["lessons", "memory"] if learning else []
     further_keys += [] if response_format is None else ["structured_response"]
+    standing = read_playbook(playbook)
+    if (standing and standing.examples) or (learning and learning.example):
+        if "examples" in channels:
+            raise ValueError("The state has the key 'examples', in which the loop lists its own. Rename it.")
+        further_keys.append("examples")
     config = AgentConfig(
         actor=actor,
         evaluator=well_formed if evaluator is None else as_evaluator(evaluator),
         reflector=reflector or model_reflector,
         models=Models(model, reflector_model, stronger),
         prompts=DEFAULTS | load_prompts(prompts),
-        playbook=read_playbook(playbook),
+        playbook=standing,
         settings=check_settings({**DEFAULT_SETTINGS, **settings}),
         response_format=None if response_format is None else ResponseFormat(response_format),
         state_schema=state_schema,

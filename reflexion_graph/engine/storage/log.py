@@ -34,6 +34,7 @@ class Record(TypedDict):
     time: str  # When it finished: ISO 8601, in UTC. How long it worked is in `usage`.
     thread_id: str | None
     playbook: str | None  # The hash of the actor's playbook.
+    examples: NotRequired[list[str]]  # The ids of the examples that the actor was shown.
     task: LoggedTask
     status: Status
     reason: str | None  # Only if an error, a provider or another middleware ended the run.

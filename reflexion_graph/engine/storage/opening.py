@@ -3,19 +3,13 @@
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
-
-from platformdirs import user_data_path
 
 from reflexion_graph.engine.extras import require
+from reflexion_graph.engine.home import home
 from reflexion_graph.engine.storage.database import Database
 from reflexion_graph.engine.storage.sqlite import open_sqlite
 
 FILE_NAME = "reflexion.sqlite"
-
-
-def home() -> Path:
-    return Path(os.environ.get("REFLEXION_HOME") or user_data_path("reflexion-graph")).expanduser()
 
 
 @asynccontextmanager

@@ -72,6 +72,8 @@ def _record_of(state: State, playbook: Playbook | None) -> Record:
         ],
         "usage": state["usage"],
     }
+    if examples := state.get("retrieved_examples"):
+        record["examples"] = [each["id"] for each in examples]
     return cast(Record, _without_files(record))
 
 

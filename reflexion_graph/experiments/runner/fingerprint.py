@@ -26,6 +26,7 @@ from pydantic import BaseModel
 from reflexion_graph.engine.loop.declaration import declaration_of
 from reflexion_graph.engine.runtime.driver import BuiltinRole, MadeBy
 from reflexion_graph.experiments.runner.sources import file_of_module, is_users_file, with_imports
+from reflexion_graph.memory.playbook import Playbook
 
 _MAX_DEPTH = 30
 # The arguments with which a built-in role reads files or runs a program.
@@ -102,6 +103,8 @@ class Identity:
         if isinstance(value, BaseChatModel):
             self._note_file(file_of_module(type(value).__module__))
             return value.asdict()
+        if isinstance(value, Playbook):
+            return value.hash, value.examples and value.examples.searched_with
         if isinstance(value, Named):
             place, _, name = value.spelling.rpartition(":")
             self._note_file(Path(place) if Path(place).is_file() else file_of_module(place))

@@ -4,18 +4,19 @@ import json
 import threading
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
 from reflexion_graph.engine.messages.layout import attempt_text, paragraphs, reviewer_messages
 from reflexion_graph.engine.models.replies import ask
 from reflexion_graph.engine.text import clip
+from reflexion_graph.memory.examples.rows import example_steps
 from reflexion_graph.memory.lessons.gate import cleaned, copies, is_copy
 from reflexion_graph.memory.lessons.lesson import Lesson, new_lesson, short_id, without_nul
 from reflexion_graph.memory.lessons.store import LessonStore, taking_turns
 from reflexion_graph.prompts import render
-from reflexion_graph.roles import Request, Trial
+from reflexion_graph.roles import Request, Step, Trial
 
 KEPT_CHARACTERS = 2_000
 MAX_CANDIDATES = 50  # The best matches of a new lesson, among which a copy is looked for.
@@ -28,18 +29,23 @@ class Experience(TypedDict):
     failed: str | None
     feedback: str
     passed: str | None
+    answer: NotRequired[str]  # This and `steps` are the two parts of `passed`, to show it as an example.
+    steps: NotRequired[list[Step]]
 
 
 def experience_of(request: Request, trials: Sequence[Trial]) -> Experience:
     """The task, the last trial that failed and the first that passed."""
     failed = next((trial for trial in reversed(trials) if trial["passed"] is False), None)
     passed = next((trial for trial in trials if trial["passed"]), None)
-    return Experience(
+    run = Experience(
         task=_kept(request.task["prompt"]),
         failed=_kept(attempt_text(failed)) if failed else None,
         feedback=_kept(failed["feedback"]) if failed else "",
         passed=_kept(attempt_text(passed)) if passed else None,
     )
+    if passed:
+        run["answer"], run["steps"] = _kept(passed["answer"]), example_steps(passed["steps"])
+    return run
 
 
 def _kept(text: str) -> str:

@@ -4,13 +4,13 @@ from uuid import uuid4
 
 from typing_extensions import TypedDict
 
-from reflexion_graph.engine.loop.node_context import NodeContext
+from reflexion_graph.engine.loop.node_context import NodeContext, showing
 from reflexion_graph.engine.models.missing import MissingModel
 from reflexion_graph.engine.runtime.tracing import label_run
 from reflexion_graph.memory.lessons.credit import is_withheld, record_use
 from reflexion_graph.memory.lessons.distilling import distil, experience_of, keep
 from reflexion_graph.memory.lessons.lesson import Lesson
-from reflexion_graph.memory.lessons.retrieval import example_for, retrieve
+from reflexion_graph.memory.lessons.retrieval import examples_for, retrieve
 from reflexion_graph.memory.lessons.store import LessonStore
 from reflexion_graph.roles import Request
 from reflexion_graph.state import State, Update
@@ -31,7 +31,6 @@ class Memory(TypedDict):
     namespace: str
     run: str
     epochs: dict[str, int]
-    example: str | None
 
 
 class LessonOutput(TypedDict):
@@ -72,9 +71,12 @@ async def recall(state: LessonState, run: NodeContext) -> Update:
         namespace=namespace,
         run=uuid4().hex,
         epochs={lesson["id"]: lesson["epoch"] for lesson in found},
-        example=await example_for(store, request) if settings.example else None,
     )
-    return {**meter.charged(state), "lessons": recalled, "memory": memory}
+    update = {**meter.charged(state), "lessons": recalled, "memory": memory}
+    if settings.example:
+        examples = await examples_for(store, run.whole_task(state), settings.count)
+        update |= showing([*state.get("retrieved_examples", []), *examples])
+    return update
 
 
 async def learn(state: LessonState, run: NodeContext) -> Update:

@@ -1,17 +1,20 @@
-"""Find the lessons, and the example, that suit a task."""
+"""Find the lessons, and the examples, that suit a task."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from reflexion_graph.engine.messages.layout import numbered, reviewer_messages
 from reflexion_graph.engine.models.replies import ask
+from reflexion_graph.engine.records import Example
 from reflexion_graph.engine.text import clip
+from reflexion_graph.memory.examples.search import QUERY_LIMIT, query_for
 from reflexion_graph.memory.lessons.lesson import Lesson
 from reflexion_graph.memory.lessons.settings import Lessons
 from reflexion_graph.memory.lessons.store import LessonStore
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Request
 
-QUERY_LIMIT = 4_000
 CANDIDATES = 30
 
 _PICKS = re.compile(
@@ -52,7 +55,12 @@ def _picks_in(reply: str) -> list[int]:
     return list(dict.fromkeys(int(number) for number in re.findall(r"\d+", lists)))
 
 
-async def example_for(lesson_store: LessonStore, request: Request) -> str | None:
-    """The most similar run that passed, as the actor is shown it."""
-    run = await lesson_store.best_success(clip(request.task["prompt"], QUERY_LIMIT))
-    return render(request, "example", example=run["task"], answer=run["passed"]) if run else None
+async def examples_for(lesson_store: LessonStore, task: Mapping[str, Any], count: int) -> list[Example]:
+    """The most similar runs that passed, the nearest first."""
+    examples = []
+    for key, run in (await lesson_store.best_successes(query_for(task), count)).items():
+        example = Example(id=key, prompt=run["task"], answer=run.get("answer") or run["passed"])
+        if run.get("steps"):
+            example["steps"] = run["steps"]
+        examples.append(example)
+    return examples

@@ -22,7 +22,7 @@ class Lessons:
         count: How many lessons a run retrieves.
         retrieval: `lexical` (BM25), `vector` (the store's index), or `model` (one more call). `auto` is
             `vector` if the store has an index, else `lexical`.
-        example: Also show the actor the most similar run that passed.
+        example: Also show the actor the `count` most similar runs that passed, as examples.
         withhold: The fraction of retrieved lessons that are hidden from the actor, to measure their effect.
         seed: For the random choice of what to hide.
         frozen: Write nothing, and hide nothing.

@@ -113,11 +113,11 @@ class LessonStore:
         found = await self._get_each("texts", list(dict.fromkeys(ids))[:count])
         return [each for each in found.values() if each and (each["status"] == "active" or not active)]
 
-    async def best_success(self, query: str) -> Any:
-        """The run that passed whose task is most like the query, or `None`."""
+    async def best_successes(self, query: str, count: int) -> dict[str, Any]:
+        """The runs that passed whose tasks are most like the query, by their keys, the nearest first."""
         cached = await self._up_to_date("runs")
-        ids = await blocking(lambda: cached.index.search(query, 1))
-        return await self.get("runs", ids[0]) if ids else None
+        found = await self._get_each("runs", await blocking(lambda: cached.index.search(query, count)))
+        return {key: run for key, run in found.items() if run}
 
     async def save(self, *lessons: Lesson) -> None:
         await self._write("texts", {each["id"]: each for each in lessons})

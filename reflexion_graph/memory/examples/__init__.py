@@ -1,0 +1,1 @@
+"""Solved examples, of which each task is shown the nearest few."""
