@@ -48,6 +48,11 @@ def as_saved(row: dict[str, Any]) -> dict[str, Any]:
     return {key: value[1:] if _looks_guarded(value) else value for key, value in row.items() if key != ORIGIN}
 
 
+def is_exported_run(row: Mapping[str, Any]) -> bool:
+    """Whether `export` wrote the row. It may then hold a real user's text, by whatever way that came."""
+    return ORIGIN in row
+
+
 def _looks_guarded(value: Any) -> bool:
     return isinstance(value, str) and value.startswith("'") and bool(_FORMULA.match(value))
 

@@ -19,6 +19,7 @@ class BenchTask:
     other_columns: dict[str, Any] | None = None  # The user's own roles get them in the task's `data`.
     split: str | None = None  # What the user's `split` column says.
     cells: dict[str, Any] = field(default_factory=dict)  # The row by its columns, for reports alone.
+    from_production: bool = False  # Whether it is a real user's text: from a log, or exported from one.
 
     @property
     def input(self) -> TaskInput:

@@ -29,7 +29,7 @@ from reflexion_graph.experiments.datasets.rows import (
     is_published_code,
     take_conversation,
 )
-from reflexion_graph.experiments.datasets.saving import as_saved
+from reflexion_graph.experiments.datasets.saving import as_saved, is_exported_run
 from reflexion_graph.experiments.datasets.tables import Row, at_row, numbered_rows, read_rows, within_limit
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.prompts import DEFAULTS
@@ -60,9 +60,9 @@ def read_tasks(
     if isinstance(source, str | os.PathLike) and Path(source).is_dir():
         return _games(Path(source))
     names = Columns(columns)
-    rows, sources = _with_our_names(
-        _rows(source, name, names, say, custom=custom), name, names, custom=custom
-    )
+    given, is_a_log = _rows(source, name, names, say, custom=custom)
+    from_production = {number for number, cells in given if is_a_log or is_exported_run(cells)}
+    rows, sources = _with_our_names(given, name, names, custom=custom)
     answers = [
         (row["answer"], choices) for _, row, choices in rows if choices and is_filled(row.get("answer"))
     ]
@@ -95,6 +95,7 @@ def read_tasks(
             other_columns=to_jsonable_python(passed_on, fallback=str) or None,
             split=str(row.get("split") or "").strip() or None,
             cells=cells,
+            from_production=number in from_production,
         )
 
     if guesses := _guesses(names, sources, namings, list(unused)):
@@ -179,18 +180,19 @@ def _ask_to_choose(
 
 def _rows(
     source: Source, name: str, columns: Columns, say: Callable[[str], object], *, custom: bool
-) -> list[Row]:
+) -> tuple[list[Row], bool]:
+    """The rows, and whether they were made from a log's records."""
     found = _rows_or_records(source, columns, say)
     first = list(islice(found, 1))
     if not (first and is_record(first[0][1])):
-        return within_limit(chain(first, found), name, "tasks")
+        return within_limit(chain(first, found), name, "tasks"), False
     rows = within_limit(logged_tasks(chain(first, found), name, say), name, "tasks")
     if not custom and not all("answer" in row for _, row in rows):
         raise ValueError(
             f"{name} is a log, and a logged answer is never taken for the right one. Bring an evaluator, "
             f"or add the right answers to the file that `reflexion export {name} --format tasks` writes."
         )
-    return rows
+    return rows, True
 
 
 def _rows_or_records(source: Source, columns: Columns, say: Callable[[str], object]) -> Iterator[Row]:
