@@ -1,14 +1,17 @@
+import json
 import random
 
 import pytest
 
-from reflexion_graph.experiments.datasets.splitting import Shares, split_rows, take
+from reflexion_graph import create_reflexion_agent
+from reflexion_graph.experiments.datasets.splitting import Shares, related_groups, split_rows, take
 from reflexion_graph.experiments.datasets.tasks import read_tasks
 from reflexion_graph.tasks.questions.answers import best_score, same_answer
+from reflexion_graph.testing import ScriptedModel
 
 
 def tasks_marked(*marks):
-    return read_tasks([{"prompt": f"Task {n}", "answer": "a", "Split": mark} for n, mark in enumerate(marks)])
+    return read_tasks([{"prompt": f"Task {n}", "answer": n, "Split": mark} for n, mark in enumerate(marks)])
 
 
 def sides(split):
@@ -107,3 +110,85 @@ def test_banking77_keeps_its_test_rows_and_no_intent_passes_for_another(data):
     for intent in intents:
         for reply in (intent, f"Answer: {intent}", f"`{intent}`"):
             assert {each for each in intents if best_score(same_answer, reply, each) == 1} == {intent}
+
+
+def count_groups(rows, **options):
+    return len(set(related_groups(read_tasks(rows, **options)).values()))
+
+
+def picture(url):
+    return [{"type": "text", "text": "What is this?"}, {"type": "image", "url": url}]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "groups"),
+    [
+        (("Where is it?", "a"), ("where is  it", "b"), 1),
+        (("Ticket 17: my card is lost.", "card"), ("Ticket #90,210: my card is lost", "card"), 1),
+        (("Close ORD-7f3a for ann@example.com", "ok"), ("Close INV-11 for bo@example.org", "ok"), 1),
+        (("订单17在哪里", "a"), ("订单18在哪里", "a"), 1),
+        (("订单17在哪里", "a"), ("取消订单17", "a"), 2),
+        (("What is 2 + 3?", "5"), ("What is 2 + 4?", "6"), 2),
+        (("What is 2 + 3?", "5"), ("What is 2 - 3?", "-1"), 2),
+        (("Which river is in Texas?", "Red"), ("Which river is in Oklahoma?", "Red"), 2),
+        ((picture("https://example.com/1.png"), "cat"), (picture("https://example.com/2.png"), "cat"), 2),
+        (("Sum up memo 1", None), ("Sum up memo 2", None), 2),
+    ],
+)
+def test_copies_and_rows_with_one_answer_that_differ_only_in_ids_are_related(first, second, groups):
+    rows = [{"prompt": prompt, "answer": answer} for prompt, answer in (first, second)]
+    assert count_groups(rows, custom=True) == groups
+
+
+def test_groups_that_share_a_copy_are_one_and_the_roles_keep_the_column():
+    cells = [("a", "x"), ("b", "x"), ("c", "y"), ("B", "y"), ("d", "z"), ("e", ""), ("f", "")]
+    rows = [{"prompt": prompt, "answer": "yes", "shop": shop} for prompt, shop in cells]
+    groups = related_groups(read_tasks(rows, columns="group=shop"))
+    assert list(groups.values()) == ["1", "1", "1", "1", "5", "6", "7"]
+    assert read_tasks(rows, columns="group=shop", custom=True)[0].input["data"] == {"shop": "x"}
+
+
+def test_a_long_chain_of_related_rows_is_one_group():
+    rows = [{"prompt": f"Task {n // 2}", "answer": n // 2, "group": (n + 1) // 2} for n in range(10_000)]
+    assert count_groups(rows) == 1
+
+
+def test_the_turns_of_a_thread_stay_on_one_side_although_every_thread_ends_alike(tmp_path):
+    model = ScriptedModel(lambda request: "Done.")
+    log = tmp_path / "runs.jsonl"
+    agent = create_reflexion_agent(model, evaluator=lambda submission: True, log=log)
+    for thread in range(10):
+        history = []
+        for prompt in (f"Book room {thread}", "Yes, please"):
+            config = {"configurable": {"thread_id": f"thread {thread}"}}
+            agent.invoke({"task": {"prompt": prompt, "history": history}}, config)
+            history = [{"role": "user", "content": prompt}, {"role": "assistant", "content": "Done."}]
+    tasks = read_tasks(log, custom=True)
+    split = split_rows(tasks)
+    threads = [{task.group for task in side} for side in (split.train, split.validation, split.test)]
+    assert (sizes(split), list(map(len, threads))) == ([8, 4, 8], [4, 2, 4])
+    assert [task.input["data"] for task in tasks] == [{}] * 20
+
+
+def test_a_group_that_the_column_puts_on_two_sides_is_only_tested_on():
+    cells = [("a", "train", "x"), ("b", "test", "x"), ("c", "train", "y"), ("d", "dev", "z")]
+    rows = [
+        {"prompt": prompt, "answer": "yes", "split": side, "group": group} for prompt, side, group in cells
+    ]
+    assert sides(split_rows(read_tasks(rows))) == [["c"], ["d"], ["a", "b"]]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        lambda names: {"split": names},
+        lambda names: {"split": json.dumps(names)},
+        lambda names: {"metadata": {"dataset_split": names}},
+        lambda names: {"metadata": json.dumps({"dataset_split": names})},
+        lambda names: {"metadata.dataset_split": names},
+    ],
+)
+def test_the_splits_of_langsmith_are_followed(cells):
+    marks = [["train"], ["base", "validation"], ["train", "test"], ["base"]]
+    rows = [{"prompt": f"Task {n}", "answer": n, **cells(names)} for n, names in enumerate(marks)]
+    assert [task.split for task in read_tasks(rows)] == ["train", "validation", "test", None]

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, TypeAlias
 
 from reflexion_graph.experiments.datasets.cells import field_name, is_filled, structured
+from reflexion_graph.experiments.datasets.splitting import side_named, split_in
 
 Fields: TypeAlias = dict[str, Any]
 
@@ -46,8 +47,9 @@ _GROUND_TRUTH_WORDS = {
 _GROUND_TRUTH_ADJECTIVES = {"true", "right", "accepted", "ref"}  # Alone, these name other things too.
 _ANSWER_WORDS = {"ground", "answer", "output", "response", "result", "label", "final", "value"}
 _CHECKS = ("tests", "hidden_tests", "rubric")
-FIELDS = (*_NAMES, *_CHECKS, "language", "data", "answer_index", "answer_number", "split")
+FIELDS = (*_NAMES, *_CHECKS, "language", "data", "answer_index", "answer_number", "split", "group")
 
+_LANGSMITH_SPLIT = "metadata.dataset_split"
 _OF_CODE = ("test", "test_list", "test_imports", "test_setup_code", "entry_point", "code")
 _SIDE = re.compile(r"(?:(inputs?)|outputs?|reference)_(.+)")  # As LangSmith names the columns of a table.
 
@@ -87,6 +89,8 @@ class Columns:
             spoken_for = field in self.given or (field == "answer" and self._numbers_choices)
             if not spoken_for and (name := _choose(field, row, set(sources.values()))):
                 sources[field] = name
+        if "split" not in (*sources, *row) and (split := langsmith_split(row)):
+            row[_LANGSMITH_SPLIT], sources["split"] = split, _LANGSMITH_SPLIT
         if "answer" not in self.given and not self._numbers_choices and not _is_checked(row):
             _find_ground_truth(row, sources, custom=custom)
         rest = {name: value for name, value in row.items() if name not in (*sources.values(), *self.given)}
@@ -164,6 +168,15 @@ def _names_ground_truth(name: str) -> bool:
     words = {word.removesuffix("s") for word in name.split("_")}
     telling = _GROUND_TRUTH_WORDS | _GROUND_TRUTH_ADJECTIVES if len(words) > 1 else _GROUND_TRUTH_WORDS
     return bool(words & telling) and words <= telling | _ANSWER_WORDS
+
+
+def langsmith_split(row: Mapping[str, Any]) -> str | None:
+    """LangSmith's splits can have any name, so only those that name a side are followed."""
+    metadata = structured(row.get("metadata"))
+    splits = (
+        metadata.get("dataset_split") if isinstance(metadata, dict) else row.get("metadata_dataset_split")
+    )
+    return side_named(split_in(splits))
 
 
 def _has_choices(row: Mapping[str, Any]) -> bool:

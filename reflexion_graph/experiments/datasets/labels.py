@@ -13,10 +13,12 @@ from pydantic_core import to_jsonable_python
 
 from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.experiments.datasets.cells import is_filled, structured, text_in, texts_in
-from reflexion_graph.experiments.datasets.columns import SURE_HEADER, given_columns
+from reflexion_graph.experiments.datasets.columns import SURE_HEADER, given_columns, langsmith_split
 from reflexion_graph.experiments.datasets.rows import take_history, take_prompt
 from reflexion_graph.experiments.datasets.saving import as_saved
+from reflexion_graph.experiments.datasets.splitting import split_in
 from reflexion_graph.experiments.datasets.tables import Row, at_row, numbered_rows, read_rows, within_limit
+from reflexion_graph.experiments.datasets.task import media_of
 from reflexion_graph.roles import Attempt, Task
 
 Examples: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
@@ -31,7 +33,7 @@ _NAMES = {
     "evidence": "evidence context contexts retrieved_contexts",
     "note": "note notes comment comments critique",
     "verdict": "verdict judge_verdict judge",
-    **{name: name for name in ("id", "split", "history", "data", "steps", "details")},
+    **{name: name for name in ("id", "split", "group", "history", "data", "steps", "details")},
 }
 _RIGHT = "yes y true t pass passed correct right good ok 1 1.0 \u2713 \u2714 \u2705 \u2611 \U0001f44d"
 _WRONG = "no n false f fail failed incorrect wrong bad 0 0.0 \u2717 \u2718 \u2715 \u2716 \u274c \U0001f44e"
@@ -48,6 +50,7 @@ class LabelledAnswer:
     note: str = ""  # The labeller's reason.
     verdict: bool | None = None  # An evaluator's, as recorded in the file.
     split: str | None = None
+    group: str | None = None
 
     @property
     def prompt(self) -> str:
@@ -56,7 +59,17 @@ class LabelledAnswer:
     @property
     def material(self) -> str:
         """What tells rows with the same prompt apart."""
-        return json.dumps([self.task["history"], self.attempt.answer])
+        if not self.prompt:  # A file of labels and verdicts alone does not show what was judged.
+            return self.id
+        attempt = self.attempt
+        judged = [attempt.answer, attempt.evidence, attempt.steps, media_of(self.task)]
+        return json.dumps([self.task["history"], *judged], ensure_ascii=False)
+
+    @property
+    def answer_key(self) -> str | None:
+        if not (self.prompt and self.attempt.answer):
+            return None
+        return json.dumps([self.attempt.answer, self.label, self.reference, media_of(self.task)])
 
 
 class LabelColumns:
@@ -190,6 +203,8 @@ def _as_answer(
     cells = {name: None if isinstance(v, float) and math.isnan(v) else v for name, v in cells.items()}
     row = {field: cells.get(column) for field, column in sources.items()}
     others = {column: value for column, value in cells.items() if column not in (*sources.values(), *_NAMES)}
+    if "group" in sources:  # An evaluator may read it too.
+        others[sources["group"]] = row["group"]
     data = to_jsonable_python(others, fallback=str) | _object_in(row, "data")
     if to_judge and sources["answer"] not in cells:  # An empty one is an answer, and a wrong one.
         raise ValueError(f'"{sources["answer"]}" is missing.')
@@ -208,7 +223,8 @@ def _as_answer(
         reference=_reference(row.get("reference")),
         note=text_in(row, "note").strip(),
         verdict=read_label(row["verdict"], sources["verdict"]) if "verdict" in row else None,
-        split=text_in(row, "split").strip() or None,
+        split=split_in(row.get("split")) or langsmith_split(cells),
+        group=text_in(row, "group").strip() or None,
     )
 
 

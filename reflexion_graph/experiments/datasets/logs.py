@@ -9,6 +9,8 @@ from reflexion_graph.engine.storage.log import LogReader, Record
 from reflexion_graph.experiments.datasets.cells import is_filled, structured
 from reflexion_graph.experiments.datasets.tables import Row
 
+THREAD = "logged_thread"  # The field of a row that holds the thread of its run.
+
 
 def records_in(path: Path, say: Callable[[str], object]) -> Iterator[Record]:
     """A log's records. A run that was resumed may have been logged twice, and is given once."""
@@ -39,6 +41,7 @@ def logged_tasks(
             without_prompt += 1
             continue
         row = {"id": record.get("id"), **{key: task.get(key) for key in ("prompt", "history", "data")}}
+        row[THREAD] = record.get("thread_id")
         key = json.dumps([row["prompt"], row["history"], row["data"]], sort_keys=True)
         if key in rows:
             repeats += 1

@@ -10,10 +10,11 @@ from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.evaluators.criteria import read_criteria
 from reflexion_graph.experiments.datasets.cells import is_filled, structured, text_in
 from reflexion_graph.experiments.datasets.columns import FIELDS, Columns
+from reflexion_graph.experiments.datasets.logs import THREAD
 from reflexion_graph.experiments.datasets.optional import needs_folder
 from reflexion_graph.experiments.datasets.task import BenchTask
 
-READ_FIELDS = frozenset(FIELDS) - {"split"}
+READ_FIELDS = frozenset({*FIELDS, THREAD}) - {"split", "group"}
 
 _GSM8K_ANSWER = re.compile(r"####[ \t]*(-?[\d,.]+)\Z")
 

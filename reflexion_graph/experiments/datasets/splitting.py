@@ -1,11 +1,14 @@
-"""Split rows into those to learn from, those to choose by, and those that prove the result."""
+"""Find the rows that are related, and split rows into those to learn from, to choose by and to test on."""
 
 import hashlib
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, Protocol, TypeVar
+
+from reflexion_graph.experiments.datasets.cells import structured
 
 SIDES = ("train", "validation", "test")
 
@@ -14,6 +17,8 @@ _SIDE_NAMES = {
     **dict.fromkeys(("validation", "validate", "valid", "val", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_CALCULATION = re.compile(r"\d(?:[\W_]{0,3}\d)*")
+_TOKEN = re.compile(r"[a-z\d_.@-]+")  # Latin letters only, since other scripts may have no spaces.
 
 
 class Splittable(Protocol):
@@ -32,6 +37,14 @@ class Splittable(Protocol):
     @property
     def split(self) -> str | None:
         """What the user's `split` column says."""
+
+    @property
+    def group(self) -> str | None:
+        """What the user's `group` column says, or the thread that the row is a turn of."""
+
+    @property
+    def answer_key(self) -> str | None:
+        """The answer, with all else that must be equal in rows that differ only in numbers or ids."""
 
 
 T = TypeVar("T")
@@ -55,6 +68,16 @@ class Split(Generic[T]):
     test: list[T]
 
 
+def related_groups(rows: Sequence[Splittable]) -> dict[str, str]:
+    """Map each row's id to the id of the first row of its group.
+
+    The rows of a group stay on one side of a split, and count once as evidence. They are copies, rows with
+    the same answer that differ only in numbers or ids, rows of one `group`, and turns of one thread.
+    """
+    firsts = _connected([_relations(row) for row in rows])
+    return {row.id: rows[first].id for row, first in zip(rows, firsts, strict=True)}
+
+
 def split_rows(
     rows: Sequence[Row],
     *,
@@ -64,11 +87,10 @@ def split_rows(
 ) -> Split[Row]:
     """Split by the rows' `split` column where they have one, and else by `shares`.
 
-    Rows that share a prompt always stay on one side. The sides that the column does not name are taken
-    from its `train` rows and its empty cells. `say` is told of each departure from the column.
+    Related rows, and rows that share a prompt, always stay on one side. The sides that the column does not
+    name are taken from its `train` rows and its empty cells. `say` is told of each departure from the column.
     """
-    groups = _groups(rows, say)
-    ordered = [groups[key] for key in sorted(groups, key=lambda key: _rank(key, seed))]
+    ordered = _shuffled_groups(rows, seed, say)
     placed = list(zip(ordered, _sides_by_column(ordered, say), strict=True))
     sides = {name: [group for group, side in placed if side == name] for name in SIDES}
     missing = [side for side in SIDES if not sides[side]]
@@ -103,22 +125,76 @@ def side_named(cell: str | None) -> str | None:
     return _SIDE_NAMES.get((cell or "").strip().lower())
 
 
+def split_in(cell: object) -> str | None:
+    """A `split` cell as text. LangSmith keeps a list, in which "base" stands for no split."""
+    listed = structured(cell)
+    if not isinstance(listed, list):
+        return str(cell or "").strip() or None
+    named = {side_named(str(each)) for each in listed}
+    others = ", ".join(str(each) for each in listed if each != "base")
+    return next((side for side in reversed(SIDES) if side in named), others or None)
+
+
 def _rank(key: str, seed: int) -> bytes:
     """A random order that does not depend on the order of the file."""
     return hashlib.sha256(f"{seed} {key}".encode(errors="replace")).digest()
 
 
-def _groups(rows: Sequence[Row], say: Callable[[str], object]) -> dict[str, list[Row]]:
-    groups: dict[str, list[Row]] = {}
-    for row in rows:
-        groups.setdefault(normalised(row.prompt), []).append(row)
-    for key, group in list(groups.items()):
-        # A prompt that most rows share is an instruction, such as "Describe the image".
-        if len(group) > len(rows) / 2 and len({normalised(row.material) for row in group}) > len(SIDES):
-            say(f"{len(group)} of {len(rows)} rows share one prompt, so their other fields decide the split.")
-            for row in groups.pop(key):
-                groups.setdefault(f"{key} {normalised(row.material)}", []).append(row)
-    return groups
+def _relations(row: Splittable) -> Iterator[Hashable]:
+    """Two rows are related if they have one of these keys in common."""
+    text = unicodedata.normalize("NFKC", f"{row.prompt} {row.material}").casefold()
+    # Without its signs, 2 + 3 would be a copy of 2 - 3.
+    yield "copy", normalised(text), *("".join(each.split()) for each in _CALCULATION.findall(text))
+    if row.answer_key is not None:
+        yield "same but for ids", normalised(_TOKEN.sub(_unless_id, text)), row.answer_key
+    if row.group:
+        yield "group", row.group
+
+
+def _unless_id(token: re.Match[str]) -> str:
+    return "" if re.search(r"[\d@]", token[0]) else token[0]
+
+
+def _connected(keys_of_rows: Sequence[Iterable[Hashable]]) -> list[int]:
+    """For each row, the position of the first one that a chain of shared keys leads to (union-find)."""
+    parents = list(range(len(keys_of_rows)))
+
+    def root(at: int) -> int:
+        while parents[at] != at:
+            parents[at] = parents[parents[at]]
+            at = parents[at]
+        return at
+
+    first_with: dict[Hashable, int] = {}
+    for at, keys in enumerate(keys_of_rows):
+        for key in keys:
+            earlier, later = sorted((root(first_with.setdefault(key, at)), root(at)))
+            parents[later] = earlier
+    return [root(at) for at in range(len(parents))]
+
+
+def _shuffled_groups(rows: Sequence[Row], seed: int, say: Callable[[str], object]) -> list[list[Row]]:
+    """The rows that stay together. Those that share a prompt do, since one may give away another's answer."""
+    prompts = _prompt_keys(rows, say)
+    # A prompt such as "Yes, please" must not join every thread that it occurs in.
+    keys = [[*_relations(row), (prompt, row.group)] for row, prompt in zip(rows, prompts, strict=True)]
+    groups: dict[int, list[int]] = {}
+    for at, first in enumerate(_connected(keys)):
+        groups.setdefault(first, []).append(at)
+    ordered = sorted(groups.values(), key=lambda group: _rank(min(prompts[at] for at in group), seed))
+    return [[rows[at] for at in group] for group in ordered]
+
+
+def _prompt_keys(rows: Sequence[Row], say: Callable[[str], object]) -> list[str]:
+    """A prompt that most rows share is an instruction, such as "Describe the image", and is not enough."""
+    prompts = [normalised(row.prompt) for row in rows]
+    for common, count in Counter(prompts).most_common(1):
+        materials = {at: normalised(rows[at].material) for at, each in enumerate(prompts) if each == common}
+        if count > len(rows) / 2 and len(set(materials.values())) > len(SIDES):
+            say(f"{count} of {len(rows)} rows share one prompt, so their other fields decide the split.")
+            for at, material in materials.items():
+                prompts[at] = f"{common} {material}"
+    return prompts
 
 
 def _sides_by_column(groups: list[list[Row]], say: Callable[[str], object]) -> list[str | None]:
@@ -144,8 +220,8 @@ def _sides_by_column(groups: list[list[Row]], say: Callable[[str], object]) -> l
         sides.append(side)
     if moved:
         say(
-            f'Rows that share a prompt stay on one side, so {len(moved)} left the side that "split" names '
-            f"to join a duplicate in validation or test: {', '.join(sorted(moved))[:200]}."
+            f'Related rows stay on one side, so {len(moved)} left the side that "split" names '
+            f"to join theirs in validation or test: {', '.join(sorted(moved))[:200]}."
         )
     return sides
 

@@ -1,9 +1,11 @@
 """One task of an experiment."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from reflexion_graph.engine.validation.tasks import media_in
 from reflexion_graph.experiments.datasets.splitting import side_named
 from reflexion_graph.state import TaskInput
 
@@ -18,6 +20,7 @@ class BenchTask:
     answer: Any = None  # The right answer, or a list of them.
     other_columns: dict[str, Any] | None = None  # The user's own roles get them in the task's `data`.
     split: str | None = None  # What the user's `split` column says.
+    group: str | None = None  # What the user's `group` column says, or the thread of a logged run.
     cells: dict[str, Any] = field(default_factory=dict)  # The row by its columns, for reports alone.
     from_production: bool = False  # Whether it is a real user's text: from a log, or exported from one.
 
@@ -37,7 +40,12 @@ class BenchTask:
     def material(self) -> str:
         """All that a role gets besides the prompt."""
         given = {key: value for key, value in self.input.items() if key not in ("prompt", "reference")}
-        return json.dumps([given, self.game])
+        return json.dumps([given, self.game], ensure_ascii=False)
+
+    @property
+    def answer_key(self) -> str | None:
+        """Images and files are part of it, since the number in a file's name is all that tells two apart."""
+        return None if self.answer is None else json.dumps([self.answer, media_of(self.given)])
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -45,3 +53,8 @@ class BenchTask:
         return {
             name: getattr(self, name) for name in ("id", "kind", "given", "hidden_tests", "game", "answer")
         }
+
+
+def media_of(task: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The images and files of a task."""
+    return list(media_in(task["content"])) if "content" in task else []

@@ -20,8 +20,8 @@ from reflexion_graph.experiments.datasets.choices import (
     one_answer,
     take_choices,
 )
-from reflexion_graph.experiments.datasets.columns import Columns, is_answer_column
-from reflexion_graph.experiments.datasets.logs import logged_tasks, records_in
+from reflexion_graph.experiments.datasets.columns import Columns, is_answer_column, langsmith_split
+from reflexion_graph.experiments.datasets.logs import THREAD, logged_tasks, records_in
 from reflexion_graph.experiments.datasets.optional import needs_folder
 from reflexion_graph.experiments.datasets.rows import (
     READ_FIELDS,
@@ -30,6 +30,7 @@ from reflexion_graph.experiments.datasets.rows import (
     take_conversation,
 )
 from reflexion_graph.experiments.datasets.saving import as_saved, is_exported_run
+from reflexion_graph.experiments.datasets.splitting import split_in
 from reflexion_graph.experiments.datasets.tables import Row, at_row, numbered_rows, read_rows, within_limit
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.prompts import DEFAULTS
@@ -86,14 +87,19 @@ def read_tasks(
             lists.append(answer)
             answer = [*several, answer]  # A reply with the whole list is right too: the cell may mean that.
         others = {} if is_published_code(row) else {key: row[key] for key in row if key not in READ_FIELDS}
+        if "group" in others:  # The roles know this column by the file's name for it.
+            others[sources.get("group", "group")] = others.pop("group")
         passed_on = {key: value for key, value in others.items() if custom and not is_answer_column(key)}
-        unused |= dict.fromkeys(key for key in others if key not in (*passed_on, "split"))
+        unused |= dict.fromkeys(
+            key for key in others if key not in (*passed_on, "split", sources.get("group", "group"))
+        )
         tasks[task.id] = replace(
             task,
             answer=answer,
             given={**task.given, "reference": answer if oracle else None},
             other_columns=to_jsonable_python(passed_on, fallback=str) or None,
-            split=str(row.get("split") or "").strip() or None,
+            split=split_in(row.get("split")),
+            group=next((str(row[key]).strip() for key in ("group", THREAD) if is_filled(row.get(key))), None),
             cells=cells,
             from_production=number in from_production,
         )
@@ -143,7 +149,7 @@ def _guesses(
     """What was decided about the columns without being obvious."""
     guesses = [
         f'"{sources[field]}" is the {field}'
-        for field in ("prompt", "answer")
+        for field in ("prompt", "answer", "split")
         if sources.get(field, field) not in (field, "question") and field not in columns.given
     ]
     if namings == ("index",):
@@ -218,6 +224,7 @@ def _dataset(name: str) -> list[dict[str, Any]]:
             "inputs": {key: value for key, value in (each.inputs or {}).items() if key != "task_id"},
             "task_id": str(each.id),
             **({"outputs": each.outputs} if each.outputs else {}),
+            **({"split": side} if (side := langsmith_split({"metadata": each.metadata})) else {}),
         }
         for each in examples
     ]
