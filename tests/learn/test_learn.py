@@ -197,8 +197,11 @@ def test_a_users_playbook_is_never_written_over(tmp_path):
 
     learn_playbook(SMALL, agent=router()[0], out=(out := tmp_path / "out"))
     (out / "playbook.md").write_text("Edited.")
-    learn_playbook(SMALL, agent=router()[0], out=out, reuse=True)
-    assert (out / "playbook.md.1.bak").read_text() == "Edited." and RULE in (out / "playbook.md").read_text()
+    summary = learn_playbook(SMALL, agent=router()[0], out=out, reuse=True)
+    measured = out / "measured" / "playbook.md"
+    assert (out / "playbook.md").read_text() == "Edited." and RULE in measured.read_text()
+    assert summary["playbook"] == str(measured) and str(measured) in summary["paste"]
+    assert f"{out / 'playbook.md'} has your edits, and stays as it is" in summary["warnings"][-1]
 
 
 def test_the_page_gives_each_rule_with_its_failures_and_all_text_stays_text(tmp_path):

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import aiosqlite
@@ -26,6 +26,8 @@ async def open_sqlite(path: Path) -> AsyncIterator[Database]:
     async with AsyncExitStack() as stack:
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with suppress(FileExistsError):  # SQLite gives its journal the mode of this file.
+                path.touch(0o600, exist_ok=False)
             checkpointer = AsyncSqliteSaver(
                 await stack.enter_async_context(aiosqlite.connect(path, timeout=BUSY_SECONDS))
             )

@@ -75,17 +75,17 @@ def _with_newlines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def write_atomically(contents: Mapping[Path, bytes]) -> None:
-    """Replace files. None changes until all the new contents are on disk."""
+def write_atomically(contents: Mapping[Path, bytes], *, private: bool = True) -> None:
+    """Replace files as `replacing` does. None changes until all the new contents are on disk."""
     with ExitStack() as stack:
         for path, content in contents.items():
-            draft = stack.enter_context(replacing(path))
+            draft = stack.enter_context(replacing(path, private=private))
             draft.write_bytes(content)
             _flush_to_disk(draft)
 
 
 @contextmanager
-def replacing(path: Path, draft: Path | None = None) -> Iterator[Path]:
+def replacing(path: Path, draft: Path | None = None, *, private: bool = True) -> Iterator[Path]:
     """Yield a draft to write, which becomes the file at `path` if the block ends without an error.
 
     An existing file keeps its mode, owner, extended attributes and links. Where a rename would lose
@@ -94,11 +94,12 @@ def replacing(path: Path, draft: Path | None = None) -> Iterator[Path]:
     Args:
         path: The file to create or replace.
         draft: A fixed name for a large draft, so that the next try overwrites what a killed process left.
+        private: Create a new file for its owner only. Otherwise the umask decides, as for source code.
     """
     path = path.resolve()
     draft = draft or path.with_name(f".{uuid4().hex}.tmp")
     try:
-        draft.touch(0o600 if path.exists() else 0o666)
+        draft.touch(0o600 if private or path.exists() else 0o666)
         yield draft
         _flush_to_disk(draft)
         if not path.exists():

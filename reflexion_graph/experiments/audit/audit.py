@@ -1,6 +1,5 @@
 """One audit: check everything, collect the verdicts, and write the summary and the report."""
 
-import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,14 +8,14 @@ from typing import Any
 
 from reflexion_graph.engine.models.prices import require_price
 from reflexion_graph.engine.models.usage import total
-from reflexion_graph.engine.text import write_atomically
+from reflexion_graph.engine.storage.outputs import write_summary
 from reflexion_graph.experiments.audit import audit_text, errors
 from reflexion_graph.experiments.audit.errors import Judged
 from reflexion_graph.experiments.audit.evaluator import AuditedEvaluator
 from reflexion_graph.experiments.audit.improving import Improvement, Improver, split_labelled
 from reflexion_graph.experiments.audit.report import write_report
 from reflexion_graph.experiments.datasets.labels import Examples, read_labels
-from reflexion_graph.experiments.learn.files import check_folder
+from reflexion_graph.experiments.learn.files import check_folder, notes_on_edits
 from reflexion_graph.experiments.learn.options import Options
 from reflexion_graph.experiments.runner.budget import OutOfBudget
 from reflexion_graph.experiments.runner.experiment import Execution, Experiment, open_experiment
@@ -80,7 +79,8 @@ class Audit:
             )
             summary = self._summary(judged, improvement, out_of_budget=out_of_budget)
             summary |= {"reused": experiment.reused, "settings": experiment.settings}
-            write_atomically({out / "summary.json": json.dumps(summary, indent=2).encode()})
+            summary["warnings"] += notes_on_edits(out, summary.get("playbook"))
+            write_summary(out, summary)
             write_report(out / "report.html", summary, judged, improvement)
         return summary
 

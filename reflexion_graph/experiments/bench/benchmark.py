@@ -1,6 +1,5 @@
 """One benchmark: check everything, run, and write the summary and the report."""
 
-import json
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -11,7 +10,7 @@ from typing import Any
 from reflexion_graph.engine.extras import require
 from reflexion_graph.engine.models.usage import total
 from reflexion_graph.engine.settings.context import PATIENCE
-from reflexion_graph.engine.text import write_atomically
+from reflexion_graph.engine.storage.outputs import write_outputs, write_summary
 from reflexion_graph.experiments.bench.estimate import planned_runs
 from reflexion_graph.experiments.bench.learning import (
     keeps_duplicates_together,
@@ -108,7 +107,7 @@ class Benchmark:
                 "out_of_budget": bool(stopped),
                 "gate": self._gate(results, summary),
             }
-            write_atomically({out / "summary.json": json.dumps(summary, indent=2).encode()})
+            write_summary(out, summary)
             write_report(results, summary)
             if error:
                 raise error
@@ -191,7 +190,8 @@ class Benchmark:
         learnt.update()
         results.learning = total(*(run.usage for run in learnt.runs.values()))
         if not lost:
-            write_atomically({results.folder / "lessons.yaml": exported(await store.lessons()).encode()})
+            lessons = exported(await store.lessons()).encode()
+            write_outputs(results.folder, {results.folder / "lessons.yaml": lessons})
 
     async def _match_spending(
         self, experiment: Experiment, runs: StrategyRuns, results: Results

@@ -1,13 +1,12 @@
 """One comparison: check everything, run each version, and write the summary and the report."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from reflexion_graph.engine.extras import require
-from reflexion_graph.engine.text import write_atomically
+from reflexion_graph.engine.storage.outputs import write_summary
 from reflexion_graph.experiments.compare.versions import common_scoring
 from reflexion_graph.experiments.datasets.tasks import Source
 from reflexion_graph.experiments.runner.agent import MeasuredAgent
@@ -84,7 +83,7 @@ class AgentComparison:
                 "out_of_budget": bool(stopped),
                 "settings": experiment.settings,
             }
-            write_atomically({out / "summary.json": json.dumps(summary, indent=2).encode()})
+            write_summary(out, summary)
             write_report(out / "report.html", outcomes, summary)
         if reused := summary["reused"]:
             self.execution.say(f"Reused {reused} finished {'run' if reused == 1 else 'runs'} from {out}.")

@@ -1,6 +1,5 @@
 """One run of `learn` on the user's agent: check everything, learn, and write the results."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -8,13 +7,13 @@ from typing import Any
 
 from reflexion_graph.engine.models.missing import MissingModel
 from reflexion_graph.engine.models.usage import total
-from reflexion_graph.engine.text import write_atomically
+from reflexion_graph.engine.storage.outputs import write_summary
 from reflexion_graph.experiments.datasets.splitting import Split, normalised, split_rows
 from reflexion_graph.experiments.datasets.tasks import Source
 from reflexion_graph.experiments.learn import learn_text
 from reflexion_graph.experiments.learn.agent_runs import AgentRuns
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
-from reflexion_graph.experiments.learn.files import check_folder, write_playbook
+from reflexion_graph.experiments.learn.files import check_folder, notes_on_edits, write_playbook
 from reflexion_graph.experiments.learn.findings import summarize
 from reflexion_graph.experiments.learn.learning import Learnt, learn, split_ids
 from reflexion_graph.experiments.learn.options import Options
@@ -123,7 +122,8 @@ class Learning:
                 "settings": experiment.settings,
             }
             summary |= self._write_playbook(out, learnt, out_of_budget=out_of_budget)
-            write_atomically({out / "summary.json": json.dumps(summary, indent=2).encode()})
+            summary["warnings"] += notes_on_edits(out, summary["playbook"])
+            write_summary(out, summary)
             write_report(out / "report.html", summary, learnt, runs)
         return summary
 

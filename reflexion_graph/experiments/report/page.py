@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from reflexion_graph.engine.messages.layout import trajectory
+from reflexion_graph.engine.storage.outputs import seal_page
 from reflexion_graph.engine.text import clip, dollars, printable
 from reflexion_graph.engine.text.files import replacing
 from reflexion_graph.experiments.report import formatting
@@ -31,6 +32,7 @@ def write_page(path: Path, template: Path, /, **values: Any) -> None:
     page.enable_buffering(100)
     with replacing(path) as draft:
         page.dump(str(draft), encoding="utf-8", errors="replace")
+        seal_page(draft)
 
 
 def _environment(folder: Path) -> Environment:

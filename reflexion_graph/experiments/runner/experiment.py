@@ -14,6 +14,7 @@ from langchain_core.exceptions import ModelInvalidRequestError
 from reflexion_graph.engine.models.meter import Meter, ends_the_request
 from reflexion_graph.engine.models.usage import total
 from reflexion_graph.engine.storage.database import Database
+from reflexion_graph.engine.storage.outputs import claim_outputs
 from reflexion_graph.engine.storage.sqlite import file_claim, open_sqlite
 from reflexion_graph.engine.text import without_secrets
 from reflexion_graph.experiments.runner.arm import Arm, Job, RunState, Worker
@@ -30,7 +31,13 @@ from reflexion_graph.experiments.runner.records import (
     RecordedRuns,
     RecordFile,
 )
-from reflexion_graph.experiments.runner.reuse import REMEMBERED, Inputs, claim_settings, release_settings
+from reflexion_graph.experiments.runner.reuse import (
+    REMEMBERED,
+    SETTINGS,
+    Inputs,
+    claim_settings,
+    release_settings,
+)
 from reflexion_graph.experiments.runner.scorecard import Scorecard
 from reflexion_graph.experiments.runner.upgrades import unaccounted_dollars
 from reflexion_graph.roles import Usage
@@ -83,7 +90,9 @@ async def open_experiment(
     with file_claim(folder / "checkpoints" / "lock") as claimed:
         if not claimed:
             raise RuntimeError(f"{folder}: another process is writing to it.")
+        is_new = not (folder / SETTINGS).exists()
         settings = claim_settings(folder, inputs, reuse=execution.reuse, say=execution.say)
+        claim_outputs(folder, is_new=is_new, say=execution.say)
         for note in settings["notes"]:
             execution.say(note)
         stack, finished = AsyncExitStack(), False

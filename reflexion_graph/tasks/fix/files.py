@@ -112,4 +112,4 @@ def apply_changes(root: Path, changes: Mapping[str, str], before: Mapping[str, s
             )
     for name in changes:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-    write_atomically({root / name: text.encode() for name, text in changes.items()})
+    write_atomically({root / name: text.encode() for name, text in changes.items()}, private=False)

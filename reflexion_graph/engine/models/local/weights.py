@@ -50,7 +50,7 @@ def find_weights(model: str, report: Callable[[str], None]) -> Path:
     try:
         if not target.exists():
             report(f"Converting {model} for llama.cpp. This happens once, and can take a few minutes.")
-            with replacing(target, draft=target.with_suffix(".partial")) as draft:
+            with replacing(target, draft=target.with_suffix(".partial"), private=False) as draft:
                 convert(checkpoint, draft)
     except OSError as error:
         raise ValueError(f"Cannot write {target}: {error}. Free some space, or set HF_HOME.") from error
