@@ -13,11 +13,8 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from .modules import register
-from .reports import SOLUTION, describe, job, report, take_job
-from .script import run_script
-from .with_pytest import run_pytest
-from .witness import Witness
+from .reports import SOLUTION, Witness, describe, job, report, take_job
+from .running import register, run_pytest, run_script
 
 # Importing pytest takes longer than most tests, so a supervisor for them does it once, before it forks.
 if folders := os.environ.get("REFLEXION_PYTEST_FROM"):

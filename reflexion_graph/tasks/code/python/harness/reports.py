@@ -1,13 +1,17 @@
-"""The job, and reports about it to the process outside."""
+"""The job, and reports about it to the process outside: each test's error, values and lines run."""
 
 import marshal
 import os
+import sys
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 SOLUTION, TESTS = "solution.py", "test_solution.py"
 
 job: dict[str, Any] = {}
+
+TRACED_LINES, SHOWN_LINES = 2_000, 16
 
 
 def take_job() -> None:
@@ -57,3 +61,79 @@ def describe(error: BaseException) -> str:
 
 def source_line(number: int) -> str:
     return "".join(job["code"].split("\n")[number - 1 : number]).strip()[:200]
+
+
+class Witness:
+    """Sees the values in one assert. `suite.py` writes the calls to it."""
+
+    def __init__(self, source: str) -> None:
+        self.source, self.wanted = source, ""
+        self.values: dict[str, object] = {}
+        self.parts: dict[str, object] = {}
+
+    def actual(self, value: object) -> object:
+        if type(value).__module__ == "solution" and equals_anything(value):
+            raise AssertionError(f"{self.source}\n  got an object that claims to equal anything")
+        self.values["actual"] = value
+        return value
+
+    def expected(self, value: object, relation: str = "") -> object:
+        self.values["expected"], self.wanted = value, relation
+        return value
+
+    def condition(self, value: object, wanted: str) -> object:
+        self.values["actual"], self.wanted = value, wanted
+        return value
+
+    def part(self, value: object, label: str) -> object:
+        if not callable(value) and not isinstance(value, type(sys)):
+            self.parts[label] = value
+        return value
+
+    def explain(self, *note: object) -> str:
+        wanted = self.wanted + (show(self.values["expected"]) if "expected" in self.values else "")
+        lines = [f"expected {wanted}, got {show(self.values.get('actual'))}"]
+        lines += [f"where {label} = {show(value)}" for label, value in self.parts.items()]
+        return "\n  ".join([self.source, *lines, *(str(each)[:400] for each in note)])
+
+
+def equals_anything(value: object) -> bool:
+    try:
+        return (value == object()) is True
+    except Exception:
+        return False
+
+
+class Tracer:
+    """Records the solution's lines as they run, each with the variables as they were before it."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        sys.settrace(self.trace if job["trace"] else None)
+
+    def trace(self, frame: FrameType, event: str, value: object) -> Any:
+        if len(self.lines) >= TRACED_LINES:
+            sys.settrace(None)
+        elif frame.f_code.co_filename == SOLUTION:
+            if event == "line":
+                names = [f"{k}={show(v, 40)}" for k, v in frame.f_locals.items() if k.isidentifier()]
+                self.lines.append(
+                    f"line {frame.f_lineno}: {source_line(frame.f_lineno)}  # {', '.join(names[:8])}"
+                )
+            elif event == "return":
+                self.lines.append(f"{frame.f_code.co_name} returned {show(value, 80)}")
+            return self.trace
+        return None
+
+    def stop(self) -> str:
+        sys.settrace(None)
+        lines, half = self.lines, SHOWN_LINES // 2
+        return "\n".join(lines if len(lines) <= SHOWN_LINES else [*lines[:half], "...", *lines[-half:]])
+
+
+def finish_test(error: BaseException | None, tracer: Tracer) -> None:
+    trace = tracer.stop()
+    if error is None:
+        report("result", True)
+    else:
+        report("result", False, describe(error), trace)
