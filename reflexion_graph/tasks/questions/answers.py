@@ -6,9 +6,9 @@ from reflexion_graph.engine.runtime.driver import BuiltinRole, blocking, role_fa
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Evaluation, Request, Submission
 from reflexion_graph.tasks.questions.final_answer import final_answer, without_explanation
+from reflexion_graph.tasks.questions.matching import Match, Undecidable
 from reflexion_graph.tasks.questions.matching.compare import compare, kind_of
 from reflexion_graph.tasks.questions.matching.formulas import require_math
-from reflexion_graph.tasks.questions.matching.match import Match, Undecidable
 from reflexion_graph.tasks.questions.matching.texts import word_overlap
 
 

@@ -1,18 +1,26 @@
 """Read the documents in users' files and folders, and say which were skipped."""
 
+import io
 import json
+import logging
 import os
+import re
+import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from reflexion_graph.engine.extras import require
 from reflexion_graph.engine.text import decode, read_bytes, storable
-from reflexion_graph.tasks.questions.formats import docx_text, html_text, pdf_text
 
 MAX_FILE_BYTES, MAX_CHARACTERS, MAX_DOCUMENTS = 100_000_000, 300_000_000, 200_000
+MAX_UNPACKED_BYTES = 100_000_000
 
 _HTML, _JSON_LINES = (".html", ".htm", ".xhtml"), (".jsonl", ".ndjson")
-_BINARY = {".pdf": pdf_text, ".docx": docx_text}
-_KINDS = (".md", ".markdown", ".mdx", ".txt", ".text", ".rst", *_BINARY, *_HTML, *_JSON_LINES)
+_KINDS = (".md", ".markdown", ".mdx", ".txt", ".text", ".rst", ".pdf", ".docx", *_HTML, *_JSON_LINES)
+_HTML_BLOCKS = (
+    "address,article,aside,blockquote,br,button,caption,dd,details,div,dt,figcaption,footer,h1,h2,h3,h4,h5,h6,"
+    "header,hr,li,main,nav,option,p,pre,section,summary,table,title,tr"
+)
 
 
 def read_documents(paths: Iterable[str | os.PathLike[str]]) -> tuple[dict[str, str], list[str]]:
@@ -62,9 +70,10 @@ def _files(paths: Iterable[str | os.PathLike[str]], skipped: list[str]) -> Itera
 def _documents(path: Path, name: str, skipped: list[str]) -> Iterator[tuple[str, str]]:
     """The name and text of a file's document. In JSON Lines, each line is one."""
     content, kind = read_bytes(path, MAX_FILE_BYTES), path.suffix.lower()
-    text = _BINARY[kind](content) if kind in _BINARY else decode(content, path)
+    binary = {".pdf": _pdf_text, ".docx": _docx_text}
+    text = binary[kind](content) if kind in binary else decode(content, path)
     if kind in _HTML:
-        text = html_text(text)
+        text = _html_text(text)
     if not text.strip():
         raise ValueError(
             "holds no text. A scanned PDF needs OCR first." if kind == ".pdf" else "holds no text."
@@ -92,3 +101,47 @@ def _strings(value: object) -> Iterator[str]:
             yield from _strings(each)
     elif value is not None:
         yield str(value)
+
+
+def _html_text(html: str) -> str:
+    """What a browser shows, with a blank line between blocks."""
+    require("documents", "Reading HTML", "selectolax")
+    from selectolax.lexbor import LexborHTMLParser
+
+    page = LexborHTMLParser(" ".join(html.split()))
+    page.strip_tags(["script", "style", "template"])
+    for selector, separator in ((_HTML_BLOCKS, "\n"), ("td,th", " ")):
+        for node in page.css(selector):
+            node.insert_before(separator)
+            node.insert_after(separator)
+    lines = page.root.text().split("\n") if page.root else []
+    return "\n\n".join(" ".join(line.split()) for line in lines if line.strip())
+
+
+def _pdf_text(content: bytes) -> str:
+    require("pdf", "Reading a PDF", "pypdf")
+    from pypdf import PdfReader
+
+    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
+    try:
+        return "\n\n".join(page.extract_text() for page in PdfReader(io.BytesIO(content)).pages)
+    except Exception as error:
+        raise ValueError(f"not a readable PDF ({error}).") from None
+
+
+def _docx_text(content: bytes) -> str:
+    """The body with its tables, the headers and footers, and the footnotes and endnotes."""
+    require("documents", "Reading a Word file", "docx2txt")
+    from docx2txt.docx2txt import process, xml2text
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            parts = [part for part in archive.infolist() if not part.filename.startswith("word/media/")]
+            if sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
+                raise ValueError(f"it unpacks to more than {MAX_UNPACKED_BYTES:,} bytes")
+            notes = [part for part in parts if re.fullmatch(r"word/(foot|end)notes\.xml", part.filename)]
+            return "".join([process(io.BytesIO(content)), *(xml2text(archive.read(part)) for part in notes)])
+    except Exception as error:
+        raise ValueError(
+            f"not a readable Word file ({error}). Save it as .docx, without a password."
+        ) from None

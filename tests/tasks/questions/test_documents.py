@@ -167,7 +167,7 @@ def test_a_word_file_is_read_with_its_footnotes(tmp_path):
 
 
 def test_each_file_or_folder_that_is_not_read_is_named(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("reflexion_graph.tasks.questions.formats.MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr("reflexion_graph.tasks.questions.document_files.MAX_UNPACKED_BYTES", 1000)
     (tmp_path / "a.txt").write_text("Text.")
     (tmp_path / "big.docx").write_bytes(word_file(document="x" * 1000))
     (tmp_path / "broken.docx").write_bytes(b"PK")

@@ -2,7 +2,7 @@
 
 import re
 
-from reflexion_graph.tasks.questions.matching.match import Match
+from reflexion_graph.tasks.questions.matching import Match
 
 _OPPOSITES = {"yes": "no", "no": "yes", "true": "false", "false": "true"}
 _NAMED = r"(?:[Oo]ption|[Cc]hoice|[Ll]etter) "

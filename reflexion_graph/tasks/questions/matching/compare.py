@@ -3,10 +3,10 @@
 import re
 
 from reflexion_graph.tasks.questions.final_answer import final_answer, without_explanation
+from reflexion_graph.tasks.questions.matching import Match
 from reflexion_graph.tasks.questions.matching.choices import compare_choice, read_choice, read_option
 from reflexion_graph.tasks.questions.matching.dates import compare_date, read_date
 from reflexion_graph.tasks.questions.matching.formulas import compare_formula, is_formula
-from reflexion_graph.tasks.questions.matching.match import Match
 from reflexion_graph.tasks.questions.matching.numbers import compare_number, read_quantity
 from reflexion_graph.tasks.questions.matching.texts import compare_text, plain
 

@@ -4,7 +4,7 @@ import re
 from calendar import monthrange
 from typing import TypeAlias
 
-from reflexion_graph.tasks.questions.matching.match import Match, Undecidable
+from reflexion_graph.tasks.questions.matching import Match, Undecidable
 
 # Year, month and day, with 0 for one that is not given. `03/05/2024` has two readings.
 Readings: TypeAlias = tuple[tuple[int, ...], ...]

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from reflexion_graph.engine.extras import require
 from reflexion_graph.engine.text import is_secret
-from reflexion_graph.tasks.questions.matching.match import Match, Undecidable
+from reflexion_graph.tasks.questions.matching import Match, Undecidable
 
 MAX_CHARACTERS, CPU_SECONDS = 1_000, 5
 

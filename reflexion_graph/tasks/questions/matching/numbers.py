@@ -1,11 +1,13 @@
-"""Numbers, compared exactly by value: `$46.00` is 46, and `1/2` is 0.5."""
+"""Numbers, compared exactly by value: `$46.00` is 46, and `1/2` is 0.5.
+
+The unit after a number is recognised, never converted.
+"""
 
 import re
 from dataclasses import dataclass
 from fractions import Fraction
 
-from reflexion_graph.tasks.questions.matching.match import Match
-from reflexion_graph.tasks.questions.matching.units import MEASURES, UNIT, unit_names
+from reflexion_graph.tasks.questions.matching import Match
 
 _NUMBER = re.compile(
     r"(?<![\w.^])(?<![\^_]\{)"  # Not part of a word, an exponent or an index.
@@ -18,7 +20,7 @@ _NUMBER = re.compile(
 )
 _LATEX_FRACTION = re.compile(r"(\d?) ?\\[dt]?frac ?(?:\{(-?\d++)\}|(\d)) ?(?:\{(\d++)\}|(\d))")
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
-_NAMES = (
+_NUMBER_NAMES = (
     *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven"),
     *("twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen", "twenty"),
 )
@@ -47,10 +49,40 @@ _VERB = re.compile(
 )
 _HEDGE = re.compile(r"\b(?:or|either|maybe|perhaps|possibly|also|alternatively|but|if)\b|\n", re.I)
 
+_UNIT = re.compile(
+    r" ?[%°][CF]?|(?:st|nd|rd|th|[kcm]m|[km]g|ml|mph|lbs?|ft)\b"
+    r"|_\{?\d+\}?"  # The base, in 40_9.
+    r"|(?: [a-zμ/]++(?:\^\{?[23]\}?)?){0,3}+"  # Up to three words, in lower case.
+)
+
+_SPELLINGS = {
+    "dollar": "$",
+    "euro": "€",
+    "pound": "£ lb",
+    "percent": "%",
+    "degree": "°",
+    "square": "2 sq",
+    "cubic": "3",
+    "kilometer": "km",
+    "meter": "m",
+    "centimeter": "cm",
+    "millimeter": "mm",
+    "inch": "in inche",
+    "foot": "ft feet",
+    "kilogram": "kg",
+    "gram": "g",
+    "hour": "h hr",
+    "minute": "min",
+    "second": "s sec",
+}
+# "5 km" is not "5 km per hour", while "5 dollars" may well be "5 dollars per day".
+_MEASURES = _SPELLINGS.keys() - {"dollar", "euro", "pound", "percent"}
+_UNIT_NAMES = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+
 
 @dataclass(frozen=True)
 class Quantity:
-    """A number, and the words of its unit as `unit_names` gives them."""
+    """A number, and the words of its unit as `_unit_names` gives them."""
 
     value: Fraction
     unit: frozenset[str]
@@ -60,7 +92,7 @@ def read_quantity(text: str) -> Quantity | None:
     """The number that is all of `text` but for a unit. `02134` is a code, and `3 Idiots` a title."""
     text = _with_digits(text).removesuffix(".")
     match = _NUMBER.match(text)
-    if match and UNIT.fullmatch(text, match.end()) and _is_unqualified(match) and not re.match(r"0\d", text):
+    if match and _UNIT.fullmatch(text, match.end()) and _is_unqualified(match) and not re.match(r"0\d", text):
         return _quantity(match)
     return None
 
@@ -85,7 +117,7 @@ def _compare_all(text: str, reference: Quantity, *, hedged: bool) -> Match:
         return Match.RIGHT
     if len(right) > 1 and (hedged or not re.search(r"[^\W\d]", text.replace("and", ""))):
         return Match.SEVERAL
-    spelt = [_NAMES.index(word) for word in re.findall(r"\w+", text.lower()) if word in _NAMES]
+    spelt = [_NUMBER_NAMES.index(word) for word in re.findall(r"\w+", text.lower()) if word in _NUMBER_NAMES]
     return Match.WORDY if any(right) or reference.value in spelt else Match.WRONG
 
 
@@ -106,8 +138,8 @@ def _claim(sentence: str) -> str:
 
 def _with_digits(text: str) -> str:
     name = text.lower().removesuffix(".")
-    if name in _NAMES:
-        return str(_NAMES.index(name))
+    if name in _NUMBER_NAMES:
+        return str(_NUMBER_NAMES.index(name))
     text = _LATEX_FRACTION.sub(lambda m: f"{m[1]} {m[2] or m[3]}/{m[4] or m[5]}", text)
     return text.replace("  ", " ").strip()
 
@@ -121,13 +153,13 @@ def _quantity(match: re.Match[str]) -> Quantity:
         value = -value
     if match["late_sign"]:  # As in $-5.
         value = -value
-    unit = UNIT.match(match.string, match.end())
+    unit = _UNIT.match(match.string, match.end())
     written = match["currency"] or (unit[0] if unit else "")
-    return Quantity(value * _SCALES.get(match["scale"], 1), unit_names(written))
+    return Quantity(value * _SCALES.get(match["scale"], 1), _unit_names(written))
 
 
 def _is_unqualified(match: re.Match[str]) -> bool:
-    text, unit = match.string, UNIT.match(match.string, match.end())
+    text, unit = match.string, _UNIT.match(match.string, match.end())
     end = unit.end() if unit and not unit[0].startswith(" ") else match.end()
     return not (_BEFORE.search(text[max(match.start() - 16, 0) : match.start()]) or _AFTER.match(text, end))
 
@@ -135,8 +167,16 @@ def _is_unqualified(match: re.Match[str]) -> bool:
 def _same(ours: Quantity, theirs: Quantity) -> bool:
     """A unit may be left out, but not changed. `50%` is both 50 and 0.5."""
     if ours.unit and theirs.unit:
-        changing = {"square", "cubic", "per"} if theirs.unit <= MEASURES else {"square", "cubic"}
+        changing = {"square", "cubic", "per"} if theirs.unit <= _MEASURES else {"square", "cubic"}
         same_unit = theirs.unit <= ours.unit and not (ours.unit - theirs.unit) & changing
         return same_unit and ours.value == theirs.value
     shares = [each.value / 100 if "percent" in each.unit else each.value for each in (ours, theirs)]
     return ours.value == theirs.value or shares[0] == shares[1]
+
+
+def _unit_names(unit: str) -> frozenset[str]:
+    """The same words for `cm^2` as for `square centimetres`."""
+    spelt = unit.lower().replace("metre", "meter").replace("/", " per ")
+    words = re.findall(r"_\d+|[a-zμ]+|[^\s^/]", re.sub("[{}]", "", spelt))
+    singular = [word.removesuffix("s") if len(word) > 2 else word for word in words]
+    return frozenset(_UNIT_NAMES.get(word, word) for word in singular)

@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections import Counter
 
-from reflexion_graph.tasks.questions.matching.match import Match
+from reflexion_graph.tasks.questions.matching import Match
 
 _PUNCTUATION = re.compile(
     r"(?P<kept>(?<=\d)[.:/-](?=\d)|(?<=\d),(?!\d{3}\b)(?=\d)|(?<![\w.])[.-](?=\d)|(?<=\b[a-z])#|(?<=\bab)-(?!\w)"
