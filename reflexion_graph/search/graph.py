@@ -22,9 +22,9 @@ from reflexion_graph.engine.storage.upgrades import upgraded_state
 from reflexion_graph.graph import Reflexion, compile_loop
 from reflexion_graph.roles import Evaluator
 from reflexion_graph.search import nodes as steps
+from reflexion_graph.search.nodes import model_value, never_passing
 from reflexion_graph.search.state import Branch, SearchState
 from reflexion_graph.search.tree import Search, Tree
-from reflexion_graph.search.value import model_value, never_passing
 from reflexion_graph.state import verdict_status
 
 _FOR_COMPILE = ("checkpointer", "store", "interrupt_before", "interrupt_after")

@@ -22,8 +22,7 @@ from reflexion_graph.engine.models.errors import causes, error_kind, reply_in
 from reflexion_graph.engine.models.ollama import refusing_truncation
 from reflexion_graph.engine.models.prices import Called, Prices, charge_for, cost_of, require_price
 from reflexion_graph.engine.models.streams import Stream
-from reflexion_graph.engine.models.tokens import Tokens, reported_tokens
-from reflexion_graph.engine.models.usage import total
+from reflexion_graph.engine.models.usage import Tokens, reported_tokens, total
 from reflexion_graph.engine.models.watching import is_in_node, setting, watched_by
 from reflexion_graph.engine.runtime.driver import checkpoint_model_calls
 from reflexion_graph.engine.runtime.tracing import label_run

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from reflexion_graph.engine.models.tokens import Tokens
+from reflexion_graph.engine.models.usage import Tokens
 
 # LangChain's `ls_provider`, and the library's id. Ollama and other self-hosted models have no list price.
 _PROVIDERS = {

@@ -9,7 +9,7 @@ from langchain_core.language_models import BaseChatModel
 
 from reflexion_graph.engine.internals.langchain import call_metadata, model_type
 from reflexion_graph.engine.models.price_list import Listed, listed
-from reflexion_graph.engine.models.tokens import Tokens, tokens_in
+from reflexion_graph.engine.models.usage import Tokens, tokens_in
 
 Prices: TypeAlias = Mapping[str, Mapping[str, float]]
 
