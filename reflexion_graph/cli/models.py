@@ -33,8 +33,8 @@ def model_name(model: str | None, base_url: str | None) -> str:
 
 def _load(name: str, options: Mapping[str, Any]) -> BaseChatModel:
     # Not every command has these options, and nor have the runs that an earlier release stored.
-    later = {key: options[key] for key in ("seed", "default_temperature") if options.get(key) is not None}
-    return load_model(name, options["base_url"], options["temperature"], options["max_tokens"], **later)
+    seed, default = options.get("seed"), options.get("default_temperature")
+    return load_model(name, options["base_url"], options["temperature"], options["max_tokens"], seed, default)
 
 
 def load_models(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
+from reflexion_graph.engine.event_loop import in_worker_thread
 from reflexion_graph.engine.models.usage import Tokens
 
 # LangChain's `ls_provider`, and the library's id. Ollama and other self-hosted models have no list price.
@@ -72,8 +72,7 @@ def listed(provider: str | None, name: str | None, address: str | None) -> Liste
     if not owner and not may_be_a_listed_host:
         return None
     # Its import reads files, which `langgraph dev` refuses in the thread of the event loop.
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(_find, owner, name, address).result()
+    return in_worker_thread(lambda: _find(owner, name, address))
 
 
 def _find(owner: str | None, name: str, address: str | None) -> Listed | None:

@@ -106,11 +106,11 @@ class Check:
         listed = git("apply", "--numstat", "--summary", "-z", folder=copy, stdin=content).stdout
         *changes, summary = os.fsdecode(listed).split("\0")
         touched = [each.split("\t", 2)[-1] for each in changes]
-        allowed = {
-            name: self.scope.covers(name) if name in files else self.scope.may_create(name)
+        forbidden = [
+            name
             for name in touched
-        }
-        forbidden = [name for name in touched if not allowed[name]]
+            if not (self.scope.covers(name) if name in files else self.scope.may_create(name))
+        ]
         forbidden += [
             line.strip() for line in summary.splitlines() if not line.startswith(" create mode 100")
         ]

@@ -163,11 +163,8 @@ def _pattern(pattern: str) -> Callable[[str], str]:
         compiled = regex.compile(pattern)
     except regex.error as error:
         raise ValueError(f"The pattern /{pattern}/ is not valid: {error}.") from None
-    return lambda text: "" if compiled.search(text, timeout=PATTERN_SECONDS) else _mismatch(compiled.pattern)
-
-
-def _mismatch(pattern: str) -> str:
-    return f"The text does not match the pattern /{pattern}/. Rewrite it so that it does."
+    mismatch = f"The text does not match the pattern /{pattern}/. Rewrite it so that it does."
+    return lambda text: "" if compiled.search(text, timeout=PATTERN_SECONDS) else mismatch
 
 
 def _json(schema: Mapping[str, Any]) -> Callable[[str], str]:

@@ -4,6 +4,7 @@ The rest of the folder stays out of the sandbox: code that a model wrote could p
 """
 
 import ast
+import glob
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -84,7 +85,7 @@ def _text(node: ast.expr) -> str:
 
 
 def _literal(text: str) -> str:
-    return "".join(f"[{each}]" if each in "*?[" else each for each in text[:201])
+    return glob.escape(text[:201])
 
 
 def _folder(text: str) -> list[str]:

@@ -8,10 +8,9 @@ from types import FrameType
 from typing import Any
 
 SOLUTION, TESTS = "solution.py", "test_solution.py"
+TRACED_LINES, SHOWN_LINES = 2_000, 16
 
 job: dict[str, Any] = {}
-
-TRACED_LINES, SHOWN_LINES = 2_000, 16
 
 
 def take_job() -> None:
@@ -125,15 +124,12 @@ class Tracer:
             return self.trace
         return None
 
-    def stop(self) -> str:
+    def finish(self, error: BaseException | None) -> None:
+        """Stop, and report the test's result."""
         sys.settrace(None)
+        if error is None:
+            report("result", True)
+            return
         lines, half = self.lines, SHOWN_LINES // 2
-        return "\n".join(lines if len(lines) <= SHOWN_LINES else [*lines[:half], "...", *lines[-half:]])
-
-
-def finish_test(error: BaseException | None, tracer: Tracer) -> None:
-    trace = tracer.stop()
-    if error is None:
-        report("result", True)
-    else:
-        report("result", False, describe(error), trace)
+        shown = lines if len(lines) <= SHOWN_LINES else [*lines[:half], "...", *lines[-half:]]
+        report("result", False, describe(error), "\n".join(shown))

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .reports import TESTS, TimeUp, Tracer, describe, finish_test, job, report
+from .reports import TESTS, TimeUp, Tracer, describe, job, report
 
 
 def run_script(solution: ModuleType) -> None:
@@ -27,7 +27,7 @@ def run_script(solution: ModuleType) -> None:
                 exec(compile(step["source"], "tests.py", "exec"), namespace)
         except BaseException as raised:
             error = raised
-        finish_test(error, tracer)
+        tracer.finish(error)
 
 
 @contextmanager
@@ -89,7 +89,7 @@ def run_pytest(solution: ModuleType) -> None:
             if self.skipped and not self.error:
                 report("skipped")
             else:
-                finish_test(self.error, self.tracer)
+                self.tracer.finish(self.error)
 
     Path(TESTS).write_text(job["pytest_file"], encoding="utf-8")
     namespace = module_for_tests("test_solution", solution)  # pytest finds it already imported.
