@@ -69,15 +69,11 @@ def show_section(console: Console, title: str, text: str, style: str = "bold") -
 def show_trial(console: Console, trial: Mapping[str, Any]) -> None:
     if trial["steps"]:
         show_section(console, "Steps", trajectory(trial["steps"]))
-    show_section(
-        console,
-        f"Attempt by {trial['model']}" if trial.get("model") else "Attempt",
-        clip(trial["answer"], 20_000),
-    )
+    title = f"Attempt by {trial['model']}" if trial.get("model") else "Attempt"
+    show_section(console, title, clip(trial["answer"], 20_000))
     verdict, colour = _VERDICTS[trial["passed"]]
-    show_section(
-        console, f"{verdict}: {trial['basis']}".removesuffix(": "), trial["feedback"], f"bold {colour}"
-    )
+    title = f"{verdict}: {trial['basis']}".removesuffix(": ")
+    show_section(console, title, trial["feedback"], f"bold {colour}")
 
 
 def show_reflection(console: Console, reflection: str | None, reason: str | None = None) -> None:
@@ -146,10 +142,8 @@ class Watcher:
                 progress.print(f"\n{trial_title(event['trial'], event.get('move'))}", style="bold reverse")
             case "evaluated":
                 if "parent" in event:  # Siblings start together, so each is announced with its result.
-                    progress.print(
-                        f"\nTrial {event['trial']}, from {event['parent'] or 'the start'}",
-                        style="bold reverse",
-                    )
+                    parent = event["parent"] or "the start"
+                    progress.print(f"\nTrial {event['trial']}, from {parent}", style="bold reverse")
                 show_trial(progress, event)
             case "reflected":
                 show_reflection(progress, event["reflection"], event.get("reason"))

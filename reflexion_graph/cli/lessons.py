@@ -1,6 +1,7 @@
 """`reflexion lessons`: read and curate the lessons."""
 
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
 from reflexion_graph.cli.options import Commands, add_database_flag, add_model_flags, add_output_flags
@@ -32,17 +33,10 @@ def add_parser(commands: Commands) -> None:
             parser.add_argument("id", metavar="ID", help="as `reflexion lessons list` shows it")
     parsers["add"].add_argument("text", metavar="TEXT", help="a sentence or two")
     parsers["edit"].add_argument("text", nargs="?", metavar="TEXT", help="the new wording")
-    change = parsers["edit"].add_mutually_exclusive_group().add_argument
-    change(
-        "--retire", dest="status", action="store_const", const="retired", help="stop using it, and keep it"
-    )
-    change(
-        "--restore",
-        dest="status",
-        action="store_const",
-        const="active",
-        help="use it again, and restart its measurement",
-    )
+    status = parsers["edit"].add_mutually_exclusive_group()
+    change = partial(status.add_argument, dest="status", action="store_const")
+    change("--retire", const="retired", help="stop using it, and keep it")
+    change("--restore", const="active", help="use it again, and restart its measurement")
     parsers["export"].add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="where the lessons go (default: standard output)"
     )

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from reflexion_graph.cli.options import Commands, add_run_flags, text_or_file, writable
+from reflexion_graph.cli.options import Commands, add_run_flags, picked, text_or_file, writable
 
 
 def add_parser(commands: Commands) -> None:
@@ -38,14 +38,8 @@ async def run(arguments: Namespace) -> int:
     criteria = [criterion for each in arguments.rubric for criterion in read_criteria(text_or_file(each))]
     task = {"prompt": text_or_file(arguments.prompt), "data": {"rubric": criteria}}
     output = writable(arguments.output, arguments.prompt, *arguments.rubric)
-    return await start(
-        arguments,
-        task,
-        rubric=criteria,
-        hide_rubric=arguments.hide_rubric,
-        human=arguments.human,
-        output=output,
-    )
+    options = picked(arguments, "hide_rubric", "human")
+    return await start(arguments, task, rubric=criteria, output=output, **options)
 
 
 def parts(options: dict[str, Any]) -> dict[str, Any]:

@@ -132,12 +132,7 @@ def never_passing(value: Evaluator) -> BuiltinRole[Submission, Evaluation]:
 
     async def evaluate(submission: Submission) -> Evaluation:
         verdict = as_evaluation(await call(value, submission), submission)
-        return Evaluation(
-            False,
-            verdict.score,
-            verdict.feedback or render(submission, "unfinished"),
-            "an estimate",
-            by_model=True,
-        )
+        feedback = verdict.feedback or render(submission, "unfinished")
+        return Evaluation(False, verdict.score, feedback, "an estimate", by_model=True)
 
     return BuiltinRole(evaluate)

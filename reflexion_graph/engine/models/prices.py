@@ -139,11 +139,8 @@ def _cost_at(price: Mapping[str, float], tokens: Tokens, called: Called) -> floa
 
 def _charges_for_cache_writes(called: Called) -> bool:
     """Claude does, and so do GPT-5.6 and later, the only OpenAI models that report any."""
-    return "claude" in f"{called.name} {called.reported}" or called.provider in (
-        "anthropic",
-        "openai",
-        "azure",
-    )
+    is_claude = "claude" in f"{called.name} {called.reported}"
+    return is_claude or called.provider in ("anthropic", "openai", "azure")
 
 
 def _tier(*sources: Mapping[str, Any]) -> dict[str, str]:

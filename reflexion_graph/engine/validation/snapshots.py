@@ -16,20 +16,8 @@ from uuid import UUID
 from pydantic import AnyHttpUrl, AnyUrl, BaseModel, HttpUrl, TypeAdapter
 
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
-_SIMPLE = (
-    int,
-    bytes,
-    date,
-    datetime,
-    time,
-    timedelta,
-    Decimal,
-    UUID,
-    type(Path()),
-    AnyUrl,
-    AnyHttpUrl,
-    HttpUrl,
-)
+_TIMES = (date, datetime, time, timedelta)
+_SIMPLE = (int, bytes, Decimal, UUID, type(Path()), AnyUrl, AnyHttpUrl, HttpUrl, *_TIMES)
 
 
 class Snapshots:

@@ -163,14 +163,8 @@ class Verifier:
             verdict = await judge_criteria(submission, [render(submission, "explain_criterion")], explanation)
             if verdict.passed is False:
                 feedback = paragraphs(explanation, verdict.feedback)
-                return Evaluation(
-                    False,
-                    0.0,
-                    feedback,
-                    "the model's own explanation of the code",
-                    notes=notes,
-                    by_model=True,
-                )
+                basis = "the model's own explanation of the code"
+                return Evaluation(False, 0.0, feedback, basis, notes=notes, by_model=True)
         return Evaluation(None, basis="no tests, no examples and no usable self-written test", notes=notes)
 
 

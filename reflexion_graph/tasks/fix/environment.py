@@ -11,20 +11,7 @@ from reflexion_graph.engine.text import is_secret, without_secrets
 from reflexion_graph.tasks.fix.workspace import Workspace, relocated
 
 # Programs that only cut or rearrange what they are given, so that their exit status says nothing.
-_DISPLAY_FILTERS = {
-    "tail",
-    "head",
-    "tee",
-    "cat",
-    "sed",
-    "cut",
-    "sort",
-    "uniq",
-    "tr",
-    "less",
-    "more",
-    "column",
-}
+_DISPLAY_FILTERS = re.compile("tail|head|tee|cat|sed|cut|sort|uniq|tr|less|more|column")
 # `head` reads on after its last line, so that it does not kill the program before it.
 _KEEP_EXIT_STATUS = (
     'set -o pipefail; head() { command head "$@" && { [ ! -p /dev/stdin ] || cat >/dev/null; }; }; '
@@ -59,7 +46,7 @@ def _pipes_only_to_display(command: str) -> bool:
     except ValueError:  # An odd quotation mark, as in a here-document.
         return False
     readers = [after for word, after in pairwise(words) if word in ("|", "|&")]
-    return bool(readers) and all(Path(reader).name in _DISPLAY_FILTERS for reader in readers)
+    return bool(readers) and all(_DISPLAY_FILTERS.fullmatch(Path(reader).name) for reader in readers)
 
 
 def variables(command: str, workspace: Workspace, scratch: Path, seconds: float) -> dict[str, str]:

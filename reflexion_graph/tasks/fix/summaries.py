@@ -10,16 +10,8 @@ _PASSED, _FAILED = ("passed", "passing", "pass"), ("failed", "failing", "fail")
 _HARMLESS = {
     *_PASSED,
     *("skipped", "deselected", "xfailed", "xpassed", "warning", "warnings", "rerun", "subtests passed"),
-    *(
-        "ignored",
-        "measured",
-        "filtered out",
-        "pending",
-        "todo",
-        "total",
-        "expected fail",
-        "expected failures",
-    ),
+    *("ignored", "measured", "filtered out", "pending", "todo", "total"),
+    *("expected fail", "expected failures"),
 }
 
 _COUNT = re.compile(r"\b(\d{1,9}) ([a-z]+(?: (?!in\b)[a-z]+)?)")
