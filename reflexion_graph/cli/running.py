@@ -99,7 +99,7 @@ def stored_playbook(path: Path | None) -> dict[str, Any]:
     listed, examples = playbook.examples, {}
     if isinstance(listed, ListedExamples):
         examples = {"examples": listed.rows, "count": playbook.count, "embeddings": listed.searched_with}
-    return {"playbook": playbook.text, "examples": examples}
+    return {"playbook": playbook.text, "playbook_examples": examples}
 
 
 def build_agent(run: StoredRun, database: Database) -> tuple[Graph, dict[str, Any]]:
@@ -130,8 +130,8 @@ def _graph(run: StoredRun, database: Database, **parts: Any) -> Graph:
     settings: dict[str, Any] = {}
     if options["lessons"]:
         settings["lessons"] = Lessons(options["lessons"], withhold=options["withhold"])
-    if options.get("playbook") or options.get("examples"):
-        settings["playbook"] = Playbook(options["playbook"], **options.get("examples") or {})
+    if options.get("playbook") or options.get("playbook_examples"):
+        settings["playbook"] = Playbook(options["playbook"], **options.get("playbook_examples") or {})
     settings |= {
         "prompts": options["prompts"],
         "checkpointer": database.checkpointer,
@@ -202,7 +202,7 @@ def result(run: StoredRun, state: StateSnapshot) -> dict[str, Any]:
         del values["reason"]
     if run["options"]["lessons"]:
         values["lessons"] = state.values.get("lessons")
-    if run["options"].get("examples"):
+    if run["options"].get("playbook_examples"):
         values["examples"] = [each["id"] for each in state.values.get("retrieved_examples", [])]
     return {"run_id": run["run_id"], **values}
 
