@@ -1,6 +1,6 @@
 """`reflexion bench`: compare strategies on the user's tasks, and recommend one."""
 
-from argparse import Namespace
+from argparse import BooleanOptionalAction, Namespace
 from pathlib import Path
 from typing import Any
 
@@ -36,10 +36,9 @@ def add_parser(commands: Commands) -> None:
         help="run the tasks on an Agent Protocol server that serves our `bench` graph",
     )
     add(
-        "--no-langsmith",
-        dest="langsmith",
-        action="store_false",
-        help="upload no experiments, even with a key",
+        "--langsmith",
+        action=BooleanOptionalAction,
+        help="upload each strategy as a LangSmith experiment (default: only while tracing is on)",
     )
     add_experiment_flags(parser)
     parser.set_defaults(run=run)

@@ -83,12 +83,20 @@ def is_private(text: str) -> bool:
     return bool(without_secrets(text) != text or _BLANKED_SECRET.search(text) or any(_private_parts(text)))
 
 
-def masked(text: str) -> str:
-    """The text without its secrets and personal data. `is_private` still tells that it had some."""
+def private_values(texts: Iterable[str]) -> set[str]:
+    """The personal data in these texts. Elsewhere, a password may stand without the words that tell it."""
+    return {part for text in texts for part in _private_parts(text)}
+
+
+def masked(text: str, known: Collection[str] = ()) -> str:
+    """The text without secrets, personal data and the `known` values. It still counts as private."""
     text = without_secrets(text)
-    for part in sorted(set(_private_parts(text)), key=len, reverse=True)[:_MOST_PARTS]:
+    parts = {*known, *_private_parts(text)}
+    if len(parts) > _MOST_PARTS:
+        return MASK
+    for part in sorted(parts, key=len, reverse=True):
         text = text.replace(part, MASK)
-    return MASK if any(_private_parts(text)) else text
+    return text
 
 
 def poses_as_instruction(text: str) -> bool:
@@ -121,8 +129,7 @@ def leaks(advice: str, shown: Iterable[str], public: Collection[str] = ()) -> bo
     """
     for contact in public:
         advice = re.sub(rf"(?<![\w.+-]){re.escape(contact)}(?![\w@-]|\.\w)", "", advice, flags=re.IGNORECASE)
-    values = {part for text in shown for part in _private_parts(text)}
-    return is_private(advice) or any(_repeats(advice, value) for value in values)
+    return is_private(advice) or any(_repeats(advice, value) for value in private_values(shown))
 
 
 def public_contacts(sources: Iterable[Source]) -> set[str]:

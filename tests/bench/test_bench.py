@@ -233,7 +233,7 @@ def test_each_strategy_becomes_one_whole_experiment_whatever_the_sampling_rate(b
         for name, value in {**langsmith.environment, "LANGSMITH_TRACING_SAMPLING_RATE": "0"}.items():
             monkeypatch.setenv(name, value)
         get_env_var.cache_clear()
-        assert bench("--limit", 2).status == bench("--limit", 2).status == 0
+        assert [bench("--limit", 2, "--langsmith").status for _ in range(2)] == [0, 0]
         get_env_var.cache_clear()
         assert [each["name"].partition("-")[0] for each in langsmith.projects] == ["single", "reflexion"]
         assert {each["reference_dataset_id"] for each in langsmith.projects} == {langsmith.datasets[0]["id"]}

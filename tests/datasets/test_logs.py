@@ -65,3 +65,9 @@ def test_torn_lines_repeats_and_tasks_with_images_are_left_out_and_counted(tmp_p
         "runs whose images or files are not in the log were left out: 1.",
         "runs whose prompt is not in the log were left out: 1.",
     ]
+
+
+def test_tasks_from_a_log_or_an_export_are_marked_as_production_text():
+    written = {"prompt": "Hello."}
+    sources = [RECORDS, [written | {"exported_from": "runs.jsonl"}], [written]]
+    assert [read_tasks(each, custom=True)[0].from_production for each in sources] == [True, True, False]

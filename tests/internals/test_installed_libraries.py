@@ -156,6 +156,7 @@ def test_the_calls_in_an_actors_thread_pool_are_counted():
         (lambda: langchain.has_aws_credentials(object()), "botocore"),
         (lambda: langchain.ollama_http_clients(object()), "langchain-ollama"),
         (lambda: langsmith.replicas_of(object()), "langsmith"),
+        (lambda: langsmith.masks(object()), "langsmith"),
     ],
 )
 def test_a_private_name_that_is_gone_is_an_error_that_names_the_library(use, library):

@@ -1,4 +1,4 @@
-"""The ids of a run in each of its replicas. LangSmith's public way to them covers only some replicas."""
+"""What LangSmith has no public way to: a run's ids in all its replicas, and whether a client masks."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,3 +19,10 @@ def replicas_of(run: RunTree) -> list[tuple[Mapping[str, Any], Client, Mapping[s
             )
             found += [(replica, key.client, copy) for replica in group.members]
     return found
+
+
+def masks(client: Client) -> bool:
+    """Whether the client hides or rewrites any part of its runs. It does that to nothing else it sends."""
+    with relying_on("langsmith"):
+        hiding = client._hide_inputs, client._hide_outputs, client._hide_metadata
+        return any((*hiding, client._anonymizer, client._process_buffered_run_ops))

@@ -18,12 +18,15 @@ from langsmith import Client, RunTree, get_current_run_tree, get_tracing_context
 from langsmith.utils import LangSmithNotFoundError
 
 from reflexion_graph.engine.internals import LibraryChanged
-from reflexion_graph.engine.internals.langsmith import replicas_of
+from reflexion_graph.engine.internals.langsmith import masks, replicas_of
+from reflexion_graph.engine.text import without_secrets
 from reflexion_graph.roles import Trial
 
 logger = logging.getLogger(__name__)
 
 EXIT_WAIT_SECONDS = 5
+
+_TEXTS = {"inputs", "outputs", "error"}  # The fields of a run that a replica may replace to hide them.
 
 _outbox: Queue[tuple[RunTree, Trial]] = Queue(maxsize=1000)
 _project_ids: dict[tuple[Client, str | None], UUID | None] = {}
@@ -32,7 +35,19 @@ _sender_started = threading.Lock()
 
 def label_run(**metadata: object) -> None:
     if run := _node_run():
-        run.add_metadata(metadata)
+        run.add_metadata(without_secrets(metadata))
+
+
+def is_masked() -> bool:
+    """Whether this node's trace hides some of its text, which must then not be sent in any other way."""
+    run = _node_run()
+    return run is not None and _is_masked(run)
+
+
+def _is_masked(run: RunTree) -> bool:
+    replicas = run.replicas or []
+    clients = [run.client, *filter(None, (replica.get("client") for replica in replicas))]
+    return any(map(masks, clients)) or any(_TEXTS & set(each.get("updates") or ()) for each in replicas)
 
 
 def send_feedback(trial: Trial) -> None:
@@ -57,7 +72,7 @@ def _send_forever() -> None:
         run, trial = _outbox.get()
         try:
             for client, copy in _copies(run):
-                _send(client, copy, trial)
+                _send(client, copy, trial, with_text=not _is_masked(run))
         except Exception as error:  # Other messages than ours may hold a key.
             cause = error if isinstance(error, LibraryChanged) else type(error).__name__
             logger.warning("An evaluation did not reach LangSmith: %s", cause)
@@ -87,8 +102,9 @@ def _client_for(default: Client, url: str | None, key: str | None, workspace: st
     )
 
 
-def _send(client: Client, run: Mapping[str, Any], trial: Trial) -> None:
+def _send(client: Client, run: Mapping[str, Any], trial: Trial, *, with_text: bool) -> None:
     address = run.get("address")
+    about = {key: trial.get(key) for key in ("basis", "move", "model")} if with_text else {}
     try:
         client.create_feedback(
             run["id"],
@@ -99,11 +115,8 @@ def _send(client: Client, run: Mapping[str, Any], trial: Trial) -> None:
             start_time=run["start_time"],
             score=trial["score"],
             value={True: "passed", False: "failed", None: "unverified"}[trial["passed"]],
-            comment=trial["feedback"],
-            source_info={
-                "trial": trial["number"],
-                **{key: trial.get(key) for key in ("basis", "move", "model")},
-            },
+            comment=without_secrets(trial["feedback"]) if with_text else None,
+            source_info={"trial": trial["number"], **without_secrets(about)},
             stop_after_attempt=3,
             # By default, feedback moves its trace to a longer retention, which costs more.
             extend_trace_retention=os.environ.get("REFLEXION_EXTEND_RETENTION", "").lower() in ("1", "true"),

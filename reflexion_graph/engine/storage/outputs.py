@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 
 from reflexion_graph.engine.storage.json_lines import append_line
-from reflexion_graph.engine.text import write_atomically
+from reflexion_graph.engine.text import without_secrets, write_atomically
 
 _HASHES = Path("checkpoints", "written.txt")
 _MADE_AGAIN = ("summary.json", "report.html", "lessons.yaml")  # By every start of an experiment.
@@ -24,7 +24,7 @@ def write_outputs(folder: Path, contents: Mapping[Path, bytes]) -> None:
 
 
 def write_summary(folder: Path, summary: Mapping[str, object]) -> None:
-    write_outputs(folder, {folder / "summary.json": json.dumps(summary, indent=2).encode()})
+    write_outputs(folder, {folder / "summary.json": json.dumps(without_secrets(summary), indent=2).encode()})
 
 
 def is_unedited(folder: Path, path: Path) -> bool:

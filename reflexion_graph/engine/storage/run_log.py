@@ -74,7 +74,7 @@ def _record_of(state: State, playbook: Playbook | None) -> Record:
     }
     if examples := state.get("retrieved_examples"):
         record["examples"] = [each["id"] for each in examples]
-    return cast(Record, _without_files(record))
+    return cast(Record, without_secrets(_without_files(record)))
 
 
 def _task_of(state: State) -> LoggedTask:

@@ -38,6 +38,8 @@ async def open_sqlite(path: Path) -> AsyncIterator[Database]:
                 await _set_up(store)
                 await check_format(store, str(path))
                 await checkpointer.setup()
+            # A checkpoint holds whatever a tool returned, so a deleted one must not stay in the file.
+            await checkpointer.conn.execute("PRAGMA secure_delete = ON")
         except (OSError, sqlite3.Error) as error:
             raise StorageError(
                 f"{path} cannot be opened: {error}. Repair it, or set REFLEXION_HOME."

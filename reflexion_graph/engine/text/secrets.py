@@ -10,6 +10,8 @@ from urllib.parse import quote
 
 T = TypeVar("T")
 
+SHORTEST = 8  # Characters. A shorter value could be any word or number.
+
 _SECRET_NAME = re.compile(r"KEYS?(?:_|$)|TOKEN(?:_|$)|SECRET|PASSW|CREDENTIAL|^REFLEXION_DATABASE$", re.I)
 # Blanking out such a word wherever it is written would only damage the text, and give the value away.
 _PLACEHOLDERS = {"password", "postgres", "reflexion", "anything", "placeholder", "disabled", "required"}
@@ -49,7 +51,7 @@ def _environment_secrets() -> dict[str, str]:
     names = {
         written: name
         for name, value in secrets.items()
-        if len(value) >= 8 and value not in _PLACEHOLDERS
+        if len(value) >= SHORTEST and value not in _PLACEHOLDERS
         for written in (value, json.dumps(value)[1:-1], repr(value)[1:-1], quote(os.fsencode(value), safe=""))
     }
     return {written: names[written] for written in sorted(names, key=len, reverse=True)}
@@ -60,7 +62,7 @@ def _scrubbed(value: Any, secrets: Mapping[str, str]) -> Any:
         return {_scrubbed(key, secrets): _scrubbed(each, secrets) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [_scrubbed(each, secrets) for each in value]
-    if not isinstance(value, str):
+    if not isinstance(value, str) or len(value) < SHORTEST:
         return value
     for secret, name in secrets.items():
         value = value.replace(secret, f"[{name}]")

@@ -51,7 +51,7 @@ def run_benchmark(
     by: str | None = None,
     reuse: bool = False,
     concurrency: int = 4,
-    langsmith: bool = True,
+    langsmith: bool | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
     """Compare strategies on your tasks, and recommend one. Returns what `summary.json` holds.
@@ -84,7 +84,7 @@ def run_benchmark(
         by: A column of the tasks. Each of its values is also reported.
         reuse: Keep the results in `out` although your code, or what it reads, may have changed.
         concurrency: How many tasks run at a time.
-        langsmith: With a LangSmith key, upload each strategy as an experiment.
+        langsmith: Upload each strategy to LangSmith as an experiment. The default is only while tracing.
         **settings: `max_trials`, `max_reflections`, `limit`, `seed`, `repeats`, `learn`, `oracle`, `react`,
             `hide_rubric`, `timeout`, `unconfined`, `base_url`, `temperature` and `max_tokens`, as on the
             command line.

@@ -24,7 +24,7 @@ from reflexion_graph.experiments.bench.results import Results
 from reflexion_graph.experiments.bench.runs import StrategyRuns
 from reflexion_graph.experiments.bench.served import Server, ServerWorker, check_servable
 from reflexion_graph.experiments.bench.strategies import LEARNING, Strategy, strategy_named
-from reflexion_graph.experiments.bench.uploading import upload_experiments
+from reflexion_graph.experiments.bench.uploading import should_upload, upload_experiments
 from reflexion_graph.experiments.datasets.tasks import Source
 from reflexion_graph.experiments.runner.agent import MeasuredAgent
 from reflexion_graph.experiments.runner.arm import Arm
@@ -48,7 +48,7 @@ class Benchmark:
     execution: Execution = field(default_factory=Execution)
     columns: str | Mapping[str, str] | None = None
     server: str | None = None
-    langsmith: bool = True
+    langsmith: bool | None = None
     min_solved: float | None = None
     worth: float | None = None
     by: str | None = None
@@ -58,6 +58,7 @@ class Benchmark:
         from reflexion_graph.experiments.report.groups import values_of
 
         self._check_limits()
+        self._uploads = should_upload(self.langsmith)
         self.strategies = [strategy_named(name) for name in self.plan.strategies]
         self._all_tasks = self.agent.read_tasks(self.source, self.columns, self.execution.say)
         self._sample = self.plan.sample(self._all_tasks)
@@ -113,7 +114,7 @@ class Benchmark:
                 raise error
         if stopped:
             say(str(stopped))
-        elif self.langsmith:
+        elif self._uploads:
             upload_experiments(results)
         return summary
 

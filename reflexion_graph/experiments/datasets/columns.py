@@ -46,6 +46,16 @@ _GROUND_TRUTH_WORDS = {
 }
 _GROUND_TRUTH_ADJECTIVES = {"true", "right", "accepted", "ref"}  # Alone, these name other things too.
 _ANSWER_WORDS = {"ground", "answer", "output", "response", "result", "label", "final", "value"}
+_LIKELY_ANSWER = re.compile(  # In camel case too, which is in lower case by now.
+    r"^expected|ground_?truth|(?:^|_)(?:gold(?:en)?|gt|truths?|correct|ideal|expected|oracle|labels?)(?:_|\d*$)"
+    r"|answers?(?:_|\d*$)|^(?:gold(?:en)?|correct|ideal|true|right|target|ref(?:erence)?|desired|accepted)_?"
+    r"(?:answer|output|response|result|label|value|text|sql|query|code|class|category|intent|tool|action)"
+)
+# Where a row has no answer, a scorer has to find one in some column.
+_KINDS_OF_ANSWER = re.compile(
+    r"(?:\w+_)?(?:sql|cypher|sparql)(?:_query)?|query|code|program|patch|regex|formula|results?|reply|summary"
+    r"|translation|intent|class|sentiment|verdict"
+)
 _CHECKS = ("tests", "hidden_tests", "rubric")
 FIELDS = (*_NAMES, *_CHECKS, "language", "data", "answer_index", "answer_number", "split", "group")
 
@@ -122,6 +132,13 @@ def given_columns(
 def is_answer_column(name: str) -> bool:
     side = _SIDE.fullmatch(name)
     return name in _all_names("answer") or bool(side and not side[1]) or "solution" in name
+
+
+@cache
+def is_likely_answer(name: str, *, has_answer: bool) -> bool:
+    """Whether a column that was not taken for the answer may hold one all the same."""
+    by_its_kind = not has_answer and _KINDS_OF_ANSWER.fullmatch(name)
+    return bool(by_its_kind or _LIKELY_ANSWER.search(name) or _names_ground_truth(name))
 
 
 @cache

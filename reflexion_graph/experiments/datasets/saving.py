@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from reflexion_graph.engine.extras import require
-from reflexion_graph.engine.text import storable, write_atomically
+from reflexion_graph.engine.text import storable, without_secrets, write_atomically
 from reflexion_graph.experiments.datasets.cells import is_filled
 
 ORIGIN = "exported_from"  # The last column. It also tells a reader that cells may be guarded.
@@ -22,7 +22,7 @@ _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 def save_rows(path: Path, rows: Sequence[Mapping[str, Any]], origin: str) -> None:
     """Write rows that all have the same keys. The format follows the suffix, and is otherwise CSV."""
-    rows = [{**row, ORIGIN: origin} for row in rows]
+    rows = without_secrets([{**row, ORIGIN: origin} for row in rows])
     suffix = path.suffix.lower()
     if suffix in (".jsonl", ".ndjson", ".json"):
         # Nothing here is opened as a sheet, but the reader must get back what it would take for a guard.

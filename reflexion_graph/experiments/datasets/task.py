@@ -1,11 +1,12 @@
 """One task of an experiment."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from reflexion_graph.engine.validation.tasks import media_in
+from reflexion_graph.experiments.datasets.columns import is_likely_answer
 from reflexion_graph.experiments.datasets.splitting import side_named
 from reflexion_graph.state import TaskInput
 
@@ -18,7 +19,7 @@ class BenchTask:
     hidden_tests: str | None = None  # They only score. Empty ones leave the task unscored.
     game: str | None = None  # The path of the game's file.
     answer: Any = None  # The right answer, or a list of them.
-    other_columns: dict[str, Any] | None = None  # The user's own roles get them in the task's `data`.
+    other_columns: dict[str, Any] | None = None  # They go into the task's `data`, unless `withheld`.
     split: str | None = None  # What the user's `split` column says.
     group: str | None = None  # What the user's `group` column says, or the thread of a logged run.
     cells: dict[str, Any] = field(default_factory=dict)  # The row by its columns, for reports alone.
@@ -27,10 +28,23 @@ class BenchTask:
     @property
     def input(self) -> TaskInput:
         """What a graph is given. It cannot tell whether the task is one to learn from or to be tested on."""
-        columns = dict(self.other_columns or {})
+        withheld = self.withheld
+        columns = {key: value for key, value in (self.other_columns or {}).items() if key not in withheld}
         if side_named(self.split):
             columns.pop("split", None)
         return {**self.given, "data": {**columns, **self.given["data"]}}
+
+    @property
+    def withheld(self) -> dict[str, Any]:
+        """The columns that are likely to hold the right answer, which no actor or reflector gets."""
+        columns, has_answer = self.other_columns or {}, self.answer is not None
+        return {key: value for key, value in columns.items() if is_likely_answer(key, has_answer=has_answer)}
+
+    @property
+    def whole_input(self) -> TaskInput:
+        """The input with the withheld columns, for an evaluator, a scorer or a fixture."""
+        given = self.input
+        return {**given, "data": {**self.withheld, **given["data"]}}
 
     @property
     def prompt(self) -> str:
@@ -58,3 +72,21 @@ class BenchTask:
 def media_of(task: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The images and files of a task."""
     return list(media_in(task["content"])) if "content" in task else []
+
+
+def column_notes(tasks: Sequence[BenchTask]) -> list[str]:
+    """Which columns the actor can read, since only the user can tell that none gives the answer away."""
+    readable = dict.fromkeys(key for task in tasks if task.other_columns for key in task.input["data"])
+    withheld = dict.fromkeys(key for task in tasks for key in task.withheld)
+    notes = []
+    if readable:
+        notes.append(
+            f'The actor can read these columns in task["data"]: {", ".join(readable):.500}. '
+            "If one holds the right answer, start its name with expected_."
+        )
+    if withheld:
+        notes.append(
+            "These columns may hold the right answer, so the actor does not get them: "
+            f"{', '.join(withheld):.500}. Your evaluator and scorer do. If the actor needs one, rename it."
+        )
+    return notes

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from reflexion_graph.engine.text import write_atomically
+from reflexion_graph.engine.text import without_secrets, write_atomically
 from reflexion_graph.experiments.datasets.cells import is_filled
 from reflexion_graph.experiments.datasets.labels import LabelColumns
 from reflexion_graph.experiments.datasets.saving import as_saved, save_rows
@@ -50,7 +50,7 @@ async def export_examples(
     for run in runs:
         examples = await exporter.examples(run)
         lines[validation if _task_of(run) in held else output] += [
-            json.dumps(each) + "\n" for each in examples
+            json.dumps(without_secrets(each)) + "\n" for each in examples
         ]
     counts = {"train": len(lines[output]), "validation": len(lines[validation])}
     if any(counts.values()):

@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from reflexion_graph.engine.text import without_secrets
+
 SMALLEST_GAIN = 0.05  # A study is sized to find at least this, where the observed difference is smaller.
 
 # How a run ended, for a reader who has not seen the docs.
@@ -77,7 +79,9 @@ def listed(names: Sequence[str]) -> str:
 
 
 def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    """Secrets go before the text is shortened, which could leave half of one."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return without_secrets(text)
 
 
 def gist(value: Any, limit: int = 160) -> str:

@@ -11,7 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from reflexion_graph.engine.messages.layout import trajectory
 from reflexion_graph.engine.storage.outputs import seal_page
-from reflexion_graph.engine.text import clip, dollars, printable
+from reflexion_graph.engine.text import clip, dollars, printable, without_secrets
 from reflexion_graph.engine.text.files import replacing
 from reflexion_graph.experiments.report import formatting
 from reflexion_graph.experiments.report.cases import Link, anchor, natural_order, shown_trials
@@ -85,4 +85,4 @@ def _text(value: Any) -> str:
 
 def _harmless(value: Any) -> Any:
     """Escaping leaves control characters alone, and some of them reorder the text around them."""
-    return printable(value) if type(value) is str else value
+    return printable(without_secrets(value)) if type(value) is str else value

@@ -15,7 +15,7 @@ from reflexion_graph.engine.settings.context import DEFAULT_SETTINGS
 from reflexion_graph.engine.storage.database import Database
 from reflexion_graph.engine.validation.adapters import as_evaluator
 from reflexion_graph.engine.validation.structured import ResponseFormat
-from reflexion_graph.experiments.datasets.task import BenchTask
+from reflexion_graph.experiments.datasets.task import BenchTask, column_notes
 from reflexion_graph.experiments.datasets.tasks import Source, read_tasks
 from reflexion_graph.experiments.kinds import TaskOptions, prompt_folders
 from reflexion_graph.experiments.runner.arm import Arm
@@ -156,7 +156,7 @@ class MeasuredAgent:
             say(f"These columns are given to the agent as its state keys: {', '.join(filled)}.")
         for task in tasks:
             self.scoring.check(task)
-        for note in self.notes:
+        for note in (*column_notes(tasks), *self.notes):
             say(note)
         return tasks
 
@@ -296,7 +296,7 @@ class MeasuredAgent:
 
         def graph_for(task: BenchTask, database: Database) -> Graph:
             given = arguments | {"checkpointer": database.checkpointer, "store": own_store or database.store}
-            if self.declared.in_one_piece:  # It is built for one task.
+            if self.declared.in_one_piece or task.withheld:  # It is built for one task.
                 return self.declared.build(task, given, self.options)
             if (key := (task.kind, task.game, database)) not in loops:
                 loops[key] = self.declared.build(task, given, self.options)

@@ -34,7 +34,7 @@ async def fresh_fixture(setup: Setup, task: BenchTask) -> AsyncIterator[Any]:
 
     It is entered in the run's own asyncio task, so a context variable that it sets reaches that run alone.
     """
-    given = {key: value for key, value in task.input.items() if key != "reference"}
+    given = {key: value for key, value in task.whole_input.items() if key != "reference"}
     fixture = setup({"id": task.id, **copy.deepcopy(given)})
     if isinstance(fixture, AbstractAsyncContextManager):
         async with fixture as context:

@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, NotRequired, TypeAlias, cast
 
@@ -12,6 +11,7 @@ from pydantic_core import to_jsonable_python
 from typing_extensions import TypedDict
 
 from reflexion_graph.engine.storage.json_lines import append_line
+from reflexion_graph.engine.text import without_secrets
 from reflexion_graph.experiments.runner.upgrades import ANY_VERSION, upgraded_record
 from reflexion_graph.roles import Task, Trial, Usage
 
@@ -75,6 +75,10 @@ def key_of(record: Record) -> Key:
     return Key(record["task_id"], record["repeat"], record["strategy"])
 
 
+def _as_json(value: object) -> Any:
+    return without_secrets(to_jsonable_python(value, fallback=repr))
+
+
 @dataclass(frozen=True)
 class Journal:
     """A file of JSON lines that only grows. A line is on the disk once `add` has returned."""
@@ -84,7 +88,7 @@ class Journal:
     def add(self, entry: Any) -> int:
         """Returns the line's offset."""
         # An agent's own state keys may hold any object.
-        text = json.dumps(entry, default=partial(to_jsonable_python, fallback=repr))
+        text = json.dumps(without_secrets(entry), default=_as_json)
         append_line(self.path, text, durable=True)
         return self.path.stat().st_size - len(text) - 1  # It is ASCII, and the folder has one writer.
 

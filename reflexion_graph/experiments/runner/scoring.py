@@ -156,7 +156,7 @@ class Scoring:
         except InvalidOutput:
             output = None
         return Submission(
-            task=shown_task(task.input),
+            task=shown_task(task.whole_input),
             model=self.model() or MissingModel(),
             context=context,
             prompts=DEFAULTS | dict(self.prompts),

@@ -75,6 +75,8 @@ class InOurLoop:
         given = dict(arguments)
         judge_model = given.pop("judge_model", None)
         variant = Variant(task.kind, task.game, given.pop("self_tests", True))
+        if task.withheld and "evaluator" in given:
+            given["evaluator"] = _with_the_row(task, given["evaluator"])
         if "response_format" in given:
             given = {"actor": answer, "evaluator": well_formed} | given
         if task.kind == "custom":
@@ -160,7 +162,7 @@ async def _unchecked(submission: Submission) -> Evaluation:
 
 def _with_the_row(task: BenchTask, evaluator: Any) -> BuiltinRole[Submission, Any]:
     """The evaluator, with the row's data and reference, which do not pass through the user's nodes."""
-    inner, row = as_evaluator(evaluator), task.input
+    inner, row = as_evaluator(evaluator), task.whole_input
 
     def completed(submission: Submission) -> Submission:
         data = {**submission.task["data"], **row["data"]}

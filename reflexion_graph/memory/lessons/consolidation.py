@@ -11,7 +11,7 @@ from reflexion_graph.engine.messages.layout import numbered, paragraphs
 from reflexion_graph.engine.models.replies import ask
 from reflexion_graph.engine.text import clip
 from reflexion_graph.memory.lessons.distilling import Experience, described, keep
-from reflexion_graph.memory.lessons.gate import cleaned, copies
+from reflexion_graph.memory.lessons.gate import cleaned, copies, is_unsafe
 from reflexion_graph.memory.lessons.lesson import Lesson, new_lesson, reworded, short_id, with_status
 from reflexion_graph.memory.lessons.store import LessonStore
 from reflexion_graph.prompts import render
@@ -61,6 +61,7 @@ async def propose(lesson_store: LessonStore, model: BaseChatModel) -> Proposal:
 
     reply = await _ask_for_operations(model, list(runs.values()), lessons)
     answers = [run["passed"] or "" for run in runs.values()]
+    shown = [*tasks, *answers, *(run[part] or "" for run in runs.values() for part in ("failed", "feedback"))]
     by_number = dict(enumerate(lessons, 1))
     changes = []
     for operation, listed, written in _OPERATION.findall(reply):
@@ -71,6 +72,8 @@ async def propose(lesson_store: LessonStore, model: BaseChatModel) -> Proposal:
             continue
         text = cleaned(written)
         if text and (_PLACEHOLDER.fullmatch(text) or copies(text, data=tasks, answers=answers)):
+            text = None
+        if text and is_unsafe(text, shown):
             text = None
         named = [by_number[number] for number in numbers]
         if after := _changed(operation.upper(), named, text):

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NotRequired
 
@@ -12,9 +12,10 @@ from reflexion_graph.engine.messages.layout import attempt_text, paragraphs, rev
 from reflexion_graph.engine.models.replies import ask
 from reflexion_graph.engine.text import clip
 from reflexion_graph.memory.examples.rows import example_steps
-from reflexion_graph.memory.lessons.gate import cleaned, copies, is_copy
+from reflexion_graph.memory.lessons.gate import cleaned, copies, is_copy, is_unsafe
 from reflexion_graph.memory.lessons.lesson import Lesson, new_lesson, short_id, without_nul
 from reflexion_graph.memory.lessons.store import LessonStore, taking_turns
+from reflexion_graph.memory.privacy import masked, private_values
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Request, Step, Trial
 
@@ -34,22 +35,46 @@ class Experience(TypedDict):
 
 
 def experience_of(request: Request, trials: Sequence[Trial]) -> Experience:
-    """The task, the last trial that failed and the first that passed."""
+    """The task, the last trial that failed and the first that passed, without what is private in them."""
     failed = next((trial for trial in reversed(trials) if trial["passed"] is False), None)
     passed = next((trial for trial in trials if trial["passed"]), None)
+    private = private_values(_texts_of(request, trials))
+
+    def kept(text: str) -> str:
+        return without_nul(clip(masked(text, private), KEPT_CHARACTERS))
+
+    def without_private(trial: Trial) -> Trial:
+        """Masked before anything shortens it, which could leave half of a value."""
+        steps = [
+            Step(
+                thought=masked(step["thought"], private),
+                action=masked(step["action"], private),
+                observation=masked(step["observation"], private),
+            )
+            for step in trial["steps"]
+        ]
+        return {**trial, "answer": masked(trial["answer"], private), "steps": steps}
+
+    failed, passed = failed and without_private(failed), passed and without_private(passed)
     run = Experience(
-        task=_kept(request.task["prompt"]),
-        failed=_kept(attempt_text(failed)) if failed else None,
-        feedback=_kept(failed["feedback"]) if failed else "",
-        passed=_kept(attempt_text(passed)) if passed else None,
+        task=kept(request.task["prompt"]),
+        failed=kept(attempt_text(failed)) if failed else None,
+        feedback=kept(failed["feedback"]) if failed else "",
+        passed=kept(attempt_text(passed)) if passed else None,
     )
     if passed:
-        run["answer"], run["steps"] = _kept(passed["answer"]), example_steps(passed["steps"])
+        run["answer"], run["steps"] = kept(passed["answer"]), example_steps(passed["steps"])
     return run
 
 
-def _kept(text: str) -> str:
-    return without_nul(clip(text, KEPT_CHARACTERS))
+def _texts_of(request: Request, trials: Sequence[Trial]) -> Iterator[str]:
+    """All that a user, a tool, the agent or the evaluator wrote in the run."""
+    yield request.task["prompt"]
+    yield from (turn["content"] for turn in request.task["history"])
+    yield json.dumps(request.task["data"], ensure_ascii=False).replace("\\n", " ")
+    for trial in trials:
+        yield from (trial["answer"], trial["feedback"])
+        yield from (text for step in trial["steps"] for text in (step["action"], step["observation"]))
 
 
 def described(request: Request, run: Experience) -> str:
@@ -79,9 +104,13 @@ async def distil(request: Request, trials: Sequence[Trial], reference: Any, run_
     answers += [trial["answer"] for trial in trials if trial["passed"]]
     data = [request.task["prompt"], json.dumps(request.task["data"], ensure_ascii=False).replace("\\n", " ")]
     text = None if reply["problem"] else cleaned(reply["text"])
-    if text is None or copies(text, data=data, answers=answers):
+    if (
+        text is None
+        or copies(text, data=data, answers=answers)
+        or is_unsafe(text, _texts_of(request, trials))
+    ):
         return None
-    return new_lesson(short_id(run_key), text, kind, clip(request.task["prompt"], 300), run_key)
+    return new_lesson(short_id(run_key), text, kind, clip(run["task"], 300), run_key)
 
 
 async def keep(lesson_store: LessonStore, lesson: Lesson) -> Lesson:

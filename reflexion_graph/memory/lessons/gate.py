@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from reflexion_graph.engine.defaults.gate import admit
 from reflexion_graph.memory.copying import CopyFinder, Source
+from reflexion_graph.memory.privacy import leaks, poses_as_instruction
 
 LESSON_LIMIT = 400
 
@@ -23,6 +24,11 @@ def copies(lesson: str, *, data: Iterable[str], answers: Iterable[str]) -> bool:
     """Whether it holds an answer, or a passage, quoted text, number or full name from a task's data."""
     answers = list(answers)
     return bool(CopyFinder().copied(lesson, [Source(" ".join([*data, *answers]), answers)]))
+
+
+def is_unsafe(lesson: str, shown: Iterable[str]) -> bool:
+    """Whether it would carry something private, or a user's own order, from what its writer was `shown`."""
+    return leaks(lesson, shown) or poses_as_instruction(lesson)
 
 
 def is_copy(one: str, other: str) -> bool:

@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 
 from reflexion_graph.engine.loop.node_context import NodeContext, showing
 from reflexion_graph.engine.models.missing import MissingModel
-from reflexion_graph.engine.runtime.tracing import label_run
+from reflexion_graph.engine.runtime.tracing import is_masked, label_run
 from reflexion_graph.memory.lessons.credit import is_withheld, record_use
 from reflexion_graph.memory.lessons.distilling import distil, experience_of, keep
 from reflexion_graph.memory.lessons.lesson import Lesson
@@ -65,7 +65,7 @@ async def recall(state: LessonState, run: NodeContext) -> Update:
         recalled.append(
             Recalled(id=lesson["id"], text=lesson["text"], confirmed=lesson["confirmed"], shown=shown)
         )
-    label_run(lessons=recalled)
+    label_run(lessons=[{**each, "text": None} for each in recalled] if is_masked() else recalled)
     run.emit("recalled", lessons=recalled)
     memory = Memory(
         namespace=namespace,

@@ -11,7 +11,7 @@ from reflexion_graph.engine.text import clip
 from reflexion_graph.memory.examples.search import QUERY_LIMIT, query_for
 from reflexion_graph.memory.lessons.lesson import Lesson
 from reflexion_graph.memory.lessons.settings import Lessons
-from reflexion_graph.memory.lessons.store import LessonStore
+from reflexion_graph.memory.lessons.store import LessonStore, as_example
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Request
 
@@ -57,10 +57,5 @@ def _picks_in(reply: str) -> list[int]:
 
 async def examples_for(lesson_store: LessonStore, task: Mapping[str, Any], count: int) -> list[Example]:
     """The most similar runs that passed, the nearest first."""
-    examples = []
-    for key, run in (await lesson_store.best_successes(query_for(task), count)).items():
-        example = Example(id=key, prompt=run["task"], answer=run.get("answer") or run["passed"])
-        if run.get("steps"):
-            example["steps"] = run["steps"]
-        examples.append(example)
-    return examples
+    runs = await lesson_store.best_successes(query_for(task), count)
+    return [as_example(key, run) for key, run in runs.items()]

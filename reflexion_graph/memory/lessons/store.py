@@ -24,10 +24,12 @@ from uuid import uuid4
 
 from langgraph.store.base import BaseStore, GetOp, Op, PutOp, SearchOp
 
+from reflexion_graph.engine.records import Example
 from reflexion_graph.engine.runtime.driver import blocking, either
 from reflexion_graph.engine.storage.pages import read_all
 from reflexion_graph.engine.text.index import WordIndex
 from reflexion_graph.memory.lessons.lesson import Lesson
+from reflexion_graph.memory.privacy import can_be_quoted
 
 FORMAT_VERSION = 1
 
@@ -37,8 +39,18 @@ LOCK_SECONDS = 10
 _SEARCHED_TEXT: dict[str, Callable[[Any], str | None]] = {
     # A related task often shares more words with a lesson's own task than with the lesson.
     "texts": lambda each: f"{each['text']} {each['origin']['task']}",
-    "runs": lambda run: None if run["passed"] is None else run["task"],
+    "runs": lambda run: (
+        run["task"] if run["passed"] is not None and can_be_quoted(as_example("", run)) else None
+    ),
 }
+
+
+def as_example(key: str, run: Mapping[str, Any]) -> Example:
+    """A stored run that passed."""
+    example = Example(id=key, prompt=run["task"], answer=run.get("answer") or run["passed"])
+    if run.get("steps"):
+        example["steps"] = run["steps"]
+    return example
 
 
 @dataclass
