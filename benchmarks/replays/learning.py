@@ -64,8 +64,13 @@ class World:
         return f"{ADVICE}, as in {ending}."
 
 
+def _name(number: int) -> str:
+    """A word for each number, since tasks that differ only in a number count as one."""
+    return "".join("bcdfghjklm"[int(digit)] + "o" for digit in str(number)).title()
+
+
 def _rows(count: int) -> list[dict[str, str]]:
-    return [{"prompt": f"Invoice {number}", "answer": "right"} for number in range(count)]
+    return [{"prompt": f"Invoice of {_name(number)}", "answer": "right"} for number in range(count)]
 
 
 def with_learn(world: World, tasks: int = TASKS) -> Result:

@@ -31,6 +31,7 @@ def add_parser(commands: Commands) -> None:
         metavar="N",
         help="how often each method may run all the training tasks (default: 5)",
     )
+    add("--by", metavar="COLUMN", help="adopt no playbook that clearly hurts one value of this column")
     add_experiment_flags(parser)
     parser.set_defaults(run=run)
 
@@ -52,7 +53,7 @@ async def run(arguments: Namespace) -> int:
         agent=agent,
         options=options,
         execution=terminal.execution,
-        **picked(arguments, "columns", "limit"),
+        **picked(arguments, "columns", "limit", "by"),
     )
     if arguments.dry_run:
         return terminal.show_estimate(learning.estimate())

@@ -106,9 +106,9 @@ def test_the_users_own_lines_stay_as_they_are_and_count_towards_the_limit(tmp_pa
 
 def test_examples_win_where_rules_do_not_help_and_are_said_to_quote_tasks(tmp_path):
     agent, _ = router(lambda request: "BILLING" if "Answer: BILLING" in request else "Think hard.")
-    summary = learn_playbook(sides(4, 2, 8, answer="BILLING"), agent=agent, out=tmp_path, playbook_limit=150)
+    summary = learn_playbook(sides(4, 2, 8, answer="BILLING"), agent=agent, out=tmp_path, playbook_limit=170)
     assert (summary["adopted"], summary["method"]) == (True, "examples")  # Both together are longer.
-    assert len((tmp_path / "playbook.md").read_text().strip()) <= 150
+    assert len((tmp_path / "playbook.md").read_text().strip()) <= 170
     assert [each for each in summary["warnings"] if "may quote training tasks" in each]
 
 

@@ -9,9 +9,15 @@ RULE = "Write every queue in capitals."
 FEEDBACK = "The queue must be in capitals."
 
 
+def name(number):
+    """A word for each number, since tasks that differ only in a number count as one."""
+    return "".join("bcdfghjklm"[int(digit)] + "o" for digit in str(number)).title()
+
+
 def tickets(count=24, **columns):
     return [
-        {"id": f"t{n}", "prompt": f"Route ticket {7000 + n} to billing.", **columns} for n in range(count)
+        {"id": f"t{n}", "prompt": f"Route ticket {7000 + n} of {name(n)} to billing.", **columns}
+        for n in range(count)
     ]
 
 

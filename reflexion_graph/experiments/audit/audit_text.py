@@ -124,6 +124,8 @@ def improvement_in_words(summary: Summary) -> Iterator[str]:
             "It is not adopted, because it passes more wrong answers than before. "
             "If that trade suits you, say how many may pass with --max-false-passes."
         )
+    elif summary["harmed"]:
+        yield f"It is not adopted, because it clearly does worse on {listed(summary['harmed'])}."
     else:
         yield (
             "The playbook is adopted."

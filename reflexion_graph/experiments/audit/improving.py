@@ -13,7 +13,7 @@ from reflexion_graph.engine.text import clip
 from reflexion_graph.experiments.audit.errors import Judged, as_recorded, count_errors, per_verdict
 from reflexion_graph.experiments.audit.evaluator import AuditedEvaluator
 from reflexion_graph.experiments.datasets.labels import LabelledAnswer
-from reflexion_graph.experiments.datasets.splitting import Split, normalised, split_rows
+from reflexion_graph.experiments.datasets.splitting import Split, related_groups, split_rows
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.files import write_playbook
 from reflexion_graph.experiments.learn.findings import summarize
@@ -45,9 +45,9 @@ def split_labelled(
     rows: Sequence[LabelledAnswer], seed: int, say: Callable[[str], object]
 ) -> Split[LabelledAnswer]:
     """Raises if no playbook could be proved better on these rows."""
-    split = split_rows([row for row in rows if row.label is not None], shares=SHARES, seed=seed, say=say)
-    different = {(normalised(row.prompt), normalised(row.material)) for row in split.test}
-    check_sizes(split, say, different_tests=len(different))
+    labelled = [row for row in rows if row.label is not None]
+    split = split_rows(labelled, shares=SHARES, seed=seed, say=say)
+    check_sizes(split, related_groups(labelled), say)
     if len({row.label for row in split.test}) == 1:
         raise ValueError(
             "The rows to test on all have the same label, so they cannot tell a better judge from one that "
@@ -74,7 +74,7 @@ class Improver:
 
         This is not among the folder's settings, so that a plain audit's verdicts serve `--improve` too.
         """
-        rows = [[asdict(row) for row in side] for side in vars(self.split).values()]
+        rows = [[_as_claimed(row) for row in side] for side in vars(self.split).values()]
         wanted = digest([asdict(self.options), name_of(self.reflector), rows])
 
         async def first() -> str:
@@ -89,13 +89,14 @@ class Improver:
     async def improve(self, experiment: Experiment) -> Improvement:
         rows = {row.id: row for side in vars(self.split).values() for row in side}
         ids = split_ids(self.split)
+        groups = related_groups(list(rows.values()))
         spent = {}
 
         async def run(playbook: Playbook | None, wanted: Sequence[str], stage: str) -> list[TaskRun]:
             text = playbook.text if playbook else ""
             judged = await self.evaluator.judge(experiment, [rows[each] for each in wanted], stage, text)
             spent.update({(text, each.row.id): each.usage for each in judged})
-            return [self._outcome(each) for each in judged]
+            return [self._outcome(each, groups[each.row.id]) for each in judged]
 
         under_test = AgentUnderTest(
             experiment, run, self.reflector, self.evaluator.playbook or "", self.options
@@ -135,7 +136,7 @@ class Improver:
             },
         }
 
-    def _outcome(self, judged: Judged) -> TaskRun:
+    def _outcome(self, judged: Judged, group: str) -> TaskRun:
         row = judged.row
         prompt = (
             "audit_example"  # A judge that copies the usual form of an example gives no readable verdict.
@@ -143,6 +144,8 @@ class Improver:
         return TaskRun(
             id=row.id,
             task=self._as_task(row),
+            group=group,
+            slices=("the right answers",) if row.label else (),  # `_decide` guards the wrong ones.
             solved=judged.agrees,
             first_solved=judged.agrees,
             attempt=judged.reason or _WORDS[judged.passed],
@@ -164,3 +167,10 @@ class Improver:
             )
         lines.append(fill(DEFAULTS["audit_answer"], answer=row.attempt.answer))
         return "\n".join(lines)
+
+
+def _as_claimed(row: LabelledAnswer) -> dict[str, Any]:
+    """What a folder's digest of its rows is made from, so this must never change."""
+    fields = asdict(row)
+    names = ("id", "task", "attempt", "label", "reference", "note", "verdict", "split")
+    return {name: fields[name] for name in names}

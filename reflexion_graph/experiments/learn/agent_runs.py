@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from reflexion_graph.engine.messages.layout import attempt_text, paragraphs
@@ -25,6 +25,8 @@ class AgentRuns:
     experiment: Experiment
     tasks: Mapping[str, BenchTask]
     max_trials: int
+    groups: Mapping[str, str]  # This and the next are by the task's id. See `TaskRun`.
+    slices: Mapping[str, tuple[str, ...]]
     judged_by_model: bool = field(default=False, init=False)  # Whether a model decided what is solved.
     by_evaluator: set[str] = field(default_factory=set, init=False)  # The tasks that it decided.
     disputed: set[str] = field(default_factory=set, init=False)  # See `_overrules_the_answer`.
@@ -49,7 +51,10 @@ class AgentRuns:
                     self.by_evaluator.add(record["task_id"])
                 if _overrules_the_answer(record):
                     self.disputed.add(record["task_id"])
-        return [as_outcome(task, record) for task, record in zip(tasks, records, strict=True)]
+        return [
+            replace(as_outcome(task, record), group=self.groups[task.id], slices=self.slices[task.id])
+            for task, record in zip(tasks, records, strict=True)
+        ]
 
     def record(self, playbook: Playbook | None, task_id: str) -> Record:
         """A finished run."""
@@ -67,7 +72,6 @@ def as_outcome(task: BenchTask, record: Record) -> TaskRun:
     asked: dict[str, Any] = {
         "id": task.id,
         "task": "\n".join([*history, task.prompt]),
-        "material": task.material,
         "right_answer": _as_text(task.answer),
         "trials": len(record["trials"]),
         "usage": record["usage"],
@@ -77,10 +81,14 @@ def as_outcome(task: BenchTask, record: Record) -> TaskRun:
     first, truth = record["trials"][0], record["truth"]
     feedback = [first["feedback"] if first["passed"] is False else "", record["scores"][0]["feedback"]]
     passed = [trial for trial, right in zip(record["trials"], truth, strict=True) if right]
+    best = record["trials"][-1]["best"] - 1
     return TaskRun(
         **asked,
         solved=record["solved"],
         first_solved=truth[0],
+        # A fixture may have changed since the best trial was scored.
+        score=record["scores"][best]["score"] if truth[best] == record["solved"] else None,
+        matches_answer=record["matches_answer"][best] if record["truth_source"] == "evaluator" else None,
         attempt=attempt_text(first),
         feedback=paragraphs(*dict.fromkeys(feedback)),
         passed_attempt=attempt_text(passed[0]) if passed else None,

@@ -30,6 +30,7 @@ def learn_playbook(
     playbook_limit: int = DEFAULT_LIMIT,
     rounds: int = DEFAULT_ROUNDS,
     columns: str | Mapping[str, str] | None = None,
+    by: str | None = None,
     limit: int | None = None,
     seed: int = 0,
     cost_budget: float | None = None,
@@ -57,6 +58,7 @@ def learn_playbook(
         playbook_limit: The most characters of the playbook.
         rounds: Each method may make as many runs as going through the training tasks this often.
         columns: Which column holds which field, such as `{"prompt": "Frage", "answer": "Antwort"}`.
+        by: A column. A playbook that clearly hurts the tasks of one of its values is not adopted.
         limit: Use a random sample of so many tasks.
         seed: Decides that sample, and the split.
         cost_budget: The most dollars. The search ends early enough to leave some for the test.
@@ -77,5 +79,6 @@ def learn_playbook(
         execution=Execution(concurrency=concurrency, cost_budget=cost_budget, reuse=reuse),
         columns=columns,
         limit=limit,
+        by=by,
     )
     return in_own_loop(learning.run(Path(out)))

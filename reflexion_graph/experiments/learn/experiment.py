@@ -8,7 +8,7 @@ from typing import Any
 from reflexion_graph.engine.models.missing import MissingModel
 from reflexion_graph.engine.models.usage import total
 from reflexion_graph.engine.storage.outputs import write_summary
-from reflexion_graph.experiments.datasets.splitting import Split, normalised, split_rows
+from reflexion_graph.experiments.datasets.splitting import Split, related_groups, split_rows
 from reflexion_graph.experiments.datasets.tasks import Source
 from reflexion_graph.experiments.learn import learn_text
 from reflexion_graph.experiments.learn.agent_runs import AgentRuns
@@ -18,7 +18,7 @@ from reflexion_graph.experiments.learn.findings import summarize
 from reflexion_graph.experiments.learn.learning import Learnt, learn, split_ids
 from reflexion_graph.experiments.learn.options import Options
 from reflexion_graph.experiments.learn.page import write_report
-from reflexion_graph.experiments.learn.proof import Proof
+from reflexion_graph.experiments.learn.proof import Proof, slices_of
 from reflexion_graph.experiments.learn.rules import REQUESTS_IN_A_ROUND
 from reflexion_graph.experiments.learn.sizes import SHARES, check_sizes
 from reflexion_graph.experiments.report.formatting import counted
@@ -42,6 +42,7 @@ class Learning:
     execution: Execution
     columns: str | Mapping[str, str] | None = None
     limit: int | None = None
+    by: str | None = None
 
     def __post_init__(self) -> None:
         agent, say = self.agent, self.execution.say
@@ -56,8 +57,8 @@ class Learning:
         rows = agent.read_tasks(self.source, self.columns, say)
         self.tasks = Sampling(limit=self.limit, seed=self.options.seed).sample(rows)
         self.split = split_rows(self.tasks, shares=SHARES, seed=self.options.seed, say=say)
-        different = {(normalised(task.prompt), normalised(task.material)) for task in self.split.test}
-        check_sizes(self.split, say, different_tests=len(different))
+        self.groups, self.slices = related_groups(self.tasks), slices_of(self.tasks, self.by)
+        check_sizes(self.split, self.groups, say)
         runs_of_a_task = max(1 + self._searches * self.options.rounds, 1 + self.options.most_candidates)
         if warning := agent.side_effects(runs_of_a_task * self.max_trials):
             say(warning)
@@ -102,7 +103,8 @@ class Learning:
         check_folder(out)
         ids = split_ids(self.split)
         async with open_experiment(out, self._inputs(ids), self.execution) as experiment:
-            runs = AgentRuns(self.agent, experiment, {task.id: task for task in self.tasks}, self.max_trials)
+            tasks = {task.id: task for task in self.tasks}
+            runs = AgentRuns(self.agent, experiment, tasks, self.max_trials, self.groups, self.slices)
             reflector = self.agent.reflector_model or MissingModel()
             under_test = AgentUnderTest(experiment, runs.run, reflector, self.own_playbook, self.options)
             try:
@@ -176,8 +178,9 @@ def _warnings(
         warnings.append(f"Nothing was learnt from {counted(unscored, 'task')} with an error or no verdict.")
     if summary["unscored"]:
         warnings.append(
-            f"The figures leave out {counted(summary['unscored'], 'test task')} with an error or no verdict. "
-            f"For {learnt.proof.lost_to_faults:,}, that happened only with the playbook."
+            f"The figures leave out {counted(summary['unscored'], 'test task')} with an error or no verdict, "
+            f"which count against adoption. For {learnt.proof.lost_to_faults:,}, that happened only with "
+            "the playbook."
         )
     if under_test.unusable_replies:
         replies = counted(under_test.unusable_replies, "reply", "replies")

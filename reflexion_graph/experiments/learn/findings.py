@@ -6,7 +6,7 @@ from typing import Any
 
 from reflexion_graph.engine.models.usage import total
 from reflexion_graph.experiments.learn.learning import Entry, Learnt
-from reflexion_graph.experiments.learn.proof import FIRST_SOLVED, SOLVED, Measure, Proof
+from reflexion_graph.experiments.learn.proof import FIRST_SOLVED, SCORE, SOLVED, Measure, Proof
 from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.roles import Usage
@@ -17,6 +17,8 @@ def summarize(learnt: Learnt, spent: Usage) -> dict[str, Any]:
     proof, chosen = learnt.proof, learnt.chosen
     before, after = _shares(proof, SOLVED)
     first_before, first_after = _shares(proof, FIRST_SOLVED)
+    score_before, score_after = _shares(proof, SCORE)
+    scores = {"before": score_before, "after": score_after, **proof.comparison(SCORE)}
     per_task = [_per_task([pair[side] for pair in proof.pairs]) for side in (0, 1)]
     return {
         "adopted": learnt.adopted,
@@ -31,6 +33,8 @@ def summarize(learnt: Learnt, spent: Usage) -> dict[str, Any]:
         "after": after,
         **proof.comparison(),
         "first_attempts": {"before": first_before, "after": first_after, **proof.comparison(FIRST_SOLVED)},
+        "scores": scores if proof.is_graded else None,
+        "harmed": proof.harmed,
         "fixed": [new.id for old, new in proof.pairs if new.solved and not old.solved],
         "broke": [new.id for old, new in proof.pairs if old.solved and not new.solved],
         "unscored": len(proof.before) - len(proof.pairs),

@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from reflexion_graph.engine.text import dollars
-from reflexion_graph.experiments.report.formatting import counted, number, percent, points, points_range
+from reflexion_graph.experiments.report.formatting import (
+    counted,
+    listed,
+    number,
+    percent,
+    points,
+    points_range,
+)
 
 Summary = Mapping[str, Any]
 
@@ -32,14 +39,16 @@ def headline(summary: Summary) -> str:
     playbook = f"the playbook from {summary['method']}"
     if summary["gain"] == "solved":
         return f"Adopted: with {playbook}, clearly more tasks are {summary['solved_means']}."
+    if summary["gain"] == "score":
+        return f"Adopted: with {playbook}, the mean score is clearly higher."
     if summary["gain"]:
         return f"Adopted: with {playbook}, clearly more tasks need only one attempt."
     if summary["verdict"] == "hurts":
         return f"Not adopted: {playbook} makes the agent worse."
+    if summary["harmed"]:
+        return f"Not adopted: {playbook} clearly does worse on {listed(summary['harmed'])}."
     if summary["verdict"] == "helps":
-        return (
-            f"Not adopted: the gain of {playbook} is unclear once the errors that came with it are counted."
-        )
+        return f"Not adopted: the gain of {playbook} is unclear once the unscored tasks count against it."
     if summary["first_attempts"]["verdict"] == "helps":
         return f"Not adopted: {playbook} improves first attempts, but may solve fewer tasks in the end."
     return f"Not adopted: {playbook} shows no clear gain."
@@ -63,6 +72,8 @@ def figures(summary: Summary) -> list[str]:
     lines = [f"{summary['solved_means'].capitalize()}: {_change(summary)}"]
     if summary["max_trials"] > 1:
         lines.append(f"At the first attempt: {_change(summary['first_attempts'])}")
+    if summary["scores"]:
+        lines.append(f"Mean score: {_change(summary['scores'])}")
     lines.append(f"It fixed {counted(len(summary['fixed']), 'task')} and broke {len(summary['broke']):,}.")
     return [*lines, payback(summary)]
 

@@ -1,6 +1,6 @@
 """Whether there are enough tasks to learn from, and to prove a gain on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from reflexion_graph.experiments.datasets.splitting import Shares, Split
@@ -11,21 +11,29 @@ from reflexion_graph.experiments.statistics import fewest_tasks
 SHARES = Shares(train=0.3, validation=0.2, test=0.5)
 ENOUGH_TO_TEST = 50
 
+_RELATED = (
+    " Related tasks stay on one side and count once: copies, those of one group or thread, and those with "
+    "the same answer that differ only in numbers or ids."
+)
 
-def check_sizes(split: Split[Any], say: Callable[[str], object], *, different_tests: int) -> None:
-    """Raise if no gain could be clear, and warn if only a large one could. Copies of a task count once."""
+
+def check_sizes(split: Split[Any], groups: Mapping[str, str], say: Callable[[str], object]) -> None:
+    """Raise if no gain could be clear, and warn if only a large one could. `groups` are of related tasks."""
+    different_tests = len({groups[task.id] for task in split.test})
+    related = _RELATED if len(set(groups.values())) < len(groups) else ""
     sizes = (
         f"{counted(len(split.train), 'task')} to learn from, {len(split.validation):,} to choose by and "
         f"{len(split.test):,} to test on"
     )
+    if different_tests < len(split.test):
+        sizes += f", which count as {different_tests:,}"
     fewest = fewest_tasks()
     if different_tests < fewest or not (split.train and split.validation):
-        copies = f", of which {different_tests} differ" if different_tests < len(split.test) else ""
         raise ValueError(
-            f"There are too few tasks for any gain to be clear: {sizes}{copies}. It takes at least one of "
-            f"the first two kinds and {fewest} to test on. About 150 in all will show a gain of 25 points."
+            f"There are too few tasks for any gain to be clear: {sizes}. It takes at least one of the first "
+            f"two kinds and {fewest} to test on. About 150 in all will show a gain of 25 points.{related}"
         )
-    say(f"There are {sizes}.")
+    say(f"There are {sizes}.{related}")
     if different_tests < ENOUGH_TO_TEST:
         say(
             f"With so few tasks, a gain is clear only if the playbook fixes at least {fewest} of those "

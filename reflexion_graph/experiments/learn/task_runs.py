@@ -1,5 +1,6 @@
 """What learning needs to know about one run of one task."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -14,9 +15,12 @@ class TaskRun:
     Args:
         id: The task's id.
         task: What was asked, as text.
-        material: What else tells this task from a copy of it, such as its data.
+        group: The key that it shares with related tasks, with which it counts once as evidence.
+        slices: The sets of tasks that it is in and that a playbook must not harm, such as those of its label.
         solved: Whether the final answer is right. `None` after an error, or if nothing could tell.
         first_solved: The same for the first attempt.
+        score: The final answer's score, from 0 to 1.
+        matches_answer: Whether the final answer is the row's, where an evaluator decided what is solved.
         attempt: The first attempt, as text.
         feedback: What was wrong with the first attempt.
         passed_attempt: A later attempt that was right, as text.
@@ -28,9 +32,12 @@ class TaskRun:
 
     id: str
     task: str
-    material: str = ""
+    group: str = ""
+    slices: tuple[str, ...] = ()
     solved: bool | None
     first_solved: bool | None
+    score: float | None = None
+    matches_answer: bool | None = None
     attempt: str = ""
     feedback: str = ""
     passed_attempt: str | None = None
@@ -45,18 +52,19 @@ class TaskRun:
         return self.first_solved is False and self.solved is not None
 
     @property
+    def grade(self) -> float:
+        """The score, or else 1 for a solved task and 0 for any other."""
+        return float(bool(self.solved)) if self.score is None or self.solved is None else self.score
+
+    @property
     def solution(self) -> str | None:
         """A right way to answer. The agent's own comes first, since it is in the form that the agent uses."""
         return self.passed_attempt or self.right_answer
 
 
-def merit(outcomes: Iterable[TaskRun]) -> int:
-    """What playbooks are ranked by: a point for each solved task, and another if it was solved at once."""
-    points = 0
-    for outcome in outcomes:
-        if outcome.solved:
-            points += 2 if outcome.first_solved else 1
-    return points
+def merit(outcomes: Iterable[TaskRun]) -> float:
+    """What playbooks are ranked by: each task's grade, and another point if it was solved at once."""
+    return math.fsum(each.grade + bool(each.solved and each.first_solved) for each in outcomes)
 
 
 def by_id(outcomes: Sequence[TaskRun]) -> Mapping[str, TaskRun]:
