@@ -23,6 +23,7 @@ from langgraph.types import Checkpointer
 
 from reflexion_graph import nodes
 from reflexion_graph.engine.loop.declaration import Builder, Declaration, updated
+from reflexion_graph.engine.loop.errors import logging_errors
 from reflexion_graph.engine.loop.node_context import NodeContext, NodeWork, in_turn, with_live_settings
 from reflexion_graph.engine.loop.own_node import counted
 from reflexion_graph.engine.loop.wrapped_graph import WrappedGraph
@@ -89,7 +90,7 @@ class Reflexion:
         lessons: Learn across tasks: `True`, a namespace or `Lessons(...)`. Needs `store`.
         on_error: With `"keep"`, an error in the evaluator, the reflector or a later trial is not raised. It
             ends the run with the best answer so far and a `reason`, and never as `passed`.
-        log: A path, to which each finished run adds one line of JSON, or a function that takes that record.
+        log: A path, to which each run adds one line of JSON, or a function that takes that record.
         task_key, answer_key: With any compiled graph as `actor`: the keys of its task and of its answer.
             The loop then has that graph's input and output, and reports in the key `reflexion`.
         before_reflector: For `create_reflexion_agent`: a LangGraph node of your own, which runs
@@ -207,6 +208,7 @@ class Reflexion:
 
     def node(self, work: NodeWork, *, starts: bool = False, finishes: bool = False) -> Node:
         """One of our steps as a LangGraph node."""
+        work = logging_errors(work, starts=starts)
 
         async def run(state: Mapping[str, Any]) -> Update:
             context = NodeContext(variant_of(self, get_config()).config, get_runtime())

@@ -119,6 +119,7 @@ class State(LoopOutput):
     reflected: int | None  # The trial that was just reflected on, until the next evaluation.
     charged_tokens: int  # Counted against the budget: estimated where a provider reports none.
     charged_cost: float  # The same, in dollars.
+    run_in_log: str  # With `log=`: the `run` of its records.
 
 
 class Budget(NamedTuple):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from reflexion_graph.cli.exits import INTERRUPTED, explain, status_for
+from reflexion_graph.cli.parser import Parser
 
 # Each is a module of this package. To remove a command, delete its file and its name here.
 COMMANDS = (
@@ -37,7 +38,7 @@ class _Version(argparse.Action):
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="reflexion",
         description="A model attempts a task, is told what failed, reflects and tries again.",
         epilog="Exit status: 0 passed, 1 ended without passing, 2 bad input, 3 an error, 4 paused.",

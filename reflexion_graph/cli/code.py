@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from reflexion_graph.cli.options import (
     Commands,
+    add_force_flag,
     add_run_flags,
     add_sandbox_flags,
     picked,
@@ -32,6 +33,7 @@ def add_parser(commands: Commands) -> None:
     )
     add("--hide-tests", action="store_true", help="do not show the model the tests, only their failures")
     add("-o", "--output", type=Path, metavar="FILE", help="also write the best attempt to this file")
+    add_force_flag(parser)
     add(
         "--language",
         default="python",
@@ -64,7 +66,7 @@ async def run(arguments: Namespace) -> int:
     prompt = text_or_file(arguments.spec)
     tests = read_text(arguments.tests) if arguments.tests else None
     options = picked(arguments, *_FLAGS)
-    options["output"] = writable(arguments.output, arguments.spec, arguments.tests)
+    options["output"] = writable(arguments.output, arguments.spec, arguments.tests, force=arguments.force)
     options["tests_file"] = arguments.tests and str(arguments.tests.absolute())
     language = _language(options)
     if tests is not None:

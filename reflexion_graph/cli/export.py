@@ -8,6 +8,7 @@ from reflexion_graph.cli import exits
 from reflexion_graph.cli.options import (
     Commands,
     add_database_flag,
+    add_force_flag,
     add_model_flags,
     add_output_flags,
     at_least,
@@ -41,6 +42,7 @@ def add_parser(commands: Commands) -> None:
         metavar="FILE",
         help="the file to write; tasks and labels can be .csv, .tsv, .xlsx, .jsonl or .json",
     )
+    add_force_flag(parser)
     add = parser.add_argument_group("labels").add_argument
     add("--sample", type=at_least(1), metavar="N", help=f"the most answers in the sheet (default: {SAMPLE})")
     add("--final", action="store_true", help="only each run's final answer, and not every attempt")
@@ -61,11 +63,15 @@ def add_parser(commands: Commands) -> None:
 
 async def run(arguments: Namespace) -> int:
     from reflexion_graph.cli.display import note, print_json
+    from reflexion_graph.experiments.export.files import validation_file
     from reflexion_graph.experiments.export.sources import FILES_OF_A_SOURCE, read_runs
 
     source: Path = arguments.source
     _check_flags(arguments)
-    writable(arguments.output, source, *(source / name for name in FILES_OF_A_SOURCE))
+    inputs = source, *(source / name for name in FILES_OF_A_SOURCE)
+    writable(arguments.output, *inputs, force=arguments.force)
+    if arguments.format in TRAINING_FORMATS:
+        writable(validation_file(arguments.output.resolve()), *inputs, force=arguments.force)
     runs = await read_runs(source, arguments.database, note)
     if arguments.format == "tasks":
         summary = _tasks(runs, arguments)

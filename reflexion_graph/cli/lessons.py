@@ -4,7 +4,13 @@ from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
-from reflexion_graph.cli.options import Commands, add_database_flag, add_model_flags, add_output_flags
+from reflexion_graph.cli.options import (
+    Commands,
+    add_database_flag,
+    add_force_flag,
+    add_model_flags,
+    add_output_flags,
+)
 
 
 def add_parser(commands: Commands) -> None:
@@ -50,6 +56,8 @@ def add_parser(commands: Commands) -> None:
     parsers["consolidate"].add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="preview, and save the changes for `lessons import`"
     )
+    add_force_flag(parsers["export"])
+    add_force_flag(parsers["consolidate"])
     add_model_flags(parsers["consolidate"])
 
 

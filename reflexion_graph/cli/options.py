@@ -59,6 +59,10 @@ def add_output_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
 
 
+def add_force_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="replace the file of -o if it exists")
+
+
 def add_database_flag(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--database",
@@ -117,7 +121,11 @@ def add_model_flags(parser: ArgumentParser, *, whole_run: bool = False) -> None:
 
 def prices(arguments: Namespace) -> dict[str, dict[str, float]] | None:
     """The `--price` flags, as the factories take them in `prices=`."""
-    return dict(arguments.price or []) or None
+    by_model = dict(arguments.price or [])
+    for name, amounts in arguments.price or []:
+        if amounts != by_model[name]:
+            raise ValueError(f"--price was given twice for {name}. Leave one of them out.")
+    return by_model or None
 
 
 def add_setting_flag(add: Callable[..., object], name: str) -> None:
@@ -249,7 +257,7 @@ def text_or_file(value: str) -> str:
     return value
 
 
-def writable(path: Path | None, *inputs: Path | str | None) -> str | None:
+def writable(path: Path | None, *inputs: Path | str | None, force: bool) -> str | None:
     """Check an output file before any model call, and make its path absolute for a later resume."""
     if path is None:
         return None
@@ -260,4 +268,6 @@ def writable(path: Path | None, *inputs: Path | str | None) -> str | None:
         raise ValueError(f"{path}: not a regular file. Leave out -o to print the result.")
     if path.exists() and any(each and os.path.exists(each) and path.samefile(each) for each in inputs):  # noqa: PTH110
         raise ValueError(f"{path}: this is an input, and would be overwritten. Name another file.")
+    if path.exists() and not force:
+        raise ValueError(f"{path} exists. Name another file, or replace it with --force.")
     return str(path.resolve())

@@ -1,6 +1,7 @@
 """Start or resume a checkpointed run, show it, and report how it ended."""
 
 import asyncio
+import hashlib
 from argparse import Namespace
 from collections.abc import Mapping
 from importlib import import_module
@@ -53,6 +54,8 @@ async def start(
 ) -> int:
     """Run a command's task. Its module's `parts(options)` gives the actor and the evaluator."""
     options = _shared_options(arguments, search_trials) | own_options
+    if options.get("output"):
+        options["output_sha256"] = _digest(Path(options["output"]))
     run = new_run(arguments.command, options, as_task(task))
     async with open_database(arguments.database) as database, database.claim(run["run_id"]):
         agent, models = build_agent(run, database)
@@ -223,10 +226,23 @@ async def deliver(run: StoredRun, state: StateSnapshot, database: Database, *, a
     if not run["delivered"]:  # Once only: the user may have edited the files since.
         path = run["options"].get("output")
         if path and best and not values["trials"][best - 1]["error"]:
-            write_atomically({Path(path): answer.removesuffix("\n").encode() + b"\n"})
-            note(f"Wrote {path}")
+            _write_answer(Path(path), answer, run)
         if hasattr(command, "conclude"):
             command.conclude(run["options"], values)
         await save_run(database, {**run, "delivered": True})
     note(last_line(run, values), "bold")
     return exits.PASSED if values["status"] == "passed" else exits.NOT_PASSED
+
+
+def _write_answer(path: Path, answer: str, run: StoredRun) -> None:
+    """A file that has appeared or changed since the run began, as during a pause, is the user's."""
+    content = answer.removesuffix("\n").encode() + b"\n"
+    if _digest(path) not in (None, run["options"].get("output_sha256"), hashlib.sha256(content).hexdigest()):
+        note(f"{path} has changed since the run began, and stays as it is.", "yellow")
+        path = path.with_stem(f"{path.stem}_{run['run_id']}")
+    write_atomically({path: content}, private=False)
+    note(f"Wrote {path}")
+
+
+def _digest(path: Path) -> str | None:
+    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None

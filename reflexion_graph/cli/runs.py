@@ -1,12 +1,13 @@
 """`reflexion runs`: the runs that the command line has stored, and the report on an agent's log."""
 
-from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 from shlex import quote
 
 from reflexion_graph.cli.options import (
     Commands,
     add_database_flag,
+    add_force_flag,
     add_model_flags,
     add_output_flags,
     add_playbook_flag,
@@ -34,11 +35,14 @@ def add_parser(commands: Commands) -> None:
 
     resume.add_argument("--reflection", metavar="TEXT", help="replace the reflection that the run paused on")
     resume.add_argument("--verdict", metavar="TEXT", help='for a draft that awaits you: "yes", or feedback')
-    resume.add_argument(
+    pausing = resume.add_mutually_exclusive_group().add_argument
+    pausing(
         "--pause",
-        action=BooleanOptionalAction,
+        action="store_true",
+        default=None,
         help="stop before each further trial (default: as the run was started)",
     )
+    pausing("--no-pause", dest="pause", action="store_false", default=None, help="run on to the end")
     add_playbook_flag(resume.add_argument)
     add_model_flags(resume, whole_run=True)
 
@@ -47,6 +51,7 @@ def add_parser(commands: Commands) -> None:
     on_a_log.add_argument(
         "-o", "--out", "--output", metavar="FILE.html", help="also write a page, with the attempts"
     )
+    add_force_flag(on_a_log)
     add_output_flags(on_a_log)
     on_a_log.set_defaults(run=report)
 
@@ -75,7 +80,7 @@ async def report(arguments: Namespace) -> int:
     from reflexion_graph.cli.log_output import show_summary
     from reflexion_graph.experiments.runs.api import report_runs
 
-    summary = report_runs(arguments.log, out=arguments.out)
+    summary = report_runs(arguments.log, out=arguments.out, force=arguments.force)
     for warning in summary["warnings"]:
         note(warning, "yellow")
     if arguments.json:

@@ -83,7 +83,7 @@ async def remove_lessons(arguments: Namespace, lesson_store: LessonStore) -> Non
 
 async def export_lessons(arguments: Namespace, lesson_store: LessonStore) -> None:
     lessons = await lesson_store.lessons()
-    if path := writable(arguments.output):
+    if path := writable(arguments.output, force=arguments.force):
         write_atomically({Path(path): exported(lessons).encode()})
         _report(arguments, [f"Wrote {len(lessons)} lessons to {path}"])
     elif arguments.json:
@@ -99,7 +99,7 @@ async def import_lessons(arguments: Namespace, lesson_store: LessonStore) -> Non
 
 
 async def consolidate_lessons(arguments: Namespace, lesson_store: LessonStore) -> None:
-    path = writable(arguments.output)
+    path = writable(arguments.output, force=arguments.force)
     models = flagged_models(arguments)
     warm_up(models)
     try:

@@ -4,7 +4,14 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from reflexion_graph.cli.options import Commands, add_run_flags, picked, text_or_file, writable
+from reflexion_graph.cli.options import (
+    Commands,
+    add_force_flag,
+    add_run_flags,
+    picked,
+    text_or_file,
+    writable,
+)
 
 
 def add_parser(commands: Commands) -> None:
@@ -25,6 +32,7 @@ def add_parser(commands: Commands) -> None:
     )
     add("--human", action="store_true", help="ask you to approve each draft that meets the rubric")
     add("-o", "--output", type=Path, metavar="FILE", help="also write the best attempt here")
+    add_force_flag(parser)
     add_run_flags(parser)
     parser.set_defaults(run=run)
 
@@ -37,7 +45,7 @@ async def run(arguments: Namespace) -> int:
         raise ValueError("Say what a good draft is with --rubric, or judge it yourself with --human.")
     criteria = [criterion for each in arguments.rubric for criterion in read_criteria(text_or_file(each))]
     task = {"prompt": text_or_file(arguments.prompt), "data": {"rubric": criteria}}
-    output = writable(arguments.output, arguments.prompt, *arguments.rubric)
+    output = writable(arguments.output, arguments.prompt, *arguments.rubric, force=arguments.force)
     options = picked(arguments, "hide_rubric", "human")
     return await start(arguments, task, rubric=criteria, output=output, **options)
 

@@ -42,6 +42,7 @@ from reflexion_graph.memory.playbook import PlaybookSource
 from reflexion_graph.middleware.acting import call_model
 from reflexion_graph.middleware.ending import without_old_answer
 from reflexion_graph.middleware.invocation import Invocation
+from reflexion_graph.middleware.records import logging_errors
 from reflexion_graph.middleware.reviewing import review
 from reflexion_graph.middleware.run import OWN_ARGUMENTS, AgentRun, Options
 from reflexion_graph.middleware.state import ReflexionState
@@ -86,7 +87,7 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         run_once: Names of tools with side effects. A later trial's call of one with the same arguments is
             not run, and gets the earlier result.
         share_instructions: Show the agent's system prompt to the built-in judge and reflector.
-        log: A path, to which each finished turn adds one line of JSON, or a function that takes that record.
+        log: A path, to which each turn adds one line of JSON, or a function that takes that record.
     """
 
     state_schema = ReflexionState
@@ -142,23 +143,32 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         return await run_async(self._call_model(request, handler))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
-        return run_sync(call_tool(self._run(request.state), request, _awaitable(handler)))
+        return run_sync(self._call_tool(request, _awaitable(handler)))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
     ) -> Any:
-        return await run_async(call_tool(self._run(request.state), request, handler))
+        return await run_async(self._call_tool(request, handler))
 
     @hook_config(can_jump_to=["model", "end"])
     def after_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update:
-        return run_sync(review(self._run(state)))
+        return run_sync(self._review(state))
 
     async def aafter_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update:
-        return await run_async(review(self._run(state)))
+        return await run_async(self._review(state))
 
     async def _call_model(self, request: ModelRequest[Any], handler: Any) -> ExtendedModelResponse[Any]:
-        response, update = await call_model(self._run(request.state), request, _awaitable(handler))
+        run = self._run(request.state)
+        response, update = await logging_errors(run, call_model(run, request, _awaitable(handler)))
         return ExtendedModelResponse(response, Command(update=update))
+
+    async def _call_tool(self, request: ToolCallRequest, handler: Any) -> Any:
+        run = self._run(request.state)
+        return await logging_errors(run, call_tool(run, request, handler))
+
+    async def _review(self, state: ReflexionState) -> Update:
+        run = self._run(state)
+        return await logging_errors(run, review(run))
 
     def _run(self, state: Mapping[str, Any]) -> AgentRun:
         options = variant_of(self.options, get_config())

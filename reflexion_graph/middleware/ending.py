@@ -1,7 +1,7 @@
 """The end of a turn: its report, its record in the log, and a last message that says how it went."""
 
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 from uuid import uuid4
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -10,14 +10,13 @@ from reflexion_graph import nodes
 from reflexion_graph.engine.loop.report import Report
 from reflexion_graph.engine.loop.spending import side_by_side
 from reflexion_graph.engine.messages.conversation import closing_message
-from reflexion_graph.engine.records import Usage
-from reflexion_graph.engine.storage.run_log import log_run
 from reflexion_graph.engine.text import clip
 from reflexion_graph.middleware.conversation import changes, latest_request, split_answer
+from reflexion_graph.middleware.records import log_turn
 from reflexion_graph.middleware.request import note_additions
 from reflexion_graph.middleware.run import AgentRun
 from reflexion_graph.middleware.state import TurnState, updated
-from reflexion_graph.state import State, Update, best_trial
+from reflexion_graph.state import Update, best_trial
 
 
 @dataclass(frozen=True)
@@ -34,10 +33,7 @@ async def end_turn(run: AgentRun, turn: TurnState, stop: Stop) -> Update:
     """Finish the loop, and leave one answer as the last message."""
     result = await nodes.finish(turn, replace(run, config=replace(run.config, log=None)))
     turn = updated(turn, result | {"finished": True})
-    if run.config.log is not None:
-        # If the agent was sent back, the log has the spending until then already.
-        usage = _since(turn["earlier"]["usage"], turn["usage"]) if "earlier" in turn else turn["usage"]
-        await log_run(run.config.log, updated(turn, {"usage": usage}), run.config.playbook)
+    await log_turn(run, turn)
 
     messages, structured = _final_conversation(run, turn, stop)
     update = run.storing(turn) | {"messages": changes(stop.stored, _with_status(messages, result["status"]))}
@@ -88,13 +84,6 @@ def _with_status(messages: list[BaseMessage], status: str) -> list[BaseMessage]:
     ]
 
 
-def _since(earlier: Usage, now: Usage) -> Usage:
-    before: Any = earlier
-    after: Any = now
-    known = [key for key in after if after[key] is not None and before.get(key) is not None]
-    return cast(Usage, dict.fromkeys(after) | {key: after[key] - before[key] for key in known})
-
-
 async def never_started(run: AgentRun) -> Update:
     """Another middleware has ended the turn, and no reply of a model has come through ours."""
     invocation, messages = run.invocation, run.agent["messages"]
@@ -105,11 +94,10 @@ async def never_started(run: AgentRun) -> Update:
     usage = side_by_side(list(invocation.entries.values()))["usage"]
     reason = ended_by_another(messages, "before")
     report = Report(status="unverified", trials=[], reflections=[], usage=usage, reason=reason)
-    if run.config.log is not None:
-        # Until the request has come as far as the model, it may not have been redacted.
-        request = latest_request(messages) if invocation.model else None
-        ended = {**report, "task": {"prompt": str(request.text) if request else ""}, "answer": None}
-        await log_run(run.config.log, cast(State, ended), run.config.playbook)
+    # Until the request has come as far as the model, it may not have been redacted.
+    request = latest_request(messages) if invocation.model else None
+    ended = {**report, "task": {"prompt": str(request.text) if request else ""}, "answer": None}
+    await log_turn(run, ended)
     last_says_so = changes(messages, _with_status(messages, "unverified"))
     return {"reflexion": report, "_reflexion_turn": {}, "_reflexion_request": None, "messages": last_says_so}
 

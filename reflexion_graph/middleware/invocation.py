@@ -6,6 +6,7 @@ A resume starts with a new `Invocation`, so nothing here is needed to go on with
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NotRequired, Self
+from uuid import uuid4
 
 from langchain_core.language_models import BaseChatModel
 from langgraph.channels import UntrackedValue
@@ -32,6 +33,7 @@ class UsageEntry(Spending):
 
 @dataclass
 class Invocation:
+    id: str = field(default_factory=lambda: str(uuid4()))
     model: BaseChatModel | None = None  # The agent's. LangChain shows it only to `wrap_model_call`.
     instructions: str = ""  # The agent's system prompt, likewise.
     first_choice: tuple[str, BaseChatModel] | None = None  # The latest model step, and its first model.

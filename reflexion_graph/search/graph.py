@@ -15,6 +15,7 @@ from langgraph.types import Send
 
 from reflexion_graph import nodes
 from reflexion_graph.engine.loop.declaration import Builder, Declaration, updated
+from reflexion_graph.engine.loop.errors import logging_errors
 from reflexion_graph.engine.loop.node_context import NodeContext, NodeWork, with_live_settings
 from reflexion_graph.engine.runtime.typed import Agent
 from reflexion_graph.engine.runtime.wiring import Graph, Node, Route, as_agent
@@ -76,7 +77,8 @@ def _search_graph(loop: Reflexion, options: dict[str, Any], compiling: dict[str,
         config, loop_keys=config.loop_keys | {*SearchState.__annotations__, *Branch.__annotations__}
     )
 
-    def node(work: NodeWork) -> Node:
+    def node(work: NodeWork, *, starts: bool = False) -> Node:
+        work = logging_errors(work, starts=starts)
         return Node(
             lambda state: work(upgraded_state(state, config.settings), NodeContext(config, get_runtime())),
             loop,
@@ -101,7 +103,7 @@ def _search_graph(loop: Reflexion, options: dict[str, Any], compiling: dict[str,
         config.state(SearchState), loop.Context, input_schema=loop.Input, output_schema=loop.Output
     )
     builder.declaration = Declaration(loop, "search", rebuild)
-    builder.add_node("start", node(nodes.start))
+    builder.add_node("start", node(nodes.start, starts=True))
     builder.add_node("select", node(with_live_settings(partial(steps.select, search))))
     builder.add_node("reflector", node(with_live_settings(steps.reflector)))
     builder.add_node("actor", node(with_live_settings(steps.actor, parallel=True)))
@@ -130,7 +132,7 @@ def evaluate_or_select(state: SearchState) -> Literal["evaluator", "select", "fi
 
 def _branches(state: SearchState, own_keys: Iterable[str]) -> list[Send]:
     spent = ("usage", "charged_tokens", "charged_cost")
-    wanted = ("task", "settings", "content", "retrieved_examples", *spent, *own_keys)
+    wanted = ("task", "settings", "content", "retrieved_examples", "run_in_log", *spent, *own_keys)
     shared = {key: value for key, value in state.items() if key in wanted}
     tree, window = Tree(state["trials"], None), state["settings"]["max_reflections"]
     lineages = {parent: tree.lineage(parent, window) for parent in set(state["parents"])}

@@ -101,7 +101,7 @@ def test_a_benchmark_of_the_first_version_resumes_inside_its_runs(first_version,
 
 
 def test_an_unfinished_benchmark_of_the_first_version_exports(first_version, cli):
-    assert cli("export", "out", "--format", "sft", "-o", "data.jsonl", "--json").json()["train"] == 1
+    assert cli("export", "out", "--format", "sft", "-o", "other.jsonl", "--json").json()["train"] == 1
 
 
 def test_a_benchmark_of_an_earlier_release_resumes_only_with_reuse(first_version, provider):

@@ -39,7 +39,7 @@ def results(tmp_path_factory):
 @pytest.fixture
 def export(cli, tmp_path):
     def run(source, format, *flags):
-        done = cli("export", source, "--format", format, "-o", "data.jsonl", "--json", *flags)
+        done = cli("export", source, "--format", format, "-o", "data.jsonl", "--force", "--json", *flags)
         files = [tmp_path / name for name in ("data.jsonl", "data.validation.jsonl")]
         return done.json(), *(
             [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []

@@ -48,7 +48,7 @@ def test_a_logs_tasks_read_back_as_they_were_and_without_its_answers(cli, log, t
 
 def test_a_sheet_is_a_seeded_sample_that_can_be_labelled_and_audited(cli, log, tmp_path):
     def sheet(*flags):
-        cli("export", log, "--format", "labels", "-o", "labels.csv", *flags)
+        cli("export", log, "--format", "labels", "-o", "labels.csv", "--force", *flags)
         return rows_in(tmp_path / "labels.csv")
 
     assert {row["verdict"] for row in sheet("--final")} == {"pass"}
@@ -64,12 +64,12 @@ def test_a_sheet_is_a_seeded_sample_that_can_be_labelled_and_audited(cli, log, t
     assert (summary["rows"], summary["errors"]["of"], summary["true_share"]["estimate"]) == (40, 20, 0.5)
 
     again = cli("export", log, "--format", "labels", "-o", "labels.csv")
-    assert (again.status, "has been filled in" in again.err) == (2, True)
+    assert (again.status, "--force" in again.err) == (2, True)
 
 
 def test_answers_that_were_filled_in_are_not_overwritten(cli, log, tmp_path):
     export = ["export", log, "--format", "tasks", "-o", "tasks.csv"]
-    assert [cli(*export).status, cli(*export).status] == [0, 0]
+    assert [cli(*export).status, cli(*export, "--force").status] == [0, 0]
     write_rows(tmp_path / "tasks.csv", [row | {"answer": "mine"} for row in rows_in(tmp_path / "tasks.csv")])
     assert cli(*export).status == 2
 

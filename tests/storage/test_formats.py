@@ -48,7 +48,7 @@ def test_benchmark_results_of_format_1_open_whole(cli, tmp_path):
     shutil.copytree(FIXTURES / "1/bench", tmp_path / "out")
     assert cli("export", "out", "--format", "preference", "-o", "data.jsonl", "--json").json()["train"] == 1
     (tmp_path / "out/settings.json").write_text('{"format": 2}')
-    assert "newer" in cli("export", "out", "--format", "sft", "-o", "data.jsonl").err
+    assert "newer" in cli("export", "out", "--format", "sft", "-o", "other.jsonl").err
 
 
 @pytest.mark.parametrize(("key", "field"), [("format", "version"), ("texts", "format")])

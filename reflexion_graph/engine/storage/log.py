@@ -1,10 +1,11 @@
-"""The log of finished runs: a file with one line of JSON for each. This is version 1 of its format."""
+"""The log of runs: a file with one line of JSON for each. This is version 1 of its format."""
 
 import json
 from codecs import BOM_UTF8, utf_8_decode
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import count
 from pathlib import Path
-from typing import Any, NotRequired, cast
+from typing import Any, Literal, NotRequired, cast
 
 from typing_extensions import TypedDict
 
@@ -14,6 +15,7 @@ from reflexion_graph.roles import Trial, Turn, Usage
 from reflexion_graph.state import Status
 
 VERSION = 1
+RAISED = "error"  # The status of a run that raised. Only a record can have it.
 
 
 class LoggedTask(TypedDict):
@@ -27,16 +29,17 @@ class LoggedTask(TypedDict):
 
 
 class Record(TypedDict):
-    """One finished run of the loop, or one turn of an agent with the middleware."""
+    """One run of the loop, or one turn of an agent with the middleware, that has finished or raised."""
 
     version: int
     id: str  # A run that was killed while it finished, and was resumed, repeats its record with this id.
+    run: NotRequired[str | None]  # A record of an error gives way to the next record with the same `run`.
     time: str  # When it finished: ISO 8601, in UTC. How long it worked is in `usage`.
     thread_id: str | None
     playbook: str | None  # The hash of the actor's playbook.
     examples: NotRequired[list[str]]  # The ids of the examples that the actor was shown.
     task: LoggedTask
-    status: Status
+    status: Status | Literal["error"]
     reason: str | None  # Only if an error, a provider or another middleware ended the run.
     answer: str | None  # The best trial's. It need not be right, even if it passed.
     trials: list[Trial]  # Without their `state`. There is none if the run ended before an evaluation.
@@ -84,6 +87,28 @@ class LogReader:
                 raise ValueError(f"{self.path}, line {number}: the record has no {min(missing)!r}.")
             yield cast(Record, value)
 
+    def runs(self) -> Iterator[tuple[int, Record]]:
+        """Each run once, with its place among the runs, from 1.
+
+        A run that raised may go on later, so those that never did are held until the end.
+        """
+        seen: set[str] = set()
+        raised: dict[str, tuple[int, Record]] = {}
+        places = count(1)
+        for record in self:
+            if not isinstance(record["id"], str) or not isinstance(record.get("run") or "", str):
+                raise ValueError(f"{self.path}: the record {record['id']!r:.60} is not as log= writes them.")
+            if record["id"] in seen:
+                continue
+            seen.add(record["id"])
+            run = record.get("run") or record["id"]
+            place = raised.pop(run)[0] if run in raised else next(places)
+            if has_raised(record):
+                raised[run] = place, record
+            else:
+                yield place, record
+        yield from raised.values()
+
     def _lines(self) -> Iterator[tuple[int, bytes]]:
         try:
             with self.path.open("rb") as file:
@@ -102,6 +127,10 @@ class LogReader:
 
     def _not_a_record(self, number: int) -> ValueError:
         return ValueError(f"{self.path}, line {number}: not a record of a run, as log= writes them.")
+
+
+def has_raised(record: Mapping[str, Any]) -> bool:
+    return bool(record["status"] == RAISED)
 
 
 def is_record(value: object) -> bool:

@@ -1,4 +1,4 @@
-"""What `log=` does with a finished run. `storage/log.py` has the format of the record and its file."""
+"""What `log=` does with a run that ends or raises. `storage/log.py` has the record's format."""
 
 import logging
 import os
@@ -14,9 +14,10 @@ from langgraph.runtime import get_runtime
 
 from reflexion_graph.engine.event_loop import in_worker_thread
 from reflexion_graph.engine.messages.conversation import media
+from reflexion_graph.engine.models.usage import total
 from reflexion_graph.engine.runtime.driver import call
-from reflexion_graph.engine.storage.log import VERSION, LoggedTask, Record, append
-from reflexion_graph.engine.text import without_secrets
+from reflexion_graph.engine.storage.log import RAISED, VERSION, LoggedTask, Record, append, has_raised
+from reflexion_graph.engine.text import clip, without_secrets
 from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.state import State
 
@@ -55,13 +56,29 @@ async def log_run(log: Log, state: State, playbook: Playbook | None) -> None:
         logger.warning("A run is missing from the log: %s", without_secrets(repr(error)))
 
 
+async def log_error(log: Log, state: State, playbook: Playbook | None, error: Exception) -> None:
+    """Log a run that raises, with as much of its `state` as there is. It has no answer."""
+    said = clip(without_secrets(str(error)), 300)
+    reason = f"The run raised {type(error).__name__}" + (f": {said}" if said else ".")
+    ended = {"trials": [], "usage": total(), **state, "status": RAISED, "reason": reason, "answer": None}
+    await log_run(log, cast(State, ended), playbook)
+
+
+def step_id() -> str:
+    """It is the same in each try of the running step, and after a resume."""
+    step = get_runtime().execution_info
+    return step.task_id if step else str(uuid4())
+
+
 def _record_of(state: State, playbook: Playbook | None) -> Record:
     step = get_runtime().execution_info
+    thread = str(step.thread_id) if step and step.thread_id else None
     record = {
         "version": VERSION,
-        "id": step.task_id if step else str(uuid4()),  # A step that is resumed keeps its id.
+        "id": str(uuid4()) if has_raised(state) else step_id(),  # The step may yet end with a record.
+        "run": state.get("run_in_log") or thread,  # A run that an earlier release began has only its thread.
         "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
-        "thread_id": str(step.thread_id) if step and step.thread_id else None,
+        "thread_id": thread,
         "playbook": playbook.hash if playbook else None,
         "task": _task_of(state),
         "status": state["status"],

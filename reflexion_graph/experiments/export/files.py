@@ -8,12 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from reflexion_graph.engine.text import without_secrets, write_atomically
-from reflexion_graph.experiments.datasets.cells import is_filled
-from reflexion_graph.experiments.datasets.labels import LabelColumns
-from reflexion_graph.experiments.datasets.saving import as_saved, save_rows
+from reflexion_graph.experiments.datasets.saving import save_rows
 from reflexion_graph.experiments.datasets.splitting import take
-from reflexion_graph.experiments.datasets.tables import read_rows
-from reflexion_graph.experiments.export.sheets import Rows, label_rows, task_rows
+from reflexion_graph.experiments.export.sheets import label_rows, task_rows
 from reflexion_graph.experiments.export.sources import ScoredRun
 from reflexion_graph.experiments.export.training import LABELLED_FORMATS, Exporter
 from reflexion_graph.experiments.runner.reuse import SETTINGS
@@ -22,7 +19,8 @@ from reflexion_graph.experiments.runner.reuse import SETTINGS
 def export_tasks(runs: Sequence[ScoredRun], source: Path, output: Path) -> dict[str, Any]:
     left_out: Counter[str] = Counter()
     rows = task_rows(runs, left_out)
-    _save(output, rows, source, filled_in="answer")
+    if rows:
+        save_rows(output, rows, source.name)
     unanswered = [
         row for row in rows if row["answer"] is None and not (row.get("tests") or row.get("rubric"))
     ]
@@ -36,7 +34,8 @@ def export_labels(
     # Every final answer counts towards the agent's pass rate, also where two runs gave the same.
     merge_copies = (source / SETTINGS).exists() and not final
     rows = label_rows(runs, left_out, final=final, merge_copies=merge_copies, size=size, seed=seed)
-    _save(output, rows, source, filled_in="label")
+    if rows:
+        save_rows(output, rows, source.name)
     return {"rows": len(rows), "left_out": dict(+left_out)}
 
 
@@ -66,19 +65,6 @@ async def export_examples(
 
 def validation_file(output: Path) -> Path:
     return output.with_suffix(f".validation{output.suffix}")
-
-
-def _save(output: Path, rows: Rows, source: Path, *, filled_in: str) -> None:
-    """Write the rows, unless that would lose what somebody has written into the column `filled_in`."""
-    try:
-        old = [as_saved(row) for _, row in read_rows(output, LabelColumns())]
-    except ValueError:  # There is no such file, or it is no table of this kind.
-        old = []
-    known = {row["prompt"].strip() for row in rows if is_filled(row[filled_in])}
-    if any(is_filled(row.get(filled_in)) and str(row.get("prompt")).strip() not in known for row in old):
-        raise ValueError(f'{output}: its column "{filled_in}" has been filled in. Name another file.')
-    if rows:
-        save_rows(output, rows, source.name)
 
 
 def _held_out(runs: Sequence[ScoredRun], fraction: float) -> set[str]:

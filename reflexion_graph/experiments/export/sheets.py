@@ -50,6 +50,9 @@ def label_rows(
     """
     answers: dict[object, tuple[ScoredRun, Trial]] = {}
     for run in _with_whole_tasks(runs, left_out):
+        if run.has_raised:
+            left_out["the run raised an error"] += 1
+            continue
         if not run.trials:
             left_out["no attempt"] += 1
             continue
@@ -89,6 +92,7 @@ def _task_row(run: ScoredRun) -> dict[str, Any]:
         "rubric": criteria if isinstance(criteria, str) else "\n".join(criteria),
         "history": run.task["history"],
         "data": data,
+        "group": run.thread,
     }
 
 
@@ -104,6 +108,7 @@ def _label_row(number: int, run: ScoredRun, trial: Trial) -> dict[str, Any]:
         "steps": trial["steps"],
         "data": run.task["data"],
         "details": trial["details"],
+        "group": run.thread,
         "verdict": _VERDICTS[trial["passed"]],  # Far from the label, since it would sway whoever labels.
     }
 

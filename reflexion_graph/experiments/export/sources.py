@@ -7,6 +7,7 @@ from typing import Any
 
 from reflexion_graph.engine.models.missing import MissingModel
 from reflexion_graph.engine.storage.database import Database
+from reflexion_graph.engine.storage.log import has_raised
 from reflexion_graph.engine.storage.opening import FILE_NAME, open_database
 from reflexion_graph.engine.storage.runs import StoredRun, all_runs
 from reflexion_graph.engine.storage.sqlite import open_sqlite
@@ -32,6 +33,8 @@ class ScoredRun:
         reference: The right answer, if the source holds one. It is never an answer of the agent's.
         request: The `system` prompt and the `tools` of the user's own agent, where they were recorded.
         lacks_media: Whether the task had images or files that are not in `task`.
+        has_raised: Whether it ended in an error, so that it has a task and no answer.
+        thread: The conversation that it was a turn of, if any.
     """
 
     id: str
@@ -42,6 +45,8 @@ class ScoredRun:
     reference: Any = None
     request: dict[str, Any] | None = None
     lacks_media: bool = False
+    has_raised: bool = False
+    thread: str | None = None
 
 
 async def read_runs(source: Path, database_url: str | None, say: Callable[[str], object]) -> list[ScoredRun]:
@@ -120,4 +125,6 @@ def _logged(path: Path, say: Callable[[str], object]) -> Iterator[ScoredRun]:
             truth=[None] * len(record["trials"]),
             reference=task.get("reference"),
             lacks_media=bool(task.get("media_left_out")),
+            has_raised=has_raised(record),
+            thread=record["thread_id"],
         )

@@ -15,6 +15,7 @@ ENDINGS = {
     "out_of_budget": "ran out of budget",
     "stalled": "stopped making progress",
     "unverified": "could not be checked",
+    "error": "raised an error",
 }
 _BETTER_OR_WORSE = {"helps": "is better than", "hurts": "is worse than"}
 

@@ -40,17 +40,15 @@ class Log:
 
 
 def read_log(path: Path) -> Log:
-    """A record that a resumed run wrote again counts once."""
+    """A run that was resumed counts once."""
     reader = LogReader(path)
-    runs: dict[str, LoggedRun] = {}
+    runs: list[LoggedRun] = []
     troubled: dict[Trouble, list[tuple[LoggedRun, str]]] = defaultdict(list)
     usage = first_trials_usage = total()
-    for record in reader:
+    for number, record in reader.runs():
         try:
-            if record["id"] in runs:
-                continue
-            run = _figures(record, len(runs) + 1)
-            runs[run.id] = run
+            run = _figures(record, number)
+            runs.append(run)
             usage = total(usage, record["usage"])
             first_trials_usage = total(first_trials_usage, _first_trial_usage(record))
             if trouble := _trouble(record):
@@ -61,7 +59,7 @@ def read_log(path: Path) -> Log:
                 f"{path}: the record {record['id']!r:.60} is not as log= writes them ({error!r:.100})."
             ) from None
     causes = {kind: group_by_cause(troubled.pop(kind, [])) for kind in TROUBLES}
-    return Log(path, list(runs.values()), causes, usage, first_trials_usage, reader.damaged)
+    return Log(path, sorted(runs), causes, usage, first_trials_usage, reader.damaged)
 
 
 def tokens_in(usage: Usage) -> int | None:
