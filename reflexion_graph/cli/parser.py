@@ -1,6 +1,6 @@
 """The parser of every command, which drops no flag in silence."""
 
-from argparse import Action, ArgumentError, ArgumentParser, Namespace
+from argparse import Action, ArgumentError, ArgumentParser, BooleanOptionalAction, Namespace
 from typing import Any
 
 _GIVEN = "_given"  # In the namespace: the values that flags have set, as opposed to the defaults.
@@ -13,6 +13,7 @@ class Parser(ArgumentParser):
         super().__init__(**settings)
         for name in (None, "store"):
             self.register("action", name, _StoreOnce)
+        self.register("action", BooleanOptionalAction, _SwitchOnce)
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         parsed, others = super().parse_known_args(args, namespace)
@@ -21,7 +22,16 @@ class Parser(ArgumentParser):
 
 
 class _StoreOnce(Action):
-    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, *_: Any, **__: Any) -> None:
-        if vars(namespace).setdefault(_GIVEN, {}).setdefault(self.dest, values) != values:
-            raise ArgumentError(self, "was given twice, and takes one value. Leave one of them out.")
-        setattr(namespace, self.dest, values)
+    def __call__(self, parser: Any, namespace: Namespace, values: Any, option_string: Any = None) -> None:
+        _set_once(self, namespace, values)
+
+
+class _SwitchOnce(BooleanOptionalAction):
+    def __call__(self, parser: Any, namespace: Namespace, values: Any, option_string: Any = None) -> None:
+        _set_once(self, namespace, not option_string.startswith("--no-"))
+
+
+def _set_once(action: Action, namespace: Namespace, value: Any) -> None:
+    if vars(namespace).setdefault(_GIVEN, {}).setdefault(action.dest, value) != value:
+        raise ArgumentError(action, "was given twice, and takes one value. Leave one of them out.")
+    setattr(namespace, action.dest, value)

@@ -1,6 +1,6 @@
 """`reflexion runs`: the runs that the command line has stored, and the report on an agent's log."""
 
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 from shlex import quote
 
@@ -35,14 +35,11 @@ def add_parser(commands: Commands) -> None:
 
     resume.add_argument("--reflection", metavar="TEXT", help="replace the reflection that the run paused on")
     resume.add_argument("--verdict", metavar="TEXT", help='for a draft that awaits you: "yes", or feedback')
-    pausing = resume.add_mutually_exclusive_group().add_argument
-    pausing(
+    resume.add_argument(
         "--pause",
-        action="store_true",
-        default=None,
+        action=BooleanOptionalAction,
         help="stop before each further trial (default: as the run was started)",
     )
-    pausing("--no-pause", dest="pause", action="store_false", default=None, help="run on to the end")
     add_playbook_flag(resume.add_argument)
     add_model_flags(resume, whole_run=True)
 

@@ -163,6 +163,7 @@ def test_no_record_is_lost_if_the_log_is_rotated_while_a_writer_waits(monkeypatc
         ["ask", "Why?", "--playbook", "a.md", "--playbook", "b.md"],
         ["bench", "tasks.csv", "-o", "a", "--out", "b"],
         ["runs", "report", "runs.jsonl", "--out=a.html", "-o", "b.html"],
+        ["runs", "resume", "last", "--pause", "--no-pause"],
         ["code", "Add.", "--width", 3, "--width", 4],
         ["write", "A note.", "--rubric", "Is short", "--price", "m=1,2", "--price", "m=3,4"],
     ],
@@ -176,7 +177,7 @@ def test_no_command_has_a_flag_that_keeps_only_its_last_value():
     parsers = [build_parser()]
     for parser in parsers:
         for action in parser._actions:
-            assert not isinstance(action, argparse._StoreAction | argparse.BooleanOptionalAction), action
+            assert type(action) not in (argparse._StoreAction, argparse.BooleanOptionalAction), action
             if isinstance(action, argparse._SubParsersAction):
                 parsers.extend(action.choices.values())
     assert len(parsers) > 20
