@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from reflexion_graph.engine.text import without_secrets
+from reflexion_graph.engine.text.secrets import secrets_in, without_secrets
 from reflexion_graph.memory.copying import CONVENTION, Source
 
 MASK = "[private]"
@@ -84,8 +84,9 @@ def is_private(text: str) -> bool:
 
 
 def private_values(texts: Iterable[str]) -> set[str]:
-    """The personal data in these texts. Elsewhere, a password may stand without the words that tell it."""
-    return {part for text in texts for part in _private_parts(text)}
+    """What is private in these texts. Elsewhere, a password may stand without the words that tell it."""
+    found = {part for text in texts for part in (*_private_parts(text), *secrets_in(text))}
+    return {part for part in found if not _BLANKED_SECRET.fullmatch(part)}
 
 
 def masked(text: str, known: Collection[str] = ()) -> str:

@@ -85,3 +85,14 @@ def test_the_command_lists_what_the_actor_can_read_and_what_it_cannot(cli, tmp_p
     said = " ".join(done.err.split())
     assert 'can read these columns in task["data"]: town.' in said
     assert "the actor does not get them: sql." in said
+
+
+def test_an_export_keeps_a_withheld_column_for_the_evaluator_alone(cli, tmp_path):
+    agent = create_reflexion_agent(actor=lambda _: "eastgate", evaluator=lambda _: True)
+    run_benchmark(rows("sql"), out="results", agent=agent, strategies="single")
+    for form in ("tasks", "labels"):
+        assert cli("export", "results", "--format", form, "-o", f"{form}.csv").status == 0
+    tasks = read_tasks("tasks.csv", custom=True)
+    assert sorted(task.withheld["sql"] for task in tasks) == DEPOTS
+    assert "gate" not in repr([task.input for task in tasks])
+    assert "westgate" in (tmp_path / "labels.csv").read_text()

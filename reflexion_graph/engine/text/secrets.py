@@ -15,7 +15,7 @@ SHORTEST = 8  # Characters. A shorter value could be any word or number.
 _SECRET_NAME = re.compile(r"KEYS?(?:_|$)|TOKEN(?:_|$)|SECRET|PASSW|CREDENTIAL|^REFLEXION_DATABASE$", re.I)
 # Blanking out such a word wherever it is written would only damage the text, and give the value away.
 _PLACEHOLDERS = {"password", "postgres", "reflexion", "anything", "placeholder", "disabled", "required"}
-_URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)[^/\s]+@")
+_URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)([^/\s]+)@")
 _KEY = re.compile(
     r"""(?<![A-Za-z0-9_-])(?:
         (?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|lsv2_|hf_|gsk_|tvly-)
@@ -43,6 +43,11 @@ def without_secrets(value: T) -> T:
     """
     scrubbed: T = _scrubbed(value, _environment_secrets())
     return scrubbed
+
+
+def secrets_in(text: str) -> list[str]:
+    """The secrets that are known by the text around them, and so would be missed where they stand alone."""
+    return [*_KEY.findall(text), *(password for _, password in _URL_PASSWORD.findall(text))]
 
 
 def _environment_secrets() -> dict[str, str]:

@@ -24,7 +24,7 @@ def task_rows(runs: Sequence[ScoredRun], left_out: Counter[str]) -> Rows:
         if run.kind in _NOT_IN_A_ROW:
             left_out["a game or a repository does not fit in a row"] += 1
             continue
-        key = json.dumps(run.task, sort_keys=True)
+        key = json.dumps([run.task, run.withheld], sort_keys=True)
         if key in rows:
             left_out["duplicate"] += 1
         row = rows.setdefault(key, _task_row(run))
@@ -93,6 +93,7 @@ def _task_row(run: ScoredRun) -> dict[str, Any]:
         "history": run.task["history"],
         "data": data,
         "group": run.thread,
+        **run.withheld,
     }
 
 
@@ -106,7 +107,7 @@ def _label_row(number: int, run: ScoredRun, trial: Trial) -> dict[str, Any]:
         "reference": run.reference,
         "history": run.task["history"],
         "steps": trial["steps"],
-        "data": run.task["data"],
+        "data": {**run.withheld, **run.task["data"]},
         "details": trial["details"],
         "group": run.thread,
         "verdict": _VERDICTS[trial["passed"]],  # Far from the label, since it would sway whoever labels.
@@ -115,4 +116,5 @@ def _label_row(number: int, run: ScoredRun, trial: Trial) -> dict[str, Any]:
 
 def _without_empty_columns(rows: Rows, kept: Sequence[str]) -> Rows:
     used = {*kept, *(column for row in rows for column, value in row.items() if is_filled(value))}
-    return [{column: value for column, value in row.items() if column in used} for row in rows]
+    columns = dict.fromkeys(column for row in rows for column in row if column in used)
+    return [{column: row.get(column) for column in columns} for row in rows]

@@ -1,7 +1,7 @@
 """Read finished runs from an experiment's folder, the stored runs or a log, and say which are verified."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,7 @@ class ScoredRun:
         lacks_media: Whether the task had images or files that are not in `task`.
         has_raised: Whether it ended in an error, so that it has a task and no answer.
         thread: The conversation that it was a turn of, if any.
+        withheld: The columns that only its evaluator and its scorer could read.
     """
 
     id: str
@@ -47,6 +48,7 @@ class ScoredRun:
     lacks_media: bool = False
     has_raised: bool = False
     thread: str | None = None
+    withheld: dict[str, Any] = field(default_factory=dict)
 
 
 async def read_runs(source: Path, database_url: str | None, say: Callable[[str], object]) -> list[ScoredRun]:
@@ -87,6 +89,7 @@ def _measured(folder: Path) -> Iterator[ScoredRun]:
                 for trial, right in zip(trials, record["truth"], strict=True)
             ],
             request=record.get("request") or requests.get(record["task_id"]),
+            withheld=record.get("withheld", {}),
         )
 
 

@@ -66,6 +66,7 @@ class Record(TypedDict):
     scorer_fault: str | None  # Why the scorer gave no verdict. Such a run is not to be counted.
     scoring_usage: Usage  # What the scorer spent, which is no part of `usage`.
     request: NotRequired[dict[str, Any]]  # The `system` prompt and the `tools` that an agent sent its model.
+    withheld: NotRequired[dict[str, Any]]  # The columns that were kept from the actor, and so from `task`.
     prepared: NotRequired[dict[str, Any]]  # What the evaluator added to the task's data before trial 1.
     state: dict[str, Any]  # What else it takes to go on with the run.
     redo: NotRequired[Literal["run", "scoring"]]  # What it takes to make an earlier release's record count.

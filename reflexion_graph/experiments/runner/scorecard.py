@@ -86,6 +86,8 @@ class Scorecard:
         )
         if request := state.get("request") or self._request:
             record["request"] = request
+        if isinstance(task, BenchTask) and task.withheld:
+            record["withheld"] = task.withheld
         data = state.get("task", {}).get("data", {})
         if prepared := {key: value for key, value in data.items() if key not in record["task"]["data"]}:
             record["prepared"] = prepared
