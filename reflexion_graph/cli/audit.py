@@ -118,7 +118,7 @@ def _show_estimate(audit: "Audit", *, as_json: bool) -> int:
 def _show(summary: dict[str, Any]) -> None:
     from reflexion_graph.cli.display import note, print_table
     from reflexion_graph.engine.text import printable
-    from reflexion_graph.experiments.audit.audit_text import figures
+    from reflexion_graph.experiments.audit.audit_text import figures, gate_in_words
 
     for warning in summary["warnings"]:
         note(warning, "yellow")
@@ -133,8 +133,7 @@ def _show(summary: dict[str, Any]) -> None:
     if summary.get("adopted"):
         print(printable(f"\nGive it to your judge() or rubric(): playbook={summary['playbook']!r}"))
     if gate := summary["gate"]:
-        outcome, style = ("are within", "green") if gate["passed"] else ("are not within", "red")
-        note(f"The false passes {outcome} the limit of {100 * gate['max_false_passes']:g}%.", style)
+        note(gate_in_words(gate), "green" if gate["passed"] else "red")
 
 
 def _status(summary: dict[str, Any]) -> int:

@@ -25,7 +25,8 @@ def declared(agent: Any) -> Declaration | None:
     if not ours:
         return None
     options: Options = variant_of(ours[0].options, agent.config)
-    return Declaration(options.loop, "middleware", partial(_with_options, agent, ours[0].options, options))
+    rebuild = partial(_with_options, agent, ours[0].options, options)
+    return Declaration(options.loop, "middleware", rebuild, shares_instructions=options.share_instructions)
 
 
 def with_arguments(agent: Graph, **changes: Any) -> Graph:

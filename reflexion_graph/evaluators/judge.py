@@ -17,6 +17,7 @@ from reflexion_graph.engine.models.replies import Reply, ask, check_inputs, has_
 from reflexion_graph.engine.models.saved_calls import saved
 from reflexion_graph.engine.runtime.driver import BuiltinRole, MadeBy, blocking
 from reflexion_graph.engine.text import clip
+from reflexion_graph.engine.validation.adapters import unread
 from reflexion_graph.evaluators.criteria import criteria_in, read_criteria
 from reflexion_graph.evaluators.verdicts import Ruling, read_verdicts, verdict_schema
 from reflexion_graph.memory.playbook import Playbook, PlaybookSource, read_playbook
@@ -204,7 +205,7 @@ async def _ask_for_rulings(
         *material,
         _steps(submission),
         render_with_answer(submission, prompt, criteria=numbered(criteria)),
-        evidence=submission.evidence,
+        evidence=unread(submission, "evidence"),
         playbook=playbook.text if playbook else "",
     )
     schema = verdict_schema(len(criteria)) if is_structured else None
@@ -252,9 +253,9 @@ def render_with_answer(submission: Submission, prompt: str, /, **fields: object)
 def _steps(submission: Submission) -> str:
     """The actor's steps with whole observations, since a claim may rest on any part of one."""
     lines = []
-    for step in submission.steps:
+    for step in unread(submission, "steps"):
         for key in ("thought", "action", "observation"):
             if text := str(step.get(key, "")):
-                shown = clip(text, REMINDER_LIMIT) if text in submission.evidence else text
+                shown = clip(text, REMINDER_LIMIT) if text in unread(submission, "evidence") else text
                 lines.append(f"{key.capitalize()}: {shown}")
     return render(submission, "judge_steps", steps=clip("\n".join(lines), STEPS_LIMIT)) if lines else ""

@@ -32,12 +32,14 @@ class Declaration:
         shape: What runs them: the factory's loop, a search, a graph that the user wired, or the middleware.
         rebuild: Takes changes to its arguments, and returns the agent with them.
         inside: For `as_chat`: the agent that it wraps.
+        shares_instructions: For the middleware: whether a built-in judge is shown the agent's system prompt.
     """
 
     loop: Loop
     shape: Literal["loop", "search", "wired", "middleware"]
     rebuild: Callable[..., Graph]
     inside: Graph | None = None
+    shares_instructions: bool = False
 
 
 class Builder(StateGraph[Any, Any, Any, Any]):

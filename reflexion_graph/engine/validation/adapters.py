@@ -30,7 +30,7 @@ class _EvaluatorInput(dict[str, Any]):
 
     def __init__(self, submission: Submission) -> None:
         given = {"task": submission.task["prompt"], "answer": submission.answer}
-        super().__init__(_arguments(submission, {}), **given, reference=_unread_reference(submission))
+        super().__init__(_arguments(submission, {}), **given, reference=unread(submission, "reference"))
         self._submission = submission
 
     def __getattr__(self, name: str) -> Any:
@@ -42,12 +42,14 @@ class _EvaluatorInput(dict[str, Any]):
     def get(self, key: str, default: Any = None) -> Any:
         if key in ("reference", "reference_outputs"):
             _ = self._submission.reference  # An experiment watches for this.
+        if key == "context":
+            _ = self._submission.evidence
         return super().get(key, default)
 
 
-def _unread_reference(submission: Submission) -> Any:
-    """The reference, to pass on. An experiment is not to take that for the evaluator reading it."""
-    return vars(submission)["reference"]
+def unread(submission: Submission, field: str) -> Any:
+    """A field to pass on if there is one. An experiment is not to take that for the evaluator needing it."""
+    return vars(submission)[field]
 
 
 def as_evaluator(evaluator: Any) -> Evaluator:
@@ -103,7 +105,7 @@ def _check_signature(evaluator: Callable[..., Any], signature: inspect.Signature
 def _arguments(submission: Submission, parameters: Mapping[str, inspect.Parameter]) -> dict[str, Any]:
     """Texts, as openevals takes them, unless a parameter is annotated as a dictionary, as in LangSmith."""
     task, structured = submission.task, submission.output is not None
-    reference = submission.reference if "reference_outputs" in parameters else _unread_reference(submission)
+    reference = submission.reference if "reference_outputs" in parameters else unread(submission, "reference")
     values: dict[str, Any] = {
         "inputs": task["prompt"],
         "outputs": to_jsonable_python(submission.output) if structured else submission.answer,
@@ -113,7 +115,8 @@ def _arguments(submission: Submission, parameters: Mapping[str, inspect.Paramete
         reference_is_dict = name == "outputs" and isinstance(reference, Mapping)
         if (reference_is_dict or _is_dict(parameters.get(name))) and not isinstance(value, Mapping):
             values[name] = {"task": value, **task["data"]} if name == "inputs" else {"answer": value}
-    context = submission.evidence or "\n\n".join(step["observation"] for step in submission.steps).strip()
+    evidence = submission.evidence if "context" in parameters else unread(submission, "evidence")
+    context = evidence or "\n\n".join(step["observation"] for step in unread(submission, "steps")).strip()
     if context or "context" in parameters:
         values["context"] = context
     return values

@@ -11,7 +11,7 @@ from reflexion_graph.engine.models.usage import total
 from reflexion_graph.engine.storage.outputs import write_summary
 from reflexion_graph.experiments.audit import audit_text, errors
 from reflexion_graph.experiments.audit.errors import Judged
-from reflexion_graph.experiments.audit.evaluator import AuditedEvaluator
+from reflexion_graph.experiments.audit.evaluator import AuditedEvaluator, refuse_lacking
 from reflexion_graph.experiments.audit.improving import Improvement, Improver, split_labelled
 from reflexion_graph.experiments.audit.report import write_report
 from reflexion_graph.experiments.datasets.labels import Examples, read_labels
@@ -90,6 +90,8 @@ class Audit:
                 'The judge is to be shown the reference, and no row has a "reference". '
                 "Name its column with --columns reference=NAME."
             )
+        if evaluator.shares_instructions and any("instructions" in row.lacks for row in self.rows):
+            refuse_lacking(["instructions"])
         if self.execution.cost_budget is not None:
             for role in evaluator.models.given:
                 if role in (evaluator.model_role, "reflector_model"):
@@ -138,7 +140,7 @@ class Audit:
             "warnings": list(self._warnings(judged)),
             "improvement": None,
         }
-        summary["labels_needed"] = errors.labels_needed(summary["false_passes"], labelled, limit)
+        summary["labels_needed"] = errors.labels_needed(summary["not_caught"], labelled, limit)
         summary |= {"conclusion": audit_text.conclusion(summary), "advice": list(audit_text.advice(summary))}
         if improvement:
             summary |= improvement.summary
@@ -152,11 +154,11 @@ class Audit:
         if len(judged) < len(self.rows):
             yield f"The budget ended after {rows} of {len(self.rows):,} rows. The figures are of those."
         if failures := [each.error for each in judged if each.error]:
-            yield f"{len(failures):,} of {rows} rows could not be judged, and are in no rate: {failures[0]}"
+            yield f"{len(failures):,} of {rows} rows could not be judged: {failures[0]}"
         reasons = [each.reason for each in judged if each.passed is None and not each.error]
         if len(reasons) > len(judged) / 10:
             first = f" The first reason: {reasons[0]:.200}" if reasons[0] else ""
-            yield f"{len(reasons):,} of {rows} rows got no verdict, and are in no rate.{first}"
+            yield f"{len(reasons):,} of {rows} rows got no verdict.{first}"
         if errors.labels_look_chosen(judged):
             yield (
                 "The labelled rows pass at another rate than the rest, so they do not seem drawn at random. "
@@ -168,10 +170,5 @@ class Audit:
         if self.max_false_passes is None:
             return None
         counts = summary["test"]["after"] if summary.get("adopted") else summary
-        rate = counts["false_passes"]["share"]
-        is_known = rate is not None and not summary["out_of_budget"]
-        return {
-            "false_passes": rate,
-            "max_false_passes": self.max_false_passes,
-            "passed": is_known and rate <= self.max_false_passes,
-        }
+        gate = errors.check_limit(counts["not_caught"], self.max_false_passes)
+        return gate | {"passed": gate["passed"] and not summary["out_of_budget"]}

@@ -23,9 +23,9 @@ def rate_in_words(rate: Mapping[str, Any]) -> str:
     """`85 of 663 (13%; 10% to 16%)`."""
     if not rate["of"]:
         return "0 of 0"
-    return (
-        f"{rate['count']:,} of {rate['of']:,} ({percent(rate['share'])}; {percent_range(rate['interval'])})"
-    )
+    related = f", which count as {rate['groups']:,}" if rate["groups"] < rate["of"] else ""
+    figures = f"{percent(rate['share'])}; {percent_range(rate['interval'])}"
+    return f"{rate['count']:,} of {rate['of']:,}{related} ({figures})"
 
 
 def cost_in_words(per_verdict: Mapping[str, float | None]) -> str:
@@ -49,6 +49,8 @@ def figures(summary: Summary) -> Iterator[tuple[str, str]]:
 
 def further_figures(summary: Summary) -> Iterator[tuple[str, str]]:
     """The rows of the table that are not always there, and that open no list on the page."""
+    if summary["not_caught"] != summary["false_passes"]:
+        yield "Wrong answers that it passed or gave no verdict on", rate_in_words(summary["not_caught"])
     if summary["per_verdict"] and summary["per_verdict"]["seconds"] is not None:
         by = f" by {listed(summary['models'])}" if summary["models"] else ""
         yield f"A verdict{by} costs", cost_in_words(summary["per_verdict"])
@@ -62,6 +64,11 @@ def conclusion(summary: Summary) -> str:
     right_passes = summary["right_passes"]
     if not summary["errors"]["of"]:
         return "No labelled answer got a verdict, so nothing is known about this evaluator."
+    if (without := summary["labelled"] - summary["errors"]["of"]) > summary["labelled"] / 10:
+        return (
+            f"{without:,} of {summary['labelled']:,} labelled answers got no verdict. A loop ends at such an "
+            "answer, right or wrong, so this evaluator cannot be relied on."
+        )
     if not right_passes["of"]:
         return "The evaluator passed no labelled answer, so a loop on it would use all its trials every time."
     return (
@@ -73,12 +80,13 @@ def conclusion(summary: Summary) -> str:
 
 def advice(summary: Summary) -> Iterator[str]:
     """What else follows: whether false passes are within the limit, and how many answers are right."""
-    false_passes, needed = summary["false_passes"], summary["labels_needed"]
+    false_passes, needed = summary["not_caught"], summary["labels_needed"]
     limit = f"{100 * summary['false_pass_limit']:g}%"
-    question = f"whether it passes more than {limit} of the wrong answers"
+    passes = "passes" if false_passes == summary["false_passes"] else "passes or gives no verdict on"
+    question = f"whether it {passes} more than {limit} of the wrong answers"
     if needed == 0:
         side = "more" if false_passes["share"] > summary["false_pass_limit"] else "fewer"
-        yield f"It clearly passes {side} than {limit} of the wrong answers."
+        yield f"It clearly {passes} {side} than {limit} of the wrong answers."
     elif needed and needed <= MOST_LABELS:
         yield f"About {about(needed)} more random labels would settle {question}."
     elif false_passes["of"]:
@@ -91,6 +99,18 @@ def advice(summary: Summary) -> Iterator[str]:
             f"{summary['labelled']:,} with labels were drawn at random, about {percent(right['estimate'])} "
             f"are really right ({percent_range(right['interval'])})."
         )
+
+
+def gate_in_words(gate: Mapping[str, Any]) -> str:
+    limit = f"the limit of {100 * gate['max_false_passes']:g}%"
+    if gate["passed"]:
+        return f"The false passes are within {limit}."
+    if gate["wrong_answers"] < gate["wrong_answers_needed"]:
+        return (
+            f"It takes {gate['wrong_answers_needed']} wrong answers to check {limit}, and these count as "
+            f"{gate['wrong_answers']}, since related rows count once. Label more rows."
+        )
+    return f"The false passes are not within {limit}. A wrong answer without a verdict counts as one."
 
 
 def improvement_in_words(summary: Summary) -> Iterator[str]:

@@ -18,6 +18,7 @@ from reflexion_graph.engine.validation.adapters import as_evaluator
 from reflexion_graph.engine.validation.results import as_evaluation
 from reflexion_graph.engine.validation.structured import InvalidOutput, ResponseFormat
 from reflexion_graph.engine.validation.tasks import as_task
+from reflexion_graph.engine.variants import declared
 from reflexion_graph.evaluators.criteria import read_criteria
 from reflexion_graph.evaluators.judge import judge, judges_in, with_judges_changed
 from reflexion_graph.experiments.audit.errors import Judged
@@ -31,6 +32,7 @@ from reflexion_graph.experiments.runner.fingerprint import digest
 from reflexion_graph.experiments.runner.fixtures import fresh_fixture
 from reflexion_graph.experiments.runner.models import ModelSet
 from reflexion_graph.experiments.runner.parts import factory_calls, prompt_folders_of
+from reflexion_graph.experiments.runner.reading import watched
 from reflexion_graph.experiments.runner.records import Record
 from reflexion_graph.experiments.runner.reuse import Inputs
 from reflexion_graph.memory.playbook import Playbook, read_playbook
@@ -46,7 +48,8 @@ class _Question(NamedTuple):
 
     @classmethod
     def of(cls, row: LabelledAnswer) -> "_Question":
-        return cls(digest([row.task, asdict(row.attempt), row.reference])[:24], row)
+        seen = [row.task, asdict(row.attempt), row.reference]
+        return cls(digest([*seen, row.instructions] if row.instructions else seen)[:24], row)
 
     @property
     def prompt(self) -> str:
@@ -71,6 +74,12 @@ class AuditedEvaluator:
     @property
     def shows_reference(self) -> bool:
         return any(each.show_reference for each in judges_in(self.evaluator))
+
+    @cached_property
+    def shares_instructions(self) -> bool:
+        """Whether the agent shows its system prompt to a built-in judge in this evaluator."""
+        declaration = declared(self.agent.graph) if self.agent.shape == "middleware" else None
+        return bool(declaration and declaration.shares_instructions and judges_in(self.evaluator))
 
     @property
     def own_model(self) -> Model | None:
@@ -160,7 +169,12 @@ class AuditedEvaluator:
             submission = replace(self._submission(row), output=output)
             if context is not None:
                 submission = replace(submission, context=context)
-            return as_evaluation(await call(evaluator, submission), submission)
+            lacking: list[str] = []
+            try:
+                verdict = await call(evaluator, watched(submission, row.lacks, lacking.append))
+            finally:  # The evaluator may have raised for want of the field, or have caught that itself.
+                refuse_lacking(lacking)
+            return as_evaluation(verdict, submission)
 
     @cached_property
     def _format(self) -> ResponseFormat | None:
@@ -173,12 +187,15 @@ class AuditedEvaluator:
             model=self.model,
             context=self.agent.context,
             prompts=DEFAULTS | self.agent.arguments.get("prompts", {}),
+            state=row.attempt.state,
+            shared_instructions=row.instructions if self.shares_instructions else "",
             answer=row.attempt.answer,
             steps=row.attempt.steps,
             details=row.attempt.details,
             evidence=row.attempt.evidence,
             reference=row.reference,
             pass_score=self.pass_score,
+            instructions=row.instructions,
         )
 
 
@@ -210,6 +227,16 @@ def audited_evaluator(
     if audited.playbook is not None and not (audited.own_model or audited.model_role):
         raise ValueError("The judge needs a model. Name one with model=.")
     return audited
+
+
+def refuse_lacking(fields: Sequence[str]) -> None:
+    """Without a field that it reads, an evaluator gives other verdicts than it would in a run."""
+    if fields:
+        raise ValueError(
+            f'The evaluator reads `submission.{fields[0]}`, and the rows have no "{fields[0]}", so the audit '
+            f"would not show what it does in a run. Add that column, or name it with --columns "
+            f"{fields[0]}=NAME. If the runs had none either, leave the column empty."
+        )
 
 
 def _built_in(criteria: str | Sequence[str] | None, show_reference: bool) -> Evaluator:

@@ -10,7 +10,13 @@ from langchain_core.language_models import BaseChatModel
 from reflexion_graph.engine.messages.layout import trajectory
 from reflexion_graph.engine.models.usage import total
 from reflexion_graph.engine.text import clip
-from reflexion_graph.experiments.audit.errors import Judged, as_recorded, count_errors, per_verdict
+from reflexion_graph.experiments.audit.errors import (
+    Judged,
+    as_recorded,
+    check_limit,
+    count_errors,
+    per_verdict,
+)
 from reflexion_graph.experiments.audit.evaluator import AuditedEvaluator
 from reflexion_graph.experiments.datasets.labels import LabelledAnswer
 from reflexion_graph.experiments.datasets.splitting import Split, related_groups, split_rows
@@ -122,7 +128,8 @@ class Improver:
         old, new = count_errors(before), count_errors(after)
         more_false_passes = new["false_passes"]["count"] > old["false_passes"]["count"]
         is_allowed = not more_false_passes or (
-            self.max_false_passes is not None and new["false_passes"]["share"] <= self.max_false_passes
+            self.max_false_passes is not None
+            and check_limit(new["not_caught"], self.max_false_passes)["passed"]
         )
         has_verdicts = any(row.verdict is not None for row in self.split.test)
         return {

@@ -14,11 +14,14 @@ class TrueShare(TypedDict):
     interval: list[float]
 
 
-def true_share(verdicts: Sequence[bool | None], labels: Sequence[bool | None]) -> TrueShare:
+def true_share(
+    verdicts: Sequence[bool | None], labels: Sequence[bool | None], unrelated: int | None = None
+) -> TrueShare:
     """Prediction-powered inference (Angelopoulos et al. 2023), in the form that suits a yes-or-no verdict.
 
     The rows are grouped by verdict: passed, failed or none. Each group's labels say how much of it is
     right, and the groups are weighted by their sizes among all rows. At least one row must have a label.
+    If some of the labelled rows are related, they count as `unrelated` rows in the interval.
     """
     group = np.array([(True, False, None).index(verdict) for verdict in verdicts])
     weights = np.bincount(group) / len(group)
@@ -26,8 +29,9 @@ def true_share(verdicts: Sequence[bool | None], labels: Sequence[bool | None]) -
     right = np.bincount(group, [label is True for label in labels])
     overall = right.sum() / labelled.sum()
     estimate = float(weights @ np.where(labelled, right / np.maximum(labelled, 1), overall))
+    worth = 1 if unrelated is None else float(unrelated / labelled.sum())
     if None not in labels:
-        return TrueShare(estimate=estimate, interval=_interval(estimate, len(labels)))
+        return TrueShare(estimate=estimate, interval=_interval(estimate, worth * len(labels)))
 
     # Half an imagined row of each kind keeps a group whose few labels all agree from looking certain.
     rates = (right + 0.5) / (labelled + 1)
@@ -35,7 +39,7 @@ def true_share(verdicts: Sequence[bool | None], labels: Sequence[bool | None]) -
     error_of_labels = weights**2 @ (rates * (1 - rates) / np.maximum(labelled, 1))
     error_of_weights = weights @ (rates - mean) ** 2 / len(group)
     effective_labels = mean * (1 - mean) / (error_of_labels + error_of_weights)
-    return TrueShare(estimate=estimate, interval=_interval(estimate, float(effective_labels)))
+    return TrueShare(estimate=estimate, interval=_interval(estimate, worth * float(effective_labels)))
 
 
 def _interval(rate: float, rows: float) -> list[float]:

@@ -23,6 +23,10 @@ from reflexion_graph.roles import Attempt, Task
 
 Examples: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
+_ALSO_DATA = ("group", "state", "instructions")  # These columns may mean something else to an evaluator.
+# What a run gives its evaluator besides the task and the answer.
+_FROM_THE_RUN = frozenset({"reference", "evidence", "steps", "details", "state", "instructions"})
+
 # The names that each field goes by. Its own name comes first, and wins over the others.
 _NAMES = {
     "prompt": "prompt question input query user_input instruction task messages",
@@ -33,7 +37,7 @@ _NAMES = {
     "evidence": "evidence context contexts retrieved_contexts",
     "note": "note notes comment comments critique",
     "verdict": "verdict judge_verdict judge",
-    **{name: name for name in ("id", "split", "group", "history", "data", "steps", "details")},
+    **{name: name for name in ("id", "split", "history", "data", "steps", "details", *_ALSO_DATA)},
 }
 _RIGHT = "yes y true t pass passed correct right good ok 1 1.0 \u2713 \u2714 \u2705 \u2611 \U0001f44d"
 _WRONG = "no n false f fail failed incorrect wrong bad 0 0.0 \u2717 \u2718 \u2715 \u2716 \u274c \U0001f44e"
@@ -51,6 +55,9 @@ class LabelledAnswer:
     verdict: bool | None = None  # An evaluator's, as recorded in the file.
     split: str | None = None
     group: str | None = None
+    own_data: Mapping[str, Any] | None = None  # Its column `data`. Other columns may be about the labeller.
+    instructions: str = ""  # The agent's system prompt.
+    lacks: frozenset[str] = frozenset()  # The fields of a `Submission` that the file has no column for.
 
     @property
     def prompt(self) -> str:
@@ -62,14 +69,16 @@ class LabelledAnswer:
         if not self.prompt:  # A file of labels and verdicts alone does not show what was judged.
             return self.id
         attempt = self.attempt
-        judged = [attempt.answer, attempt.evidence, attempt.steps, media_of(self.task)]
-        return json.dumps([self.task["history"], *judged], ensure_ascii=False)
+        judged = [attempt.answer, attempt.evidence, attempt.steps, attempt.details, media_of(self.task)]
+        return json.dumps(
+            [self.task["history"], self.own_data, *judged, attempt.state], ensure_ascii=False, default=str
+        )
 
     @property
     def answer_key(self) -> str | None:
         if not (self.prompt and self.attempt.answer):
             return None
-        return json.dumps([self.attempt.answer, self.label, self.reference, media_of(self.task)])
+        return json.dumps([self.attempt.answer, self.label, self.reference, media_of(self.task)], default=str)
 
 
 class LabelColumns:
@@ -203,9 +212,11 @@ def _as_answer(
     cells = {name: None if isinstance(v, float) and math.isnan(v) else v for name, v in cells.items()}
     row = {field: cells.get(column) for field, column in sources.items()}
     others = {column: value for column, value in cells.items() if column not in (*sources.values(), *_NAMES)}
-    if "group" in sources:  # An evaluator may read it too.
-        others[sources["group"]] = row["group"]
-    data = to_jsonable_python(others, fallback=str) | _object_in(row, "data")
+    others |= {sources[field]: row[field] for field in _ALSO_DATA if sources.get(field) in cells}
+    state = structured(row.get("state"))
+    is_no_state = is_filled(state) and not isinstance(state, dict)  # Such as "Texas".
+    own_data = _object_in(row, "data")
+    data = to_jsonable_python(others, fallback=str) | own_data
     if to_judge and sources["answer"] not in cells:  # An empty one is an answer, and a wrong one.
         raise ValueError(f'"{sources["answer"]}" is missing.')
     if to_judge and not is_filled(row["prompt"]):
@@ -218,6 +229,7 @@ def _as_answer(
             steps=_steps(row.get("steps")),
             details=_object_in(row, "details"),
             evidence=text_in(row, "evidence"),
+            state=state if isinstance(state, dict) else {},
         ),
         label=read_label(row["label"], sources["label"]),
         reference=_reference(row.get("reference")),
@@ -225,6 +237,9 @@ def _as_answer(
         verdict=read_label(row["verdict"], sources["verdict"]) if "verdict" in row else None,
         split=split_in(row.get("split")) or langsmith_split(cells),
         group=text_in(row, "group").strip() or None,
+        own_data=own_data,
+        instructions=_as_text(row.get("instructions")),
+        lacks=_FROM_THE_RUN.difference(sources).union(["state"] if is_no_state else []),
     )
 
 

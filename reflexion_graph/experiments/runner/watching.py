@@ -82,7 +82,7 @@ class ArmWatch(BaseCallbackHandler):
             return given
 
         async def act(brief: Brief) -> Any:
-            brief = watched(brief, "playbook", lambda _: setattr(self.seen, "playbook_read", True))
+            brief = watched(brief, {"playbook"}, lambda _: setattr(self.seen, "playbook_read", True))
             with advising(brief):
                 return await call(actor, brief)
 

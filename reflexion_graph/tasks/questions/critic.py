@@ -10,6 +10,7 @@ from langchain_core.tools import BaseTool
 
 from reflexion_graph.engine.messages.layout import paragraphs, reviewer_messages, trajectory
 from reflexion_graph.engine.runtime.driver import BuiltinRole, role_factory
+from reflexion_graph.engine.validation.adapters import unread
 from reflexion_graph.evaluators.judge import render_with_answer, with_model
 from reflexion_graph.evaluators.verdicts import read_verdicts
 from reflexion_graph.prompts import render
@@ -48,7 +49,8 @@ def critic(
         def opening(actions: str) -> list[BaseMessage]:
             request = render_with_answer(submission, "critic_request")
             steps = render(submission, "react", actions=actions)
-            return reviewer_messages(submission, "critic", request, steps, evidence=submission.evidence)
+            evidence = unread(submission, "evidence")
+            return reviewer_messages(submission, "critic", request, steps, evidence=evidence)
 
         def objection(verdict: str, reply: str) -> str:
             return "" if _is_clear(verdict, reply, submission.answer) else render(submission, "critic_again")
