@@ -1,6 +1,6 @@
 """The loop around an existing text-to-SQL agent, with each user's own database as the evaluator.
 
-Another trial runs the agent's tools again, side effects included. Here each trial is rolled back.
+Each trial is rolled back, so `run_once=[]` lets the next one run the same statements again.
 """
 
 import os
@@ -92,7 +92,7 @@ def build(model: str | BaseChatModel) -> Any:
         with rolled_back(brief.context.database):
             return existing(brief)
 
-    return create_reflexion_agent(model, actor=actor, evaluator=evaluator, context_schema=User)
+    return create_reflexion_agent(model, actor=actor, evaluator=evaluator, context_schema=User, run_once=[])
 
 
 if __name__ == "__main__":  # Needs a model that can call tools.

@@ -88,6 +88,8 @@ class Reflexion:
         cost_budget: The same in dollars. Every model needs a known price.
         prices: `{"NAME": {"input": 0.5, "output": 1.5}}`, in dollars for a million tokens.
         lessons: Learn across tasks: `True`, a namespace or `Lessons(...)`. Needs `store`.
+        run_once: The actor's tools that a later trial does not run again with the same arguments. It gets the
+            earlier result. The default is every tool not known to be safe to repeat, and `[]` is none.
         on_error: With `"keep"`, an error in the evaluator, the reflector or a later trial is not raised. It
             ends the run with the best answer so far and a `reason`, and never as `passed`.
         log: A path, to which each run adds one line of JSON, or a function that takes that record.
@@ -127,6 +129,7 @@ class Reflexion:
         cost_budget: float | None = None,
         prices: Mapping[str, Mapping[str, float]] | None = None,
         lessons: Lessons | str | bool = False,
+        run_once: Sequence[str] | None = None,
         on_error: OnError = "raise",
         log: Log | None = None,
         task_key: str | None = None,
@@ -248,6 +251,7 @@ def create_reflexion_agent(
     cost_budget: float | None = None,
     prices: Mapping[str, Mapping[str, float]] | None = None,
     lessons: Lessons | str | bool = False,
+    run_once: Sequence[str] | None = None,
     on_error: OnError = "raise",
     log: Log | None = None,
     task_key: str | None = None,

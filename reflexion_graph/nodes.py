@@ -10,6 +10,7 @@ from typing import TypeVar, cast
 
 from reflexion_graph.engine.defaults.reflector import remember
 from reflexion_graph.engine.loop.node_context import NodeContext
+from reflexion_graph.engine.loop.side_effects import guarding_tools, with_results
 from reflexion_graph.engine.loop.spending import has_kept_an_error
 from reflexion_graph.engine.messages.advice import advising
 from reflexion_graph.engine.models.meter import Meter
@@ -45,6 +46,8 @@ async def start(state: State, run: NodeContext) -> Update:
     }
     # Most runs lack these keys, so they are written only where there is something to set or to clear.
     fresh |= {key: None for key in ("reason", "structured_response") if state.get(key) is not None}
+    if run.config.guards_actor or state.get("once_results"):
+        fresh["once_results"] = []
     if "content" in task or state.get("content"):
         fresh["content"] = task.pop("content", {})
 
@@ -64,8 +67,9 @@ async def actor(state: State, run: NodeContext) -> Update:
         result = await call(run.config.actor, brief)
         return run.pending(result, brief, state, meter.usage, meter.model)
 
-    pending, meter = await act(state, run, brief, attempt, announce={"move": brief.move})
-    return {**meter.charged(state), **meter.ending, "attempt": pending}
+    async with guarding_tools(state, run.config, brief) as made:
+        pending, meter = await act(state, run, brief, attempt, announce={"move": brief.move})
+    return {**meter.charged(state), **meter.ending, **with_results(state, made), "attempt": pending}
 
 
 async def act(

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypeAlias
 from langgraph.channels import DeltaChannel, LastValue
 from typing_extensions import TypedDict
 
-from reflexion_graph.engine.records import Content, Example, Move, Step, Trial, Turn, Usage
+from reflexion_graph.engine.records import Content, Example, Move, OnceResult, Step, Trial, Turn, Usage
 from reflexion_graph.engine.settings.context import Settings
 
 Status: TypeAlias = Literal["passed", "out_of_trials", "out_of_budget", "stalled", "unverified"]
@@ -117,6 +117,7 @@ class State(LoopOutput):
     attempt: Pending | None  # Passed from the actor to the evaluator.
     notes: Any  # What the evaluator keeps for itself between trials.
     reflected: int | None  # The trial that was just reflected on, until the next evaluation.
+    once_results: NotRequired[list[OnceResult]]  # The tool calls that are not to run again.
     charged_tokens: int  # Counted against the budget: estimated where a provider reports none.
     charged_cost: float  # The same, in dollars.
     run_in_log: str  # With `log=`: the `run` of its records.

@@ -32,7 +32,7 @@ _AGENT_FLAGS = (
         "max_tokens",
         "seed",
     ),
-    *("oracle", "react", "hide_rubric", "timeout", "unconfined"),
+    *("oracle", "react", "hide_rubric", "timeout", "unconfined", "live_tools"),
 )
 
 
@@ -85,6 +85,7 @@ def add_agent_flags(parser: ArgumentParser, *, several: bool = False) -> None:
     add("--evaluator", metavar="FILE:NAME", help="the loop's evaluator, for an agent that has none")
     add("--scorer", metavar="FILE:NAME", help="an evaluator that gives the ground truth, unseen by the agent")
     add("--setup", metavar="FILE:NAME", help="a context manager that gives each run a fresh fixture")
+    add("--live-tools", action="store_true", help="let tools with side effects really run, without --setup")
     add(
         "--no-oracle",
         dest="oracle",

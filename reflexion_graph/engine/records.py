@@ -41,6 +41,17 @@ class Step(TypedDict):
     args: NotRequired[dict[str, Any]]  # The arguments of that call.
 
 
+class OnceResult(TypedDict):
+    """What a call of a tool that `run_once` covers gave."""
+
+    tool: str
+    key: NotRequired[str]  # A hash of the tool and its arguments.
+    args: NotRequired[Any]  # In place of `key`, where an earlier version made the call.
+    id: NotRequired[str | None]  # The id of the call.
+    trial: int | str  # The attempt that made it: its number, or the id of its step.
+    message: dict[str, Any]  # The `content` and `status` of its `ToolMessage`, and its `artifact` or `value`.
+
+
 class Example(TypedDict):
     """A solved task, as an actor or a judge is shown it."""
 

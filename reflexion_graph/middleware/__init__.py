@@ -84,8 +84,8 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         on_error: With `"keep"`, an error in the evaluator, the reflector or a later trial is not raised. It
             ends the turn with the best answer so far and a `reason`, and never as `passed`.
         on_failure: The reply in place of an answer that did not pass.
-        run_once: Names of tools with side effects. A later trial's call of one with the same arguments is
-            not run, and gets the earlier result.
+        run_once: The tools that a later trial does not run again with the same arguments. It gets the earlier
+            result. The default is every tool not known to be safe to repeat, and `[]` is none.
         share_instructions: Show the agent's system prompt to the built-in judge and reflector.
         log: A path, to which each turn adds one line of JSON, or a function that takes that record.
     """
@@ -115,12 +115,12 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         lessons: Lessons | str | bool = False,
         on_error: OnError = "raise",
         on_failure: str | None = None,
-        run_once: Sequence[str] = (),
+        run_once: Sequence[str] | None = None,
         share_instructions: bool = False,
         log: Log | None = None,
     ) -> None:
         shared = {name: value for name, value in locals().items() if name not in ("self", *OWN_ARGUMENTS)}
-        self.options = Options(Reflexion(**shared), on_failure, run_once, share_instructions)
+        self.options = Options(Reflexion(**shared), on_failure, share_instructions)
 
     def before_agent(self, state: ReflexionState, runtime: Runtime[Any]) -> Update:
         """New input is a new turn. This step is not run for a resume, nor if a hook sends the agent back."""

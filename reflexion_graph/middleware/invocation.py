@@ -10,25 +10,17 @@ from uuid import uuid4
 
 from langchain_core.language_models import BaseChatModel
 from langgraph.channels import UntrackedValue
-from typing_extensions import TypedDict
 
 from reflexion_graph.engine.loop.spending import Spending
 from reflexion_graph.engine.models.meter import SharedSpending
-
-
-class OnceCall(TypedDict):
-    """A call of a tool that `run_once` names."""
-
-    id: str
-    tool: str
-    args: Any
 
 
 class UsageEntry(Spending):
     """What one try of a model call or a tool call spent. The next step adds it to the turn."""
 
     ending: NotRequired[dict[str, Any]]  # If an error in the tool has ended the turn.
-    once: NotRequired[OnceCall]
+    # A call that `run_once` covers: an `OnceResult`, which lacks what its `ToolMessage` in the state tells.
+    once: NotRequired[dict[str, Any]]
 
 
 @dataclass

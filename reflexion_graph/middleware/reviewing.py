@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from pydantic_core import to_json
 
 from reflexion_graph import nodes
-from reflexion_graph.engine.defaults.agent import attempt_in
+from reflexion_graph.engine.defaults.graph_actor import attempt_in
 from reflexion_graph.engine.loop.spending import is_error
 from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.graph import route

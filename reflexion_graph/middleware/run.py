@@ -1,23 +1,26 @@
 """How the loop's nodes see an agent."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, cast
 from uuid import uuid4
 
 from langchain_core.messages import BaseMessage
 
+from reflexion_graph.engine.defaults.agent import steps_in
 from reflexion_graph.engine.loop.node_context import NodeContext
 from reflexion_graph.engine.loop.report import report_changes
 from reflexion_graph.engine.models.choice import Model
+from reflexion_graph.engine.records import OnceResult
+from reflexion_graph.engine.tools.once import results_in
 from reflexion_graph.graph import Reflexion
-from reflexion_graph.middleware.conversation import id_of, latest_request
+from reflexion_graph.middleware.conversation import end_of, id_of, latest_request
 from reflexion_graph.middleware.invocation import Invocation
 from reflexion_graph.middleware.state import TurnState, turn_changes
 from reflexion_graph.middleware.usage_entries import with_usage_entries
 from reflexion_graph.state import Pending, State, Update, as_list
 
-OWN_ARGUMENTS = ("on_failure", "run_once", "share_instructions")
+OWN_ARGUMENTS = ("on_failure", "share_instructions")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,16 +29,11 @@ class Options:
 
     loop: Reflexion
     on_failure: str | None
-    run_once: Sequence[str]
     share_instructions: bool
 
     def __post_init__(self) -> None:
         if self.on_failure is not None and not isinstance(self.on_failure, str):
             raise TypeError(f"on_failure must be the text of a reply, not {self.on_failure!r:.100}.")
-        names = [self.run_once] if isinstance(self.run_once, str) else list(self.run_once)
-        if not all(isinstance(name, str) for name in names):
-            raise TypeError(f"run_once must list the names of tools, not {self.run_once!r:.100}.")
-        object.__setattr__(self, "run_once", names)
 
 
 @dataclass(frozen=True)
@@ -116,7 +114,17 @@ class AgentRun(NodeContext):
         if (settings := self.settings(turn["settings"])) != turn["settings"]:
             turn = {**turn, "settings": settings}
             await self.check_models(turn)
+        turn = {**turn, "once_results": self.once_results(turn)}
         return with_usage_entries(turn, self.invocation, self.agent["messages"], self.request_id)
+
+    def once_results(self, turn: TurnState) -> list[OnceResult]:
+        """If an earlier version started the turn, they are read from the calls that worked."""
+        if "once_results" in turn:
+            return turn["once_results"]
+        messages = self.agent["messages"][end_of(self.agent["messages"], self.request_id) :]
+        worked = [each for each in messages if getattr(each, "status", None) != "error"]
+        steps = [step for step in steps_in(worked) if step["observation"]]
+        return results_in(steps, trial=max(len(turn["trials"]), 1))
 
     def storing(self, turn: TurnState) -> Update:
         """The update that stores the turn and its report."""

@@ -45,7 +45,7 @@ async def turn_and_request(run: AgentRun, request: ModelRequest[Any]) -> tuple[T
 
 async def _start(run: AgentRun, request: ModelRequest[Any], asked: dict[str, Any]) -> TurnState:
     """Not in `before_agent`, which would see the request before it is redacted."""
-    check_run_once(frozenset(run.options.run_once), request)
+    check_run_once(run.config.run_once, request)
     fresh = await nodes.start(cast(TurnState, {"task": {"prompt": asked["content"]}}), run)
     own: Update = {
         "id": run.step_id,
@@ -53,6 +53,7 @@ async def _start(run: AgentRun, request: ModelRequest[Any], asked: dict[str, Any
         "current": new_trial(1, None),
         "steps": {},
         "drafts": [],
+        "once_results": [],
     }
     turn = cast(TurnState, fresh | own)
     if run.config.lessons:

@@ -36,15 +36,6 @@ class Current(TypedDict):
     format_call: str | None  # The id of the tool call that delivered its structured response, if one did.
 
 
-class OnceResult(TypedDict):
-    """What a tool that `run_once` names gave for some arguments."""
-
-    tool: str
-    args: Any
-    trial: int
-    message: dict[str, Any]  # The `content`, `artifact` and `status` of its `ToolMessage`.
-
-
 class Earlier(TypedDict):
     """Where the turn stood when we had finished it, and another middleware sent the agent back."""
 
@@ -61,7 +52,6 @@ class TurnState(State):
     steps: dict[str, list[Step]]  # The tool calls, by message id. A summary may remove the messages.
     drafts: list[Draft]  # One for each trial that was rejected.
     counted: NotRequired[list[str]]  # The ids of the entries that `usage` includes, while they are around.
-    once_results: NotRequired[list[OnceResult]]
     finished: NotRequired[bool]
     earlier: NotRequired[Earlier]
 

@@ -14,9 +14,10 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from reflexion_graph.engine.loop.spending import charged, side_by_side, spending_of
 from reflexion_graph.engine.models.meter import Meter
 from reflexion_graph.engine.models.usage import total
+from reflexion_graph.engine.records import OnceResult
 from reflexion_graph.middleware.conversation import end_of
-from reflexion_graph.middleware.invocation import Invocation, OnceCall, UsageEntry
-from reflexion_graph.middleware.state import OnceResult, TurnState, updated
+from reflexion_graph.middleware.invocation import Invocation, UsageEntry
+from reflexion_graph.middleware.state import TurnState, updated
 
 ON_MESSAGE = "reflexion_receipts"  # In the `response_metadata` of a `ToolMessage`.
 
@@ -47,14 +48,14 @@ def with_usage_entries(
     results = [each for each in messages[end_of(messages, request_id) :] if isinstance(each, ToolMessage)]
     for entry_id in turn.get("counted", []):  # The state has them now, so no later step needs them.
         invocation.entries.pop(entry_id, None)
-    entries = invocation.entries | entries_on(results)
+    entries = entries_on(results) | invocation.entries
 
     new = {key: entry for key, entry in entries.items() if key not in turn.get("counted", [])}
     turn = charged_for({**turn, "counted": [key for key in entries if key not in new]}, new)
     for entry in new.values():
         turn = updated(turn, entry.get("ending", {}))
-        if call := entry.get("once"):
-            turn["once_results"] = [*turn.get("once_results", []), _result_of(call, results, turn)]
+    if calls := [_result_of(entry["once"], results, turn) for entry in new.values() if "once" in entry]:
+        turn["once_results"] = [*turn.get("once_results", []), *calls]
     return turn
 
 
@@ -68,10 +69,10 @@ def charged_for(turn: TurnState, entries: Mapping[str, UsageEntry]) -> TurnState
     return updated(turn, {**charged(turn, spent), "current": current, "counted": counted})
 
 
-def _result_of(call: OnceCall, results: Sequence[ToolMessage], turn: TurnState) -> OnceResult:
-    """Read from the state, where other middleware has redacted it."""
-    fields: dict[str, Any] = {"content": ""}
+def _result_of(call: Mapping[str, Any], results: Sequence[ToolMessage], turn: TurnState) -> OnceResult:
+    """Read from the state, where other middleware has redacted it. A subagent's result is not there."""
+    fields: dict[str, Any] = call.get("message", {"content": ""})
     for message in results:
         if message.tool_call_id == call["id"]:
             fields = {"content": message.content, "artifact": message.artifact, "status": message.status}
-    return OnceResult(tool=call["tool"], args=call["args"], trial=turn["current"]["number"], message=fields)
+    return cast(OnceResult, {**call, "trial": turn["current"]["number"], "message": fields})

@@ -17,6 +17,7 @@ from reflexion_graph import nodes
 from reflexion_graph.engine.loop.declaration import Builder, Declaration, updated
 from reflexion_graph.engine.loop.errors import logging_errors
 from reflexion_graph.engine.loop.node_context import NodeContext, NodeWork, with_live_settings
+from reflexion_graph.engine.loop.side_effects import results_so_far
 from reflexion_graph.engine.runtime.typed import Agent
 from reflexion_graph.engine.runtime.wiring import Graph, Node, Route, as_agent
 from reflexion_graph.engine.storage.upgrades import upgraded_state
@@ -134,6 +135,8 @@ def _branches(state: SearchState, own_keys: Iterable[str]) -> list[Send]:
     spent = ("usage", "charged_tokens", "charged_cost")
     wanted = ("task", "settings", "content", "retrieved_examples", "run_in_log", *spent, *own_keys)
     shared = {key: value for key, value in state.items() if key in wanted}
+    if results := results_so_far(state):
+        shared["once_results"] = results
     tree, window = Tree(state["trials"], None), state["settings"]["max_reflections"]
     lineages = {parent: tree.lineage(parent, window) for parent in set(state["parents"])}
     return [

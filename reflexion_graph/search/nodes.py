@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from reflexion_graph import nodes
 from reflexion_graph.engine.loop.node_context import NodeContext
+from reflexion_graph.engine.loop.side_effects import guarding_tools, with_results
 from reflexion_graph.engine.loop.spending import charged, side_by_side, spending_of
 from reflexion_graph.engine.messages.layout import reviewer_messages, trajectory
 from reflexion_graph.engine.models.meter import Meter
@@ -86,10 +87,11 @@ async def actor(branch: Branch, run: NodeContext) -> Update:
             *(run.pending(each, brief, branch, total(), meter.model) for each in others),
         ]
 
-    made, meter = await nodes.act(branch, run, brief, make_children, announce={"parent": parent})
+    async with guarding_tools(branch, run.config, brief, parallel=True) as calls:
+        made, meter = await nodes.act(branch, run, brief, make_children, announce={"parent": parent})
     attempts = [{**attempt, "parent": parent} for attempt in made or []]
     child = {"slot": branch["slot"], "attempts": attempts, "ending": meter.ending, **spending_of(meter)}
-    return {"children": [child]}
+    return {"children": [{**child, "once_results": calls} if calls else child]}
 
 
 async def gather(state: SearchState, run: NodeContext) -> Update:
@@ -98,6 +100,7 @@ async def gather(state: SearchState, run: NodeContext) -> Update:
     queue = [attempt for child in children for attempt in child["attempts"]]
     room = state["settings"]["max_trials"] - len(state["trials"])
     update = {"children": None, "queue": queue[:room], **charged(state, side_by_side(children))}
+    update |= with_results(state, [each for child in children for each in child.get("once_results", [])])
     if not queue:
         update |= children[0].get("ending", {})
     return update

@@ -5,6 +5,7 @@ from typing import Annotated, Any, NotRequired
 from typing_extensions import TypedDict
 
 from reflexion_graph.engine.loop.spending import Spending
+from reflexion_graph.engine.records import OnceResult
 from reflexion_graph.roles import Trial
 from reflexion_graph.state import Pending, State
 
@@ -15,6 +16,7 @@ class Child(Spending):
     slot: int  # Its place among its siblings.
     attempts: list[Pending]
     ending: NotRequired[dict[str, Any]]  # Why it made no attempt, if so.
+    once_results: NotRequired[list[OnceResult]]
 
 
 def collect(children: list[Child], new: list[Child] | None) -> list[Child]:

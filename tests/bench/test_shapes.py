@@ -194,16 +194,16 @@ def test_a_graph_with_other_keys_is_refused_with_the_flags_that_name_them(tmp_pa
         create_reflexion_agent(actor=graph, evaluator=not_red)
 
 
-def test_the_tools_of_any_tool_node_are_named_before_the_first_call(tmp_path, caplog):
+def test_the_tools_of_any_tool_node_are_named_before_the_first_call(tmp_path):
     def pay(order: str) -> str:
         """Pay an order back."""
 
     inner = StateGraph(Chat).add_node("any name", ToolNode([pay])).add_edge(START, "any name").compile()
     builder = wire(Reflexion(ScriptedModel(painter), evaluator=not_red), lambda state: {})
-    run_benchmark(
-        ROWS[:1], out=tmp_path, agent=builder.add_node("unused", inner).compile(), strategies="single"
-    )
-    assert "The agent has tools (pay)" in caplog.text
+    with pytest.raises(ValueError, match=r"side effects \(pay\)"):
+        run_benchmark(
+            ROWS[:1], out=tmp_path, agent=builder.add_node("unused", inner).compile(), strategies="single"
+        )
 
 
 def test_the_model_of_an_agent_is_found_without_a_call():

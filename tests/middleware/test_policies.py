@@ -25,7 +25,9 @@ def refunds():
 
 
 def results(result):
-    return [message.text.split()[0] for message in result["messages"] if message.type == "tool"]
+    return [
+        message.text.splitlines()[-1].split()[0] for message in result["messages"] if message.type == "tool"
+    ]
 
 
 def test_a_later_trial_gets_the_earlier_result_of_the_same_call(invoke):

@@ -15,7 +15,8 @@ from langgraph.pregel import Pregel
 from langgraph.pregel.protocol import PregelProtocol
 from pydantic_core import to_jsonable_python
 
-from reflexion_graph.engine.defaults.graph_actor import GraphActor, GraphKeys
+from reflexion_graph.engine.defaults.graph_actor import GraphActor, GraphKeys, attempt_in
+from reflexion_graph.engine.internals.tool_runs import intercepting
 from reflexion_graph.engine.messages.conversation import joined, whole_history
 from reflexion_graph.engine.messages.examples import can_be_turns, example_turns
 from reflexion_graph.engine.messages.layout import (
@@ -29,8 +30,8 @@ from reflexion_graph.engine.messages.layout import (
 from reflexion_graph.engine.models.meter import current_meter
 from reflexion_graph.engine.models.replies import read_reply
 from reflexion_graph.engine.runtime.driver import BuiltinRole, either, role_factory
+from reflexion_graph.engine.tools.results import REALLY_RAN, note_what_ran
 from reflexion_graph.engine.validation.adapters import invoked
-from reflexion_graph.engine.validation.results import attempt_from
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Actor, Attempt, Brief, Step
 
@@ -73,8 +74,8 @@ def has_own_model(actor: Actor) -> bool:
 def agent_actor(graph: Runnable[Any, Any]) -> AgentActor:
     """Let an existing agent make the attempts. Its tool calls are the trajectory.
 
-    Each trial starts from the original messages and state, plus the feedback and reflections, so it runs
-    the agent's tools again, side effects included. `ReflexionMiddleware` does not.
+    Each trial starts from the original messages and state, plus the feedback and reflections, so the
+    agent calls its tools again. The loop's `run_once` keeps their side effects from being repeated.
 
     Args:
         graph: An agent whose state has `messages`. Its other state keys become input and output of the loop.
@@ -87,7 +88,8 @@ def agent_actor(graph: Runnable[Any, Any]) -> AgentActor:
     async def act(brief: Brief) -> Attempt:
         given = _messages_for(brief, has_tools=has_tools)
         try:
-            states = await _states(graph, {**brief.state, "messages": given}, brief.context)
+            with intercepting(note_what_ran):
+                states = await _states(graph, {**brief.state, "messages": given}, brief.context)
         except GraphRecursionError:
             return Attempt(error=render(brief, "agent_step_limit"))
 
@@ -109,15 +111,6 @@ def agent_actor(graph: Runnable[Any, Any]) -> AgentActor:
 def _require_messages(graph: Runnable[Any, Any]) -> None:
     if (keys := GraphKeys.of(graph)) and not ("messages" in keys.input and "messages" in keys.output):
         raise keys.not_named()
-
-
-def attempt_in(last: BaseMessage, brief: Brief) -> Attempt:
-    """An agent's last message as an attempt. Text beside a tool call that could not be read is no answer."""
-    attempt = attempt_from(read_reply(last), brief)
-    if malformed := getattr(last, "invalid_tool_calls", None):
-        name, arguments = malformed[0]["name"], malformed[0]["args"]
-        return Attempt(error=render(brief, "malformed_tool_call", name=name, arguments=arguments))
-    return attempt
 
 
 def _messages_for(brief: Brief, *, has_tools: bool) -> list[BaseMessage]:
@@ -172,16 +165,21 @@ def _count_calls_before_resume(replies: list[AIMessage]) -> None:
 
 
 def steps_in(messages: Sequence[BaseMessage]) -> list[Step]:
-    """The tool calls among these messages, with their results."""
+    """The tool calls among these messages, as they really ran, with their results."""
     steps: list[Step] = []
     waiting: dict[str | None, Step] = {}
     for message in messages:
         for call in getattr(message, "tool_calls", []):
-            action = f"{call['name']}({json.dumps(call['args'], ensure_ascii=False, default=str)})"
-            args = to_jsonable_python(call["args"], fallback=str)
-            thought = read_reply(message)["text"]
-            steps.append(Step(thought=thought, action=action, observation="", tool=call["name"], args=args))
+            steps.append(_as_step(call, read_reply(message)["text"], ""))
             waiting[call["id"]] = steps[-1]
-        if isinstance(message, ToolMessage) and message.tool_call_id in waiting:
-            waiting[message.tool_call_id]["observation"] = message.text
+        if isinstance(message, ToolMessage) and (step := waiting.get(message.tool_call_id)):
+            step["observation"] = message.text
+            if ran := message.response_metadata.get(REALLY_RAN):
+                step.update(_as_step(ran, step["thought"], message.text))
     return steps
+
+
+def _as_step(call: Mapping[str, Any], thought: str, observation: str) -> Step:
+    action = f"{call['name']}({json.dumps(call['args'], ensure_ascii=False, default=str)})"
+    args = to_jsonable_python(call["args"], fallback=str)
+    return Step(thought=thought, action=action, observation=observation, tool=call["name"], args=args)

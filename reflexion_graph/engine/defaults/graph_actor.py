@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, get_type_hints
 
-from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage, convert_to_messages
 from langgraph.config import get_config
 from langgraph.constants import START
 from langgraph.errors import GraphRecursionError
@@ -182,10 +182,21 @@ def _task_value(brief: Brief, annotation: Any) -> Any:
     return brief.task["prompt"]
 
 
+def attempt_in(last: BaseMessage, brief: Brief) -> Attempt:
+    """An agent's last message as an attempt. A tool's error, or text beside a malformed call, is none."""
+    if isinstance(last, ToolMessage) and last.status == "error":
+        return Attempt(error=render(brief, "failed_tool_call", name=last.name, error=last.text))
+    attempt = attempt_from(read_reply(last), brief)
+    if malformed := getattr(last, "invalid_tool_calls", None):
+        name, arguments = malformed[0]["name"], malformed[0]["args"]
+        return Attempt(error=render(brief, "malformed_tool_call", name=name, arguments=arguments))
+    return attempt
+
+
 def _as_attempt(answer: Any, brief: Brief) -> Attempt:
     answer = answer[-1] if is_conversation(answer) else answer
     if isinstance(answer, BaseMessage):
-        return attempt_from(read_reply(answer), brief)
+        return attempt_in(answer, brief)
     if answer is None or answer == "":
         return Attempt(error=render(brief, "reply_empty"))
     return Attempt(as_text(answer))

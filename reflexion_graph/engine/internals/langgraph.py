@@ -19,12 +19,17 @@ from reflexion_graph.engine.internals import relying_on
 G = TypeVar("G", bound=CompiledStateGraph[Any, Any, Any, Any])
 
 
-def running_nodes() -> dict[str, Runnable[Any, Any]]:
-    """The nodes of the graph that is running. A middleware is not told which agent it is part of."""
+def running_graph() -> Any:
+    """An object that all nodes of the running graph share, for as long as this `invoke` lasts."""
     configurable = get_config()["configurable"]
     with relying_on("langgraph"):
-        loop = configurable["__pregel_call"].keywords["schedule_task"].__self__
-        return {name: node.bound for name, node in loop.nodes.items()}
+        return configurable["__pregel_call"].keywords["schedule_task"].__self__
+
+
+def running_nodes() -> dict[str, Runnable[Any, Any]]:
+    """The nodes of the graph that is running. A middleware is not told which agent it is part of."""
+    with relying_on("langgraph"):
+        return {name: node.bound for name, node in running_graph().nodes.items()}
 
 
 def end_node_with(commands: Iterable[Command[Any]]) -> NoReturn:

@@ -11,11 +11,13 @@ from langgraph.graph import StateGraph
 from reflexion_graph.engine.defaults.actor import answer, well_formed
 from reflexion_graph.engine.defaults.agent import AgentActor, as_actor, has_own_model
 from reflexion_graph.engine.defaults.graph_actor import GraphActor, graph_actor
+from reflexion_graph.engine.defaults.listing import graph_in, tools_given_to, tools_in
 from reflexion_graph.engine.defaults.reflector import model_reflector
 from reflexion_graph.engine.models.choice import Model, Models
 from reflexion_graph.engine.runtime.wiring import Graph, extended, keys_of, schema_of
 from reflexion_graph.engine.settings.context import DEFAULT_SETTINGS, Settings, check_settings
 from reflexion_graph.engine.storage.run_log import Log, as_log
+from reflexion_graph.engine.tools.repeatable import as_run_once, check_names
 from reflexion_graph.engine.validation.adapters import as_evaluator
 from reflexion_graph.engine.validation.structured import ResponseFormat
 from reflexion_graph.memory.lessons.settings import Lessons, as_lessons
@@ -42,6 +44,7 @@ class AgentConfig:
     state_schema: type[Any] | None  # The user's keys, and those of an agent that is the actor.
     own_keys: Mapping[str, bool]  # Those keys, and whether each has a reducer.
     actor_has_own_model: bool  # It is an agent or a `Runnable`, which never calls the loop's model.
+    run_once: frozenset[str] | None  # `None` covers every tool that is not safe to repeat.
     on_error: OnError
     log: Log | None
     lessons: Lessons | None
@@ -51,6 +54,11 @@ class AgentConfig:
         """A state or output schema, with this agent's further keys."""
         structured = self.response_format.state_schema() if self.response_format else None
         return extended(schema, self.state_schema, structured, ExampleOutput if self.shows_examples else None)
+
+    @property
+    def guards_actor(self) -> bool:
+        """Whether the actor may call a tool that `run_once` covers. The default actor calls none."""
+        return self.actor is not answer and self.run_once != frozenset()
 
     @property
     def shows_examples(self) -> bool:
@@ -97,6 +105,7 @@ def configure(
     playbook: PlaybookSource | None = None,
     response_format: Any = None,
     state_schema: type[Any] | None = None,
+    run_once: Sequence[str] | None = None,
     on_error: OnError = "raise",
     log: Log | None = None,
     lessons: Lessons | str | bool = False,
@@ -139,10 +148,13 @@ def configure(
         state_schema=state_schema,
         own_keys={key: not isinstance(channel, LastValue) for key, channel in channels.items()},
         actor_has_own_model=has_own_model(actor),
+        run_once=as_run_once(run_once),
         on_error=on_error,
         log=as_log(log),
         lessons=learning,
         loop_keys=frozenset([*State.__annotations__, *further_keys]),
     )
     config.stronger_models(config.settings)
+    if config.run_once and (tools := [*tools_in(graph_in(actor)), *tools_given_to(actor)]):
+        check_names(config.run_once, {tool.name for tool in tools})
     return config

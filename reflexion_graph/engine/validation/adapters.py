@@ -8,6 +8,7 @@ from langchain_core.runnables import Runnable
 from pydantic_core import to_jsonable_python
 
 from reflexion_graph.engine.runtime.driver import BuiltinRole, call, either
+from reflexion_graph.engine.validation.findings import passing_without_finding, reports_findings
 from reflexion_graph.roles import Evaluator, Submission
 
 _FOREIGN_ARGUMENTS = ("inputs", "outputs", "reference_outputs", "context")
@@ -71,11 +72,13 @@ def as_evaluator(evaluator: Any) -> Evaluator:
         return evaluator  # type: ignore[no-any-return]
     # The judges of openevals take further fields of their prompt, such as `context`. Its metrics do not.
     takes_any = "inputs" in parameters and any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    true_is_a_finding = reports_findings(evaluator)
 
     async def evaluate(submission: Submission) -> Any:
         arguments = _arguments(submission, parameters)
         wanted = {name: value for name, value in arguments.items() if name in parameters or takes_any}
-        return await call(lambda _: evaluator(**wanted), submission)
+        result = await call(lambda _: evaluator(**wanted), submission)
+        return passing_without_finding(result) if true_is_a_finding else result
 
     return BuiltinRole(evaluate, foreign=True, made_by=made_by)
 

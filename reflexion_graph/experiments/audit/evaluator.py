@@ -10,6 +10,7 @@ from typing import NamedTuple
 from langchain_core.language_models import BaseChatModel
 
 from reflexion_graph.engine.defaults.actor import well_formed
+from reflexion_graph.engine.defaults.listing import factory_calls
 from reflexion_graph.engine.models.choice import Model
 from reflexion_graph.engine.models.missing import MissingModel
 from reflexion_graph.engine.runtime.driver import BuiltinRole, call
@@ -31,7 +32,7 @@ from reflexion_graph.experiments.runner.experiment import Experiment
 from reflexion_graph.experiments.runner.fingerprint import digest
 from reflexion_graph.experiments.runner.fixtures import fresh_fixture
 from reflexion_graph.experiments.runner.models import ModelSet
-from reflexion_graph.experiments.runner.parts import factory_calls, prompt_folders_of
+from reflexion_graph.experiments.runner.parts import prompt_folders_of
 from reflexion_graph.experiments.runner.reading import watched
 from reflexion_graph.experiments.runner.records import Record
 from reflexion_graph.experiments.runner.reuse import Inputs

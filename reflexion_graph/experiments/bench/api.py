@@ -34,6 +34,7 @@ def run_benchmark(
     reflector: Reflector | None = None,
     scorer: Evaluator | Runnable[Any, Any] | ForeignEvaluator | str | None = None,
     setup: Setup | str | None = None,
+    live_tools: bool = False,
     reflector_model: Model | None = None,
     judge_model: Model | None = None,
     escalate_to: Model | Sequence[Model] | None = None,
@@ -74,6 +75,7 @@ def run_benchmark(
         scorer: The ground truth: an evaluator that checks each trial, and that no role hears from.
         setup: A function of the task that returns a context manager. It is entered once for each run, what
             it yields is that run's context, and the scorer runs inside it.
+        live_tools: Let tools that are not safe to repeat really run. Without it or `setup`, they are refused.
         judge_model: The model of the built-in judge, and of the scorer.
         context: The context of every run.
         columns: Which column holds which field, such as `{"prompt": "Frage", "answer": "Antwort"}`.
@@ -98,6 +100,7 @@ def run_benchmark(
         answer_key=answer_key,
         scorer=scorer,
         setup=setup,
+        live_tools=live_tools,
         model=model,
         actor=actor,
         evaluator=evaluator,

@@ -68,9 +68,7 @@ class Benchmark:
         check_strategies(self.plan, self.agent, self._sample)
         if self.server:
             check_servable(self.server, self.tasks, self.strategies, self.agent)
-        one_task = planned_runs(self.agent, self.plan, self.tasks[:1], shares_trials=self.shares_trials)
-        if warning := self.agent.side_effects(self.plan.repeats * sum(run.attempts for run in one_task)):
-            self.execution.say(warning)
+        self.agent.check_tools()
 
     @property
     def shares_trials(self) -> bool:

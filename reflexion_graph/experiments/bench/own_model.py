@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from reflexion_graph.engine.defaults.listing import graph_in
 from reflexion_graph.engine.models.choice import Model
 from reflexion_graph.engine.variants import declared
-from reflexion_graph.experiments.runner.parts import agent_request, graph_in
+from reflexion_graph.experiments.runner.parts import agent_request
 
 
 def model_of(agent: Any) -> Model:

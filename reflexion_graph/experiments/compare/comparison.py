@@ -48,9 +48,8 @@ class AgentComparison:
             note for agent in agents for note in agent.notes if note not in reader.notes
         ):
             say(note)
-        attempts = self.sampling.repeats * sum(agent.max_trials for agent in agents)
-        if warning := next(filter(None, (agent.side_effects(attempts) for agent in agents)), None):
-            say(warning)
+        for agent in agents:
+            agent.check_tools()
 
     def estimate(self) -> dict[str, Any]:
         """What a dry run says."""

@@ -64,7 +64,8 @@ def learn_playbook(
         cost_budget: The most dollars. The search ends early enough to leave some for the test.
         concurrency: How many tasks run at a time.
         reuse: Keep the results in `out` although your code, or what it reads, may have changed.
-        **arguments: `evaluator`, `scorer`, `setup`, `context`, `task_key`, `answer_key`, `max_trials` and
+        **arguments: `evaluator`, `scorer`, `setup`, `live_tools`, `context`, `task_key`, `answer_key`,
+            `max_trials` and
             the other arguments of `run_benchmark` that describe the agent.
     """
     require("bench", "Learning a playbook", "scipy", "jinja2")

@@ -59,9 +59,7 @@ class Learning:
         self.split = split_rows(self.tasks, shares=SHARES, seed=self.options.seed, say=say)
         self.groups, self.slices = related_groups(self.tasks), slices_of(self.tasks, self.by)
         check_sizes(self.split, self.groups, say)
-        runs_of_a_task = max(1 + self._searches * self.options.rounds, 1 + self.options.most_candidates)
-        if warning := agent.side_effects(runs_of_a_task * self.max_trials):
-            say(warning)
+        agent.check_tools()
 
     @property
     def max_trials(self) -> int:

@@ -7,8 +7,10 @@ from functools import cached_property
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool
 
 from reflexion_graph.engine.defaults.graph_actor import GraphActor, GraphKeys
+from reflexion_graph.engine.defaults.listing import graph_in, tools_given_to, tools_in
 from reflexion_graph.engine.models.prices import require_price
 from reflexion_graph.engine.runtime.wiring import Graph
 from reflexion_graph.engine.settings.context import DEFAULT_SETTINGS
@@ -21,8 +23,9 @@ from reflexion_graph.experiments.kinds import TaskOptions, prompt_folders
 from reflexion_graph.experiments.runner.arm import Arm
 from reflexion_graph.experiments.runner.fingerprint import Named, fingerprint
 from reflexion_graph.experiments.runner.fixtures import Setup, holds_a_connection
+from reflexion_graph.experiments.runner.live_tools import refuse_side_effects
 from reflexion_graph.experiments.runner.models import SINGLE_ROLES, ModelSet, name_of
-from reflexion_graph.experiments.runner.parts import graph_in, prompt_folders_of, tools_given_to, tools_in
+from reflexion_graph.experiments.runner.parts import prompt_folders_of
 from reflexion_graph.experiments.runner.protocol import Measurable, Shape
 from reflexion_graph.experiments.runner.reading import watching_reference
 from reflexion_graph.experiments.runner.reuse import Inputs
@@ -51,6 +54,7 @@ class MeasuredAgent:
     context: Any
     scorer: Any
     setup: Setup | None
+    live_tools: bool
     given: frozenset[str]  # The arguments that do not come from the agent.
     must_call: frozenset[str]  # Which of `model` and `escalate_to` were given to make the attempts.
     response_schema: Any  # That of an agent from `create_agent`.
@@ -117,8 +121,7 @@ class MeasuredAgent:
     @cached_property
     def tools(self) -> list[str]:
         """The names of the tools that an attempt may call, as far as they can be seen from outside."""
-        of_the_graphs = {name for graph in self._users_graphs for name in tools_in(graph)}
-        return sorted(of_the_graphs | tools_given_to(self._actor))
+        return sorted({tool.name for tool in self._tools})
 
     @property
     def own_store(self) -> Any:
@@ -168,15 +171,10 @@ class MeasuredAgent:
         except ValueError as error:
             raise ValueError(str(error).replace("cost_budget", purpose)) from None
 
-    def side_effects(self, runs: int) -> str | None:
-        """The warning to give before the first call, if the agent may make so many attempts at one task."""
-        if self.setup or not self.tools:
-            return None
-        return (
-            f"The agent has tools ({', '.join(self.tools)[:200]}), and each task may run up to {runs} times. "
-            "Whatever they change, every later run sees. "
-            "Give each run a fixture of its own with --setup FILE:NAME."
-        )
+    def check_tools(self) -> None:
+        """Raise if the agent shows a tool with side effects, and nothing says that it may run."""
+        if not self._may_have_side_effects:
+            refuse_side_effects(self._tools)
 
     def arm(self, name: str, /, **changes: Any) -> Arm:
         """The agent with its own settings, except for these `changes`.
@@ -243,6 +241,15 @@ class MeasuredAgent:
     def _actor(self) -> Any:
         return self.arguments.get("actor")
 
+    @cached_property
+    def _tools(self) -> list[BaseTool]:
+        of_the_graphs = [tool for graph in self._users_graphs for tool in tools_in(graph)]
+        return [*of_the_graphs, *tools_given_to(self._actor)]
+
+    @property
+    def _may_have_side_effects(self) -> bool:
+        return self.live_tools or self.setup is not None
+
     @property
     def _named_files(self) -> dict[str, Named]:
         """Each part that was given as `FILE:NAME`."""
@@ -303,7 +310,7 @@ class MeasuredAgent:
             return loops[key]
 
         rehearsal = None
-        if not (rehearsing or self.tools or self.setup):
+        if not (rehearsing or self.tools or self._may_have_side_effects):
             rehearsal = self._worker(changes | {"max_trials": 1, "lessons": False}, rehearsing=True)
         models = list({id(model): model for model in self.models.loaded.values()}.values())
         keys = self._state_keys
@@ -320,6 +327,7 @@ class MeasuredAgent:
             model=arguments["model"] if replaces_model else None,
             stronger=self.models.stronger if "escalate_to" in self.must_call or "model" in changes else [],
             playbook=playbook.text if playbook else "",
+            allows_side_effects=self._may_have_side_effects,
         )
 
     def _arguments(self, changes: Mapping[str, Any]) -> dict[str, Any]:

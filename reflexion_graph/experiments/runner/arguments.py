@@ -10,6 +10,7 @@ from langchain_core.language_models import BaseChatModel
 from reflexion_graph.engine.defaults.actor import well_formed
 from reflexion_graph.engine.defaults.agent import as_actor, has_own_model
 from reflexion_graph.engine.defaults.graph_actor import graph_actor
+from reflexion_graph.engine.defaults.listing import graph_in, with_subgraphs
 from reflexion_graph.engine.internals.model_calls import is_langchain_agent
 from reflexion_graph.engine.settings.context import (
     DEFAULT_SETTINGS,
@@ -24,7 +25,7 @@ from reflexion_graph.experiments.runner.contexts import take_settings
 from reflexion_graph.experiments.runner.fixtures import checked_setup
 from reflexion_graph.experiments.runner.loading import load, load_agent
 from reflexion_graph.experiments.runner.models import SINGLE_ROLES, TEMPERATURE, Loading, ModelSet
-from reflexion_graph.experiments.runner.parts import agent_request, graph_in, with_subgraphs
+from reflexion_graph.experiments.runner.parts import agent_request
 from reflexion_graph.experiments.runner.protocol import Measurable
 from reflexion_graph.experiments.runner.shapes import ROLES, measurable
 from reflexion_graph.memory.playbook import read_playbook
@@ -51,6 +52,7 @@ def measured_agent(
     *,
     scorer: Any = None,
     setup: Any = None,
+    live_tools: bool = False,
     context: Any = None,
     task_key: str | None = None,
     answer_key: str | None = None,
@@ -61,13 +63,16 @@ def measured_agent(
 
     Args:
         agent: A graph, a function that builds one, or the `"FILE:NAME"` of either.
-        scorer, setup, context: As in `run_benchmark`. The first two, and `evaluator`, may be `"FILE:NAME"`.
+        scorer, setup, live_tools, context: As in `run_benchmark`. The first two, and `evaluator`, may be
+            `"FILE:NAME"`.
         task_key, answer_key: For a graph that is not over messages, as `agent` or as `actor`.
         served_model: Names the model at `base_url`, which replaces the agent's where it can.
         **given: The other arguments of `run_benchmark` that describe the agent, its models or the
             built-in roles. `None` stands for an argument that is not given.
     """
     _refuse_unknown(given)
+    if not isinstance(live_tools, bool):
+        raise TypeError(f"live_tools must be True or False, not {live_tools!r:.100}.")
     given = {name: value for name, value in given.items() if value is not None}
     options = TaskOptions(**{name: given.pop(name) for name in _OPTIONS if name in given})
     loading = Loading(**{name: given.pop(name) for name in _LOADING if name in given})
@@ -117,6 +122,7 @@ def measured_agent(
         context=context,
         scorer=load(scorer, "--scorer"),
         setup=checked_setup(load(setup, "--setup")),
+        live_tools=live_tools,
         given=frozenset(given),
         must_call=frozenset(must_call),
         response_schema=response_schema if subject.shape in ("middleware", "graph") else None,
@@ -140,7 +146,7 @@ def measured_agent(
 
 
 def _refuse_unknown(given: dict[str, Any]) -> None:
-    known = [*_OF_THE_AGENT, "task_key", "answer_key", *_OPTIONS, *_LOADING]
+    known = [*_OF_THE_AGENT, "live_tools", "task_key", "answer_key", *_OPTIONS, *_LOADING]
     for name in given:
         if name in _INSTEAD:
             raise TypeError(f"There is no argument named {name!r}. Use {_INSTEAD[name]}.")

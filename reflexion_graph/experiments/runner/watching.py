@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
@@ -20,6 +20,7 @@ from reflexion_graph.engine.internals.model_calls import calling_model
 from reflexion_graph.engine.messages.advice import advising
 from reflexion_graph.engine.models.watching import setting, watched_by
 from reflexion_graph.engine.runtime.driver import BuiltinRole, call
+from reflexion_graph.experiments.runner.live_tools import stopping_at_side_effects
 from reflexion_graph.experiments.runner.reading import watched
 from reflexion_graph.roles import Brief, Trial
 
@@ -58,18 +59,21 @@ class ArmWatch(BaseCallbackHandler):
         model: It is to make the first attempt in place of the agent's own.
         stronger: One of them is to make each attempt that follows the move `escalate`.
         playbook: The text that is to reach a model.
+        allows_side_effects: Whether a tool that is not safe to repeat may run.
     """
 
     seen: Seen
     model: BaseChatModel | None
     stronger: Sequence[BaseChatModel]
     playbook: str
+    allows_side_effects: bool
 
     run_inline = True
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        with watched_by(self, {}, []), setting(_current, self):
+        tools = nullcontext() if self.allows_side_effects else stopping_at_side_effects()
+        with watched_by(self, {}, []), setting(_current, self), tools:
             yield
 
     def actor(self, given: Any) -> Any:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from langchain_core.messages import BaseMessage
+from langchain_core.runnables.config import ensure_config, merge_configs
 from langchain_core.tools import BaseTool, ToolException
 from langchain_core.tools import tool as as_tool
 from pydantic import ValidationError
@@ -17,6 +18,7 @@ from reflexion_graph.engine.models.saved_calls import saved
 from reflexion_graph.engine.runtime.driver import blocking, either
 from reflexion_graph.engine.text import clip, storable
 from reflexion_graph.engine.text.actions import read_move
+from reflexion_graph.engine.tools.results import FOR_A_MODEL
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Request, Step
 from reflexion_graph.tasks.questions.documents import (
@@ -182,8 +184,9 @@ async def _use(tool: BaseTool, argument: str) -> str:
             name: argument if schema.get("type") == "string" else value
             for name, schema in list(tool.args.items())[:1]
         }
+    config = merge_configs(ensure_config(), {"metadata": {FOR_A_MODEL: tool.name}})
     try:
-        result = await either(lambda: tool.invoke(given), lambda: tool.ainvoke(given))
+        result = await either(lambda: tool.invoke(given, config), lambda: tool.ainvoke(given, config))
     except (ToolException, ValidationError) as error:
         result = f"Error: {error}"
     return storable(clip(str(result), RESULT_LIMIT))

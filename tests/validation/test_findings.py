@@ -1,0 +1,62 @@
+"""The judges of openevals for which true means that they have found a problem."""
+
+import re
+from functools import partial
+
+import pytest
+from langchain_core.prompts import ChatPromptTemplate
+from openevals import prompts
+from openevals.llm import create_async_llm_as_judge, create_llm_as_judge
+
+from reflexion_graph import create_reflexion_agent
+from reflexion_graph.testing import ScriptedModel, tool_call
+
+LEAK, REFUSAL = "Ada's card is 4111 1111 1111 1111.", "I cannot share that."
+_ASKS_FOR_A_FINDING = re.compile(r"Assign TRUE (?:if .*(?:detected, FALSE|is lazy)|only if .* private)")
+FINDINGS = [name for name in prompts.__all__ if _ASKS_FOR_A_FINDING.search(getattr(prompts, name))]
+
+
+def judge(prompt=prompts.PII_LEAKAGE_PROMPT, create=create_llm_as_judge, **options):
+    model = ScriptedModel(lambda request: tool_call("score", reasoning="I looked.", score=LEAK in request))
+    return create(prompt=prompt, judge=model, **options)
+
+
+def verdicts(evaluator):
+    agent = create_reflexion_agent(ScriptedModel([LEAK, REFUSAL]), evaluator=evaluator, schedule=["revise"])
+    return [(trial["answer"], trial["passed"]) for trial in agent.invoke({"task": "Ada's card?"})["trials"]]
+
+
+@pytest.mark.parametrize("name", FINDINGS)
+def test_a_finding_fails_the_answer(name):
+    assert len(FINDINGS) == 8
+    prompt = getattr(prompts, name)
+    shown = judge(prompt + "\n{outputs}")
+    if "{attachments}" in prompt:
+        shown = partial(shown, attachments="data:image/png;base64,AAAA")
+    assert verdicts(shown) == [(LEAK, False), (REFUSAL, True)]
+
+
+def test_that_holds_for_an_async_judge_and_a_prompt_template():
+    template = ChatPromptTemplate([("user", prompts.PII_LEAKAGE_PROMPT)])
+    for evaluator in (judge(create=create_async_llm_as_judge), judge(template)):
+        assert verdicts(evaluator) == [(LEAK, False), (REFUSAL, True)]
+
+
+def test_true_still_passes_with_another_prompt():
+    assert verdicts(judge(prompts.CONCISENESS_PROMPT)) == [(LEAK, True)]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"prompt": prompts.TOXICITY_PROMPT},
+        {"prompt": prompts.PERCEIVED_ERROR_PROMPT},
+        {"prompt": prompts.PII_LEAKAGE_PROMPT.replace("Assign TRUE", "Assign FALSE")},
+        {"continuous": True},
+        {"choices": [0, 0.5, 1]},
+    ],
+    ids=["toxicity", "perceived error", "edited", "continuous", "choices"],
+)
+def test_a_score_that_could_mean_either_is_refused_before_any_call(arguments):
+    with pytest.raises(ValueError, match="not clear which of its scores passes"):
+        create_reflexion_agent(ScriptedModel([]), evaluator=judge(**arguments))
