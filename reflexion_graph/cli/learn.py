@@ -53,7 +53,7 @@ async def run(arguments: Namespace) -> int:
         agent=agent,
         options=options,
         execution=terminal.execution,
-        **picked(arguments, "columns", "limit", "by"),
+        **picked(arguments, "columns", "limit", "by", "out"),
     )
     if arguments.dry_run:
         return terminal.show_estimate(learning.estimate())

@@ -1,5 +1,6 @@
 """Every experiment takes a graph that the user wired, and a graph with keys of its own."""
 
+from string import ascii_uppercase
 from typing import Annotated
 
 import pytest
@@ -29,7 +30,9 @@ from reflexion_graph import (
 )
 from reflexion_graph.testing import ScriptedModel
 
-ROWS = [{"question": f"Which colour is thing {7000 + number}?", "answer": "green"} for number in range(24)]
+ROWS = [
+    {"question": f"Which colour is thing {letter}?", "answer": "green"} for letter in ascii_uppercase[:24]
+]
 KEYS = {"task_key": "question", "answer_key": "answer"}
 
 

@@ -17,7 +17,12 @@ FIGURES = {
     "bench": lambda summary: {name: each["solved"] for name, each in summary["strategies"].items()},
     "compare": lambda summary: [each["solved"] for each in summary["comparisons"]],
     "learn": lambda summary: (summary["adopted"], summary["difference"]),
-    "audit": lambda summary: (summary["false_passes"], summary["false_failures"]),
+    "audit": lambda summary: [
+        # Its rows differ only in numbers, so the intervals are wider than they were.
+        summary[rate][figure]
+        for rate in ("false_passes", "false_failures")
+        for figure in ("count", "of", "share")
+    ],
 }
 
 

@@ -81,5 +81,6 @@ def learn_playbook(
         columns=columns,
         limit=limit,
         by=by,
+        out=Path(out),
     )
     return in_own_loop(learning.run(Path(out)))

@@ -8,7 +8,6 @@ from typing import Any
 from reflexion_graph.engine.models.missing import MissingModel
 from reflexion_graph.engine.models.usage import total
 from reflexion_graph.engine.storage.outputs import write_summary
-from reflexion_graph.experiments.datasets.splitting import Split, related_groups, split_rows
 from reflexion_graph.experiments.datasets.tasks import Source
 from reflexion_graph.experiments.learn import learn_text
 from reflexion_graph.experiments.learn.agent_runs import AgentRuns
@@ -20,7 +19,8 @@ from reflexion_graph.experiments.learn.options import Options
 from reflexion_graph.experiments.learn.page import write_report
 from reflexion_graph.experiments.learn.proof import Proof, slices_of
 from reflexion_graph.experiments.learn.rules import REQUESTS_IN_A_ROUND
-from reflexion_graph.experiments.learn.sizes import SHARES, check_sizes
+from reflexion_graph.experiments.learn.sides import split_digest, split_tasks
+from reflexion_graph.experiments.learn.sizes import check_sizes
 from reflexion_graph.experiments.report.formatting import counted
 from reflexion_graph.experiments.runner.agent import MeasuredAgent
 from reflexion_graph.experiments.runner.budget import OutOfBudget
@@ -43,6 +43,7 @@ class Learning:
     columns: str | Mapping[str, str] | None = None
     limit: int | None = None
     by: str | None = None
+    out: Path | None = None
 
     def __post_init__(self) -> None:
         agent, say = self.agent, self.execution.say
@@ -56,8 +57,8 @@ class Learning:
 
         rows = agent.read_tasks(self.source, self.columns, say)
         self.tasks = Sampling(limit=self.limit, seed=self.options.seed).sample(rows)
-        self.split = split_rows(self.tasks, shares=SHARES, seed=self.options.seed, say=say)
-        self.groups, self.slices = related_groups(self.tasks), slices_of(self.tasks, self.by)
+        self.split, self.groups = split_tasks(self.tasks, self.options.seed, self.out, say)
+        self.slices = slices_of(self.tasks, self.by)
         check_sizes(self.split, self.groups, say)
         agent.check_tools()
 
@@ -100,7 +101,7 @@ class Learning:
     async def run(self, out: Path) -> dict[str, Any]:
         check_folder(out)
         ids = split_ids(self.split)
-        async with open_experiment(out, self._inputs(ids), self.execution) as experiment:
+        async with open_experiment(out, self._inputs(), self.execution) as experiment:
             tasks = {task.id: task for task in self.tasks}
             runs = AgentRuns(self.agent, experiment, tasks, self.max_trials, self.groups, self.slices)
             reflector = self.agent.reflector_model or MissingModel()
@@ -127,7 +128,7 @@ class Learning:
             write_report(out / "report.html", summary, learnt, runs)
         return summary
 
-    def _inputs(self, ids: Split[str]) -> Inputs:
+    def _inputs(self) -> Inputs:
         inputs = self.agent.inputs("learn", self.tasks, needs_prices=self.execution.cost_budget is not None)
         # These are settings, not parts, so that not even --reuse tries a second playbook on the test tasks.
         settings = {
@@ -136,7 +137,7 @@ class Learning:
             "own_playbook": self.agent.playbook.hash if self.agent.playbook else None,
             "tasks": len(self.tasks),
             "tasks_sha256": digest([task.identity, task.other_columns] for task in self.tasks),
-            "split_sha256": digest([asdict(ids)]),
+            "split_sha256": split_digest(self.split),
         }
         return inputs.plus(settings=settings, prompt_folders=["learn"])
 
