@@ -40,6 +40,7 @@ def write_long_report(folder: Path, copies: int) -> Path:
     tasks = [replace(task, id=f"{task.id}-{copy}") for task in read_tasks(ROWS) for copy in range(copies)]
     long = Results(folder, summary["settings"] | {"tasks": len(tasks)})
     long.tasks = {task.id: task for task in tasks}
+    long.related = {task.id: task.id for task in tasks}
     write_report(long, summarize(long, [(task.id, 0) for task in tasks]) | {"reused": 0})
     return folder / "report.html"
 

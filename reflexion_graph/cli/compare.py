@@ -22,7 +22,20 @@ def add_parser(commands: Commands) -> None:
     )
     add_agent_flags(parser, several=True)
     add = parser.add_argument
-    add("--playbook", type=Path, metavar="FILE", help="compare one agent without and with this playbook")
+    add(
+        "--playbook",
+        type=Path,
+        action="append",
+        metavar="FILE",
+        help="compare one agent without and with this playbook; give it again for a further version",
+    )
+    add(
+        "--max-drop",
+        type=float,
+        default=0.1,
+        metavar="RATE",
+        help="exit with 1 if a later version solves this much less, proven or not (default: 0.1)",
+    )
     add("--by", metavar="COLUMN", help="also report each value of this column")
     add("--repeats", type=at_least(1), default=1, metavar="N", help="runs of each task (default: 1)")
     add_experiment_flags(parser)
@@ -31,18 +44,19 @@ def add_parser(commands: Commands) -> None:
 
 async def run(arguments: Namespace) -> int:
     from reflexion_graph.experiments.compare.comparison import AgentComparison
-    from reflexion_graph.experiments.compare.versions import versions_of
+    from reflexion_graph.experiments.compare.versions import names_for, versions_of
     from reflexion_graph.experiments.runner.sampling import Sampling
 
     terminal = Terminal(arguments)
-    agents = _named(arguments.agent) if arguments.agent else {"agent": None}
-    versions = versions_of(agents, arguments.playbook, **agent_arguments(arguments))
+    spellings = arguments.agent or []
+    agents = dict(zip(names_for(spellings), spellings, strict=True)) or {"agent": None}
+    versions = versions_of(agents, arguments.playbook or [], **agent_arguments(arguments))
     comparison = AgentComparison(
         source=arguments.tasks,
         versions=versions,
         sampling=Sampling(**picked(arguments, "limit", "seed", "repeats")),
         execution=terminal.execution,
-        **picked(arguments, "columns", "by"),
+        **picked(arguments, "columns", "by", "max_drop"),
     )
     if arguments.dry_run:
         return terminal.show_estimate(comparison.estimate())
@@ -50,23 +64,16 @@ async def run(arguments: Namespace) -> int:
         lambda: comparison.run(arguments.out),
         _show,
         _status,
-        lambda: {name: list(agent.models.loaded.values()) for name, agent in versions.items()},
+        lambda: {name: list(agent.models.loaded.values()) for name, agent in versions.agents.items()},
     )
 
 
-def _named(spellings: list[str]) -> dict[str, Any]:
-    """Each is called as it was given. One that is given again, to see what chance does, gets its position."""
-    agents: dict[str, Any] = {}
-    for position, spelling in enumerate(spellings, 1):
-        agents[f"{spelling} ({position})" if spelling in agents else spelling] = spelling
-    return agents
-
-
 def _status(summary: dict[str, Any]) -> int:
-    """A gate does not pass on what is unknown: an unfinished comparison, or one that scored no task."""
-    comparisons = summary["comparisons"]
-    passed = comparisons and all(each["tasks"] and each["verdict"] != "hurts" for each in comparisons)
-    return exits.PASSED if passed else exits.NOT_PASSED
+    from reflexion_graph.cli.display import note
+
+    for reason in summary["gate"]["reasons"]:
+        note(f"The gate fails. {reason}", "red")
+    return exits.PASSED if summary["gate"]["passed"] else exits.NOT_PASSED
 
 
 def _show(summary: dict[str, Any]) -> None:

@@ -62,7 +62,9 @@ def compare(strategy: Sequence[float], baseline: Sequence[float], comparisons: i
     else:
         found["interval"] = [min(low, 0.0), max(high, 0.0)]
         z = stats.norm.isf(alpha / 2) + stats.norm.ppf(POWER)
-        found["tasks_needed"] = math.ceil((z * spread / max(abs(mean), SMALLEST_GAIN)) ** 2)
+        needed = math.ceil((z * spread / max(abs(mean), SMALLEST_GAIN)) ** 2)
+        # The formula is too hopeful for a few tasks, and would call a large gap small.
+        found["tasks_needed"] = max(needed, len(differences) + 1) if abs(mean) > SMALLEST_GAIN else needed
     return found
 
 

@@ -9,7 +9,8 @@ from pages import ATTACK, Page
 
 from reflexion_graph import ReflexionMiddleware, compare_agents, create_reflexion_agent
 from reflexion_graph.engine.models.usage import total
-from reflexion_graph.experiments.compare.summary import Outcomes, summarize
+from reflexion_graph.experiments.compare.outcomes import Outcomes
+from reflexion_graph.experiments.compare.summary import summarize
 from reflexion_graph.experiments.datasets.tasks import read_tasks
 from reflexion_graph.testing import ScriptedModel
 
@@ -108,7 +109,7 @@ def test_a_spent_budget_gives_no_verdict(tmp_path):
 
 def share_called_different(draws, versions=2, repeats=1):
     """Seeded comparisons of equal versions on 60 tasks, each of which has a difficulty of its own."""
-    chance, tasks, different = random.Random(0), read_tasks(["A task."] * 60, custom=True), 0
+    chance, tasks, different = random.Random(0), read_tasks([f"Task {n}." for n in range(60)], custom=True), 0
     usual = {"usage": total(), "trials": [], "truth_source": "scorer", "truth_by_model": False}
     usual |= {"fault": None, "scorer_fault": None}
     for _ in range(draws):
@@ -122,7 +123,7 @@ def share_called_different(draws, versions=2, repeats=1):
             ]
             for name in "abcdef"[:versions]
         }
-        comparisons = summarize(Outcomes(records, tasks, repeats), None, {})["comparisons"]
+        comparisons = summarize(Outcomes(records, tasks, repeats), None, {}, 0.1)["comparisons"]
         different += any(each["verdict"] != "unclear" for each in comparisons)
     return different / draws
 

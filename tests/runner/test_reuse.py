@@ -260,3 +260,22 @@ def test_another_process_resumes_a_script_and_says_what_it_cannot_know(tmp_path)
     resumed = run()
     assert resumed.stdout == "1\n"
     assert "anything else that the evaluator reads or was built with" in resumed.stderr
+
+
+def test_an_unfinished_folder_is_refused_after_other_arguments_or_variables(tmp_path, monkeypatch):
+    (tmp_path / "script.py").write_text("import os, sys\nWORD = os.environ['WORD'] + os.environ['MY_KEY']\n")
+    monkeypatch.setattr(sys.modules["__main__"], "__file__", str(tmp_path / "script.py"), raising=False)
+    actor = closure("yes")
+
+    def start(word="yes", argument="yes", key="first key"):
+        monkeypatch.setenv("WORD", word)
+        monkeypatch.setenv("MY_KEY", key)
+        monkeypatch.setattr(sys, "argv", ["script.py", argument])
+        with pytest.raises((RuntimeError, ValueError)) as raised:
+            bench(tmp_path / "out", actor=actor)
+        return str(raised.value)
+
+    assert "The server is gone" in start()
+    assert "a change to the environment variable WORD" in start(word="no")
+    assert "a change to the script's arguments" in start(argument="no")
+    assert "The server is gone" in start(key="second key")

@@ -25,11 +25,13 @@ from reflexion_graph.experiments.bench.runs import StrategyRuns
 from reflexion_graph.experiments.bench.served import Server, ServerWorker, check_servable
 from reflexion_graph.experiments.bench.strategies import LEARNING, Strategy, strategy_named
 from reflexion_graph.experiments.bench.uploading import should_upload, upload_experiments
+from reflexion_graph.experiments.datasets.splitting import related_groups
 from reflexion_graph.experiments.datasets.tasks import Source
 from reflexion_graph.experiments.runner.agent import MeasuredAgent
 from reflexion_graph.experiments.runner.arm import Arm
 from reflexion_graph.experiments.runner.budget import OutOfBudget
 from reflexion_graph.experiments.runner.estimate import estimate
+from reflexion_graph.experiments.runner.evidence import lowest_mean
 from reflexion_graph.experiments.runner.experiment import Execution, Experiment, Run, open_experiment
 from reflexion_graph.experiments.runner.records import RESULTS, Key, Record
 from reflexion_graph.experiments.runner.reuse import Inputs
@@ -91,6 +93,7 @@ class Benchmark:
         async with open_experiment(out, self._inputs(), self.execution) as experiment:
             results = Results(out, experiment.settings)
             results.tasks, results.groups = {task.id: task for task in self._sample}, self.groups
+            results.related = related_groups(self.tasks)
             if reused := results.kept:
                 say(f"Reusing {reused} finished {'run' if reused == 1 else 'runs'} from {out}.")
             try:
@@ -218,11 +221,14 @@ class Benchmark:
         name = "single" if self.agent.shape == "graph" else own_strategy(self.agent)
         if name not in strategies:
             name = max(strategies, key=lambda each: strategies[each]["solved"])
+        from reflexion_graph.experiments.bench.comparisons import shares_by_task
+
         keys = [Key(*unit, name) for unit in self.plan.units(self.tasks)]
-        rate = sum(results.runs[key].solved[-1] for key in keys if key in results.runs) / len(keys)
+        outcomes = ((key.task_id, key in results.runs and results.runs[key].solved[-1]) for key in keys)
+        rate = lowest_mean(shares_by_task(outcomes), results.related)
         return {
             "strategy": name,
             "solved": rate,
             "min_solved": self.min_solved,
-            "passed": rate >= self.min_solved,
+            "passed": round(rate, 9) >= self.min_solved,
         }

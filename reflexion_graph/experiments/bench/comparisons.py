@@ -7,6 +7,7 @@ from typing import Any
 from reflexion_graph.experiments.bench.matching import spent_by
 from reflexion_graph.experiments.bench.results import Results
 from reflexion_graph.experiments.bench.strategies import Pair, strategy_named
+from reflexion_graph.experiments.runner.evidence import group_means
 from reflexion_graph.experiments.runner.records import Key, Unit
 from reflexion_graph.experiments.statistics import compare
 
@@ -30,10 +31,11 @@ def comparison(
     our_tokens, our_cost = spent_by(pair.strategy, results, units)
     their_tokens = sum(results.longest(key).tokens[used - 1] for key, used in trials.items())
     their_cost = sum(results.longest(key).cost[used - 1] for key, used in trials.items())
+    our_groups, their_groups = group_means(ours, results.related), group_means(theirs, results.related)
     return {
         **pair._asdict(),
-        **compare(list(ours.values()), [theirs[task_id] for task_id in ours], comparisons),
-        "solved": [round(sum(ours.values()), 4), round(sum(theirs.values()), 4)],
+        **compare(our_groups, their_groups, comparisons),
+        "solved": [round(sum(our_groups), 4), round(sum(their_groups), 4)],
         "runs": len(units),
         "baseline_trials": max(trials.values(), default=0),
         "tokens": [our_tokens, their_tokens],

@@ -39,12 +39,16 @@ def recommend(
     *,
     priced: bool,
     worth: float | None = None,
+    related: Mapping[str, str] | None = None,
 ) -> tuple[dict[str, Any] | None, list[dict[str, Any]]]:
-    """The recommendation, and every option with what it solved and cost a task."""
+    """The recommendation, and what each option solved and cost a task. `related` tasks count as one."""
     options = _options(names, max_trials)
     if not (units and options):
         return None, []
     table = np.array([_measure(option, name, runs, units, priced=priced) for option, name in options.items()])
+    if related:
+        groups = [related[task_id] for task_id in dict.fromkeys(task_id for task_id, _ in units)]
+        table = np.array([_means(groups, figures) for figures in table])
 
     described = []
     for (option, name), figures in zip(options.items(), table, strict=True):
@@ -100,11 +104,17 @@ def _measure(
     option: Option, name: str, runs: Mapping[Key, Tally], units: Sequence[Unit], *, priced: bool
 ) -> Table:
     """An option's figures for each task, averaged over its repeats."""
-    position = {task_id: at for at, task_id in enumerate(dict.fromkeys(task_id for task_id, _ in units))}
-    task_of = np.array([position[task_id] for task_id, _ in units])
-    sums = np.zeros((len(position), 5))
-    np.add.at(sums, task_of, [_figures(option, runs[Key(*unit, name)], priced=priced) for unit in units])
-    return sums / np.bincount(task_of)[:, None]
+    figures = [_figures(option, runs[Key(*unit, name)], priced=priced) for unit in units]
+    return _means([task_id for task_id, _ in units], np.array(figures))
+
+
+def _means(keys: Sequence[str], rows: Table) -> Table:
+    """The mean of the rows that have each key, in the order in which the keys first occur."""
+    position = {key: at for at, key in enumerate(dict.fromkeys(keys))}
+    position_of = np.array([position[key] for key in keys])
+    sums = np.zeros((len(position), rows.shape[1]))
+    np.add.at(sums, position_of, rows)
+    return sums / np.bincount(position_of)[:, None]
 
 
 def _figures(option: Option, run: Tally, *, priced: bool) -> tuple[float, ...]:

@@ -56,6 +56,7 @@ class Results:
     def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
         self.folder, self.settings = folder, settings
         self.tasks: Mapping[str, BenchTask] = {}  # By id. A folder does not hold them.
+        self.related: Mapping[str, str] = {}  # The group of related tasks that each is in.
         self.groups: Mapping[str, str] = {}  # Each task's value in the column that `by` names.
         self.learning: Usage | None = None  # What `lessons` spent before it was scored.
         self.runs: dict[Key, Tally] = {}

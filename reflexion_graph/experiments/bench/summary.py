@@ -31,6 +31,7 @@ from reflexion_graph.experiments.bench.verdicts import (
 from reflexion_graph.experiments.report.cases import natural_order
 from reflexion_graph.experiments.report.ground_truth import truth_of
 from reflexion_graph.experiments.report.latency import latency
+from reflexion_graph.experiments.runner.evidence import group_means
 from reflexion_graph.experiments.runner.records import Key, Unit
 from reflexion_graph.experiments.statistics import rate_interval
 
@@ -129,6 +130,7 @@ def _recommendation(
         settings["max_trials"],
         priced=results.priced,
         worth=None if None in costs else settings.get("worth"),
+        related=results.related,
     )
     if chosen:
         role, reported_name = "model", settings["model"]
@@ -148,11 +150,11 @@ def _strategy(
 ) -> dict[str, Any]:
     keys = [Key(*unit, name) for unit in results.counted(units)]
     finished = [run for unit in units if (run := results.runs.get(Key(*unit, name)))]
-    rates = list(shares_by_task((key.task_id, results.runs[key].solved[-1]) for key in keys).values())
+    rates = shares_by_task((key.task_id, results.runs[key].solved[-1]) for key in keys)
     return {
-        "solved": _as_count(sum(rates)),
+        "solved": _as_count(sum(rates.values())),
         "tasks": len(rates),
-        "interval": rate_interval(rates),
+        "interval": rate_interval(group_means(rates, results.related)),
         "unscored": sum(run.scorer_fault or not (run.scored or run.fault) for run in finished),
         "faults": sum(run.fault for run in finished),
         "later_attempts": sum(len(run.solved) - 1 for run in finished),
@@ -163,7 +165,7 @@ def _strategy(
         "latency": latency(run.seconds[-1] for run in finished),
         "audit": audit(verdicts, audited=audited),
         "passes_by_trial": passes_by_trial(verdicts),
-        "curve": _curve({key: results.longest(key) for key in keys}, results.settings["max_trials"]),
+        "curve": _curve({key: results.longest(key) for key in keys}, results),
     }
 
 
@@ -173,16 +175,16 @@ def _as_count(solved: float) -> float:
     return int(rounded) if rounded.is_integer() else rounded
 
 
-def _curve(runs: Mapping[Key, Tally], max_trials: int) -> list[dict[str, Any]]:
+def _curve(runs: Mapping[Key, Tally], results: Results) -> list[dict[str, Any]]:
     """What each limit on trials would have solved, as far as every run that could go on did."""
     if not runs:
         return []
     cut_short = [len(run.solved) for run in runs.values() if run.can_go_on]
-    longest = max([max_trials, *(len(run.solved) for run in runs.values())])
+    longest = max([results.settings["max_trials"], *(len(run.solved) for run in runs.values())])
     points = []
     for trials in range(1, min(cut_short, default=longest) + 1):
         by_task = shares_by_task((key.task_id, run.solved[:trials][-1]) for key, run in runs.items())
-        rates = list(by_task.values())
+        rates = group_means(by_task, results.related)
         tokens = sum(run.tokens[:trials][-1] for run in runs.values()) / len(runs)
         rate = sum(rates) / len(rates)
         points.append({"trials": trials, "tokens": tokens, "rate": rate, "interval": rate_interval(rates)})

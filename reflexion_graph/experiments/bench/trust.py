@@ -7,6 +7,7 @@ from reflexion_graph.experiments.bench.results import Results
 from reflexion_graph.experiments.bench.strategies import strategy_named
 from reflexion_graph.experiments.bench.verdicts import Verdict, harmful_trials, many_false_failures
 from reflexion_graph.experiments.report.formatting import counted
+from reflexion_graph.experiments.runner.evidence import note_on_related
 from reflexion_graph.experiments.runner.records import Unit
 
 MANY_UNFIT = 0.25  # Of all attempts.
@@ -17,6 +18,7 @@ def warnings(
 ) -> Iterator[str]:
     """What may distort the figures, besides an evaluator that passes what is wrong."""
     yield from _unscored(results, units)
+    yield from note_on_related(results.related)
     if warning := many_false_failures(verdicts):
         yield warning
     for name, figures in summary["strategies"].items():

@@ -1,7 +1,7 @@
 """The comparison as a Python function."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from langchain_core.runnables import Runnable
 
 from reflexion_graph.engine.runtime.driver import in_own_loop
 from reflexion_graph.engine.validation.adapters import ForeignEvaluator
-from reflexion_graph.experiments.compare.comparison import AgentComparison
+from reflexion_graph.experiments.compare.comparison import MAX_DROP, AgentComparison
 from reflexion_graph.experiments.compare.versions import versions_of
 from reflexion_graph.experiments.datasets.tasks import Source
 from reflexion_graph.experiments.runner.experiment import Execution
@@ -26,7 +26,8 @@ def compare_agents(
     out: str | os.PathLike[str],
     agents: Mapping[str, Any] | None = None,
     agent: Any = None,
-    playbook: str | os.PathLike[str] | None = None,
+    playbook: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
+    max_drop: float = MAX_DROP,
     scorer: Evaluator | Runnable[Any, Any] | ForeignEvaluator | str | None = None,
     setup: Setup | str | None = None,
     columns: str | Mapping[str, str] | None = None,
@@ -42,7 +43,7 @@ def compare_agents(
     """Run versions of an agent on the same tasks. Returns what `summary.json` holds.
 
         summary = compare_agents("tasks.csv", agents={"old": old, "new": new}, out="comparison")
-        assert summary["comparisons"][0]["verdict"] != "hurts"
+        assert summary["gate"]["passed"]
 
     Args:
         tasks, out, scorer, setup, columns, by, limit, seed, repeats, cost_budget, reuse, concurrency:
@@ -51,19 +52,24 @@ def compare_agents(
             settings, and each later one is compared with the first.
         agent: The one agent that is compared without and with a `playbook`. With neither `agent` nor
             `agents`, it is the built-in roles on `model`.
-        playbook: The path of a Markdown file.
+        playbook: The path of a Markdown file, or a list of them, each of which makes a version.
+        max_drop: The `gate` fails if a later version solves this much less, whether that is proven or not.
         **arguments: Those of `run_benchmark` that describe an agent, such as `model`, `evaluator`,
             `context`, `task_key`, `answer_key` and `max_trials`. Each applies to every version.
     """
     if agents is not None and (agent is not None or not isinstance(agents, Mapping)):
         raise ValueError('Give the versions as agents={"old": a, "new": b}, and then leave out agent=.')
     named = {"agent": agent} if agents is None else agents
+    playbooks: list[Any] = list(playbook) if isinstance(playbook, list | tuple) else [playbook]
     comparison = AgentComparison(
         source=tasks,
-        versions=versions_of(named, playbook, scorer=scorer, setup=setup, seed=seed, **arguments),
+        versions=versions_of(
+            named, list(filter(None, playbooks)), scorer=scorer, setup=setup, seed=seed, **arguments
+        ),
         sampling=Sampling(limit=limit, seed=seed, repeats=repeats),
         execution=Execution(concurrency=concurrency, cost_budget=cost_budget, reuse=reuse),
         columns=columns,
         by=by,
+        max_drop=max_drop,
     )
     return in_own_loop(comparison.run(Path(out)))

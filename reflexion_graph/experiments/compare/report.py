@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from reflexion_graph.experiments.compare.summary import Outcomes
+from reflexion_graph.experiments.compare.outcomes import Outcomes
 from reflexion_graph.experiments.report.cases import Case, Link, ShownRun
 from reflexion_graph.experiments.report.causes import group_by_cause
 from reflexion_graph.experiments.report.page import write_page

@@ -6,51 +6,22 @@ from statistics import fmean
 from typing import Any
 
 from reflexion_graph.engine.models.usage import total
-from reflexion_graph.experiments.datasets.task import BenchTask
+from reflexion_graph.experiments.compare.gate import gate
+from reflexion_graph.experiments.compare.outcomes import Outcomes, score
 from reflexion_graph.experiments.report.cases import natural_order
 from reflexion_graph.experiments.report.formatting import counted, difference_in_words
 from reflexion_graph.experiments.report.ground_truth import truth_of
 from reflexion_graph.experiments.report.latency import latency
-from reflexion_graph.experiments.runner.records import Record, Unit
+from reflexion_graph.experiments.runner.evidence import group_means, note_on_related
+from reflexion_graph.experiments.runner.records import Record
 from reflexion_graph.experiments.statistics import compare, fewest_tasks, rate_interval
 
 MANY_FALSE_PASSES = 0.2  # Of a version's wrong answers.
 
 
-class Outcomes:
-    """The versions' records, and which of them count.
-
-    A repeat of a task counts for all versions or for none: it does if any of them could be scored on it, and
-    the scorer failed on none. So a version cannot gain by ending early on a hard task.
-    """
-
-    def __init__(self, records: Mapping[str, list[Record]], tasks: Sequence[BenchTask], repeats: int) -> None:
-        self.records, self.tasks = records, sorted(tasks, key=lambda task: natural_order(task.id))
-        by_unit: dict[Unit, list[Record]] = defaultdict(list)
-        for record in (record for runs in records.values() for record in runs):
-            by_unit[record["task_id"], record["repeat"]].append(record)
-        finished = [runs for runs in by_unit.values() if len(runs) == len(records)]
-        self.unfinished = len(tasks) * repeats - len(finished)
-        self.counted: dict[str, list[Record]] = {name: [] for name in records}
-        self.left_out: set[str] = set()
-        for runs in finished:
-            if any(run["solved"] is not None for run in runs) and not any(
-                run["scorer_fault"] for run in runs
-            ):
-                for run in runs:
-                    self.counted[run["strategy"]].append(run)
-            else:
-                self.left_out.add(runs[0]["task_id"])
-
-    def shares(self, name: str) -> dict[str, float]:
-        """For each task that counts, the share of its repeats that this version solved."""
-        solved = defaultdict(list)
-        for run in self.counted[name]:
-            solved[run["task_id"]].append(bool(run["solved"]))
-        return {task.id: fmean(solved[task.id]) for task in self.tasks if task.id in solved}
-
-
-def summarize(outcomes: Outcomes, by: str | None, groups: Mapping[str, str]) -> dict[str, Any]:
+def summarize(
+    outcomes: Outcomes, by: str | None, groups: Mapping[str, str], max_drop: float
+) -> dict[str, Any]:
     first, *later = outcomes.records
     agents = {name: _figures(outcomes, name) for name in outcomes.records}
     comparisons = []
@@ -64,19 +35,20 @@ def summarize(outcomes: Outcomes, by: str | None, groups: Mapping[str, str]) -> 
         "truth": truth,
         "agents": agents,
         "comparisons": comparisons,
+        "gate": gate(outcomes, comparisons, max_drop),
         "by": {"column": by, "values": _by_value(outcomes, groups)} if by else None,
         "unfinished": outcomes.unfinished,
     }
 
 
 def _figures(outcomes: Outcomes, name: str) -> dict[str, Any]:
-    runs, shares = outcomes.counted[name], list(outcomes.shares(name).values())
+    runs, shares = outcomes.counted[name], outcomes.shares(name)
     usage = total(*(run["usage"] for run in runs))
     read, written, cost = usage["input_tokens"], usage["output_tokens"], usage["cost"]
     return {
-        "solved": _count(sum(shares)),
+        "solved": _count(sum(shares.values())),
         "tasks": len(shares),
-        "interval": rate_interval(shares),
+        "interval": rate_interval(group_means(shares, outcomes.related)),
         "usage": usage,
         "cost": cost / len(runs) if runs and cost is not None else None,
         "tokens": (read + written) / len(runs) if runs and read is not None and written is not None else None,
@@ -89,6 +61,8 @@ def _comparison(
     outcomes: Outcomes, agents: Mapping[str, Any], name: str, baseline: str, comparisons: int
 ) -> dict[str, Any]:
     new, old = outcomes.shares(name), outcomes.shares(baseline)
+    if graded := outcomes.is_graded:
+        comparisons *= 2  # The scores are a second chance of a false verdict.
     usages = agents[name]["usage"], agents[baseline]["usage"]
     tokens = [[usage["input_tokens"], usage["output_tokens"]] for usage in usages]
     costs = [usage["cost"] for usage in usages]
@@ -96,7 +70,8 @@ def _comparison(
         "strategy": name,
         "baseline": baseline,
         "matched": None,  # Each version spends what its own settings let it.
-        **compare(list(new.values()), list(old.values()), comparisons),
+        **compare(group_means(new, outcomes.related), group_means(old, outcomes.related), comparisons),
+        "scores": _scores(outcomes, name, baseline, comparisons) if graded else None,
         "solved": [agents[name]["solved"], agents[baseline]["solved"]],
         "tokens": None if any(None in each for each in tokens) else [sum(each) for each in tokens],
         "cost": None if None in costs else costs,
@@ -105,10 +80,25 @@ def _comparison(
     }
 
 
+def _scores(outcomes: Outcomes, name: str, baseline: str, comparisons: int) -> dict[str, Any]:
+    new, old = (group_means(outcomes.shares(each, score), outcomes.related) for each in (name, baseline))
+    return {**compare(new, old, comparisons), "means": [fmean(new), fmean(old)]}
+
+
+def _in_words(comparison: Mapping[str, Any]) -> str:
+    name, baseline, scores = comparison["strategy"], comparison["baseline"], comparison["scores"]
+    by_verdicts = difference_in_words(comparison, name, baseline)
+    if not scores:
+        return by_verdicts
+    new, old = scores["means"]
+    by_scores = difference_in_words(scores, name, baseline)
+    return f"By mean score, {new:.2f} against {old:.2f}: {by_scores} By tasks solved: {by_verdicts}"
+
+
 def _verdict(outcomes: Outcomes, comparisons: Sequence[Mapping[str, Any]], truth: Mapping[str, Any]) -> str:
     if outcomes.unfinished:
         return f"The comparison is unfinished ({outcomes.unfinished} to go), so it gives no verdict yet."
-    sentences = [difference_in_words(each, each["strategy"], each["baseline"]) for each in comparisons]
+    sentences = [_in_words(each) for each in comparisons]
     if not truth["independent"]:
         sentences.append(f"This counts what was {truth['label']}.")
     return " ".join(sentences)
@@ -127,10 +117,10 @@ def _warnings(outcomes: Outcomes, comparisons: int) -> Iterator[str]:
     if refused := {run["task_id"] for run in every_run if run["scorer_fault"]}:
         yield (
             f"The scorer's own request was refused or too long on {counted(len(refused), 'task')}. "
-            "Those are unscored, and left out for every version."
+            "An answer without a verdict counts against the later version."
         )
     if others := outcomes.left_out - refused:
-        yield f"No version could be scored on {counted(len(others), 'task')}. Those are left out."
+        yield f"No version could be scored on {counted(len(others), 'task')}. Those count against the gate."
     if errors := Counter(run["strategy"] for run in every_run if run["fault"]):
         each = ", ".join(f"{name}: {count}" for name, count in errors.items())
         yield (
@@ -139,7 +129,9 @@ def _warnings(outcomes: Outcomes, comparisons: int) -> Iterator[str]:
         )
     if any(run["truth_by_model"] and run["truth_source"] == "evaluator" for run in every_run):
         yield "Only a model's verdicts decided, so a gain may be its weakness. See `reflexion audit`."
-    tasks, fewest = len(outcomes.shares(next(iter(outcomes.records)))), fewest_tasks(comparisons)
+    yield from note_on_related(outcomes.related)
+    tasks = len(group_means(outcomes.shares(next(iter(outcomes.records))), outcomes.related))
+    fewest = fewest_tasks(comparisons)
     if 0 < tasks < fewest and not outcomes.unfinished:
         yield f"With {counted(tasks, 'task')} no difference can be clear. It takes at least {fewest}."
 

@@ -1,6 +1,7 @@
 """An arm is a name and a way to run one task: a strategy, a version of an agent, or any function."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
@@ -8,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 
 from reflexion_graph.engine.storage.database import Database
 from reflexion_graph.experiments.runner.fixtures import Setup
-from reflexion_graph.experiments.runner.scoring import Scoring
+from reflexion_graph.experiments.runner.scoring import Scoring, Turn
 
 # What a run has reached: the loop's state, or at least its `trials`, `status`, `usage` and `charged_cost`.
 RunState: TypeAlias = dict[str, Any]
@@ -71,6 +72,7 @@ class Arm:
         version: Runs that were recorded with another version are not reused.
         context: The context of each run.
         setup: Gives each run a fresh fixture, which is then its context.
+        turn: The block in which each run is made.
     """
 
     name: str
@@ -79,3 +81,4 @@ class Arm:
     version: str = ""
     context: Any = None
     setup: Setup | None = None
+    turn: Turn = nullcontext

@@ -11,6 +11,7 @@ from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from langchain_core.exceptions import ModelInvalidRequestError
 
+from reflexion_graph.engine.internals.llm_cache import without_llm_cache
 from reflexion_graph.engine.models.meter import Meter, ends_the_request
 from reflexion_graph.engine.models.usage import total
 from reflexion_graph.engine.storage.database import Database
@@ -97,6 +98,7 @@ async def open_experiment(
             execution.say(note)
         stack, finished = AsyncExitStack(), False
         try:
+            stack.enter_context(without_llm_cache())  # A replayed reply is no new trial, and no evidence.
             database = await stack.enter_async_context(open_sqlite(folder / "checkpoints" / "runs.sqlite"))
             experiment = Experiment(folder, settings, database, execution)
             yield experiment
@@ -247,7 +249,9 @@ class Experiment:
                 state = {**record["state"], **record, "reason": record["fault"]}
                 recorded.add(record := await Scorecard(run.arm, self._job(run)).record(state))
             if record is None or "redo" in record:
-                recorded.add(await self._run_sharing(run, firsts))
+                async with run.arm.turn():
+                    record = await self._run_sharing(run, firsts)
+                recorded.add(record)
             elif run.first and len(record["trials"]) == 1 and not record["fault"]:
                 firsts[run.first.thread] = record  # It is the shared trial, even if its checkpoints are gone.
         # The checkpoints are dropped only now, since they hold the first trials for the rest of the group.

@@ -63,19 +63,23 @@ class Identity:
 
     Attributes:
         hash: Covers all of that, and the `sources`.
-        sources: The user's files that define it, and those that they import: their names by their hashes.
+        files: The user's files that define it, and those that they import.
+        sources: Their names by their hashes.
         reads_unknown: It has code that is not ours, or names files, so it may read anything as it runs.
         lacks_source: Some of its code is in no file, as in a notebook.
         closures: The functions in it that were made with values which they do not show.
+        graphs: The graphs in it, which do not show what they were built with either.
     """
 
     def __init__(self, value: Any) -> None:
         self._files: set[Path] = set()
         self.closures: list[FunctionType] = []
+        self.graphs: list[object] = []
         self.reads_unknown = self.lacks_source = False
         self._seen: dict[int, tuple[int, Any]] = {}  # Each object is held, so that no other gets its id.
         described = self._describe(value, 0)
-        self.sources = {file_digest(file)[:16]: file.name for file in sorted(with_imports(self._files))}
+        self.files = with_imports(self._files)
+        self.sources = {file_digest(file)[:16]: file.name for file in sorted(self.files)}
         self.hash = digest([described, sorted(self.sources)])
 
     def _describe(self, value: Any, depth: int) -> Any:
@@ -164,6 +168,7 @@ class Identity:
         return kind.__qualname__, _stable_repr(kind.model_fields) if issubclass(kind, BaseModel) else None
 
     def _graph(self, graph: CompiledStateGraph[Any, Any, Any, Any]) -> Any:
+        self.graphs.append(graph)
         declaration = declaration_of(graph)
         arguments = declaration and {**declaration.loop.arguments, "log": None}
         self._note_hidden_values()

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -41,7 +42,8 @@ def load(given: Any, flag: str) -> Any:
     if is_file and not Path(place).is_file():
         raise ValueError(f"{place}: no such file. Check {flag}.")
     try:
-        with user_imports() as imports:
+        # What the agent imports as it runs must come from its own folder, whatever is loaded after it.
+        with user_imports() as imports, nullcontext() if flag == "--agent" else imports.keeping_order():
             imports.add(Path.cwd())
             if is_file:
                 module = _file(imports, Path(place).resolve(), afresh=flag == "--agent")

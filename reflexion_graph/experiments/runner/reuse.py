@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 from uuid import uuid4
 
@@ -14,6 +13,7 @@ from reflexion_graph import prompts
 from reflexion_graph.engine.text import write_atomically
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.runner.fingerprint import Identity, digest, file_digest
+from reflexion_graph.experiments.runner.launch import launch_values
 from reflexion_graph.experiments.runner.records import RESULTS
 from reflexion_graph.experiments.runner.upgrades import OTHER_PROMPTS, is_same_setting, upgraded_settings
 
@@ -22,8 +22,9 @@ SETTINGS, REMEMBERED = "settings.json", "remembered.jsonl"
 
 _RESULT_FILES = (RESULTS, f"*/{RESULTS}", REMEMBERED, "summary.json", "report.html")
 _OTHER_COLUMNS = "tasks' other columns"
-# By a folder's id: the closures that this process has run there. Only being the same object proves one alike.
-_closures_in: dict[str, list[FunctionType]] = {}
+# By a folder's id: the parts that this process has run there. A closure or a graph is proven to be alike
+# only by being the same object.
+_parts_in: dict[str, Mapping[str, Identity]] = {}
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,8 @@ def claim_settings(
             )
         if own := [name for name, part in parts.items() if part.reads_unknown]:
             say(
-                f"Resuming, since the settings and your source files are as before. If anything else that "
+                f"Resuming, since the settings, your source files and the variables they name are as before."
+                " If anything else that "
                 f"{_listed(own)} reads or was built with has changed, stop and use another --out."
             )
         wanted["fingerprints"] = stored["fingerprints"]  # They also say how the roles began.
@@ -153,11 +155,13 @@ def _identities(inputs: Inputs) -> dict[str, Identity]:
 def _as_stored(inputs: Inputs, parts: Mapping[str, Identity]) -> dict[str, Any]:
     home = Path(prompts.__file__).parent
     used = sorted({path.stem for name in inputs.prompt_folders for path in (home / name).glob("*.md")})
+    launch = launch_values({file for part in parts.values() for file in part.files})
     wanted = {
         "experiment": inputs.experiment,
         **inputs.settings,
         **inputs.described,
-        "fingerprints": {name: [part.hash] for name, part in parts.items()},
+        "fingerprints": {name: [part.hash] for name, part in parts.items()}
+        | {name: [digest([value])] for name, value in launch.items()},
         "sources": {hashed: name for part in parts.values() for hashed, name in part.sources.items()},
         "built_in_prompts": {name: digest([prompts.DEFAULTS.get(name)])[:8] for name in used},
         "version": version("reflexion-graph"),
@@ -182,14 +186,26 @@ def _doubt(stored: dict[str, Any], wanted: dict[str, Any], parts: Mapping[str, I
         )
     if unsaved := [name for name, part in parts.items() if part.lacks_source]:
         return f"holds results, and the code of {_listed(unsaved)} is in no file, so it cannot be compared"
-    earlier = _closures_in.get(stored["id"], [])
+    return _other_objects(_parts_in.get(stored["id"], {}), parts)
+
+
+def _other_objects(before: Mapping[str, Identity], parts: Mapping[str, Identity]) -> str | None:
+    """Whether this process has built a part anew. One that is named by its file is built by that file."""
+    closures = [each for part in before.values() for each in part.closures]
+    graphs = [each for part in before.values() for each in part.graphs]
+    named = [name.removeprefix("agent's file") for name in parts if name.startswith("agent's file")]
     for name, part in parts.items():
         if any(
-            each not in earlier and each.__code__ is old.__code__ for each in part.closures for old in earlier
+            each not in closures and each.__code__ is old.__code__
+            for each in part.closures
+            for old in closures
         ):
             return (
                 f"holds results, and the {name} is another closure than before, which may hold other values"
             )
+        is_named = any(map(name.endswith, named))
+        if graphs and not is_named and any(each not in graphs for each in part.graphs):
+            return f"holds results, and the {name} is another graph than before, which may hold other values"
     return None
 
 
@@ -223,7 +239,7 @@ def _listed(parts: Iterable[str]) -> str:
 
 
 def _claim(folder: Path, settings: dict[str, Any], parts: Mapping[str, Identity]) -> dict[str, Any]:
-    _closures_in[settings["id"]] = [each for part in parts.values() for each in part.closures]
+    _parts_in[settings["id"]] = parts
     _write(folder, settings)
     # The summary and the report are the same whether or not an earlier start has finished.
     return {name: value for name, value in settings.items() if name != "finished"}

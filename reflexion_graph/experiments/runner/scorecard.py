@@ -102,9 +102,10 @@ class Scorecard:
             return own_verdict(trial)
         if (identity := _identity(trial)) not in self._known:
             meter = Meter("scorer", trial["number"], prices=self.job.prices)
-            self._known[identity] = await self.arm.scoring.score(
-                self.job.task, trial, context=self.job.context, state=state.get("agent", {}), meter=meter
-            )
+            async with self.arm.scoring.turn():
+                self._known[identity] = await self.arm.scoring.score(
+                    self.job.task, trial, context=self.job.context, state=state.get("agent", {}), meter=meter
+                )
             self.paid.append(self._known[identity])
             self.dollars += meter.charged_cost
         return self._known[identity]

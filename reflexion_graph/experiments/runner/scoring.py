@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from langchain_core.language_models import BaseChatModel
 
@@ -24,6 +24,8 @@ from reflexion_graph.prompts import DEFAULTS
 from reflexion_graph.roles import Evaluation, Evaluator, Submission, Task, Trial, Usage
 from reflexion_graph.state import Budget
 
+Turn: TypeAlias = Callable[[], AbstractAsyncContextManager[Any]]  # The block in which some code has to run.
+
 _BASES = {"tests": "the row's tests", "game": "the game's outcome", "answer": "the row's answer"}
 
 
@@ -41,6 +43,7 @@ class Scoring:
         response_format: The form of the agent's answers. A row's answer is then compared as an object.
         model: Loads the model that the scorer is given.
         prompts: The replaced prompts, for the scorer.
+        turn: The block in which a trial is scored.
     """
 
     options: TaskOptions = field(default_factory=TaskOptions)
@@ -51,6 +54,7 @@ class Scoring:
     response_format: ResponseFormat | None = None
     model: Callable[[], BaseChatModel | None] = lambda: None
     prompts: Mapping[str, str] = field(default_factory=dict)
+    turn: Turn = nullcontext
 
     def source(self, task: BenchTask, scores: Sequence[Score] = ()) -> TruthSource:
         """What decided these `scores` of a run. Before any, it is "evaluator" only if nothing else could."""

@@ -1,14 +1,9 @@
-"""Make the user's folders importable while an experiment runs, and undo that afterwards.
+"""Make the user's folders importable while an experiment runs, and undo that afterwards."""
 
-Two versions of an agent may lie in two folders, each with a `helpers.py`, and Python keeps one module for
-a name. So while two folders share a name, each `import` of it first puts its own folder's modules in place.
-"""
-
-import builtins
 import importlib
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -16,30 +11,33 @@ from typing import Any
 
 from reflexion_graph.experiments.runner.sources import is_users_file
 
-_NEVER_REPLACED = {"__main__", "reflexion_graph"}
+NEVER_REPLACED = {"__main__", "reflexion_graph"}
 
 
 class UserImports:
     """The changes to `sys.path` and `sys.modules` since this was made."""
 
     def __init__(self) -> None:
-        self._path, self._modules, self._import = list(sys.path), dict(sys.modules), builtins.__import__
+        self._path, self._modules = list(sys.path), dict(sys.modules)
         self._names: dict[Path, set[str]] = {}  # The top-level modules and packages in each folder.
-        self._shared: set[str] = set()  # Those that several folders have.
         self._set_aside: dict[Path, dict[str, ModuleType]] = {}  # By the folder that they came from.
-        self._switching = threading.RLock()
         importlib.invalidate_caches()  # The user's files may be newer than Python's lists of them.
 
     def add(self, folder: Path) -> None:
         """Have imports look in this folder first."""
         if folder not in self._names:
-            names = _importable_in(folder)
-            self._shared |= names & set().union(*self._names.values())
-            self._names[folder] = names
-        if self._shared:
-            builtins.__import__ = self._import_from_own_folder
-        with self._switching:
-            self._put_first(folder)
+            self._names[folder] = importable_in(folder)
+        self._put_first(folder)
+
+    @contextmanager
+    def keeping_order(self) -> Iterator[None]:
+        """After this block, the folders that were added before it come first again."""
+        earlier = [folder for folder in map(Path, sys.path) if folder in self._names]
+        try:
+            yield
+        finally:
+            for folder in reversed(earlier):
+                self._put_first(folder)
 
     def register(self, module: ModuleType) -> None:
         """Put a module that was made from a file of an added folder among the imported ones."""
@@ -52,7 +50,6 @@ class UserImports:
 
     def undo(self) -> None:
         """Libraries that the user's code imported stay, since many cannot be imported twice."""
-        builtins.__import__ = self._import
         ours = set().union(*self._names.values())
         for name, home in _homes_of_modules(ours).items():
             if home in self._names and not self.is_from_before(_top(name)):
@@ -68,24 +65,6 @@ class UserImports:
         sys.modules.update(self._set_aside.pop(folder, {}))
         # Last, because a package without `__init__.py` takes its folder from the current path.
         sys.path[:] = [str(folder), *(each for each in sys.path if each != str(folder))]
-
-    def _import_from_own_folder(
-        self,
-        name: str,
-        globals: Mapping[str, Any] | None = None,
-        locals: Mapping[str, Any] | None = None,
-        fromlist: Sequence[str] | None = (),
-        level: int = 0,
-    ) -> ModuleType:
-        importer = globals or {}
-        top = _top(importer.get("__name__", "") if level else name)
-        if top in self._shared and importer.get("__file__"):
-            for folder in (Path(importer["__file__"]).resolve().parent, _home(importer)):
-                if folder in self._names and top in self._names[folder]:
-                    with self._switching:
-                        self._put_first(folder)
-                        return self._import(name, globals, locals, fromlist, level)
-        return self._import(name, globals, locals, fromlist, level)
 
 
 _open: list[UserImports] = []  # The same object, once for each open block.
@@ -110,10 +89,11 @@ def user_imports() -> Iterator[UserImports]:
                 imports.undo()
 
 
-def _importable_in(folder: Path) -> set[str]:
+def importable_in(folder: Path) -> set[str]:
+    """The names of the top-level modules and packages in a folder."""
     modules = {path.stem for path in folder.glob("*.py")}
     packages = {path.parent.name for path in folder.glob("*/*.py")}
-    return (modules | packages) - _NEVER_REPLACED
+    return (modules | packages) - NEVER_REPLACED
 
 
 def _homes_of_modules(tops: set[str]) -> dict[str, Path]:
