@@ -46,7 +46,7 @@ class FolderCheckout(Checkout):
         # Versions in one package have one project, whose paths start where the command was started.
         self._working_directory = folder if len(folders) > 1 else self._started_in
         roots = [each for each in (folder / "src", folder) if each.is_dir()]
-        inherited = [self._own_copy(Path(each).resolve()) for each in (*sys.path, self._started_in)]
+        inherited = [self._own_copy(Path(each).resolve()) for each in (*sys.path, str(self._started_in))]
         self._path = [str(each) for each in dict.fromkeys([*roots, *inherited])]
         self._packages = self._top_level_packages()
         self._names = self._packages.union(*map(importable_in, roots))
