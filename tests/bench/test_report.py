@@ -43,7 +43,10 @@ def evaluator(submission):
 def report(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     summary = run_benchmark(
-        [{"id": id, "prompt": needs, "answer": "right", "Topic": id[:5]} for id, needs in TASKS.items()],
+        [
+            {"id": id, "prompt": needs, "answer": "right", "Topic": id[:5], "Shop": shop}
+            for shop, (id, needs) in zip("abcdefghi", TASKS.items(), strict=True)
+        ],
         out=folder,
         model=ScriptedModel(lambda request: "Fine."),
         actor=actor,
