@@ -32,6 +32,13 @@ def home(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def no_embedding_model(request, monkeypatch):
+    """`learn` tries the local embedding model if it is installed. Only tests of a real model may load it."""
+    if not request.node.get_closest_marker("real_model"):
+        monkeypatch.setitem(sys.modules, "fastembed", None)
+
+
+@pytest.fixture(autouse=True)
 def forget_langsmith_settings():
     """LangSmith caches the variables that it reads, which would carry one test's over to the next."""
     get_env_var.cache_clear()

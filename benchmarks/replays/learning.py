@@ -19,10 +19,11 @@ from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
 
 from reflexion_graph import Brief, Evaluation, learn_playbook
-from reflexion_graph.experiments.datasets.splitting import split_rows
+from reflexion_graph.experiments.datasets.splitting import related_groups, split_rows
 from reflexion_graph.experiments.datasets.tasks import read_tasks
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
-from reflexion_graph.experiments.learn.learning import Learnt, learn, split_ids
+from reflexion_graph.experiments.learn.learning import Learnt, learn
+from reflexion_graph.experiments.learn.plan import plan_for
 from reflexion_graph.experiments.learn.sizes import SHARES
 from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.experiments.runner.experiment import open_experiment
@@ -91,13 +92,13 @@ def with_learn(world: World, tasks: int = TASKS) -> Result:
             right_answer="right",
         )
 
-    async def run(playbook: Playbook | None, ids: Sequence[str], stage: str) -> list[TaskRun]:
-        return [outcome(each, playbook.text if playbook else "") for each in ids]
+    async def run(playbooks: Sequence[Playbook], ids: Sequence[str], stage: str) -> list[list[TaskRun]]:
+        return [[outcome(each, playbook.text) for each in ids] for playbook in playbooks]
 
     async def learn_in(out: str) -> Learnt:
         async with open_experiment(out, Inputs("learn")) as experiment:
             agent = AgentUnderTest(experiment, run, ScriptedModel(world.reflect))
-            return await learn(agent, split_ids(split))
+            return await learn(agent, plan_for(split, related_groups(rows)))
 
     with TemporaryDirectory() as out:
         learnt = asyncio.run(learn_in(out))

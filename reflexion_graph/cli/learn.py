@@ -23,7 +23,12 @@ def add_parser(commands: Commands) -> None:
     add_agent_flags(parser)
     add = parser.add_argument
     add("--playbook", type=Path, metavar="FILE", help="a playbook to start from; its lines stay as they are")
-    add("--methods", metavar="A,B", help="any of rules, examples and gepa (default: rules,examples)")
+    add("--methods", metavar="A,B", help="any of rules, examples, retrieval and gepa (default: all but gepa)")
+    add(
+        "--quote-runs",
+        action="store_true",
+        help="let text from a log become examples that other users' requests carry",
+    )
     add("--playbook-limit", type=at_least(1), metavar="N", help="the most characters (default: 4000)")
     add(
         "--rounds",
@@ -46,7 +51,9 @@ async def run(arguments: Namespace) -> int:
 
     terminal = Terminal(arguments)
     given = {name: value for name, value in picked(arguments, "playbook_limit", "rounds").items() if value}
-    options = Options(method_names(arguments.methods), seed=arguments.seed, **given)
+    options = Options(
+        method_names(arguments.methods), seed=arguments.seed, quote_runs=arguments.quote_runs, **given
+    )
     agent = measured_agent(arguments.agent, playbook=arguments.playbook, **agent_arguments(arguments))
     learning = Learning(
         source=arguments.tasks,

@@ -82,6 +82,11 @@ class Playbook:
         changed.text = text
         return changed
 
+    def with_examples(self, examples: Examples) -> "Playbook":
+        changed = copy.copy(self)
+        changed.examples = examples
+        return changed
+
     async def nearest(self, task: Mapping[str, Any]) -> list[Example]:
         """The task's examples, the nearest first."""
         query = query_for(task)
@@ -110,7 +115,7 @@ def read_playbook(source: PlaybookSource | None) -> Playbook | None:
         raise ValueError(f"{source}: {error}") from None
 
 
-def front_matter(examples: str, count: int, embeddings: str | None) -> str:
+def front_matter(examples: str, count: int, embeddings: object) -> str:
     """The start of a playbook's file that names these settings."""
     settings = {"examples": examples, "count": count, "embeddings": embeddings, "format": FORMAT_VERSION}
     given = {name: value for name, value in settings.items() if value}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from reflexion_graph.engine.messages.inputs import ActorInput
 from reflexion_graph.engine.messages.layout import advice, experience, paragraphs, reply_format
+from reflexion_graph.engine.records import Example
 
 
 @dataclass
@@ -30,6 +31,12 @@ def get_advice() -> str:
         return ""
     brief, current.was_read = current.brief, True
     return paragraphs(brief.playbook, advice(brief), reply_format(brief), experience(brief))
+
+
+def current_examples() -> list[Example]:
+    """The examples of the actor that is at work."""
+    current = _current.get()
+    return current.brief.examples if current else []
 
 
 @contextmanager

@@ -140,8 +140,12 @@ def plan_audit(
         raise ValueError(f"{min(given)} has no effect on the verdicts in a column. Name an evaluator too.")
     if improve:
         learning = Options(
-            method_names(given.get("methods")), seed=seed, **those(["playbook_limit", "rounds"])
+            method_names(given.get("methods"), ("rules", "examples")),
+            seed=seed,
+            **those(["playbook_limit", "rounds"]),
         )
+        if "retrieval" in learning.methods:
+            raise ValueError("--improve has no method retrieval. Choose from rules, examples and gepa.")
     return Audit(
         examples=examples,
         evaluator=evaluator,

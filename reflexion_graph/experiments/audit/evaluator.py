@@ -133,12 +133,16 @@ class AuditedEvaluator:
                     raise ValueError(f"Row {row.id}: {error}") from None
 
     async def judge(
-        self, experiment: Experiment, rows: Sequence[LabelledAnswer], stage: str, playbook: str | None = None
+        self, experiment: Experiment, rows: Sequence[LabelledAnswer], stage: str, *playbooks: str
     ) -> list[Judged]:
-        """The verdict on each row, from the evaluator as it is or with another `playbook`."""
+        """The verdict on each row. Any `playbooks` take turns, and the verdicts are the first one's."""
         questions = {each.id: each for each in map(_Question.of, rows)}
-        await experiment.run([self._arm(playbook)], list(questions.values()), stage=stage)
-        return self.finished(experiment, rows, playbook)
+        await experiment.run(
+            [self._arm(each) for each in playbooks] or [self._arm(None)],
+            list(questions.values()),
+            stage=stage,
+        )
+        return self.finished(experiment, rows, *playbooks[:1])
 
     def finished(
         self, experiment: Experiment, rows: Sequence[LabelledAnswer], playbook: str | None = None

@@ -23,8 +23,9 @@ from reflexion_graph.experiments.datasets.splitting import Split, related_groups
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.files import write_playbook
 from reflexion_graph.experiments.learn.findings import summarize
-from reflexion_graph.experiments.learn.learning import learn, split_ids
+from reflexion_graph.experiments.learn.learning import learn
 from reflexion_graph.experiments.learn.options import Options
+from reflexion_graph.experiments.learn.plan import plan_for
 from reflexion_graph.experiments.learn.sizes import SHARES, check_sizes
 from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.experiments.runner.experiment import Experiment
@@ -81,7 +82,8 @@ class Improver:
         This is not among the folder's settings, so that a plain audit's verdicts serve `--improve` too.
         """
         rows = [[_as_claimed(row) for row in side] for side in vars(self.split).values()]
-        wanted = digest([asdict(self.options), name_of(self.reflector), rows])
+        options = {name: value for name, value in asdict(self.options).items() if value is not False}
+        wanted = digest([options, name_of(self.reflector), rows])
 
         async def first() -> str:
             return wanted
@@ -94,22 +96,25 @@ class Improver:
 
     async def improve(self, experiment: Experiment) -> Improvement:
         rows = {row.id: row for side in vars(self.split).values() for row in side}
-        ids = split_ids(self.split)
-        groups = related_groups(list(rows.values()))
+        plan = plan_for(self.split, related_groups(list(rows.values())))
         spent = {}
 
-        async def run(playbook: Playbook | None, wanted: Sequence[str], stage: str) -> list[TaskRun]:
-            text = playbook.text if playbook else ""
-            judged = await self.evaluator.judge(experiment, [rows[each] for each in wanted], stage, text)
-            spent.update({(text, each.row.id): each.usage for each in judged})
-            return [self._outcome(each, groups[each.row.id]) for each in judged]
+        async def run(
+            playbooks: Sequence[Playbook], wanted: Sequence[str], stage: str
+        ) -> list[list[TaskRun]]:
+            texts, asked = [each.text for each in playbooks], [rows[each] for each in wanted]
+            await self.evaluator.judge(experiment, asked, stage, *texts)
+            judged = {text: self.evaluator.finished(experiment, asked, text) for text in texts}
+            spent.update({(text, each.row.id): each.usage for text in texts for each in judged[text]})
+            return [
+                [self._outcome(each, plan.groups[each.row.id]) for each in judged[text]] for text in texts
+            ]
 
-        under_test = AgentUnderTest(
-            experiment, run, self.reflector, self.evaluator.playbook or "", self.options
-        )
-        learnt = await learn(under_test, ids)
-        summary = summarize(learnt, total(*spent.values(), experiment.remembered_usage()))
-        summary |= {"learning_usage": summary.pop("usage"), "split": asdict(ids)}
+        own = Playbook(self.evaluator.playbook or "")
+        under_test = AgentUnderTest(experiment, run, self.reflector, own, self.options)
+        learnt = await learn(under_test, plan)
+        summary = summarize(learnt, under_test, total(*spent.values(), experiment.remembered_usage()))
+        summary |= {"learning_usage": summary.pop("usage"), "split": asdict(plan.runs)}
         del (
             summary["first_attempts"],
             summary["per_task"],
@@ -117,8 +122,9 @@ class Improver:
         if learnt.chosen is None:
             return Improvement(summary | {"test": None, "more_false_passes": False, "playbook": None}, "", [])
 
-        before = self.evaluator.finished(experiment, self.split.test)
-        after = self.evaluator.finished(experiment, self.split.test, learnt.chosen.text)
+        tested = [rows[each.id] for each in learnt.proof.before]
+        before = self.evaluator.finished(experiment, tested)
+        after = self.evaluator.finished(experiment, tested, learnt.chosen.text)
         summary |= self._decide(before, after, is_better=learnt.adopted)
         path = write_playbook(experiment.folder, learnt.chosen.text, adopted=summary["adopted"])
         return Improvement(summary | {"playbook": str(path)}, learnt.chosen.text, after)
@@ -136,10 +142,12 @@ class Improver:
             "adopted": is_better and is_allowed,
             "more_false_passes": more_false_passes,
             "test": {
-                "rows": len(self.split.test),
+                "rows": len(before),
                 "before": {**old, "per_verdict": per_verdict(before)},
                 "after": {**new, "per_verdict": per_verdict(after)},
-                "recorded": count_errors(as_recorded(self.split.test)) if has_verdicts else None,
+                "recorded": count_errors(as_recorded([each.row for each in before]))
+                if has_verdicts
+                else None,
             },
         }
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from textwrap import shorten
 from typing import Any
 
 from reflexion_graph.engine.messages.layout import attempt_text, paragraphs
@@ -13,8 +14,11 @@ from reflexion_graph.experiments.runner.agent import MeasuredAgent
 from reflexion_graph.experiments.runner.arm import Arm
 from reflexion_graph.experiments.runner.experiment import Experiment
 from reflexion_graph.experiments.runner.records import Record
+from reflexion_graph.memory.examples.rows import example_steps
 from reflexion_graph.memory.playbook import Playbook
-from reflexion_graph.roles import Usage
+from reflexion_graph.roles import Example, Trial, Usage
+
+NOTE_LIMIT = 400  # Characters.
 
 
 @dataclass
@@ -38,41 +42,46 @@ class AgentRuns:
         """Of every run so far, and of its scoring."""
         return total(*self._spent.values())
 
-    async def run(self, playbook: Playbook | None, ids: Sequence[str], stage: str) -> list[TaskRun]:
-        arm, tasks = self._arm(playbook), [self.tasks[each] for each in ids]
+    async def run(self, playbooks: Sequence[Playbook], ids: Sequence[str], stage: str) -> list[list[TaskRun]]:
+        arms, tasks = [self._arm(each) for each in playbooks], [self.tasks[each] for each in ids]
         try:
-            await self.experiment.run([arm], tasks, stage=stage)
+            await self.experiment.run(arms, tasks, stage=stage)
         finally:  # What was finished before the budget ended has been paid for too.
-            records = self.experiment.records(arm, tasks)
-            for record in records:
-                self._spent[arm.name, record["task_id"]] = total(record["usage"], record["scoring_usage"])
-                self.judged_by_model = self.judged_by_model or _is_judged_by_model(record)
-                if record["truth_source"] == "evaluator":
-                    self.by_evaluator.add(record["task_id"])
-                if _overrules_the_answer(record):
-                    self.disputed.add(record["task_id"])
-        return [
-            replace(as_outcome(task, record), group=self.groups[task.id], slices=self.slices[task.id])
-            for task, record in zip(tasks, records, strict=True)
-        ]
+            finished = [self._finished(arm, tasks) for arm in arms]
+        return [[self._outcome(*each) for each in zip(tasks, records, strict=True)] for records in finished]
 
-    def record(self, playbook: Playbook | None, task_id: str) -> Record:
+    def _outcome(self, task: BenchTask, record: Record) -> TaskRun:
+        return replace(as_outcome(task, record), group=self.groups[task.id], slices=self.slices[task.id])
+
+    def _finished(self, arm: Arm, tasks: Sequence[BenchTask]) -> list[Record]:
+        records = self.experiment.records(arm, tasks)
+        for record in records:
+            self._spent[arm.name, record["task_id"]] = total(record["usage"], record["scoring_usage"])
+            self.judged_by_model = self.judged_by_model or _is_judged_by_model(record)
+            if record["truth_source"] == "evaluator":
+                self.by_evaluator.add(record["task_id"])
+            if _overrules_the_answer(record):
+                self.disputed.add(record["task_id"])
+        return records
+
+    def record(self, playbook: Playbook, task_id: str) -> Record:
         """A finished run."""
         return self.experiment.records(self._arm(playbook), [self.tasks[task_id]])[0]
 
-    def _arm(self, playbook: Playbook | None) -> Arm:
-        name = f"playbook {playbook.hash}" if playbook else "no playbook"
+    def _arm(self, playbook: Playbook) -> Arm:
+        given = playbook if playbook.text or playbook.examples else None
+        name = f"playbook {playbook.hash}" if given else "no playbook"
         if name not in self._arms:
-            self._arms[name] = self.agent.arm(name, playbook=playbook, max_trials=self.max_trials)
+            self._arms[name] = self.agent.arm(name, playbook=given, max_trials=self.max_trials)
         return self._arms[name]
 
 
 def as_outcome(task: BenchTask, record: Record) -> TaskRun:
-    history = [f"{turn['role']}: {turn['content']}" for turn in task.given.get("history", [])]
     asked: dict[str, Any] = {
         "id": task.id,
-        "task": "\n".join([*history, task.prompt]),
-        "right_answer": _as_text(task.answer),
+        "task": task_text(task),
+        "from_production": task.from_production,
+        "right_answer": as_text(task.answer),
         "trials": len(record["trials"]),
         "usage": record["usage"],
     }
@@ -92,10 +101,28 @@ def as_outcome(task: BenchTask, record: Record) -> TaskRun:
         attempt=attempt_text(first),
         feedback=paragraphs(*dict.fromkeys(feedback)),
         passed_attempt=attempt_text(passed[0]) if passed else None,
+        example=_as_example(task, record, passed[0]) if passed and not _is_judged_by_model(record) else None,
     )
 
 
-def _as_text(answer: Any) -> str | None:
+def task_text(task: BenchTask) -> str:
+    history = [f"{turn['role']}: {turn['content']}" for turn in task.given.get("history", [])]
+    return "\n".join([*history, task.prompt])
+
+
+def _as_example(task: BenchTask, record: Record, passed: Trial) -> Example | None:
+    """A trial that was right, with the reflection that led to it as its note."""
+    if not (passed["answer"].strip() and task_text(task).strip()):
+        return None
+    example = Example(id=task.id, prompt=task_text(task), answer=passed["answer"])
+    if steps := example_steps(passed["steps"]):
+        example["steps"] = steps
+    if passed["number"] > 1 and (reflection := record["trials"][passed["number"] - 2]["reflection"]):
+        example["note"] = shorten(reflection, NOTE_LIMIT)
+    return example
+
+
+def as_text(answer: Any) -> str | None:
     """A list of texts holds alternatives, of which the first will do."""
     if isinstance(answer, list) and answer and all(isinstance(each, str) for each in answer):
         answer = answer[0]

@@ -15,10 +15,13 @@ from reflexion_graph.experiments.learn.options import Options
 from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.experiments.runner.experiment import Experiment
 from reflexion_graph.experiments.runner.fingerprint import digest
+from reflexion_graph.memory.examples.rows import texts_of
 from reflexion_graph.memory.playbook import Playbook
+from reflexion_graph.memory.privacy import can_be_quoted, is_private
+from reflexion_graph.roles import Example
 
-# Takes a playbook, the ids of some tasks and a name for the progress display. Returns them in that order.
-RunTasks: TypeAlias = Callable[[Playbook | None, Sequence[str], str], Awaitable[list[TaskRun]]]
+# Takes playbooks, the ids of some tasks and a name for the progress display. Returns each playbook's runs.
+RunTasks: TypeAlias = Callable[[Sequence[Playbook], Sequence[str], str], Awaitable[list[list[TaskRun]]]]
 
 COST_MARGIN = 1.5  # Later runs have longer playbooks than those that the estimate comes from.
 
@@ -37,29 +40,52 @@ class AgentUnderTest:
 
     Args:
         experiment: The open folder.
-        run: Runs tasks with a playbook, as arms of `experiment`.
+        run: Runs tasks with playbooks, as arms of `experiment` that take turns.
         reflector: The model that writes the rules.
-        own_playbook: The text that every candidate starts with.
+        own: The playbook that every candidate starts from.
         options: How to search.
     """
 
     experiment: Experiment
     run: RunTasks
     reflector: BaseChatModel
-    own_playbook: str = ""
+    own: Playbook = field(default_factory=Playbook)
     options: Options = field(default_factory=Options)
     cut_short: bool = field(default=False, init=False)  # Whether the budget ended a method's search.
+    private: set[str] = field(default_factory=set, init=False)  # Tasks that are no examples for that reason.
     unusable_replies: int = field(default=0, init=False)  # Of the reflector: refused, empty or cut off.
     _done: set[tuple[str, str]] = field(default_factory=set, init=False)  # Playbooks and tasks.
     _reflections: int = field(default=0, init=False)
     _reserved_runs: int = field(default=0, init=False)
     _decisions: int = field(default=0, init=False)
 
+    @property
+    def own_playbook(self) -> str:
+        return self.own.text
+
+    def playbook_of(self, candidate: Candidate) -> Playbook:
+        return (candidate.retrieval or self.own).with_text(candidate.text)
+
     async def attempt(self, candidate: Candidate, ids: Sequence[str], stage: str) -> list[TaskRun]:
-        """Run these tasks with the candidate. A task is run only once with the same text."""
-        playbook = Playbook(candidate.text)
-        self._done.update((playbook.hash, each) for each in ids)
-        return await self.run(playbook if playbook.text else None, ids, stage)
+        """Run these tasks with the candidate. A task is run only once with the same playbook."""
+        return (await self.attempt_in_turns([candidate], ids, stage))[0]
+
+    async def attempt_in_turns(
+        self, candidates: Sequence[Candidate], ids: Sequence[str], stage: str
+    ) -> list[list[TaskRun]]:
+        """Run each task with all the candidates before the next, so that an outage hits them alike."""
+        playbooks = [self.playbook_of(each) for each in candidates]
+        self._done.update((playbook.hash, each) for playbook in playbooks for each in ids)
+        return await self.run(playbooks, ids, stage)
+
+    def may_quote(self, example: Example, *, from_production: bool) -> bool:
+        """Whether a solved task may be shown to other users."""
+        if from_production and not self.options.quote_runs:
+            return False
+        is_safe = can_be_quoted(example) if from_production else not any(map(is_private, texts_of(example)))
+        if not is_safe:
+            self.private.add(example["id"])
+        return is_safe
 
     async def ask(self, messages: Sequence[BaseMessage]) -> str:
         """The reflector's reply, which is empty if it was refused or cut off."""

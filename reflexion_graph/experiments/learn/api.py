@@ -15,6 +15,7 @@ from reflexion_graph.experiments.learn.options import DEFAULT_LIMIT, DEFAULT_ROU
 from reflexion_graph.experiments.runner.arguments import measured_agent
 from reflexion_graph.experiments.runner.experiment import Execution
 from reflexion_graph.experiments.runner.user_imports import user_imports
+from reflexion_graph.memory.playbook import PlaybookSource
 
 
 @user_imports()
@@ -25,8 +26,9 @@ def learn_playbook(
     agent: Runnable[Any, Any] | str | None = None,
     model: Model | None = None,
     reflector_model: Model | None = None,
-    playbook: str | os.PathLike[str] | None = None,
+    playbook: PlaybookSource | None = None,
     methods: str | Sequence[str] | None = None,
+    quote_runs: bool = False,
     playbook_limit: int = DEFAULT_LIMIT,
     rounds: int = DEFAULT_ROUNDS,
     columns: str | Mapping[str, str] | None = None,
@@ -44,8 +46,8 @@ def learn_playbook(
         if summary["adopted"]:
             print(summary["paste"])
 
-    It writes `playbook.md` in `out` if the gain is clear, and else `candidate.md`. It returns what
-    `summary.json` holds.
+    It writes `playbook.md` in `out` if the gain is clear, and else `candidate.md`, with any file of
+    examples beside it. It returns what `summary.json` holds.
 
     Args:
         tasks: A task file, a log, or a list of rows. A `split` column is followed.
@@ -54,8 +56,9 @@ def learn_playbook(
         model: The agent's model. Without an agent, it runs the built-in roles.
         reflector_model: The model that writes the rules. The default is the agent's reflector's.
         playbook: A playbook to start from, whose lines stay as they are. The default is the agent's own.
-        methods: Any of `rules`, `examples` and `gepa`. The default is the first two, alone and together.
-        playbook_limit: The most characters of the playbook.
+        methods: Any of `rules`, `examples`, `retrieval` and `gepa`. The default is the first three.
+        quote_runs: Let text from production become examples. Otherwise only rules are learnt from it.
+        playbook_limit: The most characters of the playbook's text, and of the examples that one task gets.
         rounds: Each method may make as many runs as going through the training tasks this often.
         columns: Which column holds which field, such as `{"prompt": "Frage", "answer": "Antwort"}`.
         by: A column. A playbook that clearly hurts the tasks of one of its values is not adopted.
@@ -73,7 +76,7 @@ def learn_playbook(
 
     learning = Learning(
         source=tasks,
-        options=Options(method_names(methods), playbook_limit, rounds, seed),
+        options=Options(method_names(methods), playbook_limit, rounds, seed, quote_runs),
         agent=measured_agent(
             agent, model=model, reflector_model=reflector_model, playbook=playbook, seed=seed, **arguments
         ),

@@ -2,9 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 from reflexion_graph.engine.messages.layout import bullets, paragraphs
 from reflexion_graph.experiments.learn.task_runs import TaskRun
+from reflexion_graph.memory.examples.rows import size_of
+from reflexion_graph.memory.examples.search import ListedExamples
+from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.prompts import DEFAULTS, fill
 
 
@@ -16,13 +20,17 @@ class Rule:
 
 @dataclass(frozen=True)
 class Candidate:
-    """What one method proposes. `own` is the user's playbook, and `prose` is what `gepa` wrote."""
+    """What one method proposes. `own` is the user's playbook, and `prose` is what `gepa` wrote.
+
+    The `examples` are part of the text. `retrieval` has those of which each task gets its nearest.
+    """
 
     method: str
     own: str = ""
     rules: tuple[Rule, ...] = ()
     examples: tuple[TaskRun, ...] = ()
     prose: str = ""
+    retrieval: Playbook | None = None
 
     @property
     def text(self) -> str:
@@ -35,13 +43,16 @@ class Candidate:
         return paragraphs(*parts)
 
     @property
-    def is_new(self) -> bool:
-        return self.text != self.own
+    def size(self) -> int:
+        """About how many characters it adds to a request."""
+        if not (self.retrieval and isinstance(listed := self.retrieval.examples, ListedExamples)):
+            return len(self.text)
+        return len(self.text) + round(self.retrieval.count * fmean(map(size_of, listed.rows)))
 
     @property
     def may_quote_tasks(self) -> bool:
         """Only rules are checked for what they copy."""
-        return bool(self.examples or self.prose)
+        return bool(self.examples or self.prose or self.retrieval)
 
     def without(self, rules: Sequence[Rule]) -> "Candidate":
         return replace(self, rules=tuple(rule for rule in self.rules if rule not in rules))

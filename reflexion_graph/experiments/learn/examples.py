@@ -3,27 +3,35 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.candidates import Candidate, example_text
 from reflexion_graph.experiments.learn.failures import grouped_failures, in_turn, labels_of
 from reflexion_graph.experiments.learn.task_runs import TaskRun
+from reflexion_graph.roles import Example
 
 MOST_EXAMPLES = 24
 
 
-def with_examples(candidate: Candidate, runs: Sequence[Sequence[TaskRun]], limit: int) -> Candidate:
-    """Add examples from each cause of failure in turn, as far as they fit in `limit` characters.
+def with_examples(
+    under_test: AgentUnderTest, candidate: Candidate, runs: Sequence[Sequence[TaskRun]]
+) -> Candidate:
+    """Add examples from each cause of failure in turn, as far as they fit. None is ever cut to fit.
 
     Args:
+        under_test: It has the limit on the playbook, and says which tasks may be quoted.
         candidate: The playbook so far.
         runs: Runs of the training tasks. The failures of the first are taken first.
-        limit: The most characters of the whole playbook. An example is never cut to fit.
     """
+    limit = under_test.options.playbook_limit
     failures: dict[str, TaskRun] = {}
     for outcomes in runs:
         for failure in in_turn(group.failures for group in grouped_failures(outcomes)):
             if failure.solution and len(example_text(failure)) <= limit // 2:
                 failures.setdefault(failure.task, failure)
     for failure in _with_counterexamples(list(failures.values()), runs[-1]):
+        quoted = Example(id=failure.id, prompt=failure.task, answer=failure.solution or "")
+        if not under_test.may_quote(quoted, from_production=failure.from_production):
+            continue
         longer = replace(candidate, examples=(*candidate.examples, failure))
         if len(longer.text) <= limit:
             candidate = longer

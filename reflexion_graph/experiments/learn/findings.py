@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from reflexion_graph.engine.models.usage import total
+from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.learning import Entry, Learnt
 from reflexion_graph.experiments.learn.proof import FIRST_SOLVED, SCORE, SOLVED, Measure, Proof
 from reflexion_graph.experiments.learn.task_runs import TaskRun
-from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.roles import Usage
 
 
-def summarize(learnt: Learnt, spent: Usage) -> dict[str, Any]:
-    """`spent` is all that the experiment has used. A share is `None` if no task was tested."""
+def summarize(learnt: Learnt, under_test: AgentUnderTest, spent: Usage) -> dict[str, Any]:
+    """`spent` is all that the experiment has used. A rate is `None` if no task was tested."""
     proof, chosen = learnt.proof, learnt.chosen
     before, after = _shares(proof, SOLVED)
     first_before, first_after = _shares(proof, FIRST_SOLVED)
@@ -42,7 +42,7 @@ def summarize(learnt: Learnt, spent: Usage) -> dict[str, Any]:
         "usage": spent,
         "learning_spent": _amounts(spent),
         **_payback(spent, *per_task),
-        "playbook_hash": Playbook(chosen.text).hash if chosen else None,
+        "playbook_hash": under_test.playbook_of(chosen).hash if chosen else None,
         "may_quote_tasks": bool(chosen and chosen.may_quote_tasks),
         "rules": [
             {"text": rule.text, "from": [each.id for each in rule.sources]}
@@ -65,7 +65,7 @@ def _described(entry: Entry) -> dict[str, Any]:
         "first_solved": len([each for each in entry.validation if each.first_solved]),
         "runs": entry.effort.runs,
         "reflections": entry.effort.reflections,
-        "characters": len(entry.candidate.text),
+        "characters": entry.candidate.size,
         "text": entry.candidate.text,
     }
 

@@ -5,7 +5,7 @@ It sees only the training tasks. Half are its own validation set, so that ours c
 
 import asyncio
 from collections.abc import Coroutine, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from gepa.api import optimize
@@ -17,8 +17,9 @@ from reflexion_graph.engine.runtime.driver import blocking, cancelled
 from reflexion_graph.engine.text import clip
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.candidates import Candidate
-from reflexion_graph.experiments.learn.rule_writer import SHOWN_LIMIT, corrections
+from reflexion_graph.experiments.learn.rule_writer import SHOWN_LIMIT, corrections, policy_contacts, texts_in
 from reflexion_graph.experiments.learn.task_runs import TaskRun, merit
+from reflexion_graph.memory.privacy import leaks
 from reflexion_graph.prompts import DEFAULTS, fill
 
 T = TypeVar("T")
@@ -33,7 +34,7 @@ async def search_with_gepa(under_test: AgentUnderTest, baseline: Sequence[TaskRu
     trainset, valset = scored[::2], scored[1::2]
     if not valset:
         return Candidate("gepa", under_test.own_playbook)
-    adapter = _Adapter(under_test, asyncio.get_running_loop())
+    adapter = _Adapter(under_test, asyncio.get_running_loop(), baseline)
     budget = under_test.options.rounds * len(baseline)
     runs_in_a_step = 2 * MINIBATCH + len(valset)
 
@@ -61,7 +62,8 @@ async def search_with_gepa(under_test: AgentUnderTest, baseline: Sequence[TaskRu
         result = await blocking(search)
     except _Problem as problem:
         raise problem.error from None
-    return adapter.candidate(result.best_candidate)
+    best = adapter.candidate(result.best_candidate)
+    return replace(best, prose="") if adapter.is_private(best) else best
 
 
 class _Problem(BaseException):
@@ -77,16 +79,21 @@ class _Adapter:
 
     under_test: AgentUnderTest
     loop: asyncio.AbstractEventLoop
+    training: Sequence[TaskRun]
     propose_new_texts: None = None  # gepa uses its own prompt.
 
     def candidate(self, texts: Mapping[str, str]) -> Candidate:
         return Candidate("gepa", self.under_test.own_playbook, prose=texts[COMPONENT].strip())
 
+    def is_private(self, candidate: Candidate) -> bool:
+        return leaks(candidate.prose, texts_in(self.training), policy_contacts(self.training))
+
     def evaluate(
         self, batch: list[TaskRun], candidate: dict[str, str], capture_traces: bool = False
     ) -> EvaluationBatch[TaskRun, None]:
         playbook = self.candidate(candidate)
-        if len(playbook.text) > self.under_test.options.playbook_limit:
+        is_too_long = len(playbook.text) > self.under_test.options.playbook_limit
+        if is_too_long or self.is_private(playbook):
             return EvaluationBatch([None] * len(batch), [0.0] * len(batch), batch)
         ran = self.wait_for(self.under_test.attempt(playbook, [each.id for each in batch], "gepa"))
         # gepa needs a score for every task. After an error the baseline's stands in, and nothing is learnt.

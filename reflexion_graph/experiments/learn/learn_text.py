@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,10 @@ JUDGED_BY_MODEL = (
     "can learn to please it. Check the judge with `reflexion audit`, or give the ground truth with --scorer."
 )
 QUOTES_TASKS = (
-    "This playbook may quote training tasks, with any personal data in them. Read it before you commit it."
+    "This playbook quotes your tasks. Names cannot be filtered out, so read it before you commit it."
+)
+NOT_QUOTED = (
+    "Only rules are learnt from runs in production, since an example shows one user's text to others."
 )
 CUT_SHORT = "The search ended early, to leave enough of the budget for the test."
 
@@ -55,6 +58,8 @@ def headline(summary: Summary) -> str:
 
 
 def _why_nothing(training: Summary) -> str:
+    if not training["tasks"]:
+        return "no row could be an example."
     if training["unscored"] == training["tasks"]:
         return "no training task could be scored."
     if not training["failed"]:
@@ -75,7 +80,16 @@ def figures(summary: Summary) -> list[str]:
     if summary["scores"]:
         lines.append(f"Mean score: {_change(summary['scores'])}")
     lines.append(f"It fixed {counted(len(summary['fixed']), 'task')} and broke {len(summary['broke']):,}.")
-    return [*lines, payback(summary)]
+    return [*lines, *_about_retrieval(summary), payback(summary)]
+
+
+def _about_retrieval(summary: Summary) -> Iterator[str]:
+    if retrieval := summary["retrieval"]:
+        search = "meaning, which needs the extra `embeddings`" if retrieval["embeddings"] else "their words"
+        examples = counted(retrieval["examples"], "example")
+        yield f"A task gets the nearest {retrieval['count']} of {examples}, by {search}."
+    if summary["nearest"] is not None:
+        yield f"Copying the nearest example's answer, with no model, solves {percent(summary['nearest'])}."
 
 
 def _change(figures: Summary) -> str:
@@ -103,13 +117,20 @@ def amount(value: float, unit: str) -> str:
     return f"{number(value)} {'tokens' if unit == 'tokens' else 'model calls'}"
 
 
-def line_to_paste(agent: Mapping[str, Any], path: Path) -> tuple[str, str]:
+def line_to_paste(agent: Mapping[str, Any], path: Path, *, has_examples: bool) -> tuple[str, str]:
     """Where the playbook goes in the agent that is so described, and the line."""
     shape, quoted = agent["shape"], json.dumps(str(path), ensure_ascii=False)
     if shape == "middleware":
         return "Add this argument to your ReflexionMiddleware", f"playbook={quoted}"
     if shape == "wired":
         return "Add this argument to your Reflexion(...)", f"playbook={quoted}"
+    if shape == "graph" and has_examples:
+        keys = "".join(
+            f", {name}={json.dumps(agent[name])}" for name in ("task_key", "answer_key") if agent[name]
+        )
+        arguments = f"actor=graph{keys}, evaluator=bool, max_trials=1, playbook={quoted}"
+        line = f"graph = create_reflexion_agent({arguments})"
+        return "Make your graph the actor of one trial, as it was tested", line
     if shape == "graph" and agent["task_key"]:
         line = f'advice = Path({quoted}).read_text("utf-8")'
         return "Put its text where your nodes call get_advice(), as it was tested", line

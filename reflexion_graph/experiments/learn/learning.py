@@ -2,15 +2,16 @@
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
-from reflexion_graph.experiments.datasets.splitting import Split
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest, Effort
 from reflexion_graph.experiments.learn.candidates import Candidate
 from reflexion_graph.experiments.learn.examples import with_examples
+from reflexion_graph.experiments.learn.plan import Plan
 from reflexion_graph.experiments.learn.proof import Proof
+from reflexion_graph.experiments.learn.retrieval import Retrieval
 from reflexion_graph.experiments.learn.rules import RuleSearch
 from reflexion_graph.experiments.learn.task_runs import TaskRun, merit
+from reflexion_graph.experiments.runner.watching import NoEffect
 
 
 @dataclass(frozen=True)
@@ -36,59 +37,86 @@ class Learnt:
         return self.proof.gain is not None
 
 
-def split_ids(split: Split[Any]) -> Split[str]:
-    """The ids of a split's tasks or rows."""
-    return Split(*([each.id for each in side] for side in (split.train, split.validation, split.test)))
-
-
-async def learn(under_test: AgentUnderTest, tasks: Split[str]) -> Learnt:
-    """Learn a playbook on the tasks with these ids. The test tasks are not run until one is chosen."""
+async def learn(under_test: AgentUnderTest, plan: Plan, retrieval: Retrieval | None = None) -> Learnt:
+    """Learn a playbook on the plan's tasks. The test tasks are not run until one is chosen."""
+    tasks, methods = plan.runs, set(under_test.options.methods)
     unchanged = Candidate("none", under_test.own_playbook)
     under_test.reserve(
         runs=(under_test.options.most_candidates + 1) * len(tasks.validation) + 2 * len(tasks.test)
     )
-    training = await under_test.attempt(unchanged, tasks.train, "Finding failures")
+    # Rows with answers are examples as they are, and with one candidate there is nothing to choose.
+    is_free = retrieval is not None and methods == {"retrieval"} and not retrieval.needs_runs
+    training = [] if is_free else await under_test.attempt(unchanged, tasks.train, "Finding failures")
 
-    proposed = [(unchanged, Effort())]
-    async for candidate, effort in _proposals(under_test, training):
-        if candidate.text not in [each.text for each, _ in proposed]:
-            proposed.append((candidate, effort))
-    if len(proposed) == 1:
+    proposed = {under_test.own.hash: (unchanged, Effort())}
+    if is_free or any(outcome.failed for outcome in training):
+        async for candidate, effort in _proposals(under_test, training, retrieval):
+            proposed.setdefault(under_test.playbook_of(candidate).hash, (candidate, effort))
+    candidates = [candidate for candidate, _ in proposed.values()]
+    if len(candidates) == 1:
         return Learnt(training, [], None, Proof([], []))
 
-    entries = []
-    for candidate, effort in proposed:
-        outcomes = await under_test.attempt(candidate, tasks.validation, f"Validating: {candidate.method}")
-        entries.append(Entry(candidate, effort, outcomes))
+    validation = [] if methods == {"retrieval"} else tasks.validation
+    outcomes = await under_test.attempt_in_turns(candidates, validation, "Validating")
+    entries = [Entry(*each, runs) for each, runs in zip(proposed.values(), outcomes, strict=True)]
     # The best is tested even if it gained nothing here, since these tasks are too few to rule it out.
-    chosen = max(
-        entries[1:], key=lambda entry: (merit(entry.validation), -len(entry.candidate.text))
-    ).candidate
+    chosen = max(entries[1:], key=lambda entry: (merit(entry.validation), -entry.candidate.size)).candidate
 
-    before = await under_test.attempt(unchanged, tasks.test, "Testing without the playbook")
-    after = await under_test.attempt(chosen, tasks.test, "Testing with the playbook")
-    return Learnt(training, entries, chosen, Proof(before, after))
+    async def test(ids: Sequence[str]) -> Proof:
+        return Proof(*await under_test.attempt_in_turns([unchanged, chosen], ids, "Testing"))
+
+    proof = await test(tasks.test[: plan.first_look])
+    if plan.first_look and not proof.is_decisive:
+        proof = await test(tasks.test)
+    return Learnt(training, entries, chosen, proof)
 
 
 async def _proposals(
-    under_test: AgentUnderTest, training: Sequence[TaskRun]
+    under_test: AgentUnderTest, training: Sequence[TaskRun], retrieval: Retrieval | None
 ) -> AsyncIterator[tuple[Candidate, Effort]]:
-    methods, limit = under_test.options.methods, under_test.options.playbook_limit
-    if not any(outcome.failed for outcome in training):
-        return
+    methods, own = under_test.options.methods, under_test.own_playbook
     if "examples" in methods:
-        yield with_examples(Candidate("examples", under_test.own_playbook), [training], limit), Effort()
+        yield with_examples(under_test, Candidate("examples", own), [training]), Effort()
     if "rules" in methods:
-        search = RuleSearch(under_test, training)
+        search = RuleSearch(under_test, Candidate("rules", own), training)
         with under_test.counting() as effort:
             await search.run()
         yield search.best, effort
         if "examples" in methods:  # What the rules still get wrong makes the best examples.
             both = replace(search.best, method="rules+examples")
-            yield with_examples(both, [search.outcomes, training], limit), effort
-    if "gepa" in methods:
+            yield with_examples(under_test, both, [search.outcomes, training]), effort
+    if retrieval and "retrieval" in methods and (examples := await retrieval.playbook(under_test, training)):
+        async for proposal in _with_retrieval(
+            under_test, Candidate("retrieval", own, retrieval=examples), training
+        ):
+            yield proposal
+    may_quote = under_test.options.quote_runs or not any(each.from_production for each in training)
+    if "gepa" in methods and may_quote:
         from reflexion_graph.experiments.learn.gepa_adapter import search_with_gepa
 
         with under_test.counting() as effort:
             found = await search_with_gepa(under_test, training)
         yield found, effort
+
+
+async def _with_retrieval(
+    under_test: AgentUnderTest, retrieving: Candidate, training: Sequence[TaskRun]
+) -> AsyncIterator[tuple[Candidate, Effort]]:
+    """The examples alone, and with rules for what the agent still gets wrong with them."""
+    methods, ids = under_test.options.methods, [each.id for each in training]
+    if len(methods) == 1:
+        yield retrieving, Effort()
+        return
+    with under_test.counting() as effort:
+        try:  # Without rules to write, one task is enough to see that the actor reads its examples.
+            outcomes = await under_test.attempt(
+                retrieving, ids if "rules" in methods else ids[:1], "Trying retrieval"
+            )
+        except NoEffect as problem:
+            under_test.experiment.execution.say(f"The method retrieval is left out. {problem}")
+            return
+        search = RuleSearch(under_test, replace(retrieving, method="rules+retrieval"), outcomes)
+        if "rules" in methods and any(each.failed for each in outcomes):
+            await search.run()
+    yield retrieving, Effort()
+    yield search.best, effort

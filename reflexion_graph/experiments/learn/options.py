@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from reflexion_graph.engine.extras import require
 from reflexion_graph.memory.playbook import PLAYBOOK_LIMIT
 
-METHODS = ("rules", "examples", "gepa")
-DEFAULT_METHODS = ("rules", "examples")
+METHODS = ("rules", "examples", "retrieval", "gepa")
+DEFAULT_METHODS = ("rules", "examples", "retrieval")
 DEFAULT_LIMIT = 4000
 DEFAULT_ROUNDS = 5
 MOST_ROUNDS = 100
@@ -19,16 +19,18 @@ class Options:
     """Making one checks it.
 
     Args:
-        methods: Where the candidates come from. With `rules` and `examples`, both together compete too.
+        methods: Where the candidates come from. `rules` also competes together with each kind of examples.
         playbook_limit: The most characters of a playbook, the user's own lines included.
         rounds: Each method may make as many runs as going through the training tasks this often.
         seed: Decides the split, and gepa's choices.
+        quote_runs: Whether a playbook may quote text from production. If not, only rules are learnt from it.
     """
 
     methods: Sequence[str] = DEFAULT_METHODS
     playbook_limit: int = DEFAULT_LIMIT
     rounds: int = DEFAULT_ROUNDS
     seed: int = 0
+    quote_runs: bool = False
 
     def __post_init__(self) -> None:
         unknown = [method for method in self.methods if method not in METHODS]
@@ -42,8 +44,8 @@ class Options:
 
     @property
     def most_candidates(self) -> int:
-        together = {"rules", "examples"} <= set(self.methods)
-        return len(self.methods) + 1 if together else len(self.methods)
+        with_rules = {"examples", "retrieval"} & set(self.methods) if "rules" in self.methods else ()
+        return len(self.methods) + len(with_rules)
 
     def check_room(self, own_playbook: str) -> None:
         if len(own_playbook) + SMALLEST_ROOM > self.playbook_limit:
@@ -53,10 +55,10 @@ class Options:
             )
 
 
-def method_names(methods: str | Sequence[str] | None) -> list[str]:
+def method_names(methods: str | Sequence[str] | None, default: Sequence[str] = DEFAULT_METHODS) -> list[str]:
     """Methods as a user gives them: a list, or one text with commas. Their order makes no difference."""
     if methods is None:
-        return sorted(DEFAULT_METHODS)
+        return sorted(default)
     names = methods.split(",") if isinstance(methods, str) else methods
     return sorted({name.strip().lower() for name in names if name.strip()})
 

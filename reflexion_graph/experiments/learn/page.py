@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from reflexion_graph.engine.text import clip
 from reflexion_graph.experiments.learn import learn_text
 from reflexion_graph.experiments.learn.agent_runs import AgentRuns
 from reflexion_graph.experiments.learn.learning import Learnt
@@ -15,7 +16,10 @@ from reflexion_graph.experiments.runner.records import Record
 from reflexion_graph.memory.playbook import Playbook
 
 
-def write_report(path: Path, summary: Mapping[str, Any], learnt: Learnt, runs: AgentRuns) -> None:
+def write_report(
+    path: Path, summary: Mapping[str, Any], learnt: Learnt, runs: AgentRuns, tested: tuple[Playbook, Playbook]
+) -> None:
+    """`tested` has the playbooks before and after."""
     pairs, chosen = learnt.proof.pairs, learnt.chosen
     still_failing = [new for _, new in pairs if not new.solved]
     write_page(
@@ -35,7 +39,7 @@ def write_report(path: Path, summary: Mapping[str, Any], learnt: Learnt, runs: A
         fixed=[_link(new, "after") for old, new in pairs if new.solved and not old.solved],
         broke=[_link(new, "after") for old, new in pairs if old.solved and not new.solved],
         causes=group_by_cause((_link(each, "after"), each.feedback) for each in still_failing),
-        cases=_cases(learnt, runs, summary["solved_means"]),
+        cases=_cases(learnt, runs, tested, summary["solved_means"]),
     )
 
 
@@ -43,10 +47,12 @@ def _link(outcome: TaskRun, side: str) -> Link:
     return Link(outcome.id, outcome.task, side)
 
 
-def _cases(learnt: Learnt, runs: AgentRuns, solved_means: str) -> Iterator[Case]:
+def _cases(
+    learnt: Learnt, runs: AgentRuns, tested: tuple[Playbook, Playbook], solved_means: str
+) -> Iterator[Case]:
     if not learnt.chosen:
         return
-    playbooks = {"before": runs.agent.playbook, "after": Playbook(learnt.chosen.text)}
+    playbooks = dict(zip(("before", "after"), tested, strict=True))
     outcomes = {"before": by_id(learnt.proof.before), "after": by_id(learnt.proof.after)}
     for task_id in sorted(outcomes["before"], key=natural_order):
         shown = [
@@ -66,5 +72,12 @@ def _shown(side: str, outcome: TaskRun, record: Record, solved_means: str) -> Sh
         record["trials"],
         truth=record["truth"] if is_independent else (),
         truth_feedback=[score["feedback"] for score in record["scores"]] if is_independent else (),
-        facts={"Error": record["fault"] or record["scorer_fault"]},
+        facts={"Error": record["fault"] or record["scorer_fault"], "Examples retrieved": _retrieved(record)},
+    )
+
+
+def _retrieved(record: Record) -> str:
+    examples = record["state"].get("retrieved_examples", [])
+    return "\n".join(
+        f"{each['id']}: {clip(each['prompt'], 200)} \u2192 {clip(each['answer'], 200)}" for each in examples
     )

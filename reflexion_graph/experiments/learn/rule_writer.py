@@ -15,6 +15,7 @@ from reflexion_graph.experiments.learn.candidates import Rule
 from reflexion_graph.experiments.learn.failures import LABEL_LIMIT, Group
 from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.memory.copying import CopyFinder, Source
+from reflexion_graph.memory.privacy import leaks, public_contacts
 from reflexion_graph.prompts import DEFAULTS, fill
 
 RULE_LIMIT = 400  # Characters.
@@ -31,6 +32,7 @@ class RuleWriter:
     under_test: AgentUnderTest
     copies: CopyFinder
     labels: set[str]
+    contacts: set[str]  # The addresses that a rule may give, such as the help desk's.
 
     async def write(self, group: Group, *, replacing: Sequence[Rule], beside: Sequence[Rule]) -> list[Rule]:
         """Rules for the group's failures. The reflector gets one chance to fix a rule that cannot be kept.
@@ -49,6 +51,8 @@ class RuleWriter:
 
     def _objection(self, texts: Sequence[str], group: Group) -> str | None:
         """Why these rules cannot be kept, in words for the reflector."""
+        if any(leaks(text, texts_in(group.failures), self.contacts) for text in texts):
+            return DEFAULTS["learn_private"]
         if copied := self.copies.copied("\n".join(texts), map(_as_source, group.failures)):
             return fill(DEFAULTS["learn_copied"], copied=", ".join(f'"{part}"' for part in copied[:5]))
         if any(len(text) > RULE_LIMIT for text in texts):
@@ -122,6 +126,15 @@ def corrections(failure: TaskRun) -> list[str]:
     if failure.solution:
         lines.append(fill(DEFAULTS["learn_solution"], answer=clip(failure.solution, SHOWN_LIMIT)))
     return lines
+
+
+def policy_contacts(runs: Sequence[TaskRun]) -> set[str]:
+    return public_contacts(Source(each.task, (), each.attempt, each.feedback) for each in runs)
+
+
+def texts_in(runs: Sequence[TaskRun]) -> list[str]:
+    """What a reflector may be shown of these runs."""
+    return [text for each in runs for text in (each.task, each.attempt, each.feedback, each.solution or "")]
 
 
 def _as_source(failure: TaskRun) -> Source:

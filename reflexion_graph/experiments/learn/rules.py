@@ -10,7 +10,7 @@ from reflexion_graph.engine.text.words import words
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.candidates import Candidate, Rule
 from reflexion_graph.experiments.learn.failures import Group, grouped_failures, in_turn, labels_of, persists
-from reflexion_graph.experiments.learn.rule_writer import RuleWriter
+from reflexion_graph.experiments.learn.rule_writer import RuleWriter, policy_contacts
 from reflexion_graph.experiments.learn.task_runs import TaskRun, by_id, merit
 from reflexion_graph.memory.copying import CopyFinder
 
@@ -26,15 +26,15 @@ class RuleSearch:
     """`best` is the best playbook so far, and `outcomes` is how the training tasks went with it."""
 
     under_test: AgentUnderTest
-    baseline: Sequence[TaskRun]  # The training tasks, with only the user's own playbook.
-    best: Candidate = field(init=False)
+    best: Candidate  # At first, the playbook that the rules are to be added to.
+    baseline: Sequence[TaskRun]  # The training tasks with that playbook.
     outcomes: Sequence[TaskRun] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.best, self.outcomes = Candidate("rules", self.under_test.own_playbook), self.baseline
+        self.outcomes = self.baseline
         labels = labels_of(self.baseline)
         copies = CopyFinder((f"{each.task} {each.solution or ''}" for each in self.baseline), labels)
-        self._writer = RuleWriter(self.under_test, copies, labels)
+        self._writer = RuleWriter(self.under_test, copies, labels, policy_contacts(self.baseline))
         self._runs_left = self.under_test.options.rounds * len(self.baseline)
         self._round = 0
 
@@ -82,7 +82,7 @@ class RuleSearch:
             outcomes = await self.under_test.attempt(self.best.without([rule]), probe, stage)
             fixed.append(len([each for each in outcomes if each.first_solved]))
         most, second = sorted(fixed, reverse=True)[:2]
-        # If leaving out another rule mends as many, the tasks owe it to chance.
+        # If leaving out another rule fixes as many, the tasks owe it to chance.
         return self.best.rules[fixed.index(most)] if most > len(probe) / 2 and most > second else None
 
     async def _keep_if_better(self, candidate: Candidate) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from reflexion_graph.engine.models.usage import total
-from reflexion_graph.roles import Usage
+from reflexion_graph.roles import Example, Usage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +25,8 @@ class TaskRun:
         feedback: What was wrong with the first attempt.
         passed_attempt: A later attempt that was right, as text.
         right_answer: The task's own answer, as text.
+        example: The run as an example, if something other than a model has found it right.
+        from_production: Whether the task is a real user's text.
         trials: How many attempts were made.
         usage: What the run cost, without its scoring.
         example_prompt: The name of the prompt that words this task as a worked example.
@@ -42,6 +44,8 @@ class TaskRun:
     feedback: str = ""
     passed_attempt: str | None = None
     right_answer: str | None = None
+    example: Example | None = None
+    from_production: bool = False
     trials: int = 1
     usage: Usage = field(default_factory=total)
     example_prompt: str = "playbook_example"

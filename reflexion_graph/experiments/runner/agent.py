@@ -328,6 +328,7 @@ class MeasuredAgent:
             stronger=self.models.stronger if "escalate_to" in self.must_call or "model" in changes else [],
             playbook=playbook.text if playbook else "",
             allows_side_effects=self._may_have_side_effects,
+            has_examples=bool(playbook and playbook.examples),
         )
 
     def _arguments(self, changes: Mapping[str, Any]) -> dict[str, Any]:

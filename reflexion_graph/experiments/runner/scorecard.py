@@ -12,7 +12,15 @@ from reflexion_graph.experiments.runner.scoring import own_verdict, shown_task
 from reflexion_graph.roles import Trial
 
 # The state that a run needs to go on from its last trial, besides its task, trials and usage.
-_CARRIED = ("settings", "reflections", "notes", "charged_tokens", "charged_cost", "lessons")
+_CARRIED = (
+    "settings",
+    "reflections",
+    "notes",
+    "charged_tokens",
+    "charged_cost",
+    "lessons",
+    "retrieved_examples",
+)
 
 
 @dataclass

@@ -138,8 +138,8 @@ class InOnePiece:
         state = dict(values.get("reflexion") or {})
         if "trials" in turn and not turn.get("finished"):  # Its report lags behind, or is a subagent's.
             state = {"trials": turn["trials"], "usage": turn["usage"]}
-        charged = {key: turn[key] for key in ("charged_tokens", "charged_cost") if key in turn}
-        return {**state, **charged, "agent": own}
+        unreported = ("charged_tokens", "charged_cost", "retrieved_examples")
+        return {**state, **{key: turn[key] for key in unreported if key in turn}, "agent": own}
 
 
 def _input_key(graph: Any, named: str | None) -> str:

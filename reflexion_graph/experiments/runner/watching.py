@@ -17,7 +17,7 @@ from langchain_core.tracers.context import register_configure_hook
 from reflexion_graph.engine.defaults.agent import as_actor
 from reflexion_graph.engine.defaults.graph_actor import GraphActor
 from reflexion_graph.engine.internals.model_calls import calling_model
-from reflexion_graph.engine.messages.advice import advising
+from reflexion_graph.engine.messages.advice import advising, current_examples
 from reflexion_graph.engine.models.watching import setting, watched_by
 from reflexion_graph.engine.runtime.driver import BuiltinRole, call
 from reflexion_graph.experiments.runner.live_tools import stopping_at_side_effects
@@ -38,6 +38,14 @@ _NO_PLAYBOOK = (
 # LangChain adds it to every call, also to one that is given callbacks of its own.
 _current: ContextVar[BaseCallbackHandler | None] = ContextVar("arm_watch", default=None)
 register_configure_hook(_current, inheritable=True)
+_NO_EXAMPLES = (
+    "The playbook's examples never reached a model, so they can make no difference. Put them in the actor's "
+    "request: with `brief.messages` or `brief.example` in a function, and with `get_advice()` in a node."
+)
+
+
+class NoEffect(ValueError):
+    """What an arm was given has been seen to make no difference."""
 
 
 @dataclass
@@ -48,6 +56,7 @@ class Seen:
     models: defaultdict[str | None, set[int]] = field(default_factory=lambda: defaultdict(set))
     playbook_read: bool = False
     playbook_sent: bool = False
+    examples_sent: bool | None = None  # `None` until an actor that had examples has called a model.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +69,7 @@ class ArmWatch(BaseCallbackHandler):
         stronger: One of them is to make each attempt that follows the move `escalate`.
         playbook: The text that is to reach a model.
         allows_side_effects: Whether a tool that is not safe to repeat may run.
+        has_examples: Whether the playbook has examples, which are to reach one too.
     """
 
     seen: Seen
@@ -67,6 +77,7 @@ class ArmWatch(BaseCallbackHandler):
     stronger: Sequence[BaseChatModel]
     playbook: str
     allows_side_effects: bool
+    has_examples: bool
 
     run_inline = True
 
@@ -105,6 +116,8 @@ class ArmWatch(BaseCallbackHandler):
         has_escalated = any(trial.get("move") == "escalate" for trial in trials)
         if has_escalated and self.stronger and may_have_acted.isdisjoint(map(id, self.stronger)):
             return _NO_CALL.format(flag="--escalate-to")
+        if self.has_examples and seen.examples_sent is False and (seen.playbook_sent or not self.playbook):
+            return _NO_EXAMPLES
         may_be_sent_unseen = seen.playbook_read and not by_actor
         return _NO_PLAYBOOK if self.playbook and not (seen.playbook_sent or may_be_sent_unseen) else None
 
@@ -113,6 +126,9 @@ class ArmWatch(BaseCallbackHandler):
     ) -> None:
         role = (arguments.get("metadata") or {}).get("role")
         self.seen.models[role].add(id(calling_model()))
+        if not self.seen.examples_sent and (examples := current_examples()):
+            sent = _words(" ".join(message.text for batch in messages for message in batch))
+            self.seen.examples_sent = any(_words(each["prompt"][:200]) in sent for each in examples)
         if self.playbook and not self.seen.playbook_sent:
             # By the words of any one line, since an actor may indent, quote or shorten it.
             sent = _words(" ".join(message.text for batch in messages for message in batch))

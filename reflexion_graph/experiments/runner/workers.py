@@ -19,7 +19,7 @@ from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.runner.arm import Job, RunState
 from reflexion_graph.experiments.runner.contexts import refuse_settings
 from reflexion_graph.experiments.runner.protocol import Measurable
-from reflexion_graph.experiments.runner.watching import ArmWatch, FirstRequest
+from reflexion_graph.experiments.runner.watching import ArmWatch, FirstRequest, NoEffect
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class GraphWorker:
         # A resumed run may have made its calls before the interruption.
         if is_fresh and state.get("trials") and (problem := self.watch.problem(state["trials"])):
             await self.forget(job)
-            raise ValueError(problem)
+            raise NoEffect(problem)
         return state | request.found
 
     async def state(self, job: Job) -> RunState:

@@ -58,9 +58,14 @@ def example_steps(steps: Sequence[Step]) -> list[Step]:
     ]
 
 
+def texts_of(example: Example) -> list[str]:
+    """All that a model is shown of it."""
+    steps = [text for step in example.get("steps", []) for text in (step["action"], step["observation"])]
+    return [example["prompt"], *steps, example["answer"], example.get("note", "")]
+
+
 def size_of(example: Example) -> int:
-    steps = sum(len(step["action"]) + len(step["observation"]) for step in example.get("steps", []))
-    return len(example["prompt"]) + len(example["answer"]) + len(example.get("note", "")) + steps
+    return sum(map(len, texts_of(example)))
 
 
 def _rows_in(path: Path) -> Iterator[tuple[int, Any]]:
