@@ -71,6 +71,7 @@ def main(model: Any) -> None:
         actor=actor,
         evaluator=lambda submission: submission.details["success"],
         max_trials=1,
+        run_once=[],  # Each trial has a simulation of its own.
         lessons=True,
         store=InMemoryStore(),
     )

@@ -356,7 +356,7 @@ graph = create_agent(ScriptedModel(reply), [refund])
 def test_an_experiment_refuses_tools_with_side_effects_before_the_first_call(cli, tmp_path, command):
     (tmp_path / "shop.py").write_text(AGENT)
     (tmp_path / "rules.md").write_text("- Be brief.")
-    rows = "".join(f"Refund {uuid4().hex} {uuid4().hex},Done\n" for _ in range(100))
+    rows = "".join(f"Refund {uuid4().hex} {uuid4().hex},Receipt {number}\n" for number in range(100))
     (tmp_path / "tasks.csv").write_text(f"question,answer\n{rows}")
     arguments = [command[0], "tasks.csv", *command[1:], "--agent", "shop.py:graph", "--out", "out"]
     refused = cli(*arguments)

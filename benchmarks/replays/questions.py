@@ -39,6 +39,7 @@ def replay(question: dict[str, Any]) -> dict[str, Any]:
         evaluator=exact_match(),
         reflector=lambda review: next(reflections),
         max_trials=len(recorded),
+        run_once=[],  # Each trial is to see the observations that were recorded for it.
     )
     return dict(agent.invoke({"task": {"prompt": question["question"], "reference": question["answer"]}}))
 

@@ -57,6 +57,9 @@ def look_up(order: int, runtime: ToolRuntime[Shop]) -> str:
     return f"Order {order}: {item}, ${price}, {status}."
 
 
+look_up.metadata = {"readOnlyHint": True}  # So a later trial runs it again, and sees the refund.
+
+
 @tool
 def refund(order: int, runtime: ToolRuntime[Shop]) -> str:
     """Pay an order's price back."""

@@ -62,6 +62,9 @@ def merge_turn(turn: Mapping[str, Any], writes: Sequence[Mapping[str, Any] | Non
         if not write or "id" in write:
             turn = write or {}
         elif turn:
+            write = dict(write)
+            if added := write.pop("new_once_results", None):
+                write["once_results"] = [*turn["once_results"], *added]
             turn = {
                 **turn,
                 **write,
@@ -91,6 +94,8 @@ def turn_changes(stored: TurnState | None, turn: TurnState) -> Update:
     if not stored or stored["id"] != turn["id"]:
         return new
     old: Mapping[str, Any] = stored
+    if "once_results" in stored and (added := new.pop("once_results")[len(stored["once_results"]) :]):
+        new["new_once_results"] = added
     return {
         **{key: value for key, value in new.items() if old.get(key) != value},
         "trials": new_trials(stored["trials"], turn["trials"]),

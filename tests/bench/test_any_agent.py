@@ -98,12 +98,14 @@ def test_an_agent_with_the_middleware_is_measured_as_it_runs_in_a_fresh_fixture_
 
 
 def test_each_trial_is_scored_in_the_fixture_as_it_then_was(tmp_path, shops):
-    """As an actor, the agent starts again in each trial, and so pays again."""
+    """With `run_once=[]`, an agent as the actor pays again in each trial."""
     given = {"evaluator": quotes_receipt, "setup": shops, "strategies": "single,retry", "max_trials": 2}
     run_benchmark(
         ORDERS[:1],
         out=tmp_path,
-        agent=plain(ScriptedModel(clerk)),
+        agent=create_reflexion_agent(
+            actor=plain(ScriptedModel(clerk)), evaluator=quotes_receipt, run_once=[]
+        ),
         scorer=lambda submission: len(submission.context.refunds) == 1,
         **given,
     )
@@ -128,6 +130,7 @@ def test_without_a_fixture_a_turn_resumes_after_an_error_and_repeats_no_call(tmp
     shop = Shop()
     model = ScriptedModel([tool_call("refund", order="A1"), "Paid.", RuntimeError("down"), "Paid: R-7."])
     given = {"out": tmp_path, "agent": support(model), "context": shop, "strategies": "feedback"}
+    given["live_tools"] = True
     with pytest.raises(RuntimeError, match="down"):
         run_benchmark(ORDERS[:1], **given)
     summary = run_benchmark(ORDERS[:1], **given)
@@ -166,14 +169,14 @@ def test_a_setup_that_cannot_serve_is_refused_before_any_call(tmp_path, setup, m
 
 
 @pytest.mark.parametrize("build", [support, plain])
-def test_without_a_setup_it_says_first_how_often_each_task_may_run(tmp_path, caplog, build):
-    shop, said = Shop(), []
-    model = ScriptedModel(lambda request: said.append(caplog.text) or clerk(request))
-    run_benchmark(
-        ORDERS[:1], out=tmp_path, agent=build(model), evaluator=lambda _: False, context=shop, max_trials=2
-    )
-    most = int(re.search(r"tools \(refund\), and each task may run up to (\d+) times", said[0])[1])
-    assert 1 < len(shop.refunds) <= most
+def test_without_a_setup_tools_run_only_if_they_may_and_then_once_in_each_run(tmp_path, build):
+    shop, model = Shop(), ScriptedModel(clerk)
+    given = {"agent": build(model), "evaluator": lambda _: False, "context": shop, "strategies": "retry"}
+    with pytest.raises(ValueError, match=r"side effects \(refund\)"):
+        run_benchmark(ORDERS[:1], out=tmp_path, **given)
+    assert not model.requests
+    run_benchmark(ORDERS[:1], out=tmp_path, live_tools=True, **given)
+    assert shop.refunds == ["A1"]
 
 
 FILES = {
@@ -216,12 +219,12 @@ def test_the_agent_its_setup_and_its_scorer_share_their_files_globals(command):
     assert command(*flags, "--out", "out", "--json", "--reuse").json()["reused"] == 2
 
 
-def test_a_dry_run_warns_of_tools_and_gives_no_cost_that_it_cannot_know(command):
-    done = command("--dry-run")
-    assert "each task may run up to 10 times" in done.err
+def test_a_dry_run_refuses_tools_and_gives_no_cost_that_it_cannot_know(command):
+    assert "--live-tools" in command("--dry-run").err
+    done = command("--dry-run", "--live-tools")
     assert "$" not in done.out
     assert "as many model calls in an attempt as it sees fit" in done.out
-    assert command("--dry-run", "--json").json()["cost"] is None
+    assert command("--dry-run", "--live-tools", "--json").json()["cost"] is None
 
 
 def test_the_calls_of_another_middleware_are_counted(tmp_path):
@@ -231,14 +234,16 @@ def test_the_calls_of_another_middleware_are_counted(tmp_path):
     def screen(state, runtime):
         model.invoke("Is this safe?")
 
-    summary = run_benchmark(ORDERS[:1], out=tmp_path, agent=support(model, screen), strategies="single")
+    summary = run_benchmark(
+        ORDERS[:1], out=tmp_path, agent=support(model, screen), live_tools=True, strategies="single"
+    )
     assert summary["strategies"]["single"]["usage"]["calls"] == len(model.requests) == 2
 
 
 def test_the_middleware_calls_the_other_model_and_each_trial_names_the_one_that_answered(tmp_path):
     own, cheap, dear = (NamedModel(lambda request: "Paid.", model_name=name) for name in ("own", *PRICES))
     given = {"model": cheap, "escalate_to": dear, "max_trials": 2, "strategies": "escalate,strong"}
-    run_benchmark(ORDERS[:1], out=tmp_path, agent=support(own), **given)
+    run_benchmark(ORDERS[:1], out=tmp_path, agent=support(own), live_tools=True, **given)
     named = [[trial["model"] for trial in record["trials"]] for record in records(tmp_path)]
     assert named == [["cheap", "dear"], ["dear", "dear"]]
     assert [len(model.requests) for model in (own, cheap, dear)] == [0, 1, 3]
@@ -255,7 +260,7 @@ def test_another_model_for_an_agent_that_calls_its_own_is_refused_before_any_cal
 
 def test_a_loop_that_is_hidden_inside_the_actor_is_pointed_out(tmp_path, caplog):
     actor = support(ScriptedModel(lambda request: "Paid: R-7."))
-    run_benchmark(ORDERS[:1], out=tmp_path, actor=actor, evaluator=bool, strategies="single")
+    run_benchmark(ORDERS[:1], out=tmp_path, actor=actor, evaluator=bool, live_tools=True, strategies="single")
     assert "loop of its own, whose trials are hidden" in caplog.text
 
 
@@ -292,12 +297,11 @@ class Point(BaseModel):
 
 
 @pytest.mark.parametrize("middleware", [[], [ReflexionMiddleware(bool)]])
-def test_an_agents_structured_response_is_compared_with_the_rows_answer(tmp_path, caplog, middleware):
+def test_an_agents_structured_response_is_compared_with_the_rows_answer(tmp_path, middleware):
     model = ScriptedModel(lambda request: tool_call("Point", x=1))
     agent = create_agent(model, response_format=Point, middleware=middleware)
     rows = [{"prompt": "Where?", "answer": json.dumps({"x": x})} for x in (1, 2)]
     assert solved(run_benchmark(rows, out=tmp_path, agent=agent, strategies="single")) == {"single": 1}
-    assert "The agent has tools" not in caplog.text
 
 
 def test_an_error_of_the_users_own_database_is_not_blamed_on_ours(tmp_path):
@@ -313,7 +317,11 @@ def test_the_text_to_sql_example_runs_on_one_shared_connection(tmp_path):
     shop.executescript("CREATE TABLE orders (item); INSERT INTO orders VALUES ('tea');")
     query = "SELECT item FROM orders"
     model = ScriptedModel(lambda request: query if "tea" in request else tool_call("run_sql", query=query))
-    given = {"agent": text_to_sql.build(model), "context": text_to_sql.User(database=shop)}
+    given = {
+        "agent": text_to_sql.build(model),
+        "context": text_to_sql.User(database=shop),
+        "live_tools": True,
+    }
     summary = run_benchmark(["What?", "Which?", "Who?"], out=tmp_path, strategies="single,reflexion", **given)
     assert solved(summary) == {"single": 3, "reflexion": 3}
 
