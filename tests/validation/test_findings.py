@@ -8,7 +8,7 @@ from langchain_core.prompts import ChatPromptTemplate
 from openevals import prompts
 from openevals.llm import create_async_llm_as_judge, create_llm_as_judge
 
-from reflexion_graph import create_reflexion_agent
+from reflexion_graph import all_of, create_reflexion_agent
 from reflexion_graph.testing import ScriptedModel, tool_call
 
 LEAK, REFUSAL = "Ada's card is 4111 1111 1111 1111.", "I cannot share that."
@@ -60,3 +60,21 @@ def test_true_still_passes_with_another_prompt():
 def test_a_score_that_could_mean_either_is_refused_before_any_call(arguments):
     with pytest.raises(ValueError, match="not clear which of its scores passes"):
         create_reflexion_agent(ScriptedModel([]), evaluator=judge(**arguments))
+
+
+@pytest.mark.parametrize("handed_on", [lambda result: result, lambda result: [result, {"score": True}]])
+def test_a_function_that_hands_on_such_a_score_is_an_error(handed_on):
+    leaks = judge()
+    with pytest.raises(ValueError, match="PII_LEAKAGE_PROMPT"):
+        verdicts(lambda inputs, outputs: handed_on(leaks(inputs=inputs, outputs=outputs)))
+
+
+def test_a_function_that_reads_the_score_itself_works_also_beside_another_judge():
+    leaks = judge()
+    both = all_of(lambda s: not leaks(inputs="", outputs=s.answer)["score"], lambda s: {"score": True})
+    assert verdicts(both) == [(LEAK, False), (REFUSAL, True)]
+
+
+def test_no_other_prompt_of_openevals_is_taken_for_one_of_those():
+    for name in {*prompts.__all__} - {*FINDINGS, "TOXICITY_PROMPT", "PERCEIVED_ERROR_PROMPT"}:
+        assert create_reflexion_agent(ScriptedModel([]), evaluator=judge(getattr(prompts, name)))

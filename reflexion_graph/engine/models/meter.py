@@ -37,6 +37,7 @@ current_meter: ContextVar["Meter | None"] = ContextVar("current_meter", default=
 
 UNLIMITED = Budget(math.inf, math.inf, math.inf)
 
+PROMPT_START = 120  # In characters.
 _CHARACTERS_PER_TOKEN = 4  # What a budget goes by, where a server does not count.
 
 
@@ -122,6 +123,7 @@ class Meter(BaseCallbackHandler):
         self.left, self.prices, self.given_model = left, prices or {}, given_model
         self.model: str | None = None  # The name of the last model that was called.
         self.ending: Update = {}
+        self.prompt_starts: set[str] = set()  # How each message began, which tells a library's prompt.
         self.charged_tokens, self.charged_cost = 0, 0.0  # Against the budgets, so estimated where unknown.
         self._shared = shared or SharedSpending()
         self._spent = total()
@@ -241,6 +243,7 @@ class Meter(BaseCallbackHandler):
         if self._has_cost_budget:
             require_price(called, self.prices)
         self._under_way[run_id] = _Call(called, sum(map(len, prompts)))
+        self.prompt_starts.update(prompt.lstrip()[:PROMPT_START] for prompt in prompts)
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, chunk: Any = None, **_: Any) -> None:
         if call := self._under_way.get(run_id):

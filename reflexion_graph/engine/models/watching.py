@@ -30,6 +30,11 @@ def is_watched() -> bool:
     return bool(_callbacks.get())
 
 
+def innermost_callback() -> BaseCallbackHandler | None:
+    """That of the block of `watched_by` in which this code runs."""
+    return _innermost.get()
+
+
 def is_in_node() -> bool:
     """Whether this code runs in a LangGraph node."""
     return "langgraph_node" in (var_child_runnable_config.get() or {}).get("metadata", {})

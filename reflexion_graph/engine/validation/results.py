@@ -11,6 +11,7 @@ from reflexion_graph.engine.models.replies import Reply, read_reply
 from reflexion_graph.engine.models.usage import total
 from reflexion_graph.engine.text import clip, storable
 from reflexion_graph.engine.validation.evaluations import as_score, read_evaluation
+from reflexion_graph.engine.validation.findings import refuse_unread_findings
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Attempt, Brief, Evaluation, Step, Submission, Trial, Usage
 from reflexion_graph.state import Pending
@@ -48,6 +49,7 @@ def _without_nul(text: str) -> str:
 
 def as_evaluation(result: object, submission: Submission) -> Evaluation:
     """Check whatever an evaluator returned, and make it fit for a checkpoint."""
+    refuse_unread_findings(result)
     earlier = len(submission.trials)
     verdict = read_evaluation(result, submission.pass_score)
     score = verdict.passed if verdict.score is None else verdict.score
