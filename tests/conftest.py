@@ -84,6 +84,14 @@ def invoke(request):
     return lambda graph, *args, **kwargs: asyncio.run(graph.ainvoke(*args, **kwargs))
 
 
+def overridden(arguments, flags):
+    """The `arguments` and the `flags`, which take the place of those of the same name and their values."""
+    kept = list(arguments)
+    for name in {each for each in flags if str(each).startswith("--") and each in kept}:
+        del kept[kept.index(name) : kept.index(name) + 2]
+    return [*kept, *flags]
+
+
 def need(present, what):
     """Skip where something optional is missing, but never in CI."""
     if present:

@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, overridden
 
 import reflexion_graph
 from reflexion_graph.cli import build_parser
@@ -130,7 +130,7 @@ def test_the_readmes_experiments_run_as_typed_without_a_model(cli, tmp_path, mon
     dry_runs = [words for words in commands_in((ROOT / "README.md").read_text()) if "--dry-run" in words]
     assert dry_runs
     for _, *arguments in dry_runs:
-        done = cli(*arguments, "--out", tmp_path)
+        done = cli(*overridden(arguments, ["--out", tmp_path]))
         assert done.status == 0, done.err
 
 

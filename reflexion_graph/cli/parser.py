@@ -32,6 +32,8 @@ class _SwitchOnce(BooleanOptionalAction):
 
 
 def _set_once(action: Action, namespace: Namespace, value: Any) -> None:
-    if vars(namespace).setdefault(_GIVEN, {}).setdefault(action.dest, value) != value:
+    given = vars(namespace).setdefault(_GIVEN, {})
+    if action.dest in given and given[action.dest] != value:
         raise ArgumentError(action, "was given twice, and takes one value. Leave one of them out.")
+    given[action.dest] = value
     setattr(namespace, action.dest, value)

@@ -5,6 +5,7 @@ import json
 import re
 
 import pytest
+from conftest import overridden
 
 from reflexion_graph.experiments.bench import report
 from reflexion_graph.experiments.runner import pool
@@ -62,7 +63,7 @@ def bench(cli, provider, tmp_path):
     provider.replies = student(learns)
 
     def run(*flags):
-        return cli(*run.arguments, *flags)
+        return cli(*overridden(run.arguments, flags))
 
     run.arguments = ["bench", "tasks.jsonl", "--out", "out", "--max-trials", "2", *provider.flags]
     run.arguments += ["--strategies", "single,reflexion"]

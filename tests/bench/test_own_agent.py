@@ -6,7 +6,7 @@ import pytest
 from benching import bench as bench
 from benching import quick as quick
 from benching import solved
-from conftest import ROOT
+from conftest import ROOT, overridden
 from pydantic import BaseModel
 
 from examples.shop_api import agent as shop
@@ -39,7 +39,12 @@ def own(cli, tmp_path, monkeypatch):
 
     def run(*flags):
         try:
-            return cli("bench", "tasks.csv", "--agent", "mine.py:graph", "--out", "out", "--json", *flags)
+            return cli(
+                "bench",
+                "tasks.csv",
+                "--json",
+                *overridden(["--agent", "mine.py:graph", "--out", "out"], flags),
+            )
         finally:
             sys.modules.pop("helper", None)
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from conftest import overridden
 from servers import failure, free_port, wait_until
 
 RIGHT, WRONG = "def add(a, b):\n    return a + b", "def add(a, b):\n    return a - b"
@@ -97,7 +98,7 @@ def test_a_model_that_cannot_be_used_is_one_line_with_the_next_step(cli, model, 
 
 def test_a_dead_server_is_an_error_and_the_run_resumes_on_another(cli, job, provider):
     dead = f"http://127.0.0.1:{free_port()}"
-    done = cli(*job, "--base-url", f"{dead}/v1")
+    done = cli(*overridden(job, ["--base-url", f"{dead}/v1"]))
     run_id = only_run(cli)["run_id"]
     assert done.status == 3
     assert all(

@@ -8,11 +8,12 @@ from importlib.metadata import version
 from types import SimpleNamespace
 
 import pytest
+from conftest import overridden
 
 
 @pytest.fixture
 def ask(cli, provider):
-    return lambda *flags: cli("ask", "Six sevens?", "--expect", "42", *provider.flags, *flags)
+    return lambda *flags: cli("ask", "Six sevens?", "--expect", "42", *overridden(provider.flags, flags))
 
 
 @pytest.fixture

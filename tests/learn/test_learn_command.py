@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from conftest import overridden
 from ticket_desk import desk, sides
 
 AGENT = """
@@ -14,7 +15,7 @@ def learn(cli, provider, tmp_path):
     (tmp_path / "desk.py").write_text(AGENT)
     (tmp_path / "tasks.jsonl").write_text("\n".join(map(json.dumps, sides(4, 2, 6))))
     flags = "--evaluator", "desk.py:in_capitals", "--max-trials", 1, "--concurrency", 1, *provider.flags
-    return lambda *more: cli("learn", "tasks.jsonl", "--out", "learnt", *flags, *more)
+    return lambda *more: cli("learn", "tasks.jsonl", *overridden(["--out", "learnt", *flags], more))
 
 
 @pytest.fixture

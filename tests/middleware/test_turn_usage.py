@@ -179,6 +179,7 @@ def test_usage_covers_the_turn_when_another_hook_sends_the_agent_back(invoke, ou
     assert (result["messages"][-1].text, cost(result)) == ("Kindly, 42", 0.08)
     assert [(each["task"]["prompt"], round(each["usage"]["cost"], 2)) for each in records] == [
         (ASK["messages"], 0.05),
+        *[(ASK["messages"], 0) for _ in outage],  # The record of the error.
         (ASK["messages"], 0.03),
     ]
     assert cost(invoke(agent, {"messages": "Sure?"}, THREAD)) == 0.01

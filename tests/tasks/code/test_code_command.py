@@ -53,5 +53,8 @@ def test_the_output_file_names_the_module_that_the_tests_import(cli, provider, t
     (tmp_path / "sums.py").write_text(WRONG)
     provider.replies = [RIGHT]
     assert (
-        cli("code", "Write add(a, b).", "--tests", "tests.py", "-o", "sums.py", *provider.flags).status == 0
+        cli(
+            "code", "Write add(a, b).", "--tests", "tests.py", "-o", "sums.py", "--force", *provider.flags
+        ).status
+        == 0
     )
