@@ -1,17 +1,18 @@
 """How often `learn` adopts a playbook, and how true its gain is: python -m benchmarks.replays.learning RUNS
 
-Simulated, on 150 tasks with the defaults of `learn`. The agent's answers are drawn at random,
-and the reflector is a fake model. So this measures the choosing and the proof, and not the prompts.
-`gepa` alone runs in the same worlds, with 120 tasks to learn from and 30 to validate on.
+Simulated, on 150 different tasks with the methods `rules` and `examples`. The agent's answers are drawn at
+random, and the reflector is a fake model. So this measures the split, the choosing and the proof, and not
+the prompts. With --gepa, `gepa` runs alone, with 120 tasks to learn from and 30 to validate on.
 """
 
 import argparse
 import asyncio
 import logging
 import random
+import re
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
@@ -23,7 +24,9 @@ from reflexion_graph.experiments.datasets.splitting import related_groups, split
 from reflexion_graph.experiments.datasets.tasks import read_tasks
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.learning import Learnt, learn
+from reflexion_graph.experiments.learn.options import Options
 from reflexion_graph.experiments.learn.plan import plan_for
+from reflexion_graph.experiments.learn.proof import slices_of
 from reflexion_graph.experiments.learn.sizes import SHARES
 from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.experiments.runner.experiment import open_experiment
@@ -35,6 +38,9 @@ TASKS = 150
 GEPA_CALLS = 450  # About the runs that `learn` makes in these worlds.
 FEEDBACK = "The total is not rounded."
 ADVICE = "Round the total to whole cents"
+METHODS = ("examples", "rules")
+CASES = ("plain", "near-duplicates", "threads", "outage")
+RELATED = 3  # The rows that each task has as near-duplicates, or as the turns of a thread.
 
 
 class Result(NamedTuple):
@@ -51,6 +57,7 @@ class World:
 
     seed: int
     gain: float
+    case: str = "plain"
 
     def true_gain(self, playbook: str) -> float:
         return self.gain if ADVICE in playbook else 0
@@ -70,21 +77,65 @@ def _name(number: int) -> str:
     return "".join("bcdfghjklm"[int(digit)] + "o" for digit in str(number)).title()
 
 
-def _rows(count: int) -> list[dict[str, str]]:
-    return [{"prompt": f"Invoice of {_name(number)}", "answer": "right"} for number in range(count)]
+def _rows(world: World, count: int) -> list[dict[str, Any]]:
+    invoices = [f"Invoice of {_name(number)}" for number in range(count)]
+    if world.case == "near-duplicates":
+        return [
+            {"prompt": f"{invoice}, ticket {RELATED * at + copy}", "answer": "right"}
+            for at, invoice in enumerate(invoices)
+            for copy in range(RELATED)
+        ]
+    if world.case == "threads":
+        return [_logged(invoice, turn) for invoice in invoices for turn in range(RELATED)]
+    return [{"prompt": invoice, "answer": "right"} for invoice in invoices]
+
+
+def _logged(invoice: str, turn: int) -> dict[str, Any]:
+    """One turn of a thread, as a log has it."""
+    prompts = [f"{invoice}, the line of {_name(each)}" for each in range(turn + 1)]
+    history = [{"role": "user", "content": each} for each in prompts[:-1]]
+    task = {"prompt": prompts[-1], "history": history, "data": {}, "reference": "right"}
+    record = {"version": 1, "status": "passed", "trials": []}
+    return record | {"id": f"{invoice} {turn}", "thread_id": invoice, "task": task}
+
+
+@dataclass
+class Agent:
+    """Related rows share their luck, and all are solved once the playbook quotes one of them.
+
+    An outage makes a fifth of the test's runs fail, one after another.
+    """
+
+    world: World
+    tests: set[str]  # The prompts of the test.
+    _tested: int = field(default=0, init=False)
+
+    def solves(self, prompt: str, playbook: str) -> bool:
+        if self.world.case == "outage" and prompt in self.tests:
+            self._tested += 1
+            runs = 2 * len(self.tests)
+            start = random.Random(self.world.seed).randrange(runs - runs // 5)
+            if start < self._tested <= start + runs // 5:
+                return False
+        invoice = prompt.partition(",")[0]
+        return bool(re.search(rf"{invoice}\b", playbook)) or self.world.solves(invoice, playbook)
 
 
 def with_learn(world: World, tasks: int = TASKS) -> Result:
     """The shipped split, methods, choice and proof. Only the runs are drawn without a graph, for speed."""
-    rows = read_tasks(_rows(tasks))
+    rows = read_tasks(_rows(world, tasks))
     split = split_rows(rows, shares=SHARES, seed=world.seed)
+    groups, slices = related_groups(rows), slices_of(rows, None)
     prompts = {row.id: row.prompt for row in rows}
+    agent = Agent(world, {row.prompt for row in split.test})
 
     def outcome(task_id: str, playbook: str) -> TaskRun:
-        solved = world.solves(prompts[task_id], playbook)
+        solved = agent.solves(prompts[task_id], playbook)
         return TaskRun(
             id=task_id,
             task=prompts[task_id],
+            group=groups[task_id],
+            slices=slices[task_id],
             solved=solved,
             first_solved=solved,
             attempt="right" if solved else "wrong",
@@ -93,12 +144,15 @@ def with_learn(world: World, tasks: int = TASKS) -> Result:
         )
 
     async def run(playbooks: Sequence[Playbook], ids: Sequence[str], stage: str) -> list[list[TaskRun]]:
-        return [[outcome(each, playbook.text) for each in ids] for playbook in playbooks]
+        """Task by task, as the runner does."""
+        by_task = [[outcome(each, playbook.text) for playbook in playbooks] for each in ids]
+        return [[runs[at] for runs in by_task] for at in range(len(playbooks))]
 
     async def learn_in(out: str) -> Learnt:
         async with open_experiment(out, Inputs("learn")) as experiment:
-            agent = AgentUnderTest(experiment, run, ScriptedModel(world.reflect))
-            return await learn(agent, plan_for(split, related_groups(rows)))
+            reflector = ScriptedModel(world.reflect)
+            under_test = AgentUnderTest(experiment, run, reflector, options=Options(METHODS))
+            return await learn(under_test, plan_for(split, groups))
 
     with TemporaryDirectory() as out:
         learnt = asyncio.run(learn_in(out))
@@ -109,18 +163,24 @@ def with_learn(world: World, tasks: int = TASKS) -> Result:
 
 def with_learn_playbook(world: World, tasks: int = TASKS) -> Result:
     """The same with a graph for every run. It gives the same result, a hundred times more slowly."""
+    rows = _rows(world, tasks)
+    split = split_rows(read_tasks(rows), shares=SHARES, seed=world.seed)
+    agent = Agent(world, {row.prompt for row in split.test})
 
     def actor(brief: Brief) -> str:
-        return "right" if world.solves(brief.task["prompt"], brief.playbook) else "wrong"
+        return "right" if agent.solves(brief.task["prompt"], brief.playbook) else "wrong"
 
     with TemporaryDirectory() as out:
         summary = learn_playbook(
-            _rows(tasks),
+            rows,
             out=out,
             actor=actor,
             evaluator=lambda submission: Evaluation(submission.answer == "right", feedback=FEEDBACK),
             reflector_model=ScriptedModel(world.reflect),
+            methods=METHODS,
+            quote_runs=True,
             max_trials=1,
+            concurrency=1,
             seed=world.seed,
         )
     chosen = next(each["text"] for each in summary["candidates"] if each["method"] == summary["method"])
@@ -164,16 +224,18 @@ def main() -> None:
     parser.add_argument("runs", type=int, help="for each world")
     parser.add_argument("--tasks", type=int, default=TASKS)
     parser.add_argument("--graphs", action="store_true", help="go through `learn_playbook`")
+    parser.add_argument("--gepa", action="store_true", help="run `gepa` alone, in the plain case")
+    parser.add_argument("--case", choices=CASES, action="append", help="default: all")
     arguments = parser.parse_args()
-    ours = with_learn_playbook if arguments.graphs else with_learn
+    method = with_gepa if arguments.gepa else with_learn_playbook if arguments.graphs else with_learn
     logging.getLogger("reflexion_graph").setLevel(logging.ERROR)
-    for gain in (0, 0.25):
-        for name, method in (("learn", ours), ("gepa alone", with_gepa)):
-            results = [method(World(seed, gain), arguments.tasks) for seed in range(arguments.runs)]
+    for case in ["plain"] if arguments.gepa else arguments.case or CASES:
+        for gain in (0, 0.25):
+            results = [method(World(seed, gain, case), arguments.tasks) for seed in range(arguments.runs)]
             errors = [100 * result.error for result in results]
             margin = 1.96 * statistics.pstdev(errors) / len(errors) ** 0.5
             print(
-                f"True gain {100 * gain:.0f}, {name}: a gain in {sum(each.claimed for each in results)} of "
+                f"{case}, true gain {100 * gain:.0f}: a gain in {sum(each.claimed for each in results)} of "
                 f"{len(results)} runs; reported less true: {statistics.mean(errors):+.1f} ± {margin:.1f}",
                 flush=True,
             )

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _PASSED_ON = (
     *("evaluator", "agent", "playbook", "show_reference", "pass_score", "prompts", "setup"),
     *("improve", "methods", "playbook_limit", "rounds", "max_false_passes", "columns", "limit", "seed"),
-    *("judge_model", "reflector_model", "base_url", "temperature", "max_tokens"),
+    *("quote_runs", "judge_model", "reflector_model", "base_url", "temperature", "max_tokens"),
 )
 
 
@@ -59,6 +59,7 @@ def add_parser(commands: Commands) -> None:
         help="learn a playbook for the judge; exit with 1 unless it is adopted",
     )
     add("--methods", metavar="A,B", help="rules, examples or gepa (default: rules,examples)")
+    add("--quote-runs", action="store_true", help="let the rows of an exported sheet become examples")
     add("--playbook-limit", type=at_least(1), metavar="N", help="the most characters (default: 4000)")
     add("--rounds", type=at_least(1), metavar="N", help="the most passes over the training rows (default: 5)")
     parser.set_defaults(run=run)

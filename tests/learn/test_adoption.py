@@ -6,6 +6,7 @@ import pytest
 from langchain_core.exceptions import ModelRefusalError
 from ticket_desk import RULE, desk, name, router, sides, ticket_in
 
+from benchmarks.replays import learning as simulation
 from reflexion_graph import Evaluation, judge, learn_playbook
 from reflexion_graph.experiments.learn.proof import Proof
 from reflexion_graph.experiments.learn.task_runs import TaskRun
@@ -140,3 +141,24 @@ def test_only_an_overwhelming_result_that_leaves_no_label_behind_is_decisive(
         for side in (0, 1)
     )
     assert Proof(before, after).is_decisive == is_decisive
+
+
+def test_an_outage_hits_both_sides_of_the_test(tmp_path):
+    test_runs = []
+
+    def down_for_twelve_calls(number):
+        if number < 6:
+            return "wrong"
+        test_runs.append(number)
+        return "wrong" if len(test_runs) <= 12 else "right"
+
+    summary = learn(
+        sides(4, 2, 14), tmp_path, *[down_for_twelve_calls] * 2, evaluator=is_right, concurrency=1
+    )
+    assert (summary["method"], summary["difference"], summary["adopted"]) == ("rules", 0, False)
+
+
+@pytest.mark.parametrize("case", ["near-duplicates", "threads", "outage"])
+def test_in_simulations_related_rows_and_outages_are_no_gain(case):
+    results = [simulation.with_learn(simulation.World(seed, 0, case), 40) for seed in range(5)]
+    assert [each.claimed for each in results] == [False] * 5

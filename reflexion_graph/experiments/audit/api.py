@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from reflexion_graph.experiments.audit.audit import Audit
 
 _OF_THE_JUDGE = ("rubric", "playbook", "show_reference", "pass_score")
-_OF_LEARNING = ("methods", "playbook_limit", "rounds")
+_OF_LEARNING = ("methods", "playbook_limit", "rounds", "quote_runs")
 _OF_THE_MODELS = ("model", "judge_model", "reflector_model", "base_url", "temperature", "max_tokens")
 _OF_THE_AGENT = ("agent", "evaluator", "prompts", "prices", "context", "setup", *_OF_THE_MODELS)
 
@@ -77,7 +77,7 @@ def audit_evaluator(
         columns: Which column holds which field, such as `{"label": "ok", "verdict": "gpt4"}`.
         prompts, prices, context, setup, cost_budget, reuse, concurrency: As in `run_benchmark`.
         **settings: `limit`, `seed`, `pass_score`, `base_url`, `temperature` and `max_tokens`, and for
-            `improve`, `methods`, `playbook_limit` and `rounds`, as on the command line.
+            `improve`, `methods`, `playbook_limit`, `rounds` and `quote_runs`, as on the command line.
     """
     audit = plan_audit(
         examples,
@@ -142,7 +142,7 @@ def plan_audit(
         learning = Options(
             method_names(given.get("methods"), ("rules", "examples")),
             seed=seed,
-            **those(["playbook_limit", "rounds"]),
+            **those(["playbook_limit", "rounds", "quote_runs"]),
         )
         if "retrieval" in learning.methods:
             raise ValueError("--improve has no method retrieval. Choose from rules, examples and gepa.")

@@ -16,6 +16,7 @@ from reflexion_graph.experiments.audit.improving import Improvement, Improver, s
 from reflexion_graph.experiments.audit.report import write_report
 from reflexion_graph.experiments.datasets.labels import Examples, read_labels
 from reflexion_graph.experiments.learn.files import check_folder, notes_on_edits
+from reflexion_graph.experiments.learn.learn_text import NOT_QUOTED
 from reflexion_graph.experiments.learn.options import Options
 from reflexion_graph.experiments.runner.budget import OutOfBudget
 from reflexion_graph.experiments.runner.experiment import Execution, Experiment, open_experiment
@@ -104,7 +105,17 @@ class Audit:
                 "--improve learns a playbook, and only a judge reads one. "
                 "Audit judge() or rubric(), alone or inside all_of(), or pass --rubric."
             )
+        if evaluator.retrieves_examples:
+            raise ValueError(
+                "--improve learns a playbook's text, and this judge's playbook also has examples. "
+                "Start from a --playbook without them."
+            )
         options.check_room(evaluator.playbook)
+        if not options.quote_runs and any(row.from_production for row in self.rows):
+            if "rules" not in options.methods:
+                raise ValueError(f"{NOT_QUOTED} Add the method rules, or pass --quote-runs.")
+            if len(options.methods) > 1:
+                self.execution.say(f"{NOT_QUOTED} To make examples of them, pass --quote-runs.")
         split = split_labelled(self.rows, options.seed, self.execution.say)
         return Improver(evaluator, split, options, self.max_false_passes)
 

@@ -73,6 +73,10 @@ class AuditedEvaluator:
         return "\n\n".join(dict.fromkeys(texts)) if judges else None
 
     @property
+    def retrieves_examples(self) -> bool:
+        return any(each.playbook and each.playbook.examples for each in judges_in(self.evaluator))
+
+    @property
     def shows_reference(self) -> bool:
         return any(each.show_reference for each in judges_in(self.evaluator))
 

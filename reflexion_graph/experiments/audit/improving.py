@@ -167,6 +167,7 @@ class Improver:
             feedback=row.note,
             passed_attempt=f"{_WORDS[row.label]}: {row.note}" if row.note else None,
             right_answer=_WORDS[row.label],
+            from_production=row.from_production,
             usage=judged.usage,
             example_prompt=prompt,
         )

@@ -15,7 +15,7 @@ from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.experiments.datasets.cells import is_filled, structured, text_in, texts_in
 from reflexion_graph.experiments.datasets.columns import SURE_HEADER, given_columns, langsmith_split
 from reflexion_graph.experiments.datasets.rows import take_history, take_prompt
-from reflexion_graph.experiments.datasets.saving import as_saved
+from reflexion_graph.experiments.datasets.saving import as_saved, is_exported_run
 from reflexion_graph.experiments.datasets.splitting import split_in
 from reflexion_graph.experiments.datasets.tables import Row, at_row, numbered_rows, read_rows, within_limit
 from reflexion_graph.experiments.datasets.task import media_of
@@ -57,6 +57,7 @@ class LabelledAnswer:
     group: str | None = None
     own_data: Mapping[str, Any] | None = None  # Its column `data`. Other columns may be about the labeller.
     instructions: str = ""  # The agent's system prompt.
+    from_production: bool = False  # Whether it may be a real user's text.
     lacks: frozenset[str] = frozenset()  # The fields of a `Submission` that the file has no column for.
 
     @property
@@ -144,6 +145,7 @@ def read_labels(
         name, rows = str(source), within_limit(read_rows(Path(source), expected), source)
     else:
         name, rows = "examples", within_limit(numbered_rows(source), "examples")
+    exported = {number for number, row in rows if is_exported_run(row)}
     rows = [(number, as_saved(row)) for number, row in rows]
     if not rows:
         raise ValueError(f"{name}: there are no answers in it.")
@@ -160,6 +162,7 @@ def read_labels(
     for number, row in rows:
         with at_row(name, number):
             answer = _as_answer(row, sources, str(len(answers) + 1), to_judge=to_judge)
+        answer = replace(answer, from_production=number in exported)
         # A file often numbers its questions, and has several answers to each.
         while answer.id in answers:
             answer = replace(answer, id=f"{answer.id} (row {number})")
