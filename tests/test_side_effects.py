@@ -259,11 +259,15 @@ def test_react_pays_once_and_its_model_is_told(invoke):
     agent = create_reflexion_agent(model, actor=react([refund]), evaluator=never, **SETTINGS)
     seen = [trial["steps"][0]["observation"] for trial in invoke(agent, {"task": "Refund me."})["trials"]]
     assert paid == [5]
-    assert [(TOLD in each, "Receipt 1" in each) for each in seen] == [
-        (False, True),
-        (True, True),
-        (True, True),
-    ]
+    assert seen == ["Receipt 1"] * 3
+    assert "Receipt 1" in model.requests[-1].partition(TOLD)[2]
+
+
+@pytest.mark.parametrize("shape", [with_middleware, as_the_actor])
+def test_an_evaluator_sees_a_repeated_result_as_the_tool_gave_it(shape):
+    agent, given = shape(paying(), [refunds()[0]])
+    trials = trials_of(agent.invoke(given))
+    assert [trial["steps"][-1]["observation"] for trial in trials] == ["Receipt 1"] * 3
 
 
 def test_code_that_calls_a_tool_in_a_thread_pool_gets_the_earlier_value_as_it_was():

@@ -30,7 +30,7 @@ from reflexion_graph.engine.messages.layout import (
 from reflexion_graph.engine.models.meter import current_meter
 from reflexion_graph.engine.models.replies import read_reply
 from reflexion_graph.engine.runtime.driver import BuiltinRole, either, role_factory
-from reflexion_graph.engine.tools.results import REALLY_RAN, note_what_ran
+from reflexion_graph.engine.tools.results import REALLY_RAN, note_what_ran, observation_in
 from reflexion_graph.engine.validation.adapters import invoked
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Actor, Attempt, Brief, Step
@@ -173,9 +173,9 @@ def steps_in(messages: Sequence[BaseMessage]) -> list[Step]:
             steps.append(_as_step(call, read_reply(message)["text"], ""))
             waiting[call["id"]] = steps[-1]
         if isinstance(message, ToolMessage) and (step := waiting.get(message.tool_call_id)):
-            step["observation"] = message.text
+            step["observation"] = observation_in(message)
             if ran := message.response_metadata.get(REALLY_RAN):
-                step.update(_as_step(ran, step["thought"], message.text))
+                step.update(_as_step(ran, step["thought"], step["observation"]))
     return steps
 
 

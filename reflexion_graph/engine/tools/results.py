@@ -48,6 +48,12 @@ async def note_what_ran(call: ToolRun, proceed: Proceed) -> Any:
     return result
 
 
+def observation_in(message: ToolMessage) -> str:
+    """What the tool gave. The notice on a repeated result is for the model, and not for an evaluator."""
+    notice = message.response_metadata.get(REALLY_RAN, {}).get("notice")
+    return message.text.replace(f"{notice}\n", "", 1) if notice else message.text
+
+
 def stored_result(call: ToolRun, result: Any) -> dict[str, Any]:
     """The `content` and `status` for a model, and as `value` what code gets: an artifact, or the result."""
     message = next((each for each in messages_in(result) if each.tool_call_id == call.id), None)
@@ -74,7 +80,7 @@ def repeated_result(call: ToolRun, stored: Mapping[str, Any], notice: str) -> An
     status = stored.get("status", "success")
     is_the_answer = call.tool.return_direct and call.id is not None and status != "error"
     if not is_the_answer:
-        first = {"type": "text", "text": notice}
+        first = {"type": "text", "text": f"{notice}\n"}
         content = f"{notice}\n{content}" if isinstance(content, str) else [first, *content]
 
     if call.id is None:
@@ -84,7 +90,7 @@ def repeated_result(call: ToolRun, stored: Mapping[str, Any], notice: str) -> An
             raise ToolException(content)
         return value
     message = ToolMessage(content, tool_call_id=call.id, name=call.tool.name, status=status)
-    add_metadata(message, call.id, REALLY_RAN, as_it_ran(call))
+    add_metadata(message, call.id, REALLY_RAN, {**as_it_ran(call), "notice": notice})
     if not isinstance(value, Command):
         message.artifact = value
         return message

@@ -153,6 +153,10 @@ class Toolbox:
             inquiry.steps.append(Step(thought=move.thought, action=move.action, observation=observation))
             if inquiry.answer is not None:
                 break
+        notice = f"{render(request, 'earlier_result')}\n"  # It was for the model, and not for an evaluator.
+        for step in inquiry.steps:
+            step["observation"] = step["observation"].removeprefix(notice)
+        inquiry.results = [result.replace(notice, "", 1) for result in inquiry.results]
         return inquiry
 
 
