@@ -109,14 +109,14 @@ def test_examples_win_where_rules_do_not_help_and_are_said_to_quote_tasks(tmp_pa
     summary = learn_playbook(sides(4, 2, 8, answer="BILLING"), agent=agent, out=tmp_path, playbook_limit=170)
     assert (summary["adopted"], summary["method"]) == (True, "examples")  # Both together are longer.
     assert len((tmp_path / "playbook.md").read_text().strip()) <= 170
-    assert [each for each in summary["warnings"] if "may quote training tasks" in each]
+    assert [each for each in summary["warnings"] if "quotes your tasks" in each]
 
 
 def test_of_two_playbooks_that_do_equally_well_the_shorter_is_taken(tmp_path):
     agent, _ = router(lambda request: "BILLING" if "Answer: BILLING" in request else desk(request))
     scorer = in_capitals  # The rows' answers would also take "billing".
     summary = learn_playbook(sides(4, 2, 8, answer="BILLING"), agent=agent, scorer=scorer, out=tmp_path)
-    assert [each["solved"] for each in summary["candidates"]] == [0, 2, 2, 2]
+    assert [each["solved"] for each in summary["candidates"]] == [0, 2, 2, 2, 0, 2]
     assert summary["method"] == "rules" and summary["warnings"] == []
 
 

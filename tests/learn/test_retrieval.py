@@ -121,7 +121,7 @@ def test_rules_are_written_for_what_retrieval_still_gets_wrong(tmp_path):
 
 def test_a_long_file_is_all_used_and_a_clear_gain_ends_the_test_early(tmp_path):
     model = ScriptedModel(copies_the_nearest)
-    summary = learn(rows_about(1500, topics=60), tmp_path, model)
+    summary = learn(rows_about(1500, topics=10), tmp_path, model)
     assert (summary["adopted"], len(model.requests), len(examples_in(tmp_path))) == (True, 200, 1200)
 
 

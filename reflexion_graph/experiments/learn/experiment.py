@@ -76,9 +76,9 @@ class Learning:
         self.tasks = Sampling(limit=self.limit, seed=self.options.seed).sample(rows)
         self._check_what_may_be_quoted()
         self.whole_split, groups = split_tasks(self.tasks, self.options.seed, self.out, say)
-        self.plan, self.by_id = plan_for(self.whole_split, groups), {task.id: task for task in self.tasks}
+        self.slices, self.by_id = slices_of(self.tasks, self.by), {task.id: task for task in self.tasks}
+        self.plan = plan_for(self.whole_split, groups, self.slices)
         self.split = Split(*([self.by_id[each] for each in side] for side in vars(self.plan.runs).values()))
-        self.slices = slices_of(self.tasks, self.by)
         check_sizes(self.split, self.plan.groups, say)
         agent.check_tools()
 

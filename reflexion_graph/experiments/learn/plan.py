@@ -1,11 +1,12 @@
 """Which rows are run, and which only serve as examples. The runs are bounded, however long the file is."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from reflexion_graph.experiments.datasets.splitting import Split, side_named
 from reflexion_graph.experiments.learn.failures import in_turn
+from reflexion_graph.experiments.learn.proof import SMALLEST_SLICE
 
 MOST_TRAINING, MOST_VALIDATION, MOST_TESTS = 100, 60, 300
 FIRST_LOOK = 100  # With more rows to test on than will be run, the test may end after so many.
@@ -28,7 +29,11 @@ class Plan:
     first_look: int | None
 
 
-def plan_for(split: Split[Any], groups: Mapping[str, str]) -> Plan:
+def plan_for(
+    split: Split[Any], groups: Mapping[str, str], slices: Mapping[str, Sequence[str]] | None = None
+) -> Plan:
+    """`slices` has for each row the sets of rows that a playbook must not harm, such as its label."""
+
     def sample(rows: list[Any], most: int) -> list[str]:
         """From as many groups as possible, since related rows count once. The rows are in a random order."""
         if len(rows) <= most:
@@ -48,4 +53,14 @@ def plan_for(split: Split[Any], groups: Mapping[str, str]) -> Plan:
     kept = [row.id for row in split.test if is_divided and side_named(row.split) == "test"]
     unseen = {groups[each] for each in (*runs.test, *kept)}
     others = [row.id for side in vars(split).values() for row in side if groups[row.id] not in unseen]
-    return Plan(runs, others, groups, FIRST_LOOK if len(split.test) > MOST_TESTS else None)
+    first_look = _first_look(runs.test, slices or {}) if len(split.test) > MOST_TESTS else None
+    return Plan(runs, others, groups, first_look)
+
+
+def _first_look(tests: Sequence[str], slices: Mapping[str, Sequence[str]]) -> int:
+    """Not before each slice has come up that has enough test tasks to be found harmed."""
+    places: dict[str, list[int]] = {}
+    for place, each in enumerate(tests, 1):
+        for name in slices.get(each, ()):
+            places.setdefault(name, []).append(place)
+    return max([FIRST_LOOK, *(each[0] for each in places.values() if len(each) >= SMALLEST_SLICE)])
