@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
+from reflexion_graph.engine.records import Step, Task, Trial
 from reflexion_graph.engine.text.secrets import secrets_in, without_secrets
 from reflexion_graph.memory.copying import CONVENTION, Source
 
@@ -98,6 +99,29 @@ def masked(text: str, known: Collection[str] = ()) -> str:
     for part in sorted(parts, key=len, reverse=True):
         text = text.replace(part, MASK)
     return text
+
+
+def texts_of_run(task: Task, trials: Iterable[Trial]) -> Iterator[str]:
+    """All that a user, a tool, the agent or the evaluator wrote in a run."""
+    yield task["prompt"]
+    yield from (turn["content"] for turn in task["history"])
+    yield json.dumps(task["data"], ensure_ascii=False).replace("\\n", " ")
+    for trial in trials:
+        yield from (trial["answer"], trial["feedback"])
+        yield from (text for step in trial["steps"] for text in (step["action"], step["observation"]))
+
+
+def masked_trial(trial: Trial, known: Collection[str]) -> Trial:
+    """Its answer and its steps, masked. Do this before shortening them, which could leave half of a value."""
+    steps = [
+        Step(
+            thought=masked(step["thought"], known),
+            action=masked(step["action"], known),
+            observation=masked(step["observation"], known),
+        )
+        for step in trial["steps"]
+    ]
+    return {**trial, "answer": masked(trial["answer"], known), "steps": steps}
 
 
 def poses_as_instruction(text: str) -> bool:

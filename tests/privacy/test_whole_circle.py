@@ -141,3 +141,19 @@ def test_no_secret_is_written_or_sent_and_no_personal_data_is_learnt(cli, tmp_pa
     assert found(shop.secrets, feedback + lessons) == []
     assert found(shop.personal, learnt + lessons) == []
     assert found([POLICY, "case <"], learnt) == []
+
+
+def test_with_quote_runs_only_the_harmless_runs_of_a_log_become_examples(tmp_path):
+    shop, log = Shop(random.Random(1)), tmp_path / "runs.jsonl"
+    for number in range(0, TASKS, 3):
+        shop.planted[number] = {}
+    shop.advise = lambda request: " ".join([RULE, *found(shop.personal, request)])
+    live = shop.agent(log=log, max_trials=1)
+    for prompt in shop.prompts:
+        live.invoke({"task": prompt})
+    options = {"methods": "retrieval,examples", "quote_runs": True, "setup": lambda task: nullcontext()}
+    summary = learn_playbook(log, out=tmp_path / "learnt", agent=shop.agent(max_trials=2), **options)
+    quoted = "".join(path.read_text() for path in (tmp_path / "learnt").glob("*examples*.jsonl"))
+    quoted += "".join(each["text"] for each in summary["candidates"])
+    assert "Help with case" in quoted
+    assert found([*shop.personal, *shop.secrets, POLICY], quoted) == []

@@ -16,6 +16,7 @@ from reflexion_graph.experiments.runner.experiment import Experiment
 from reflexion_graph.experiments.runner.records import Record
 from reflexion_graph.memory.examples.rows import example_steps
 from reflexion_graph.memory.playbook import Playbook
+from reflexion_graph.memory.privacy import masked, masked_trial, private_values, texts_of_run
 from reflexion_graph.roles import Example, Trial, Usage
 
 NOTE_LIMIT = 400  # Characters.
@@ -114,11 +115,14 @@ def _as_example(task: BenchTask, record: Record, passed: Trial) -> Example | Non
     """A trial that was right, with the reflection that led to it as its note."""
     if not (passed["answer"].strip() and task_text(task).strip()):
         return None
+    # The example alone may not show that a word in it is a password. Once masked, it counts as private.
+    private = private_values(texts_of_run(record["task"], record["trials"]))
+    passed = masked_trial(passed, private)
     example = Example(id=task.id, prompt=task_text(task), answer=passed["answer"])
     if steps := example_steps(passed["steps"]):
         example["steps"] = steps
     if passed["number"] > 1 and (reflection := record["trials"][passed["number"] - 2]["reflection"]):
-        example["note"] = shorten(reflection, NOTE_LIMIT)
+        example["note"] = shorten(masked(reflection, private), NOTE_LIMIT)
     return example
 
 

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NotRequired
 
@@ -15,7 +15,7 @@ from reflexion_graph.memory.examples.rows import example_steps
 from reflexion_graph.memory.lessons.gate import cleaned, copies, is_copy, is_unsafe
 from reflexion_graph.memory.lessons.lesson import Lesson, new_lesson, short_id, without_nul
 from reflexion_graph.memory.lessons.store import LessonStore, taking_turns
-from reflexion_graph.memory.privacy import masked, private_values
+from reflexion_graph.memory.privacy import masked, masked_trial, private_values, texts_of_run
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Request, Step, Trial
 
@@ -38,24 +38,12 @@ def experience_of(request: Request, trials: Sequence[Trial]) -> Experience:
     """The task, the last trial that failed and the first that passed, without what is private in them."""
     failed = next((trial for trial in reversed(trials) if trial["passed"] is False), None)
     passed = next((trial for trial in trials if trial["passed"]), None)
-    private = private_values(_texts_of(request, trials))
+    private = private_values(texts_of_run(request.task, trials))
 
     def kept(text: str) -> str:
         return without_nul(clip(masked(text, private), KEPT_CHARACTERS))
 
-    def without_private(trial: Trial) -> Trial:
-        """Masked before anything shortens it, which could leave half of a value."""
-        steps = [
-            Step(
-                thought=masked(step["thought"], private),
-                action=masked(step["action"], private),
-                observation=masked(step["observation"], private),
-            )
-            for step in trial["steps"]
-        ]
-        return {**trial, "answer": masked(trial["answer"], private), "steps": steps}
-
-    failed, passed = failed and without_private(failed), passed and without_private(passed)
+    failed, passed = failed and masked_trial(failed, private), passed and masked_trial(passed, private)
     run = Experience(
         task=kept(request.task["prompt"]),
         failed=kept(attempt_text(failed)) if failed else None,
@@ -65,16 +53,6 @@ def experience_of(request: Request, trials: Sequence[Trial]) -> Experience:
     if passed:
         run["answer"], run["steps"] = kept(passed["answer"]), example_steps(passed["steps"])
     return run
-
-
-def _texts_of(request: Request, trials: Sequence[Trial]) -> Iterator[str]:
-    """All that a user, a tool, the agent or the evaluator wrote in the run."""
-    yield request.task["prompt"]
-    yield from (turn["content"] for turn in request.task["history"])
-    yield json.dumps(request.task["data"], ensure_ascii=False).replace("\\n", " ")
-    for trial in trials:
-        yield from (trial["answer"], trial["feedback"])
-        yield from (text for step in trial["steps"] for text in (step["action"], step["observation"]))
 
 
 def described(request: Request, run: Experience) -> str:
@@ -107,7 +85,7 @@ async def distil(request: Request, trials: Sequence[Trial], reference: Any, run_
     if (
         text is None
         or copies(text, data=data, answers=answers)
-        or is_unsafe(text, _texts_of(request, trials))
+        or is_unsafe(text, texts_of_run(request.task, trials))
     ):
         return None
     return new_lesson(short_id(run_key), text, kind, clip(run["task"], 300), run_key)
