@@ -71,7 +71,7 @@ def _loaded(
             agent = measured_agent(checkout.own(agents[name], "--agent"), **shared | own)
             checkout.check()
         if isinstance(scorer := arguments.get("scorer"), str):
-            agent.description["scorer"] = scorer
+            agent = replace(agent, description=agent.description | {"scorer": scorer})
         versions[name] = agent
     return versions
 
