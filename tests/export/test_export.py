@@ -135,7 +135,7 @@ def refunds(tmp_path_factory):
     model, folder = ScriptedModel(reply), tmp_path_factory.mktemp("refunds")
     actor = create_agent(model, [refund], system_prompt="You run a shop.")
     agent = create_reflexion_agent(model, actor=actor, evaluator=check)
-    run_benchmark(["Refund order 7."], out=folder, agent=agent, strategies="feedback")
+    run_benchmark(["Refund order 7."], out=folder, agent=agent, strategies="feedback", live_tools=True)
     return folder
 
 
