@@ -7,10 +7,14 @@ UV ?= $(BIN)/uv
 CORE_TESTS ?= tests/test_graph.py tests/test_chat.py tests/text tests/search tests/storage/test_formats.py tests/cli \
 	tests/lessons tests/validation/test_structured.py tests/tasks/code/test_code_command.py tests/tasks/fix/test_fix.py
 
-.PHONY: demo test test-oldest lint dev games bench lock
+.PHONY: demo learn test test-oldest lint dev games bench lock
 
 demo: .venv/.local
 	$(BIN)/python examples/demo/run.py $(ARGS)
+
+learn: .venv/.local .venv/.bench .venv/.embeddings
+	$(BIN)/reflexion learn examples/tickets/tasks.csv --agent examples/tickets/agent.py:graph \
+		--methods retrieval --concurrency 1 --out learnt $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)

@@ -175,9 +175,9 @@ def postgres_programs():
 
 
 @contextmanager
-def postgres():
+def postgres(programs=None):
     """A Postgres of our own, and its URL."""
-    programs, port = postgres_programs(), free_port()
+    programs, port = programs or postgres_programs(), free_port()
     # It refuses to run as root.
     options = {
         "user": "nobody" if os.geteuid() == 0 else None,

@@ -232,6 +232,9 @@ def test_a_planted_bug_is_shown_and_its_right_edit_passes(tmp_path, monkeypatch)
         "real_models.extraction",
         "real_models.fix_packages",
         "real_models.prefix",
+        "real_models.example_layouts",
+        "real_models.retrieval",
+        "performance.examples",
     ],
 )
 def test_a_script_that_needs_a_server_a_download_or_a_real_model_at_least_starts(script, name, capsys):
