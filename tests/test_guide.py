@@ -12,7 +12,7 @@ from support_model import RULES, SupportProvider
 from test_docs import agrees, shown_output
 
 GUIDE = (ROOT / "docs/guides/support-agent.md").read_text()
-TASKS = 20  # Enough for `learn` to prove a gain.
+TASKS = 32  # A rule may give the help address only once three training tasks have taught it.
 TO_SAVE_TIME = {"bench": ["--limit", 5], "learn": ["--methods", "rules"], "compare": ["--limit", 8]}
 
 

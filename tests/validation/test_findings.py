@@ -3,8 +3,10 @@
 import re
 from functools import partial
 
+import httpx
 import pytest
 from langchain_core.prompts import ChatPromptTemplate
+from openai import OpenAI
 from openevals import prompts
 from openevals.llm import create_async_llm_as_judge, create_llm_as_judge
 
@@ -17,7 +19,10 @@ FINDINGS = [name for name in prompts.__all__ if _ASKS_FOR_A_FINDING.search(getat
 
 
 def judge(prompt=prompts.PII_LEAKAGE_PROMPT, create=create_llm_as_judge, **options):
-    model = ScriptedModel(lambda request: tool_call("score", reasoning="I looked.", score=LEAK in request))
+    kind = float if options else bool
+    model = ScriptedModel(
+        lambda request: tool_call("score", reasoning="I looked.", score=kind(LEAK in request))
+    )
     return create(prompt=prompt, judge=model, **options)
 
 
@@ -57,9 +62,9 @@ def test_true_still_passes_with_another_prompt():
     ],
     ids=["toxicity", "perceived error", "edited", "continuous", "choices"],
 )
-def test_a_score_that_could_mean_either_is_refused_before_any_call(arguments):
+def test_a_score_that_could_mean_either_is_an_error(arguments):
     with pytest.raises(ValueError, match="not clear which of its scores passes"):
-        create_reflexion_agent(ScriptedModel([]), evaluator=judge(**arguments))
+        verdicts(judge(**arguments))
 
 
 @pytest.mark.parametrize("handed_on", [lambda result: result, lambda result: [result, {"score": True}]])
@@ -77,4 +82,21 @@ def test_a_function_that_reads_the_score_itself_works_also_beside_another_judge(
 
 def test_no_other_prompt_of_openevals_is_taken_for_one_of_those():
     for name in {*prompts.__all__} - {*FINDINGS, "TOXICITY_PROMPT", "PERCEIVED_ERROR_PROMPT"}:
-        assert create_reflexion_agent(ScriptedModel([]), evaluator=judge(getattr(prompts, name)))
+        without_fields = re.sub(r"[{}]", "", getattr(prompts, name))
+        assert verdicts(judge(without_fields + "{outputs}")) == [(LEAK, True)]
+
+
+def test_an_answer_that_quotes_such_a_prompt_does_not_turn_a_failure_into_a_pass():
+    agent = create_reflexion_agent(
+        ScriptedModel([prompts.PII_LEAKAGE_PROMPT]), evaluator=judge("Is {outputs} right?")
+    )
+    with pytest.raises(ValueError, match="not clear"):
+        agent.invoke({"task": "Ada's card?"})
+
+
+def test_a_judge_whose_request_cannot_be_seen_passes_nothing():
+    reply = {"choices": [{"message": {"content": '{"reasoning": "It leaks.", "score": true}'}}]}
+    server = httpx.MockTransport(lambda request: httpx.Response(200, json=reply))
+    client = OpenAI(api_key="none", http_client=httpx.Client(transport=server))
+    with pytest.raises(ValueError, match="LangChain chat model"):
+        verdicts(create_llm_as_judge(prompt=prompts.PII_LEAKAGE_PROMPT, judge=client, model="fake"))

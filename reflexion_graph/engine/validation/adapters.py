@@ -8,7 +8,7 @@ from langchain_core.runnables import Runnable
 from pydantic_core import to_jsonable_python
 
 from reflexion_graph.engine.runtime.driver import BuiltinRole, call, either
-from reflexion_graph.engine.validation.findings import passing_without_finding, reports_findings
+from reflexion_graph.engine.validation.findings import is_openevals_judge, right_way_round
 from reflexion_graph.roles import Evaluator, Submission
 
 _FOREIGN_ARGUMENTS = ("inputs", "outputs", "reference_outputs", "context")
@@ -72,13 +72,12 @@ def as_evaluator(evaluator: Any) -> Evaluator:
         return evaluator  # type: ignore[no-any-return]
     # The judges of openevals take further fields of their prompt, such as `context`. Its metrics do not.
     takes_any = "inputs" in parameters and any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    true_is_a_finding = reports_findings(evaluator)
 
     async def evaluate(submission: Submission) -> Any:
         arguments = _arguments(submission, parameters)
         wanted = {name: value for name, value in arguments.items() if name in parameters or takes_any}
-        result = await call(lambda _: evaluator(**wanted), submission)
-        return passing_without_finding(result) if true_is_a_finding else result
+        judging = call(lambda _: evaluator(**wanted), submission)
+        return await (right_way_round(judging) if is_openevals_judge(evaluator) else judging)
 
     return BuiltinRole(evaluate, foreign=True, made_by=made_by)
 

@@ -52,7 +52,8 @@ class AgentUnderTest:
     own: Playbook = field(default_factory=Playbook)
     options: Options = field(default_factory=Options)
     cut_short: bool = field(default=False, init=False)  # Whether the budget ended a method's search.
-    private: set[str] = field(default_factory=set, init=False)  # Tasks that are no examples for that reason.
+    private: set[str] = field(default_factory=set, init=False)  # The tasks that `may_quote` has refused.
+    private_rules: int = field(default=0, init=False)  # How many were dropped for what they held.
     unusable_replies: int = field(default=0, init=False)  # Of the reflector: refused, empty or cut off.
     _done: set[tuple[str, str]] = field(default_factory=set, init=False)  # Playbooks and tasks.
     _reflections: int = field(default=0, init=False)

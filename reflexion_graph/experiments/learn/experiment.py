@@ -232,6 +232,11 @@ def _warnings(
     if under_test.private:
         left_out = counted(len(under_test.private), "task")
         warnings.append(f"No example was made of {left_out} with personal data, a secret or an instruction.")
+    if under_test.private_rules:
+        rules = counted(under_test.private_rules, "rule")
+        warnings.append(
+            f"Left out: {rules} with personal data or a secret. Put a public address in --playbook."
+        )
     if unscored := summary["training"]["unscored"]:
         warnings.append(f"Nothing was learnt from {counted(unscored, 'task')} with an error or no verdict.")
     if summary["unscored"]:

@@ -47,11 +47,15 @@ class RuleWriter:
         if objection := self._objection(texts, group):
             request = [*request, AIMessage("\n".join(texts)), HumanMessage(objection)]
             texts = await self._ask(request, group)
+        self.under_test.private_rules += sum(self._leaks(text, group) for text in texts)
         return [Rule(text, tuple(group.failures)) for text in texts if not self._objection([text], group)]
+
+    def _leaks(self, text: str, group: Group) -> bool:
+        return leaks(text, texts_in(group.failures), self.contacts)
 
     def _objection(self, texts: Sequence[str], group: Group) -> str | None:
         """Why these rules cannot be kept, in words for the reflector."""
-        if any(leaks(text, texts_in(group.failures), self.contacts) for text in texts):
+        if any(self._leaks(text, group) for text in texts):
             return DEFAULTS["learn_private"]
         if copied := self.copies.copied("\n".join(texts), map(_as_source, group.failures)):
             return fill(DEFAULTS["learn_copied"], copied=", ".join(f'"{part}"' for part in copied[:5]))
