@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from reflexion_graph import create_reflexion_agent
+from reflexion_graph import create_reflexion_agent, run_benchmark
 from reflexion_graph.experiments.datasets.splitting import Shares, related_groups, split_rows, take
 from reflexion_graph.experiments.datasets.tasks import read_tasks
 from reflexion_graph.tasks.questions.answers import best_score, same_answer
@@ -192,3 +192,11 @@ def test_the_splits_of_langsmith_are_followed(cells):
     marks = [["train"], ["base", "validation"], ["train", "test"], ["base"]]
     rows = [{"prompt": f"Task {n}", "answer": n, **cells(names)} for n, names in enumerate(marks)]
     assert [task.split for task in read_tasks(rows)] == ["train", "validation", "test", None]
+
+
+def test_lessons_are_not_scored_on_tasks_that_are_related_to_those_they_came_from(tmp_path):
+    rows = [{"prompt": f"Task {n}", "answer": n, "group": n % 3} for n in range(6)]
+    model = ScriptedModel(lambda request: "wrong")
+    run_benchmark(rows, model=model, strategies="lessons", max_trials=2, out=tmp_path)
+    scored = {json.loads(line)["task_id"] for line in (tmp_path / "results.jsonl").read_text().splitlines()}
+    assert (len(scored), len({int(each) % 3 for each in scored})) == (4, 2)

@@ -2,38 +2,47 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 from reflexion_graph.experiments.bench.plan import Plan
 from reflexion_graph.experiments.bench.results import Results
 from reflexion_graph.experiments.bench.strategies import strategy_named
-from reflexion_graph.experiments.datasets.splitting import take
+from reflexion_graph.experiments.datasets.splitting import related_groups, take
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.runner.records import Key, Unit
 from reflexion_graph.experiments.runner.reuse import SETTINGS, read_settings
 from reflexion_graph.memory.lessons.store import LessonStore
 
+# What stays on one side: related tasks, or in folders of earlier releases, those of one prompt or none.
+Together: TypeAlias = Literal["related"] | bool
 
-def keeps_duplicates_together(out: Path | None) -> bool:
+
+def keeps_duplicates_together(out: Path | None) -> Together:
     """A folder keeps to the split that it was started with."""
     if out is None or not (out / SETTINGS).is_file():
-        return True
-    return bool(read_settings(out).get("duplicates_together", True))
+        return "related"
+    together: Together = read_settings(out).get("duplicates_together", "related")
+    return together
 
 
 def split_for_lessons(
-    tasks: list[BenchTask], plan: Plan, *, together: bool
+    tasks: list[BenchTask], plan: Plan, *, together: Together
 ) -> tuple[list[BenchTask], list[BenchTask]]:
-    """The tasks to learn from, and those to score. With `together`, duplicates stay on one side."""
+    """The tasks to learn from, and those to score."""
     if not any(strategy_named(name).lessons for name in plan.strategies):
         return [], tasks
     count = plan.learn or len(tasks) // 3
-    if together:
+    if together == "related":
+        firsts, prompts = related_groups(tasks), {task.id: task.prompt for task in tasks}
+        learning, scored = take(tasks, count, lambda task: prompts[firsts[task.id]])
+    elif together:
         learning, scored = take(tasks, count, lambda task: task.prompt)
     else:
         learning, scored = tasks[:count], tasks[count:]
     if not (0 < count < len(tasks) and learning and scored):
         raise ValueError(
-            f"`lessons` cannot learn on {count} of {len(tasks)} tasks and be scored on the rest."
+            f"`lessons` cannot learn on {count} of {len(tasks)} tasks and be scored on the rest. "
+            "Related tasks, such as those that differ only in a number, stay on one side."
         )
     return learning, scored
 
