@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 import tomllib
@@ -83,3 +85,19 @@ def test_a_folder_with_files_in_it_is_left_alone(cli, tmp_path):
     (tmp_path / "README.md").write_text("Mine")
     assert cli("new", ".").status == 2
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("README.md", "Mine")]
+
+
+def test_the_experiments_in_its_readme_run_as_typed(cli, provider, monkeypatch, tmp_path):
+    def model(request):
+        if "study a slogan" in request or "Write" in request:
+            return "Use six words at most."
+        return SLOGANS[2] if "six words" in request else SLOGANS[0]
+
+    assert cli("new", "shop").status == 0
+    provider.replies = model
+    monkeypatch.chdir(tmp_path / "shop")
+    monkeypatch.setenv("REFLEXION_MODEL", "openai:fake")
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    commands = re.findall(r"(?m)^reflexion (.+)$", (tmp_path / "shop/README.md").read_text())
+    assert [cli(*shlex.split(each, comments=True)).status for each in commands] == [0, 0]
+    assert "six words" in (tmp_path / "shop/learnt/playbook.md").read_text()

@@ -32,7 +32,7 @@ def seconds_per_run(store: BaseStore, lessons: int, runs: int) -> list[float]:
     seconds = []
     for number in range(runs):
         model = ScriptedModel(
-            ["Done.", f"When unsure, try w1 and w2, and then w3 or rule {'x' * (number + 1)}1."]
+            ["Done.", f"When unsure, try the usual way, and then rule {'x' * (number + 1)}."]
         )
         agent = create_reflexion_agent(model, evaluator=bool, lessons=True, store=store)
         task = text(80)

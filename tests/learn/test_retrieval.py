@@ -233,10 +233,17 @@ def log(tmp_path):
 
 
 def test_production_text_is_quoted_only_on_request_and_never_with_a_secret_or_an_order(tmp_path, log):
-    model = ScriptedModel(
-        lambda request: "Try hunter22." if "playbook" in request else copies_the_nearest(request)
-    )
-    assert learn(log, tmp_path / "default", model, methods=None)["method"] is None
+    def repeats_the_password(request):
+        return (
+            "Try hunter22."
+            if "playbook" in request and "hunter22" in request
+            else copies_the_nearest(request)
+        )
+
+    model = ScriptedModel(repeats_the_password)
+    by_default = learn(log, tmp_path / "default", model, methods=None)
+    assert {each["method"] for each in by_default["candidates"]} <= {"none", "rules"}
+    assert any("Left out" in each for each in by_default["warnings"])
     with pytest.raises(ValueError, match="--quote-runs"):
         learn(log, tmp_path / "refused")
     summary = learn(log, tmp_path / "quoted", model, methods=None, quote_runs=True)

@@ -185,9 +185,9 @@ def test_the_simulation_gives_what_learn_playbook_gives():
     assert simulation.with_learn(world, 20) == simulation.with_learn_playbook(world, 20)
 
 
-def test_in_simulated_worlds_a_true_gain_is_adopted_and_luck_is_not():
+def test_in_simulations_a_true_gain_is_adopted_and_luck_is_not():
     useless, useful = (
-        [simulation.with_learn(simulation.World(seed, gain)).claimed for seed in range(5)]
+        [simulation.with_learn(simulation.World(seed, gain)).claimed for seed in range(20)]
         for gain in (0, 0.25)
     )
-    assert sum(useless) == 0 and sum(useful) >= 4
+    assert sum(useless) <= 1 and sum(useful) >= 16
