@@ -152,6 +152,7 @@ def shop_run(url: str, out: Path) -> None:
         reflector_model=model_at(url, 0, 200),
         scorer=shop_scorer,
         max_trials=1,
+        methods="rules,examples",
         rounds=ROUNDS,
     )
     show(summary)

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.real_models.example_layouts import banking_rows, instructions, ten_of_each
+from benchmarks.real_models.playbooks import ask_for_the_intent
 from reflexion_graph import (
     Evaluation,
     Submission,
@@ -121,7 +122,11 @@ def banking(run: str, url: str, data: Path, out: Path) -> dict[str, Any]:
         training, _ = ten_of_each(training)
     prompts = {"actor": instructions(training)}
     agent = create_reflexion_agent(
-        model_at(url, 24, "\n"), evaluator=exact_match(), prompts=prompts, max_trials=1
+        model_at(url, 24, "\n"),
+        actor=ask_for_the_intent,
+        evaluator=exact_match(),
+        prompts=prompts,
+        max_trials=1,
     )
     tests = banking_rows(data, "test")[:BANKING_TESTS]
     return learn_playbook([*training, *tests], out=out, agent=agent, methods="retrieval")

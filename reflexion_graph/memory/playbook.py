@@ -3,7 +3,8 @@
 import copy
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from difflib import get_close_matches
 from hashlib import sha256
 from pathlib import Path
@@ -26,6 +27,11 @@ FORMAT_VERSION = 1  # Of the front matter and its file of examples.
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
 _NAMES_EXAMPLES = re.compile(r"""^[\s{"']*examples["']?\s*:""", re.IGNORECASE | re.MULTILINE)
 _SETTINGS = ("examples", "count", "embeddings", "format")
+
+# Which examples the run under way must not be shown. In an experiment, those that would give its answer away.
+hidden_examples: ContextVar[Callable[[Example], bool]] = ContextVar(
+    "hidden_examples", default=lambda _: False
+)
 
 
 class Playbook:
@@ -70,12 +76,6 @@ class Playbook:
         searched = f"\0{self.examples.identity} {self.count}" if self.examples else ""
         return sha256(f"{self.text}{searched}".encode()).hexdigest()[:16]
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Playbook) and self.hash == other.hash
-
-    def __hash__(self) -> int:
-        return hash(self.text)
-
     def with_text(self, text: str) -> "Playbook":
         """Another text with the same examples, which are not indexed again."""
         changed = copy.copy(self)
@@ -89,8 +89,14 @@ class Playbook:
 
     async def nearest(self, task: Mapping[str, Any]) -> list[Example]:
         """The task's examples, the nearest first."""
-        query = query_for(task)
-        return await self.examples.nearest(query, self.count) if self.examples and query.strip() else []
+        query, is_hidden, wanted = query_for(task), hidden_examples.get(), self.count
+        while self.examples and query.strip():
+            found = await self.examples.nearest(query, wanted)
+            shown = [each for each in found if not is_hidden(each)]
+            if len(shown) >= self.count or len(found) < wanted:
+                return shown[: self.count]
+            wanted *= 4
+        return []
 
 
 PlaybookSource: TypeAlias = str | os.PathLike[str] | Playbook

@@ -248,6 +248,11 @@ def test_a_bad_file_is_an_error_when_the_agent_is_built(tmp_path, front, lines, 
         as_loop(None, playbook=tmp_path / "playbook.md")
 
 
+def test_a_state_key_of_the_same_name_is_refused():
+    with pytest.raises(ValueError, match="has the key 'examples'"):
+        as_loop(None, playbook=playbook(), state_schema=TypedDict("Own", {"examples": list}))
+
+
 def test_front_matter_without_examples_is_text(tmp_path):
     (tmp_path / "playbook.md").write_text(text := "---\ntitle: Mine\n---\nBe brief.")
     model = ScriptedModel(["card_arrival"])

@@ -101,6 +101,16 @@ def test_no_task_retrieves_itself_or_its_group(tmp_path):
         assert asked not in shown
 
 
+def test_in_any_experiment_a_task_is_not_shown_its_own_row_or_one_that_differs_in_a_number(tmp_path):
+    rows = [{**row, "prompt": f"{row['prompt']} 1"} for row in rows_about(8, topics=8)]
+    copies = [{"prompt": row["prompt"].replace(" 1", " 2"), "answer": row["answer"]} for row in rows]
+    other = {"prompt": rows[0]["prompt"].split()[0], "answer": rows[0]["answer"]}
+    playbook = rg.Playbook(examples=[*rows, *copies, other], count=1)
+    agent = agent_on(ScriptedModel(copies_the_nearest), playbook=playbook)
+    summary = rg.run_benchmark(rows, out=tmp_path, agent=agent, strategies="single")
+    assert summary["strategies"]["single"]["solved"] == 1
+
+
 def test_rules_are_written_for_what_retrieval_still_gets_wrong(tmp_path):
     def model(request):
         if "playbook" in request:

@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol, Self
 from langgraph.graph import StateGraph
 
 from reflexion_graph.engine.runtime.wiring import VARIANT, Graph, Node, Variant, variant_of
-from reflexion_graph.engine.settings.config import AgentConfig
+from reflexion_graph.engine.settings.config import EXAMPLES_TAKEN, AgentConfig
 
 
 class Loop(Protocol):
@@ -69,6 +69,8 @@ def _rewired(graph: Graph, original: Loop, loop: Loop, /, **changes: Any) -> Gra
     }
     variant = loop.replace(**changes)
     needed = {*variant.config.loop_keys, *variant.config.own_keys} - {"examples"}  # It is only an output.
+    if variant.config.shows_examples and not original.config.shows_examples and "examples" in graph.channels:
+        raise ValueError(EXAMPLES_TAKEN)
     if not needed <= {*original.config.loop_keys, *original.config.own_keys} or any(
         variant.arguments[name] != original.arguments[name] for name in _OF_THE_WIRING
     ):

@@ -28,6 +28,10 @@ from reflexion_graph.state import ExampleOutput, State
 
 OnError: TypeAlias = Literal["raise", "keep"]
 
+EXAMPLES_TAKEN = (
+    "The state has the key 'examples', in which the loop lists those that it retrieves. Rename it."
+)
+
 
 @dataclass(frozen=True)
 class AgentConfig:
@@ -134,7 +138,7 @@ def configure(
     standing = read_playbook(playbook)
     if (standing and standing.examples) or (learning and learning.example):
         if "examples" in channels:
-            raise ValueError("The state has the key 'examples', in which the loop lists its own. Rename it.")
+            raise ValueError(EXAMPLES_TAKEN)
         further_keys.append("examples")
     config = AgentConfig(
         actor=actor,

@@ -146,9 +146,14 @@ def _relations(row: Splittable) -> Iterator[Hashable]:
     # Without its signs, 2 + 3 would be a copy of 2 - 3.
     yield "copy", normalised(text), *("".join(each.split()) for each in _CALCULATION.findall(text))
     if row.answer_key is not None:
-        yield "same but for ids", normalised(_TOKEN.sub(_unless_id, text)), row.answer_key
+        yield "same but for ids", without_ids(text), row.answer_key
     if row.group:
         yield "group", row.group
+
+
+def without_ids(text: str) -> str:
+    """The same text for texts that differ only in numbers, ids or addresses."""
+    return normalised(_TOKEN.sub(_unless_id, text))
 
 
 def _unless_id(token: re.Match[str]) -> str:

@@ -7,7 +7,8 @@ from typing import Any
 
 from reflexion_graph.engine.validation.tasks import media_in
 from reflexion_graph.experiments.datasets.columns import is_likely_answer
-from reflexion_graph.experiments.datasets.splitting import side_named
+from reflexion_graph.experiments.datasets.splitting import normalised, side_named, without_ids
+from reflexion_graph.roles import Example
 from reflexion_graph.state import TaskInput
 
 
@@ -49,6 +50,28 @@ class BenchTask:
     @property
     def prompt(self) -> str:
         return self.given["prompt"]
+
+    @property
+    def text(self) -> str:
+        """The prompt with the conversation before it."""
+        history = [f"{turn['role']}: {turn['content']}" for turn in self.given.get("history", [])]
+        return "\n".join([*history, self.prompt])
+
+    @property
+    def answer_text(self) -> str | None:
+        """A list of texts holds alternatives, of which the first will do."""
+        answer = self.answer
+        if isinstance(answer, list) and answer and all(isinstance(each, str) for each in answer):
+            answer = answer[0]
+        return answer if answer is None or isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
+
+    def is_given_away_by(self, example: Example) -> bool:
+        """Whether the example is this task, or has its answer and differs only in numbers or ids."""
+        if normalised(example["prompt"]) == normalised(self.text):
+            return True
+        return example["answer"] == self.answer_text and without_ids(example["prompt"]) == without_ids(
+            self.text
+        )
 
     @property
     def material(self) -> str:

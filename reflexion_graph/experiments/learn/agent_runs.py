@@ -1,6 +1,5 @@
 """Run the user's agent with a playbook, and read each record as an outcome."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from textwrap import shorten
@@ -80,9 +79,9 @@ class AgentRuns:
 def as_outcome(task: BenchTask, record: Record) -> TaskRun:
     asked: dict[str, Any] = {
         "id": task.id,
-        "task": task_text(task),
+        "task": task.text,
         "from_production": task.from_production,
-        "right_answer": as_text(task.answer),
+        "right_answer": task.answer_text,
         "trials": len(record["trials"]),
         "usage": record["usage"],
     }
@@ -106,33 +105,19 @@ def as_outcome(task: BenchTask, record: Record) -> TaskRun:
     )
 
 
-def task_text(task: BenchTask) -> str:
-    history = [f"{turn['role']}: {turn['content']}" for turn in task.given.get("history", [])]
-    return "\n".join([*history, task.prompt])
-
-
 def _as_example(task: BenchTask, record: Record, passed: Trial) -> Example | None:
     """A trial that was right, with the reflection that led to it as its note."""
-    if not (passed["answer"].strip() and task_text(task).strip()):
+    if not (passed["answer"].strip() and task.text.strip()):
         return None
     # The example alone may not show that a word in it is a password. Once masked, it counts as private.
     private = private_values(texts_of_run(record["task"], record["trials"]))
     passed = masked_trial(passed, private)
-    example = Example(id=task.id, prompt=task_text(task), answer=passed["answer"])
+    example = Example(id=task.id, prompt=task.text, answer=passed["answer"])
     if steps := example_steps(passed["steps"]):
         example["steps"] = steps
     if passed["number"] > 1 and (reflection := record["trials"][passed["number"] - 2]["reflection"]):
         example["note"] = shorten(masked(reflection, private), NOTE_LIMIT)
     return example
-
-
-def as_text(answer: Any) -> str | None:
-    """A list of texts holds alternatives, of which the first will do."""
-    if isinstance(answer, list) and answer and all(isinstance(each, str) for each in answer):
-        answer = answer[0]
-    if answer is None or isinstance(answer, str):
-        return answer
-    return json.dumps(answer, ensure_ascii=False)
 
 
 def _is_judged_by_model(record: Record) -> bool:

@@ -15,7 +15,6 @@ from reflexion_graph.engine.runtime.driver import blocking
 from reflexion_graph.engine.text.words import words
 from reflexion_graph.experiments.datasets.splitting import normalised
 from reflexion_graph.experiments.datasets.task import BenchTask
-from reflexion_graph.experiments.learn.agent_runs import as_text, task_text
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.plan import Plan
 from reflexion_graph.experiments.learn.task_runs import TaskRun
@@ -137,7 +136,7 @@ class Unrelated(ListedExamples):
         groups: Mapping[str, str],
     ) -> None:
         super().__init__(rows, embeddings)
-        by_prompt = {normalised(task_text(task)): groups[task.id] for task in tasks.values()}
+        by_prompt = {normalised(task.text): groups[task.id] for task in tasks.values()}
         self._task_groups = groups
         self._groups = {
             row["id"]: by_prompt.get(normalised(row["prompt"]), f"example {row['id']}") for row in rows
@@ -174,10 +173,10 @@ def _pattern(example: Example) -> list[str]:
 
 def _example_of(task: BenchTask, solved: Example | None) -> Example | None:
     """The agent's own success is the better example only if the row has no answer, or it took steps."""
-    answer = as_text(task.answer)
+    answer = task.answer_text
     if solved and (not answer or solved.get("steps")):
         return solved.copy()
-    prompt = task_text(task)
+    prompt = task.text
     return (
         Example(id=task.id, prompt=prompt, answer=answer)
         if answer and answer.strip() and prompt.strip()

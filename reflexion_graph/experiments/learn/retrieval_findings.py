@@ -7,7 +7,6 @@ from typing import Any, cast
 
 from reflexion_graph.engine.models.meter import UNLIMITED, BudgetSpent, Meter
 from reflexion_graph.experiments.datasets.task import BenchTask
-from reflexion_graph.experiments.learn.agent_runs import as_text, task_text
 from reflexion_graph.experiments.learn.retrieval import likeness
 from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.experiments.runner.agent import MeasuredAgent
@@ -60,7 +59,7 @@ def curve(
     """
     if any(task.answer is None for task in tasks):
         return []
-    asked = [Example(id=task.id, prompt=task_text(task), answer=as_text(task.answer) or "") for task in tasks]
+    asked = [Example(id=task.id, prompt=task.text, answer=task.answer_text or "") for task in tasks]
 
     def matches(among: ListedExamples) -> list[bool]:
         return [

@@ -13,6 +13,7 @@ from langgraph.errors import GraphRecursionError
 from reflexion_graph.engine.internals.langgraph import with_context
 from reflexion_graph.engine.models.meter import Meter
 from reflexion_graph.engine.models.usage import total
+from reflexion_graph.engine.models.watching import setting
 from reflexion_graph.engine.runtime.wiring import Graph
 from reflexion_graph.engine.storage.database import Database
 from reflexion_graph.experiments.datasets.task import BenchTask
@@ -20,6 +21,7 @@ from reflexion_graph.experiments.runner.arm import Job, RunState
 from reflexion_graph.experiments.runner.contexts import refuse_settings
 from reflexion_graph.experiments.runner.protocol import Measurable
 from reflexion_graph.experiments.runner.watching import ArmWatch, FirstRequest, NoEffect
+from reflexion_graph.memory.playbook import hidden_examples
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class GraphWorker:
 
         request = FirstRequest()
         run = self._run_in_one_piece if self.agent.in_one_piece else self._run_loop
-        with self.watch.watching():
+        with self.watch.watching(), setting(hidden_examples, job.task.is_given_away_by):
             state = await run(graph, given, job, request)
         # A resumed run may have made its calls before the interruption.
         if is_fresh and state.get("trials") and (problem := self.watch.problem(state["trials"])):
