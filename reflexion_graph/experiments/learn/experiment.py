@@ -81,9 +81,7 @@ class Learning:
         self.split = Split(*([self.by_id[each] for each in side] for side in vars(self.plan.runs).values()))
         check_sizes(self.split, self.plan.groups, say)
         if spare := len(self.tasks) - sum(map(len, vars(self.split).values())):
-            say(
-                f"Only so many are run. The other {spare:,} can be examples, unless they are kept for testing."
-            )
+            say(f"The other {spare:,} are not run. They can be examples, unless kept for testing.")
         agent.check_tools()
 
     def _check_what_may_be_quoted(self) -> None:
