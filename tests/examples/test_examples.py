@@ -227,6 +227,7 @@ LINE = json.dumps(ROWS[0])
     ("front", "lines", "message"),
     [
         ("examples: missing.jsonl", LINE, "missing.jsonl"),
+        ("examples: e.jsonl", "\n", "has no examples"),
         ("examples: ../e.jsonl", LINE, "own folder"),
         ("examples: [e.jsonl", LINE, "not YAML"),
         ("examples: e.jsonl\ncount: 0", LINE, "count must be"),

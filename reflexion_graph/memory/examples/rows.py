@@ -19,7 +19,9 @@ _KEYS = ("id", "prompt", "answer", "steps", "note")
 
 def read_examples(path: Path) -> list[Example]:
     """One example a line. One without an `id` is known by the number of its line."""
-    return _checked(_rows_in(path), f"{path}, line")
+    if not (examples := _checked(_rows_in(path), f"{path}, line")):
+        raise ValueError(f"{path}: it has no examples. Add some, or stop naming it in the playbook.")
+    return examples
 
 
 def examples_from(rows: Iterable[Any]) -> list[Example]:
