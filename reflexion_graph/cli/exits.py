@@ -4,7 +4,7 @@ import re
 
 from reflexion_graph.engine.text import printable, without_secrets
 
-PASSED, NOT_PASSED, BAD_INPUT, FAULT, PAUSED, INTERRUPTED = 0, 1, 2, 3, 4, 130
+PASSED, NOT_PASSED, BAD_INPUT, ERROR, PAUSED, INTERRUPTED = 0, 1, 2, 3, 4, 130
 
 # By the names of LangChain's error classes, which every provider's errors inherit.
 _PROVIDER_ERRORS = {
@@ -50,7 +50,7 @@ def _provider_error(error: BaseException) -> tuple[str, str] | None:
 
 def status_for(error: BaseException) -> int:
     """The exit status for an error that ended a command."""
-    return BAD_INPUT if isinstance(error, ValueError | ImportError) and not _provider_error(error) else FAULT
+    return BAD_INPUT if isinstance(error, ValueError | ImportError) and not _provider_error(error) else ERROR
 
 
 def explain(error: BaseException) -> str:

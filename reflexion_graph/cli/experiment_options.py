@@ -189,7 +189,7 @@ class Terminal:
             if not self._stages:  # Nothing has run, so the error is in the input.
                 raise
             note(f"reflexion: {exits.explain(error)} Then the same command resumes.", "red")
-            return exits.FAULT
+            return exits.ERROR
         if self._arguments.json:
             print_json(summary)
         else:

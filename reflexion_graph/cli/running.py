@@ -179,7 +179,7 @@ async def drive(agent: Graph, run: StoredRun, first: Any, database: Database, *,
         return exits.INTERRUPTED
     except Exception as error:
         note(f"reflexion: {exits.explain(error)} Then continue with: {resume}", "red")
-        return exits.FAULT
+        return exits.ERROR
 
     state = await agent.aget_state(thread(run))
     if is_finished(state):

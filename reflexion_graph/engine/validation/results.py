@@ -110,7 +110,7 @@ def _as_step(given: Mapping[str, Any]) -> Step:
     if given.get("tool"):
         step["tool"] = storable(str(given["tool"]))
     if isinstance(given.get("args"), Mapping):
-        # A model chose these values, so one that cannot be checkpointed becomes text, and is no fault.
+        # A model chose these values, so one that cannot be checkpointed becomes text, and is no error.
         text = json.dumps(dict(given["args"]), default=str, ensure_ascii=False)
         step["args"] = json.loads(storable(text), parse_int=_int_or_text)
     return step
