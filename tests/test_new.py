@@ -53,7 +53,7 @@ def test_the_project_passes_its_tests_and_runs(new, python, provider, tmp_path):
     assert list(json.loads((project / "langgraph.json").read_text())["graphs"]) == ["my_agent"]
     assert sum(len(file.read_text().splitlines()) for file in project.rglob("*.py")) < 200
 
-    provider.replies = SLOGANS
+    provider.replies = list(SLOGANS)
     (project / ".env").write_text(f"REFLEXION_MODEL=openai:fake\nOPENAI_BASE_URL={provider.url}\n")
     printed = python("my_agent", "A slogan for a bakery.", cwd=project).stdout
     assert "I used too many words." in printed
@@ -99,5 +99,6 @@ def test_the_experiments_in_its_readme_run_as_typed(cli, provider, monkeypatch, 
     monkeypatch.setenv("REFLEXION_MODEL", "openai:fake")
     monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
     commands = re.findall(r"(?m)^reflexion (.+)$", (tmp_path / "shop/README.md").read_text())
-    assert [cli(*shlex.split(each, comments=True)).status for each in commands] == [0, 0]
+    done = [cli(*shlex.split(each, comments=True)) for each in commands]
+    assert [each.status for each in done] == [0, 0], done[0].err
     assert "six words" in (tmp_path / "shop/learnt/playbook.md").read_text()

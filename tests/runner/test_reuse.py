@@ -53,7 +53,7 @@ def graph():
 other = graph()
 """
 SIDES = ["train"] * 4 + ["validation"] * 2 + ["test"] * 6
-ROWS = [{"prompt": f"Task {'i' * n}", "answer": "yes", "split": side} for n, side in enumerate(SIDES)]
+ROWS = [{"prompt": f"Task {n} {'i' * n}", "answer": "yes", "split": side} for n, side in enumerate(SIDES)]
 LABELS = [{"prompt": f"Task {n}", "answer": "yes", "label": n < 2} for n in range(4)]
 COMMANDS = {
     "bench": ["bench", "tasks.jsonl", "--agent", "mine.py:graph", "--strategies", "single"],
