@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from reflexion_graph.engine.text.strings import closing_bracket
+
 _MAX_TRIED = 20  # Each action that is never closed is read to the end of the reply.
 _ACTION = re.compile(r"(?:^[ \t#>*-]*+|(?<=[.!?] ))\**Action[ \t]*\d*\**[ \t]*:\**\s*", re.I | re.MULTILINE)
 _INVENTED = re.compile(r"^[ \t*]*Observation[ \t]*\d*\**:", re.I | re.MULTILINE)
@@ -110,17 +112,12 @@ def _thought(text: str) -> str:
 
 def _enclosed(text: str, opener: str) -> str | None:
     """The text up to the bracket that closes `opener`, or `None` if there is none."""
-    closer, depth = {"[": "]", "(": ")", "{": "}"}[opener], 1
+    closer = {"[": "]", "(": ")", "{": "}"}[opener]
     _, end = _leading_json(text)
     if end and text[end:].lstrip().startswith(closer):  # A bracket in a JSON string closes nothing.
         return text[:end]
-    for at, character in enumerate(text):
-        if character == opener:
-            depth += 1
-        elif character == closer:
-            depth -= 1
-        if depth == 0:
-            is_doubled = text.startswith(closer * 2, at)  # In Finish[(3, 4]], the first is the argument's.
-            return text[: at + 1] if is_doubled else text[:at]
+    if (at := closing_bracket(text, opener, closer)) is not None:
+        is_doubled = text.startswith(closer * 2, at)  # In Finish[(3, 4]], the first is the argument's.
+        return text[: at + 1] if is_doubled else text[:at]
     inside, closed, _ = text.partition("\n")[0].rpartition(closer)
     return inside if closed else None

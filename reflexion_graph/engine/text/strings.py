@@ -22,3 +22,16 @@ def storable(text: str) -> str:
 def printable(text: str) -> str:
     """Make control characters visible, so that no text can steer a terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], storable(text).replace("\r\n", "\n"))
+
+
+def closing_bracket(text: str, opener: str, closer: str) -> int | None:
+    """Where `text` closes a bracket that was opened just before it, or `None` if it never does."""
+    depth = 1
+    for at, character in enumerate(text):
+        if character == opener:
+            depth += 1
+        elif character == closer:
+            depth -= 1
+        if depth == 0:
+            return at
+    return None

@@ -7,6 +7,8 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 
+from reflexion_graph.engine.text.strings import closing_bracket
+
 NEARBY = 200  # Characters. A second answer or a doubt further away is taken for part of the reasoning.
 MAX_MARKERS = 20  # Only the last ones are read.
 
@@ -161,15 +163,8 @@ def _statement(reply: str, marker: re.Match[str], limit: int) -> Statement | Non
 
 def _until_closed(text: str, opener: str, closer: str) -> str:
     """Empty if the bracket is never closed, as in a reply that was cut off."""
-    depth = 1
-    for at, character in enumerate(text):
-        if character == opener:
-            depth += 1
-        elif character == closer:
-            depth -= 1
-        if depth == 0:
-            return text[:at]
-    return ""
+    at = closing_bracket(text, opener, closer)
+    return "" if at is None else text[:at]
 
 
 def _are_rivals(reply: str, earlier: Statement, later: Statement) -> bool:
