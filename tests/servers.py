@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -15,6 +16,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlsplit
 from uuid import uuid4
+
+import httpx
 
 
 def free_port():
@@ -220,3 +223,39 @@ def browser():
         options.add_argument(flag)
     options.add_argument("host-resolver-rules=MAP * ~NOTFOUND")
     return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
+
+
+@contextmanager
+def langgraph_dev(folder, **variables):
+    """Serve the project in `folder`, and give its address. What the server prints is in `folder/output`."""
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    command = [Path(sys.executable).with_name("langgraph"), "dev", "--no-browser", "--no-reload"]
+    offline = {
+        "LANGGRAPH_CLI_NO_ANALYTICS": "1",
+        "LANGGRAPH_NO_VERSION_CHECK": "true",
+        "LANGSMITH_TRACING": "false",
+    }
+    with (folder / "output").open("w") as output:
+        server = subprocess.Popen(
+            [*command, "--port", str(port)],
+            cwd=folder,
+            env=os.environ | offline | variables,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+
+    def is_up():
+        assert server.poll() is None, (folder / "output").read_text()
+        try:
+            return httpx.get(f"{url}/ok").is_success
+        except httpx.TransportError:
+            return False
+
+    try:
+        wait_until(is_up, 120)
+        yield url
+    finally:
+        os.killpg(server.pid, signal.SIGKILL)
+        server.wait()

@@ -1,16 +1,10 @@
 """Agents that a function builds for each run, on the event loop of a real `langgraph dev`."""
 
 import json
-import os
-import signal
-import subprocess
-import sys
-from pathlib import Path
 
-import httpx
 import pytest
 from langgraph_sdk import get_sync_client
-from servers import free_port, wait_until
+from servers import langgraph_dev
 
 FACTORIES = """
 from langchain.agents import create_agent
@@ -58,7 +52,7 @@ GRAPHS = ("factory", "nodes", "middleware", "documents")
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("project"), free_port()
+    folder = tmp_path_factory.mktemp("project")
     settings = {"dependencies": ["."], "graphs": {name: f"./agents.py:{name}" for name in GRAPHS}}
     files = {
         "langgraph.json": json.dumps(settings),
@@ -71,36 +65,8 @@ def served(tmp_path_factory):
     for name, text in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text)
-    environment = os.environ | {
-        "LANGGRAPH_CLI_NO_ANALYTICS": "1",
-        "LANGGRAPH_NO_VERSION_CHECK": "true",
-        "LANGSMITH_TRACING": "false",
-    }
-    command = [Path(sys.executable).with_name("langgraph"), "dev", "--no-browser", "--no-reload"]
-    url = f"http://127.0.0.1:{port}"
-    with (folder / "output").open("w") as output:
-        server = subprocess.Popen(
-            [*command, "--port", str(port)],
-            cwd=folder,
-            env=environment,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-
-    def is_up():
-        assert server.poll() is None, (folder / "output").read_text()
-        try:
-            return httpx.get(f"{url}/ok").is_success
-        except httpx.TransportError:
-            return False
-
-    try:
-        wait_until(is_up, 120)
+    with langgraph_dev(folder) as url:
         yield get_sync_client(url=url), folder
-    finally:
-        os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
 
 
 @pytest.mark.parametrize("graph", GRAPHS)

@@ -1,18 +1,12 @@
 """Against a real `langgraph dev`, through the SDK that Studio uses."""
 
 import json
-import os
 import shutil
-import signal
-import subprocess
-import sys
-from pathlib import Path
 
-import httpx
 import pytest
 from conftest import ROOT
 from langgraph_sdk import get_sync_client
-from servers import Provider, free_port, wait_until
+from servers import Provider, langgraph_dev
 
 SLOGAN = {"task": "A slogan for a bakery."}
 LONG, SHORT = "Our bread is the very best bread in town", "Bread at its best"
@@ -20,47 +14,15 @@ LONG, SHORT = "Our bread is the very best bread in town", "Bread at its best"
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("project"), free_port()
+    folder = tmp_path_factory.mktemp("project")
     shutil.copytree(ROOT / "my_agent", folder / "my_agent")
     own, ready = (
         json.loads((ROOT / name).read_text()) for name in ("langgraph.json", "langgraph.examples.json")
     )
     (folder / "langgraph.json").write_text(json.dumps(ready | {"graphs": own["graphs"] | ready["graphs"]}))
-    with Provider() as provider, (folder / "log").open("w") as log:
-        environment = os.environ | {
-            "LANGGRAPH_CLI_NO_ANALYTICS": "1",
-            "LANGGRAPH_NO_VERSION_CHECK": "true",
-            "LANGSMITH_TRACING": "false",
-            "OPENAI_BASE_URL": provider.url,
-            "REFLEXION_MODEL": "openai:fake",
-            "REFLEXION_MODELS": "openai:listed",
-        }
-        command = [
-            Path(sys.executable).with_name("langgraph"),
-            "dev",
-            "--no-browser",
-            "--no-reload",
-            "--port",
-            str(port),
-        ]
-        server = subprocess.Popen(
-            command, cwd=folder, env=environment, stdout=log, stderr=log, start_new_session=True
-        )
-        url = f"http://127.0.0.1:{port}"
-
-        def is_up():
-            assert server.poll() is None, (folder / "log").read_text()
-            try:
-                return httpx.get(f"{url}/ok").is_success
-            except httpx.TransportError:
-                return False
-
-        try:
-            wait_until(is_up, 120)
-            yield get_sync_client(url=url), provider, url
-        finally:
-            os.killpg(server.pid, signal.SIGKILL)
-            server.wait()
+    models = {"REFLEXION_MODEL": "openai:fake", "REFLEXION_MODELS": "openai:listed"}
+    with Provider() as provider, langgraph_dev(folder, OPENAI_BASE_URL=provider.url, **models) as url:
+        yield get_sync_client(url=url), provider, url
 
 
 @pytest.fixture
