@@ -20,7 +20,8 @@ from reflexion_graph.experiments.datasets.choices import (
     one_answer,
     take_choices,
 )
-from reflexion_graph.experiments.datasets.columns import Columns, is_answer_column, langsmith_split
+from reflexion_graph.experiments.datasets.columns import Columns, is_answer_column
+from reflexion_graph.experiments.datasets.langsmith import dataset_name, dataset_rows
 from reflexion_graph.experiments.datasets.logs import THREAD, logged_tasks, records_in
 from reflexion_graph.experiments.datasets.optional import needs_folder
 from reflexion_graph.experiments.datasets.rows import (
@@ -204,30 +205,11 @@ def _rows(
 def _rows_or_records(source: Source, columns: Columns, say: Callable[[str], object]) -> Iterator[Row]:
     if not isinstance(source, str | os.PathLike):
         return numbered_rows({"prompt": each} if isinstance(each, str) else each for each in source)
-    if str(source).startswith("langsmith:"):
-        return numbered_rows(_dataset(str(source).removeprefix("langsmith:")))
+    if (dataset := dataset_name(source)) is not None:
+        return numbered_rows(dataset_rows(dataset))
     if Path(source).is_file() and is_log(Path(source)):
         return numbered_rows(records_in(Path(source), say))
     return read_rows(Path(source), columns)
-
-
-def _dataset(name: str) -> list[dict[str, Any]]:
-    from langsmith import Client
-    from langsmith.utils import LangSmithNotFoundError
-
-    try:
-        examples = sorted(Client().list_examples(dataset_name=name), key=lambda example: str(example.id))
-    except LangSmithNotFoundError:
-        raise ValueError(f"LangSmith has no dataset named {name!r}.") from None
-    return [
-        {
-            "inputs": {key: value for key, value in (each.inputs or {}).items() if key != "task_id"},
-            "task_id": str(each.id),
-            **({"outputs": each.outputs} if each.outputs else {}),
-            **({"split": side} if (side := langsmith_split({"metadata": each.metadata})) else {}),
-        }
-        for each in examples
-    ]
 
 
 def _games(folder: Path) -> list[BenchTask]:
