@@ -69,6 +69,7 @@ class Playbook:
             raise ValueError(f"count must be a whole number from 1 to {MOST_EXAMPLES}, not {count!r}.")
         self.text, self.count = text, count
         self.examples = _examples(examples, embeddings)
+        self.name: str | None = None  # Of the file that it was read from.
 
     @property
     def hash(self) -> str:
@@ -79,12 +80,12 @@ class Playbook:
     def with_text(self, text: str) -> "Playbook":
         """Another text with the same examples, which are not indexed again."""
         changed = copy.copy(self)
-        changed.text = text
+        changed.text, changed.name = text, None
         return changed
 
     def with_examples(self, examples: Examples) -> "Playbook":
         changed = copy.copy(self)
-        changed.examples = examples
+        changed.examples, changed.name = examples, None
         return changed
 
     async def nearest(self, task: Mapping[str, Any]) -> list[Example]:
@@ -115,10 +116,13 @@ def read_playbook(source: PlaybookSource | None) -> Playbook | None:
     try:
         front = _FRONT_MATTER.match(text)
         if front is None or not _NAMES_EXAMPLES.search(front[1]):
-            return Playbook(text)
-        return Playbook(text[front.end() :].strip(), **_settings_in(front[1], Path(source).parent))
+            playbook = Playbook(text)
+        else:
+            playbook = Playbook(text[front.end() :].strip(), **_settings_in(front[1], Path(source).parent))
     except ValueError as error:
         raise ValueError(f"{source}: {error}") from None
+    playbook.name = Path(source).name
+    return playbook
 
 
 def front_matter(examples: str, count: int, embeddings: object) -> str:

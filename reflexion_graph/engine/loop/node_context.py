@@ -24,6 +24,7 @@ from reflexion_graph.engine.settings.context import Settings, apply_context
 from reflexion_graph.engine.validation.results import as_attempt
 from reflexion_graph.engine.validation.structured import InvalidOutput
 from reflexion_graph.engine.validation.tasks import media_in, refuse_addresses
+from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Brief, Example, Request, Submission, Task, Trial, Usage
 from reflexion_graph.state import (
@@ -51,6 +52,10 @@ class NodeContext:
         if enclosing and enclosing.context is self.runtime.context:  # It is meant for the agent around us.
             return settings
         return apply_context(settings, self.runtime.context, self.config.prompts)
+
+    def playbook(self, state: State) -> Playbook | None:
+        """The playbook that this run's actor gets."""
+        return self.config.playbook
 
     async def check_models(self, state: State) -> None:
         """A wrong name or a missing price fails now, not after the first trial is paid for."""
