@@ -5,7 +5,8 @@ from collections import Counter
 from pathlib import Path
 
 from reflexion_graph import Trial, code_tests, create_reflexion_agent
-from reflexion_graph.experiments.datasets.tables import read_rows
+from reflexion_graph.engine.tables import read_rows
+from reflexion_graph.experiments.datasets.columns import TaskColumns
 from reflexion_graph.experiments.datasets.tasks import read_tasks
 from reflexion_graph.prompts import DEFAULTS
 from reflexion_graph.tasks.code.language import RunOptions
@@ -19,7 +20,7 @@ PATIENT = RunOptions(seconds=60)
 def confusion(data: Path) -> None:
     hidden = {task.id: task.hidden_tests or "" for task in read_tasks(data / "code/HumanEval.jsonl.gz")}
     counts: Counter[tuple[str, str, str]] = Counter()
-    for _, run in read_rows(data / "recorded/humaneval-gpt4.jsonl"):
+    for _, run in read_rows(data / "recorded/humaneval-gpt4.jsonl", TaskColumns()):
         code = PYTHON.extract(run["one_shot"], run["prompt"])
         label = "right" if PYTHON.run(code, hidden[run["task_id"]], PATIENT).passed else "wrong"
         # The paper's rule: every self-written test must pass, as it was written.
@@ -53,7 +54,7 @@ def rust(data: Path) -> None:
     hidden = {
         task.id: task.hidden_tests or "" for task in read_tasks(data / "code/humaneval-rs-hardest50.jsonl")
     }
-    runs = [run for _, run in read_rows(data / "recorded/humaneval-rs-hardest50-gpt4.jsonl")]
+    runs = [run for _, run in read_rows(data / "recorded/humaneval-rs-hardest50-gpt4.jsonl", TaskColumns())]
     same = 0
     for run in runs:
         report = RUST.run(RUST.extract(run["solution"], ""), hidden[run["name"]], PATIENT)
@@ -69,7 +70,7 @@ def references(data: Path) -> None:
     for name in ("HumanEval.jsonl.gz", "HumanEvalPlus.jsonl.gz", "sanitized-mbpp.json", "mbpp.jsonl"):
         tasks = read_tasks(data / "code" / name)
         failed = 0
-        for task, (_, row) in zip(tasks, read_rows(data / "code" / name), strict=True):
+        for task, (_, row) in zip(tasks, read_rows(data / "code" / name, TaskColumns()), strict=True):
             code = row.get("code") or row["prompt"] + row["canonical_solution"]
             PYTHON.rehearse(task.hidden_tests or "", PATIENT)  # It must not refuse tests that can pass.
             report = PYTHON.run(code, task.hidden_tests or "", PATIENT)

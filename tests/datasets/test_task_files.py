@@ -7,7 +7,8 @@ import random
 import openpyxl
 import pytest
 
-from reflexion_graph.experiments.datasets.tables import read_rows
+from reflexion_graph.engine.tables import read_rows
+from reflexion_graph.experiments.datasets.columns import TaskColumns
 from reflexion_graph.experiments.datasets.tasks import read_tasks
 from reflexion_graph.tasks.code.language import RunOptions
 from reflexion_graph.tasks.code.python import PYTHON
@@ -82,12 +83,12 @@ def test_any_cells_survive_any_separator(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("id,text\n1,x", r'row 1: no header with a "question".*found: id, text'),
+        ("id,body\n1,x", r'row 1: no "prompt" column.*found: id, body'),
         ("question,answer\na,b\n\nc,", 'row 4: "answer" is empty'),
         ("question,answer\n,b", 'row 2: "question" is empty'),
         ("input,expected\n,b", 'row 2: "input" is empty'),
         ("input,expected\na,", 'row 2: "expected" is empty'),
-        ('{"expected": "b"}', r'row 1: no "question" or "prompt" column \(found: expected\)'),
+        ('{"expected": "b"}', r'row 1: no "prompt" column \(found: expected\)'),
         ('{"input": "a"}', r'row 1: no "answer", "tests" or "rubric" \(found: input\)'),
         ("question,answer\na, b,c", "row 2: more cells"),
         ('question,answer\n"a,b\nc,d', "row 2: a quote is not closed"),
@@ -95,7 +96,7 @@ def test_any_cells_survive_any_separator(tmp_path):
         ("question,answer,rubric\na,b,c", 'row 2: both "answer" and "rubric"'),
         ("id,question,answer\n1,a,b\n1,c,d", 'row 3: the "id"'),
         ('{"question": "a", "answer": "b"}\n{"question": "a"}', 'row 2: no "answer"'),
-        ('{"question": "a", "answer": "b"}\n\n{"question": ', "row 3: not valid JSON"),
+        ('{"question": "a", "answer": "b"}\n\n{"question": ', "line 3: not JSON"),
         ('{"prompt": "def f():", "entry_point": "f"}', 'row 1: no "test"'),
     ],
 )
@@ -115,7 +116,10 @@ def test_a_bad_row_is_named_by_file_row_and_field(tmp_path, content, message):
     ],
 )
 def test_reference_solutions_pass_and_the_actor_never_sees_their_bodies(data, name, count, sample):
-    tasks, rows = read_tasks(data / "code" / name), [row for _, row in read_rows(data / "code" / name)]
+    tasks, rows = (
+        read_tasks(data / "code" / name),
+        [row for _, row in read_rows(data / "code" / name, TaskColumns())],
+    )
     assert len(tasks) == count
     for at in sample:
         body = rows[at].get("code") or rows[at]["canonical_solution"]
@@ -287,7 +291,7 @@ def test_an_xlsx_number_is_read_as_it_is_shown(tmp_path, value, number_format, t
     book.active.append(["Which?", value])
     book.active["B2"].number_format = number_format
     book.save(tmp_path / "tasks.xlsx")
-    assert next(read_rows(tmp_path / "tasks.xlsx"))[1]["answer"] == text
+    assert next(read_rows(tmp_path / "tasks.xlsx", TaskColumns()))[1]["answer"] == text
 
 
 @pytest.mark.parametrize(
@@ -311,7 +315,7 @@ def test_a_choice_can_be_given_by_its_letter_or_its_text(reply, right):
 
 def test_a_perfect_model_solves_gsm8k_as_published(data):
     path = data / "qa/gsm8k-test-200.jsonl"
-    numbers = [row["answer"].split("#### ")[1].replace(",", "") for _, row in read_rows(path)]
+    numbers = [row["answer"].split("#### ")[1].replace(",", "") for _, row in read_rows(path, TaskColumns())]
     scores = [
         best_score(same_answer, f"Answer: {n}", task.answer)
         for n, task in zip(numbers, read_tasks(path), strict=True)

@@ -1,11 +1,15 @@
 """Read and write users' files."""
 
+import gzip
+import io
 import os
 import shutil
+import zlib
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import IO, cast
 from uuid import uuid4
 
 MAX_CHARACTERS = 1_000_000
@@ -39,6 +43,22 @@ def read_bytes(path: Path, limit: int) -> bytes:
     if len(content) > limit:
         raise ValueError(f"{path}: larger than the limit of {limit:,} bytes.")
     return content
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[IO[bytes]]:
+    """Open a user's file, which may be gzipped. What goes wrong in reading it raises `ValueError`."""
+    try:
+        with path.open("rb") as file:
+            source = file if file.seekable() else io.BufferedReader(io.BytesIO(file.read()))  # A pipe.
+            is_gzipped = source.peek(2).startswith(b"\x1f\x8b")
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=source)) if is_gzipped else source
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ValueError(f"{path}: a damaged gzip file ({error}).") from None
+    except OSError as error:
+        raise ValueError(f"{path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ValueError(f"{path}: not a text file. Save it as UTF-8.") from None
 
 
 def decode(content: bytes, path: Path) -> str:

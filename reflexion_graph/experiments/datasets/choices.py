@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
 from typing import Any, Literal, TypeAlias
 
-from reflexion_graph.experiments.datasets.cells import is_filled, structured
+from reflexion_graph.engine.tables.cells import is_filled, structured
 
 Naming: TypeAlias = Literal["letter", "text", "index", "number"]  # An index is from 0, a number from 1.
 

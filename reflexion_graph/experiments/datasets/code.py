@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from reflexion_graph.engine.tables.cells import structured, text_in
 from reflexion_graph.engine.validation.tasks import as_task
-from reflexion_graph.experiments.datasets.cells import structured, text_in
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.tasks.code.language import Language
 from reflexion_graph.tasks.code.python.source import signatures

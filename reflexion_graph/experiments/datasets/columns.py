@@ -1,48 +1,19 @@
-"""Which of a file's columns holds the prompt, the answer and so on."""
+"""The columns of a task file: which holds the right answer, and which may give it away."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, TypeAlias
 
-from reflexion_graph.experiments.datasets.cells import field_name, is_filled, structured
+from reflexion_graph.engine.tables.cells import field_name, is_filled, structured
+from reflexion_graph.engine.tables.columns import Columns
+from reflexion_graph.engine.tables.names import NAMES, RIGHT_ANSWER, every_name, names_of
 from reflexion_graph.experiments.datasets.splitting import side_named, split_in
 
 Fields: TypeAlias = dict[str, Any]
 
-# For each field, groups of the names that it goes by. A later group counts only where no earlier one does.
-_NAMES = {
-    "prompt": (
-        "question prompt",
-        "input inputs query user_input instruction problem messages question_text input_text user_query",
-        "task",
-    ),
-    "answer": (
-        "answer answers expected expected_answer expected_output expected_response expected_result "
-        "ground_truth groundtruth reference_answer reference_output correct_answer gold gold_answer "
-        "golden_answer ideal answerkey answer_key",
-        "reference reference_outputs target correct final_answer",
-        "output outputs label solution response completion",
-    ),
-    "context": ("context", "contexts retrieved_contexts passage"),
-    "history": ("history", "chat_history"),
-    "choices": ("choices", "options"),
-    "id": ("task_id", "id", "_id", "name"),
-}
-SURE_HEADER = 3  # The rank of a row that can only be the header.
-
-_SURE_NAMES = {"question", "prompt", "answer"}
 _GROUND_TRUTH_WORDS = {
-    "truth",
-    "groundtruth",
-    "gt",
-    "gold",
-    "golden",
-    "expected",
-    "reference",
-    "correct",
-    "ideal",
-    "target",
+    *("truth", "groundtruth", "gt", "gold", "golden", "expected", "reference", "correct", "ideal", "target")
 }
 _GROUND_TRUTH_ADJECTIVES = {"true", "right", "accepted", "ref"}  # Alone, these name other things too.
 _ANSWER_WORDS = {"ground", "answer", "output", "response", "result", "label", "final", "value"}
@@ -57,81 +28,49 @@ _KINDS_OF_ANSWER = re.compile(
     r"|translation|intent|class|sentiment|verdict"
 )
 _CHECKS = ("tests", "hidden_tests", "rubric")
-FIELDS = (*_NAMES, *_CHECKS, "language", "data", "answer_index", "answer_number", "split", "group")
+_POSITIONS = ("answer_index", "answer_number")
+FIELDS = {
+    **names_of("prompt"),
+    "answer": RIGHT_ANSWER,
+    **names_of("context", "history", "choices", "id", *_CHECKS, "language", "data", *_POSITIONS),
+    **names_of("split", "group"),
+}
+_ANSWERS = every_name(RIGHT_ANSWER)
+_OWN_PROMPTS = every_name(NAMES["prompt"]) - {"text"}  # Beside LangSmith's `inputs`, a `text` is no prompt.
 
 _LANGSMITH_SPLIT = "metadata.dataset_split"
 _OF_CODE = ("test", "test_list", "test_imports", "test_setup_code", "entry_point", "code")
 _SIDE = re.compile(r"(?:(inputs?)|outputs?|reference)_(.+)")  # As LangSmith names the columns of a table.
 
 
-class Columns:
-    """Gives a row's fields our names. `given` is `--columns`: `prompt=Frage,answer=Antwort`, or a mapping."""
-
+class TaskColumns(Columns):
     def __init__(self, given: str | Mapping[str, str] | None = None) -> None:
-        self.given = given_columns(given, FIELDS, {"question": "prompt", "reference": "answer"})
-        self._prompts = {self.given["prompt"]} if "prompt" in self.given else _all_names("prompt")
-        self._others = {*_all_names("answer"), *_CHECKS, "id", *self.given.values()} - self._prompts
+        super().__init__(given, FIELDS)
 
     def rank(self, names: Iterable[str]) -> int:
-        """How much these names look like a header, from 0 to `SURE_HEADER`."""
-        found = set(names) - {""}
-        sides = [side for name in found if (side := _SIDE.fullmatch(name))]
-        has_prompt = found & self._prompts or any(side[1] for side in sides)
-        has_check = (
-            found & self._others or any(not side[1] for side in sides) or any(map(_names_ground_truth, found))
-        )
-        if (has_prompt and has_check) or {"text", "test_list"} <= found:  # The second is MBPP's.
-            return SURE_HEADER
-        return min(len(found), SURE_HEADER - 1) if has_prompt else 0
-
-    def missing(self, names: Iterable[str]) -> str:
-        wanted = f'"{self.given["prompt"]}"' if "prompt" in self.given else '"question" or "prompt"'
-        return (
-            f"{wanted} column (found: {', '.join(names)[:200]}). "
-            "Name the columns with --columns prompt=NAME,answer=NAME."
-        )
+        """Here `input_question` counts as a prompt, and `gold_labels` as an answer."""
+        found = list(names)
+        sides = ["prompt" if side[1] else "answer" for name in found if (side := _SIDE.fullmatch(name))]
+        has_check = "test_list" in found or any(map(_names_ground_truth, found))
+        return super().rank([*found, *sides, *(["answer"] if has_check else [])])
 
     def read(self, row: Mapping[str, Any], *, custom: bool) -> tuple[dict[str, Any], dict[str, str]]:
         """The row with our names, and for each of those the column that it came from."""
         row = _unwrapped(row, self.given)
-        sources = {field: name for field, name in self.given.items() if name in row}
-        for field in _NAMES:
-            spoken_for = field in self.given or (field == "answer" and self._numbers_choices)
-            if not spoken_for and (name := _choose(field, row, set(sources.values()))):
-                sources[field] = name
-        if "split" not in (*sources, *row) and (split := langsmith_split(row)):
+        by_position = any(field in self.given for field in _POSITIONS)
+        ignored = (_ANSWERS if by_position else _no_answers(row)).difference(self.given.values())
+        sources = self.find({name: row[name] for name in row.keys() - ignored})
+        if "split" not in sources and (split := langsmith_split(row)):
             row[_LANGSMITH_SPLIT], sources["split"] = split, _LANGSMITH_SPLIT
-        if "answer" not in self.given and not self._numbers_choices and not _is_checked(row):
+        if "answer" not in self.given and not by_position and not _is_checked(row):
             _find_ground_truth(row, sources, custom=custom)
         rest = {name: value for name, value in row.items() if name not in (*sources.values(), *self.given)}
         return rest | {field: row[name] for field, name in sources.items()}, sources
 
-    @property
-    def _numbers_choices(self) -> bool:
-        return bool({"answer_index", "answer_number"} & self.given.keys())
-
-
-def given_columns(
-    given: str | Mapping[str, str] | None, fields: Sequence[str], synonyms: Mapping[str, str]
-) -> dict[str, str]:
-    """The column that `--columns` names for each field."""
-    if isinstance(given, str):
-        given = dict(pair.partition("=")[::2] for pair in re.split(r",(?=[^,=]*=)", given))
-    columns = {}
-    for field, column in (given or {}).items():
-        field = synonyms.get(field_name(field), field_name(field))
-        if field not in fields or not field_name(column):
-            raise ValueError(
-                "--columns takes FIELD=COLUMN pairs, such as prompt=Frage,answer=Antwort. "
-                f"The fields are: {', '.join(fields)}."
-            )
-        columns[field] = field_name(column)
-    return columns
-
 
 def is_answer_column(name: str) -> bool:
     side = _SIDE.fullmatch(name)
-    return name in _all_names("answer") or bool(side and not side[1]) or "solution" in name
+    return name in _ANSWERS or bool(side and not side[1]) or "solution" in name
 
 
 @cache
@@ -141,28 +80,14 @@ def is_likely_answer(name: str, *, has_answer: bool) -> bool:
     return bool(by_its_kind or _LIKELY_ANSWER.search(name) or _names_ground_truth(name))
 
 
-@cache
-def _all_names(field: str) -> frozenset[str]:
-    return frozenset(" ".join(_NAMES[field]).split())
-
-
-def _choose(field: str, row: Mapping[str, Any], taken: set[str]) -> str | None:
-    for group in _NAMES[field]:
-        names = [name for name in group.split() if name in row and name not in taken]
-        if field == "answer" and _is_checked(row):  # Then a `solution` is only a sample.
-            names = [name for name in names if name == "answer"]
-        filled = [name for name in names if is_filled(row[name])]
-        same = all(str(row[name]) == str(row[filled[0]]) for name in filled)
-        if not same and not set(filled) <= _SURE_NAMES:
-            raise ValueError(
-                f'both "{filled[0]}" and "{filled[1]}" could be the {field}. '
-                f"Choose with --columns {field}={filled[-1]}."
-            )
-        if field == "answer" and not filled and _has_choices(row) and is_filled(row.get("label")):
-            continue  # AGIEval leaves `answer` empty where `label` has the letter.
-        if filled or (names and field in ("prompt", "answer")):
-            return (filled or names)[0]
-    return None
+def _no_answers(row: Mapping[str, Any]) -> frozenset[str]:
+    """The names that do not mean the right answer in this row."""
+    if _is_checked(row):  # Then a `solution` is only a sample.
+        return _ANSWERS - {"answer"}
+    if is_filled(row.get("label")) and any(is_filled(row.get(name)) for name in every_name(NAMES["choices"])):
+        # AGIEval leaves `answer` empty where `label` has the letter.
+        return frozenset(name for name in _ANSWERS if not is_filled(row.get(name)))
+    return frozenset()
 
 
 def _find_ground_truth(row: Mapping[str, Any], sources: dict[str, str], *, custom: bool) -> None:
@@ -196,10 +121,6 @@ def langsmith_split(row: Mapping[str, Any]) -> str | None:
     return side_named(split_in(splits))
 
 
-def _has_choices(row: Mapping[str, Any]) -> bool:
-    return any(is_filled(row.get(name)) for name in _all_names("choices"))
-
-
 def _is_checked(row: Mapping[str, Any]) -> bool:
     return any(is_filled(row.get(name)) for name in (*_CHECKS, "test", "test_list"))
 
@@ -209,9 +130,9 @@ def _unwrapped(row: Mapping[str, Any], given: Mapping[str, str]) -> dict[str, An
     flat, inputs, outputs = _taken_apart(row, set(given.values()))
     if isinstance(inputs.get("task"), dict):
         inputs |= inputs.pop("task")
-    for field, inner in (("prompt", inputs), ("answer", outputs)):
-        known = {*_all_names(field), *given.values(), *_CHECKS, *_OF_CODE}
-        is_named = field in given or known & inner.keys() or _all_names(field) & flat.keys()
+    for field, names, inner in (("prompt", _OWN_PROMPTS, inputs), ("answer", _ANSWERS, outputs)):
+        known = {*names, *given.values(), *_CHECKS, *_OF_CODE}
+        is_named = field in given or known & inner.keys() or names & flat.keys()
         if inner and not is_named:
             if len(inner) == 1:  # The only input is the prompt, and the only output the answer.
                 inner = {field: next(iter(inner.values()))}
@@ -252,5 +173,5 @@ def _taken_apart(row: Mapping[str, Any], named: set[str]) -> tuple[Fields, Field
 
 def _is_langsmith_table(row: Mapping[str, Any]) -> bool:
     """Whether the columns are named like `input_question` and `output_answer`."""
-    has_own_prompt = row.keys() & (_all_names("prompt") - {"input_text"})
-    return not has_own_prompt and any(map(_SIDE.fullmatch, row.keys() - _all_names("answer")))
+    has_own_prompt = row.keys() & (_OWN_PROMPTS - {"input_text"})
+    return not has_own_prompt and any(map(_SIDE.fullmatch, row.keys() - _ANSWERS))

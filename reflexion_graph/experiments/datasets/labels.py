@@ -1,7 +1,6 @@
 """Read answers that somebody has labelled as right or wrong."""
 
 import json
-import math
 import os
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
@@ -11,13 +10,14 @@ from typing import Any, TypeAlias, cast
 
 from pydantic_core import to_jsonable_python
 
+from reflexion_graph.engine.tables import Columns, Row, at_row, numbered_rows, read_rows, within_limit
+from reflexion_graph.engine.tables.cells import is_filled, structured, text_in, texts_in
+from reflexion_graph.engine.tables.names import RIGHT_OR_WRONG, every_name, names_of
 from reflexion_graph.engine.validation.tasks import as_task
-from reflexion_graph.experiments.datasets.cells import is_filled, structured, text_in, texts_in
-from reflexion_graph.experiments.datasets.columns import SURE_HEADER, given_columns, langsmith_split
+from reflexion_graph.experiments.datasets.columns import langsmith_split
 from reflexion_graph.experiments.datasets.rows import take_history, take_prompt
 from reflexion_graph.experiments.datasets.saving import as_saved, is_exported_run
 from reflexion_graph.experiments.datasets.splitting import split_in
-from reflexion_graph.experiments.datasets.tables import Row, at_row, numbered_rows, read_rows, within_limit
 from reflexion_graph.experiments.datasets.task import media_of
 from reflexion_graph.roles import Attempt, Task
 
@@ -27,21 +27,10 @@ _ALSO_DATA = ("group", "state", "instructions")  # These columns may mean someth
 # What a run gives its evaluator besides the task and the answer.
 _FROM_THE_RUN = frozenset({"reference", "evidence", "steps", "details", "state", "instructions"})
 
-# The names that each field goes by. Its own name comes first, and wins over the others.
-_NAMES = {
-    "prompt": "prompt question input query user_input instruction task messages",
-    "answer": "answer response output completion reply draft prediction model_answer model_output",
-    "label": "label human_label human human_verdict is_correct correct is_right acceptable",
-    "reference": "reference references reference_answer expected expected_answer expected_output "
-    "correct_answer gold_answer gold_answers ground_truth ground_truths",
-    "evidence": "evidence context contexts retrieved_contexts",
-    "note": "note notes comment comments critique",
-    "verdict": "verdict judge_verdict judge",
-    **{name: name for name in ("id", "split", "history", "data", "steps", "details", *_ALSO_DATA)},
-}
-_RIGHT = "yes y true t pass passed correct right good ok 1 1.0 \u2713 \u2714 \u2705 \u2611 \U0001f44d"
-_WRONG = "no n false f fail failed incorrect wrong bad 0 0.0 \u2717 \u2718 \u2715 \u2716 \u274c \U0001f44e"
-_LABELS = {**dict.fromkeys(_RIGHT.split(), True), **dict.fromkeys(_WRONG.split(), False)}
+_NAMES = names_of(
+    *("prompt", "answer", "label", "reference", "evidence", "note", "verdict"),
+    *("id", "split", "history", "data", "steps", "details", *_ALSO_DATA),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,47 +71,9 @@ class LabelledAnswer:
         return json.dumps([self.attempt.answer, self.label, self.reference, media_of(self.task)], default=str)
 
 
-class LabelColumns:
-    """Finds the column of each field. `given` is `--columns`, such as `label=ok,verdict=gpt4`."""
-
-    def __init__(self, given: str | Mapping[str, str] | None = None) -> None:
-        self.given = given_columns(given, list(_NAMES), {"question": "prompt"})
-
-    def rank(self, names: Iterable[str]) -> int:
-        found = set(names)
-        fields = [field for field in ("prompt", "answer", "label", "verdict") if self._fitting(field, found)]
-        return SURE_HEADER if len(fields) > 1 and "label" in fields else min(len(fields), SURE_HEADER - 1)
-
-    def missing(self, names: Iterable[str], field: str = "label") -> str:
-        return (
-            f'"{self.given.get(field, field)}" column (found: {", ".join(names)[:200]}). '
-            f"Name it with --columns {field}=NAME."
-        )
-
-    def find(self, names: list[str]) -> dict[str, str]:
-        """The column of each field that the file has."""
-        sources = {}
-        for name in _NAMES:
-            fitting = self._fitting(name, set(names))
-            if name in fitting:
-                fitting = [name]
-            if len(fitting) > 1:
-                raise ValueError(
-                    f'both "{fitting[0]}" and "{fitting[1]}" could be the {name}. '
-                    f"Choose with --columns {name}={fitting[0]}."
-                )
-            if fitting:
-                sources[name] = fitting[0]
-            elif name in self.given or name == "label":
-                raise ValueError(f"no {self.missing(names, name)}")
-        if sources.get("verdict") == sources["label"]:
-            raise ValueError(f'"{sources["label"]}" cannot be both the label and the verdict.')
-        return sources
-
-    def _fitting(self, field: str, names: set[str]) -> list[str]:
-        if field in self.given:
-            return [self.given[field]] if self.given[field] in names else []
-        return [name for name in _NAMES[field].split() if name in names and name not in self.given.values()]
+def label_columns(given: str | Mapping[str, str] | None = None) -> Columns:
+    """`given` is `--columns`, such as `label=ok,verdict=gpt4`."""
+    return Columns(given, _NAMES, needs=("label", "prompt", "answer", "verdict"))
 
 
 def read_labels(
@@ -140,22 +91,17 @@ def read_labels(
         to_judge: An evaluator will read the prompts and the answers. If not, the rows must have verdicts.
         say: Is told which columns were taken for what.
     """
-    expected = LabelColumns(columns)
+    expected = label_columns(columns)
     if isinstance(source, str | os.PathLike):
         name, rows = str(source), within_limit(read_rows(Path(source), expected), source)
     else:
-        name, rows = "examples", within_limit(numbered_rows(source), "examples")
+        name, rows = "examples", within_limit(numbered_rows(source, expected), "examples")
     exported = {number for number, row in rows if is_exported_run(row)}
     rows = [(number, as_saved(row)) for number, row in rows]
     if not rows:
         raise ValueError(f"{name}: there are no answers in it.")
     sources = _sources(name, rows, expected, to_judge=to_judge)
-    guessed = [
-        f'"{column}" is the {field}'
-        for field, column in sources.items()
-        if column not in (field, "question") and field not in expected.given
-    ]
-    if guessed:
+    if guessed := expected.guesses(sources):
         say(f"{name}: {'; '.join(guessed)}. To change that, pass --columns.")
 
     answers: dict[str, LabelledAnswer] = {}
@@ -176,20 +122,26 @@ def read_label(value: Any, column: str) -> bool | None:
     if not is_filled(value):
         return None
     word = unicodedata.normalize("NFKC", str(value)).strip(" \t\n\ufe0f\u200b").rstrip(".!").casefold()
-    if word not in _LABELS:
+    if word not in RIGHT_OR_WRONG:
         raise ValueError(
             f'"{column}" is {value!r:.60}, which says neither right nor wrong. '
             "Write yes or no, pass or fail, true or false, or 1 or 0, or leave the cell empty."
         )
-    return _LABELS[word]
+    return RIGHT_OR_WRONG[word]
 
 
-def _sources(name: str, rows: list[Row], expected: LabelColumns, *, to_judge: bool) -> dict[str, str]:
-    names = list({column: None for _, row in rows for column in row})
+def _sources(name: str, rows: list[Row], expected: Columns, *, to_judge: bool) -> dict[str, str]:
+    # Each column stands for itself, so that two which fit one field always count as different.
+    names = {column: column for _, row in rows for column in row}
     try:
         sources = expected.find(names)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
+    for field in ("label", *expected.given):
+        if field not in sources:
+            raise ValueError(f"{name}: {expected.missing(names, field)}")
+    if sources.get("verdict") == sources["label"]:
+        raise ValueError(f'{name}: "{sources["label"]}" cannot be both the label and the verdict.')
     if not to_judge and "verdict" not in sources:
         raise ValueError(
             f"{name}: there is nothing to audit. Name an evaluator with --evaluator, --agent or --rubric, "
@@ -197,9 +149,9 @@ def _sources(name: str, rows: list[Row], expected: LabelColumns, *, to_judge: bo
         )
     for field in ("prompt", "answer"):
         if to_judge and field not in sources:
-            raise ValueError(f"{name}: no {expected.missing(names, field)}")
+            raise ValueError(f"{name}: {expected.missing(names, field)}")
     # In a task file, "answer" is the right one.
-    rivals = [each for each in _NAMES["answer"].split() if each in names and each not in sources.values()]
+    rivals = [each for each in names if each in every_name(_NAMES["answer"]) and each not in sources.values()]
     if to_judge and rivals and "answer" not in expected.given:
         raise ValueError(
             f'{name}: both "answer" and "{rivals[0]}" could be what is judged. '
@@ -211,8 +163,6 @@ def _sources(name: str, rows: list[Row], expected: LabelColumns, *, to_judge: bo
 def _as_answer(
     cells: dict[str, Any], sources: dict[str, str], number: str, *, to_judge: bool
 ) -> LabelledAnswer:
-    # pandas gives an empty cell as NaN.
-    cells = {name: None if isinstance(v, float) and math.isnan(v) else v for name, v in cells.items()}
     row = {field: cells.get(column) for field, column in sources.items()}
     others = {column: value for column, value in cells.items() if column not in (*sources.values(), *_NAMES)}
     others |= {sources[field]: row[field] for field in _ALSO_DATA if sources.get(field) in cells}

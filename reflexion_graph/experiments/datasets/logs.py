@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from reflexion_graph.engine.storage.log import LogReader, Record
-from reflexion_graph.experiments.datasets.cells import is_filled, structured
-from reflexion_graph.experiments.datasets.tables import Row
+from reflexion_graph.engine.tables import Row
+from reflexion_graph.engine.tables.cells import is_filled, structured
 
 THREAD = "logged_thread"  # The field of a row that holds the thread of its run.
 

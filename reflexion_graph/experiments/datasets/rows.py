@@ -6,10 +6,11 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages
 
+from reflexion_graph.engine.tables import Columns
+from reflexion_graph.engine.tables.cells import is_filled, structured, text_in
 from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.evaluators.criteria import read_criteria
-from reflexion_graph.experiments.datasets.cells import is_filled, structured, text_in
-from reflexion_graph.experiments.datasets.columns import FIELDS, Columns
+from reflexion_graph.experiments.datasets.columns import FIELDS
 from reflexion_graph.experiments.datasets.logs import THREAD
 from reflexion_graph.experiments.datasets.optional import needs_folder
 from reflexion_graph.experiments.datasets.task import BenchTask
@@ -24,12 +25,12 @@ def as_bench_task(
 ) -> BenchTask:
     """`sources` has the file's own name for each field, which is the one that an error gives."""
     blocks = row.get("prompt") if _is_blocks(row.get("prompt")) else None
-    prompt = "" if blocks else text_in(row, "prompt", *(["text"] if "test_list" in row else []))
+    prompt = "" if blocks else text_in(row, "prompt")
     if not (prompt or blocks):
         raise ValueError(
             f'"{sources.get("prompt", "prompt")}" is empty.'
             if "prompt" in row
-            else f"no {columns.missing(sources.get(field, field) for field in row)}"
+            else columns.missing({sources.get(field, field): value for field, value in row.items()})
         )
     if is_published_code(row):
         with needs_folder("code"):
@@ -91,7 +92,7 @@ def _criteria(text: str) -> list[str]:
 def take_conversation(row: dict[str, Any]) -> None:
     """Split messages into the history, the prompt and, if the model has the last word, the answer."""
     take_history(row)
-    if answer := _messages(row.get("answer")):
+    if answer := messages_in(row.get("answer")):
         row["answer"] = answer[-1].text
     last_word = take_prompt(row)
     is_checked = any(is_filled(row.get(name)) for name in ("answer", "tests", "hidden_tests", "rubric"))
@@ -103,7 +104,7 @@ def take_history(row: dict[str, Any]) -> None:
     """Turn the row's history into messages."""
     if not is_filled(row.get("history")):
         row.pop("history", None)
-    elif (history := _messages(row["history"])) is not None:
+    elif (history := messages_in(row["history"])) is not None:
         row["history"] = history
     else:
         raise ValueError('"history" must be a list of {"role": ..., "content": ...}.')
@@ -111,7 +112,7 @@ def take_history(row: dict[str, Any]) -> None:
 
 def take_prompt(row: dict[str, Any]) -> str | None:
     """If the prompt is a conversation, keep only its last request. Returns the model's reply to that."""
-    messages = _messages(row.get("prompt"))
+    messages = messages_in(row.get("prompt"))
     if not messages:
         return None
     *earlier, last = messages
@@ -124,7 +125,7 @@ def take_prompt(row: dict[str, Any]) -> str | None:
     return reply
 
 
-def _messages(value: Any) -> list[BaseMessage] | None:
+def messages_in(value: Any) -> list[BaseMessage] | None:
     """Messages as OpenAI, LangChain or LangSmith write them. `None` for any other value."""
     value = structured(value)
     listed = value if isinstance(value, list) else [value]

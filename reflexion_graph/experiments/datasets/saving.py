@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from reflexion_graph.engine.extras import require
+from reflexion_graph.engine.tables.cells import is_filled
 from reflexion_graph.engine.text import storable, without_secrets, write_atomically
-from reflexion_graph.experiments.datasets.cells import is_filled
 
 ORIGIN = "exported_from"  # The last column. It also tells a reader that cells may be guarded.
 MAX_XLSX_CELL = 32_767  # Characters. Excel holds no more.

@@ -8,15 +8,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from reflexion_graph.experiments.datasets.cells import structured
+from reflexion_graph.engine.tables.cells import structured
+from reflexion_graph.engine.tables.names import SPLIT_NAMES
 
 SIDES = ("train", "validation", "test")
 
-_SIDE_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "validate", "valid", "val", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 _CALCULATION = re.compile(r"\d(?:[\W_]{0,3}\d)*")
 _TOKEN = re.compile(r"[a-z\d_.@-]+")  # Latin letters only, since other scripts may have no spaces.
 
@@ -122,7 +118,7 @@ def normalised(prompt: str) -> str:
 
 def side_named(cell: str | None) -> str | None:
     """The side that a cell of a `split` column names, if any."""
-    return _SIDE_NAMES.get((cell or "").strip().lower())
+    return SPLIT_NAMES.get((cell or "").strip().lower())
 
 
 def split_in(cell: object) -> str | None:

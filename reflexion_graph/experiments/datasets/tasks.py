@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 from pydantic_core import to_jsonable_python
 
 from reflexion_graph.engine.storage.log import is_log, is_record
+from reflexion_graph.engine.tables import Row, at_row, numbered_rows, read_rows, within_limit
+from reflexion_graph.engine.tables.cells import is_filled, text_in, texts_in
 from reflexion_graph.engine.validation.tasks import as_task
-from reflexion_graph.experiments.datasets.cells import is_filled, text_in, texts_in
 from reflexion_graph.experiments.datasets.choices import (
     Naming,
     label_of,
@@ -20,7 +21,7 @@ from reflexion_graph.experiments.datasets.choices import (
     one_answer,
     take_choices,
 )
-from reflexion_graph.experiments.datasets.columns import Columns, is_answer_column
+from reflexion_graph.experiments.datasets.columns import TaskColumns, is_answer_column
 from reflexion_graph.experiments.datasets.langsmith import dataset_name, dataset_rows
 from reflexion_graph.experiments.datasets.logs import THREAD, logged_tasks, records_in
 from reflexion_graph.experiments.datasets.optional import needs_folder
@@ -32,7 +33,6 @@ from reflexion_graph.experiments.datasets.rows import (
 )
 from reflexion_graph.experiments.datasets.saving import as_saved, is_exported_run
 from reflexion_graph.experiments.datasets.splitting import split_in
-from reflexion_graph.experiments.datasets.tables import Row, at_row, numbered_rows, read_rows, within_limit
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.prompts import DEFAULTS
 
@@ -61,7 +61,7 @@ def read_tasks(
     name = str(source) if isinstance(source, str | os.PathLike) else "tasks"
     if isinstance(source, str | os.PathLike) and Path(source).is_dir():
         return _games(Path(source))
-    names = Columns(columns)
+    names = TaskColumns(columns)
     given, is_a_log = _rows(source, name, names, say, custom=custom)
     from_production = {number for number, cells in given if is_a_log or is_exported_run(cells)}
     rows, sources = _with_our_names(given, name, names, custom=custom)
@@ -122,7 +122,7 @@ class _NamedRow(NamedTuple):
 
 
 def _with_our_names(
-    given: list[Row], name: str, columns: Columns, *, custom: bool
+    given: list[Row], name: str, columns: TaskColumns, *, custom: bool
 ) -> tuple[list[_NamedRow], dict[str, str]]:
     """The rows with our names for their fields, and the column that each field came from."""
     if not given:
@@ -138,21 +138,16 @@ def _with_our_names(
                 row["answer"] = one_answer(row["answer"], choices)
             take_conversation(row)
             rows.append(_NamedRow(number, row, choices))
-    if absent := [column for field, column in columns.given.items() if field not in sources]:
-        found_names = ", ".join(sources.get(field, field) for field in rows[0].fields)
-        raise ValueError(f'{name}: no column "{absent[0]}", which --columns names (found: {found_names}).')
+    if absent := [field for field in columns.given if field not in sources]:
+        raise ValueError(f"{name}: {columns.missing(given[0][1], absent[0])}")
     return rows, sources
 
 
 def _guesses(
-    columns: Columns, sources: dict[str, str], namings: tuple[Naming, ...], unused: list[str]
+    columns: TaskColumns, sources: dict[str, str], namings: tuple[Naming, ...], unused: list[str]
 ) -> list[str]:
     """What was decided about the columns without being obvious."""
-    guesses = [
-        f'"{sources[field]}" is the {field}'
-        for field in ("prompt", "answer", "split")
-        if sources.get(field, field) not in (field, "question") and field not in columns.given
-    ]
+    guesses = columns.guesses({key: sources[key] for key in ("prompt", "answer", "split") if key in sources})
     if namings == ("index",):
         guesses.append("an answer of 0 is the first choice")
     if namings == ("number",):
@@ -186,7 +181,7 @@ def _ask_to_choose(
 
 
 def _rows(
-    source: Source, name: str, columns: Columns, say: Callable[[str], object], *, custom: bool
+    source: Source, name: str, columns: TaskColumns, say: Callable[[str], object], *, custom: bool
 ) -> tuple[list[Row], bool]:
     """The rows, and whether they were made from a log's records."""
     found = _rows_or_records(source, columns, say)
@@ -202,13 +197,14 @@ def _rows(
     return rows, True
 
 
-def _rows_or_records(source: Source, columns: Columns, say: Callable[[str], object]) -> Iterator[Row]:
+def _rows_or_records(source: Source, columns: TaskColumns, say: Callable[[str], object]) -> Iterator[Row]:
     if not isinstance(source, str | os.PathLike):
-        return numbered_rows({"prompt": each} if isinstance(each, str) else each for each in source)
+        rows = ({"prompt": each} if isinstance(each, str) else each for each in source)
+        return numbered_rows(rows, columns)
     if (dataset := dataset_name(source)) is not None:
-        return numbered_rows(dataset_rows(dataset))
+        return numbered_rows(dataset_rows(dataset), columns)
     if Path(source).is_file() and is_log(Path(source)):
-        return numbered_rows(records_in(Path(source), say))
+        return numbered_rows(records_in(Path(source), say), columns)
     return read_rows(Path(source), columns)
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
-from reflexion_graph.experiments.datasets.cells import is_filled
+from reflexion_graph.engine.tables.cells import is_filled
 from reflexion_graph.experiments.export.sources import ScoredRun
 from reflexion_graph.experiments.kinds import CODE
 from reflexion_graph.roles import Trial

@@ -3,8 +3,8 @@
 from typing import Any
 
 from reflexion_graph.engine.runtime.driver import blocking
+from reflexion_graph.engine.tables.cells import texts_in
 from reflexion_graph.evaluators.judge import judge
-from reflexion_graph.experiments.datasets.cells import texts_in
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.kinds import JUDGE_CALLS, Calls, TaskOptions, Variant
 from reflexion_graph.roles import Trial

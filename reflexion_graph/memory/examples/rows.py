@@ -1,25 +1,33 @@
 """Examples as people write them: `examples.jsonl`, a list of rows, or a retriever's documents."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from langchain_core.documents import Document
 
 from reflexion_graph.engine.records import Example, Step
-from reflexion_graph.engine.text import clip, read_utf8, storable
+from reflexion_graph.engine.tables import Columns
+from reflexion_graph.engine.tables.cells import field_name
+from reflexion_graph.engine.tables.names import RIGHT_ANSWER, names_of
+from reflexion_graph.engine.tables.values import json_values
+from reflexion_graph.engine.text import clip, storable
+from reflexion_graph.engine.text.files import unpacked
 
-FILE_LIMIT = 200_000_000  # Bytes.
 EXAMPLE_LIMIT = 20_000  # Characters. A request holds several examples, and none is ever cut.
 MOST_STEPS, STEP_LIMIT = 20, 300
 
 _KEYS = ("id", "prompt", "answer", "steps", "note")
+# A model is shown the note, so a `comment` that was meant for people is not taken for one.
+_COLUMNS = Columns(None, {**names_of("prompt"), "answer": RIGHT_ANSWER}, has_flag=False)
 
 
 def read_examples(path: Path) -> list[Example]:
     """One example a line. One without an `id` is known by the number of its line."""
-    if not (examples := _checked(_rows_in(path), f"{path}, line")):
+    with unpacked(path) as file:
+        examples = _checked(json_values(file, path), f"{path}, line")
+    if not examples:
         raise ValueError(f"{path}: it has no examples. Add some, or stop naming it in the playbook.")
     return examples
 
@@ -70,19 +78,6 @@ def size_of(example: Example) -> int:
     return sum(map(len, texts_of(example)))
 
 
-def _rows_in(path: Path) -> Iterator[tuple[int, Any]]:
-    # Not `splitlines`, which also splits at characters that JSON allows inside a string.
-    for number, line in enumerate(read_utf8(path, FILE_LIMIT).split("\n"), 1):
-        try:
-            if line.strip():
-                yield number, json.loads(line)
-        except (ValueError, RecursionError):
-            raise ValueError(
-                f'{path}, line {number}: not JSON. Each line must be one object, as in {{"prompt": "...", '
-                '"answer": "..."}.'
-            ) from None
-
-
 def _checked(rows: Iterable[tuple[int, Any]], place: str) -> list[Example]:
     examples: dict[str, Example] = {}
     for number, row in rows:
@@ -99,13 +94,13 @@ def _checked(rows: Iterable[tuple[int, Any]], place: str) -> list[Example]:
 def _example(given: Any, default_id: str) -> Example:
     if not isinstance(given, Mapping):
         raise ValueError(f'an example must be an object with a "prompt" and an "answer", not {given!r:.80}.')
-    row = {str(key).strip().lower(): value for key, value in given.items()}
+    cells = {field_name(key): value for key, value in given.items() if _text(value)}
+    sources = _COLUMNS.find(cells)
+    for field in ("prompt", "answer"):
+        if field not in sources:
+            raise ValueError(_COLUMNS.missing(cells, field))
+    row = cells | {field: cells[column] for field, column in sources.items()}
     texts = {key: _text(row.get(key)) for key in ("id", "prompt", "answer", "note")}
-    for key in ("prompt", "answer"):
-        if not texts[key]:
-            raise ValueError(
-                f'it has no "{key}" (found: {", ".join(key for key in row if row[key]) or "nothing"}).'
-            )
     example = Example(id=texts["id"] or default_id, prompt=texts["prompt"], answer=texts["answer"])
     if steps := row.get("steps"):
         if not (isinstance(steps, list) and all(isinstance(step, Mapping) for step in steps)):
