@@ -18,7 +18,7 @@ from reflexion_graph.engine.models.saved_calls import saved
 from reflexion_graph.engine.runtime.driver import BuiltinRole, MadeBy, blocking
 from reflexion_graph.engine.text import clip
 from reflexion_graph.engine.validation.adapters import unread
-from reflexion_graph.evaluators.criteria import criteria_in, read_criteria
+from reflexion_graph.evaluators.criteria import criteria_in, feedback_line, read_criteria
 from reflexion_graph.evaluators.verdicts import Ruling, read_verdicts, verdict_schema
 from reflexion_graph.memory.playbook import Playbook, PlaybookSource, read_playbook
 from reflexion_graph.prompts import DEFAULTS, fill, render
@@ -171,7 +171,7 @@ async def judge_criteria(
         # No filter could tell a hint from a harmless reason, so none of the judge's words are passed on.
         feedback = render(submission, "judge_unmet", criteria=bullets(unmet)) if unmet else ""
     else:
-        feedback = "\n".join(_feedback_line(criterion, ruling) for criterion, ruling in judged)
+        feedback = "\n".join(feedback_line(criterion, *ruling) for criterion, ruling in judged)
     met = len(criteria) - len(unmet)
     basis = f"a model's judgement: {met} of {len(criteria)} criteria"
     score = met / len(criteria)
@@ -222,11 +222,6 @@ def _rulings_in(reply: Reply, criteria: list[str], answer: str) -> list[Ruling] 
     if rulings and reply["problem"] and rulings[-1].passed:  # It was cut off, perhaps before a "but".
         return None
     return rulings
-
-
-def _feedback_line(criterion: str, ruling: Ruling) -> str:
-    line = f"{'PASS' if ruling.passed else 'FAIL'}: {criterion}"
-    return f"{line} ({ruling.reason})" if ruling.reason else line
 
 
 def _reference_text(submission: Submission) -> str:

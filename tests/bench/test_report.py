@@ -96,7 +96,7 @@ def test_the_recommended_option_is_in_the_table_and_its_failures_show_only_its_t
 
 
 def test_the_commonest_cause_comes_first_with_its_tasks(report, page):
-    assert page.text("#failures li").startswith("3 of 6 failures, such as: The amount 1 is not in cents.")
+    assert page.text("#failures li").startswith("3 of 6 failures: The amount 1 is not in cents.")
     assert list(page.opened("Failures with cause 1")) == report[0]["failures"][0]["tasks"]
     assert report[0]["failures"][0]["tasks"] == ["prices-9", "stock-2", "stock-11"]
 

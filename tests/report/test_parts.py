@@ -1,5 +1,6 @@
 import random
 import string
+import uuid
 
 import pytest
 from pages import ATTACK, Page
@@ -85,7 +86,15 @@ def name(chance):
 FEEDBACK = [
     lambda chance: f"The refund for order A-{chance.randrange(999)} is ${chance.random() * 90:.2f} too high.",
     lambda chance: f"Expected {name(chance)!r}, got {name(chance)!r}.",
-    lambda chance: f"The reply does not greet {name(chance)} by name.",
+    lambda chance: (
+        f"No mail went to {name(chance)}@example.com about {uuid.UUID(int=chance.getrandbits(128))}."
+    ),
+    lambda chance: "A refund was due, but none was paid",
+    lambda chance: "No refund was due, but one was paid",
+    lambda chance: "Did not call update_flights",
+    lambda chance: "Did not call update_baggage",
+    lambda chance: f"{'Long. ' * 200} The total is missing. {'Long. ' * 200}",
+    lambda chance: f"{'Long. ' * 200} The title is missing. {'Long. ' * 200}",
     lambda chance: "400 Bad Request: amount must be an integer number of cents.",
     lambda chance: "400 Bad Request: weight must be an integer number of grams.",
     lambda chance: 'The field "date" is missing.',

@@ -77,7 +77,7 @@ class _Tasks:
     def causes(self) -> list[Cause[Link]]:
         chosen = self.summary["recommendation"]
         return [
-            Cause(cause.feedback, self._to_final_answers(cause.failures, chosen), cause.count)
+            cause.shown_as(self._to_final_answers(cause.failures, chosen))
             for cause in failures_of(self.results, self.counted, chosen)
         ]
 

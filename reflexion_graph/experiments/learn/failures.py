@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import NamedTuple, TypeVar
 
 from reflexion_graph.experiments.learn.task_runs import TaskRun
-from reflexion_graph.experiments.report.causes import group_by_cause
+from reflexion_graph.experiments.report.causes import group_by_cause, share_a_cause
 
 T = TypeVar("T")
 
@@ -48,7 +48,7 @@ def grouped_failures(outcomes: Sequence[TaskRun]) -> list[Group]:
 
 def persists(failure: TaskRun, later: TaskRun) -> bool:
     """Whether a later run of the task fails for the same cause. A fixed one can bring the next to light."""
-    return later.failed and len(group_by_cause([(0, failure.feedback), (1, later.feedback)])) == 1
+    return later.failed and share_a_cause(failure.feedback, later.feedback)
 
 
 def in_turn(lists: Iterable[Sequence[T]]) -> list[T]:

@@ -1,107 +1,154 @@
-"""Group failures by their cause, going by the words of their feedback. No model is called.
+"""Group failures by their cause, without a model, so only where the cause is certainly the same.
 
-Two texts have the same cause if they have mostly the same words, once the values that change from task to
-task are left out: numbers, quotations and words that hardly any other failure has.
+That holds for one criterion of a judge, and for texts that differ only in numbers, ids and quoted values.
+One word can turn a text into its opposite, so similar texts stay apart.
 """
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
-from reflexion_graph.engine.text import clip
-from reflexion_graph.engine.text.words import terms
+from reflexion_graph.engine.text import clip, without_secrets
+from reflexion_graph.evaluators.criteria import Unmet, read_feedback
 
 T = TypeVar("T")
+U = TypeVar("U")
 
-FEEDBACK_LIMIT = 600  # Characters. A longer text counts by its start and its end.
-SAME_CAUSE = 0.6  # The least fraction of their words that two texts have in common.
-RARE = 0.01  # A word in a smaller fraction of the failures is taken for a value, such as a name.
-USUAL = 0.2  # A quotation in this fraction of the failures with its wording is part of the cause.
-MOST_CAUSES_TO_JOIN = 50  # Each wording is compared with so many, which keeps the time linear.
+WORDING_LIMIT = 600  # Characters that are shown of a text. All of it is compared.
+MOST_WORDINGS = 3
+# A quotation in this fraction of the failures with its wording, such as a field's name, is part of the cause.
+USUAL = 0.2
+# Groups are scattered if so many, each below a fraction of the failures, together hold a fraction of them.
+MANY_GROUPS, SMALL_GROUP, SCATTERED = 5, 0.2, 1 / 3
 
-_QUOTATION = re.compile(r"""(?<!\w)(?:"[^"\n]*"|'[^'\n]*'|`[^`\n]*`|\u201c[^\u201d\n]*\u201d)(?!\w)""")
-_WITH_A_DIGIT = re.compile(r"(?<![A-Za-z_-])[A-Za-z_-]*\d[A-Za-z\d_-]*")
-_ANY_VALUE = "..."
+_QUOTATION = re.compile(r"""(?<!\w)(?:"[^"\n]*"|'[^'\n]*'|`[^`\n]*`|\u201c[^\u201d\u201c\n]*\u201d)(?!\w)""")
+_EMAIL_ADDRESS = r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)+"
+_WITH_A_DIGIT = r"(?<![A-Za-z_-])[A-Za-z_-]*+\d(?:[A-Za-z\d_-]|[.,:]\d)*+"
+_NUMBER_OR_ID = re.compile(f"{_EMAIL_ADDRESS}|{_WITH_A_DIGIT}", re.ASCII)
+_TOOL_ERROR = re.compile(r"\s*(?:Error|[A-Z]\w*(?:Error|Exception))(?::|\(| invoking tool| executing tool)")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Cause(Generic[T]):
-    """Failures that have one cause."""
+    """Failures that have one cause. A failure can have several."""
 
-    feedback: str  # The commonest text among them. It may be empty.
+    feedback: str  # Its name: a criterion, or the commonest of its wordings. Empty if no reason was given.
     failures: list[T]
-    count: int  # How many there are, which stays true if a caller keeps only some `failures`.
+    places: list[int]  # Where its failures are among all. It stays whole if only some `failures` are shown.
+    of: int  # How many failures there are in all.
+    wordings: list[tuple[str, int]]  # The commonest texts, each with its count.
+    is_named: bool = False  # By a judge's criterion or by a model, so that its wordings may vary freely.
     note: str = ""  # What a page says after the count.
 
+    @property
+    def count(self) -> int:
+        return len(self.places)
 
-class _Wording(NamedTuple):
-    words: frozenset[str]
-    quotations: frozenset[str]
+    def shown_as(self, failures: list[U], note: str = "") -> "Cause[U]":
+        """The same cause with other values, such as links, for all or some of its failures."""
+        return replace(cast("Cause[U]", self), failures=failures, note=note)
 
 
-def group_by_cause(failures: Iterable[tuple[T, str]]) -> list[Cause[T]]:
-    """Put each `(failure, feedback)` in exactly one group. The largest group comes first."""
-    by_text: dict[str, list[T]] = defaultdict(list)
+class _Reason(NamedTuple):
+    """One thing that a feedback objects to. Hashes stand for texts, which would fill the memory."""
+
+    wording: str
+    criterion: str | None
+    pattern: int  # The text without its values.
+    quotations: tuple[int, ...]
+
+
+def group_by_cause(failures: Iterable[tuple[T, str | Sequence[str]]]) -> list[Cause[T]]:
+    """Group failures, each given with its feedback or with several such texts. The largest group is first."""
+    given: list[T] = []
+    places: dict[_Reason, list[int]] = defaultdict(list)
     for failure, feedback in failures:
-        by_text[clip(feedback.strip(), FEEDBACK_LIMIT)].append(failure)
-    counts = {text: len(each) for text, each in by_text.items()}
+        for reason in _reasons([feedback] if isinstance(feedback, str) else feedback):
+            places[reason].append(len(given))
+        given.append(failure)
 
     causes = []
-    for texts in _joined(_wordings(counts)):
-        members = [failure for text in texts for failure in by_text[text]]
-        causes.append(Cause(max(texts, key=counts.__getitem__), members, len(members)))
-    return sorted(causes, key=lambda cause: -cause.count)
+    for reasons in _same_causes(places):
+        wordings = Counter[str]()
+        for reason in reasons:
+            wordings[reason.wording] += len(places[reason])
+        commonest = wordings.most_common(MOST_WORDINGS)
+        criterion = next((reason.criterion for reason in reasons if reason.criterion), None)
+        own = sorted({place for reason in reasons for place in places[reason]})
+        name = criterion or commonest[0][0]
+        causes.append(Cause(name, [given[at] for at in own], own, len(given), commonest, bool(criterion)))
+    return sorted(causes, key=lambda cause: (-cause.count, cause.places[0]))
 
 
-def _wordings(counts: Mapping[str, int]) -> Iterator[tuple[str, _Wording]]:
-    """Each text with what is left of it without its values. The commonest patterns come first."""
-    by_pattern: dict[str, list[str]] = defaultdict(list)
-    for text in counts:
-        by_pattern[_WITH_A_DIGIT.sub("", _QUOTATION.sub("", text))].append(text)
-    sizes = Counter({pattern: sum(counts[text] for text in texts) for pattern, texts in by_pattern.items()})
-    common = _common_words(sizes)
-
-    for pattern, size in sizes.most_common():
-        words = _without_rare_words(frozenset(terms(pattern)), common)
-        quoted = Counter[str]()
-        for text in by_pattern[pattern]:
-            quoted.update(dict.fromkeys(_QUOTATION.findall(text), counts[text]))
-        usual = frozenset(each for each, count in quoted.items() if count >= max(2, USUAL * size))
-        for text in by_pattern[pattern]:
-            yield text, _Wording(words, usual.intersection(_QUOTATION.findall(text)))
+def share_a_cause(feedback: str, other: str) -> bool:
+    return any(cause.count == 2 for cause in group_by_cause(enumerate([feedback, other])))
 
 
-def _common_words(sizes: Mapping[str, int]) -> set[str]:
-    found = Counter[str]()
-    for pattern, size in sizes.items():
-        found.update(dict.fromkeys(terms(pattern), size))
-    least = max(2, RARE * sum(sizes.values()))
-    return {word for word, count in found.items() if count >= least}
+def failures_in(causes: Iterable[Cause[Any]]) -> int:
+    """How many failures have any of these causes."""
+    return len({place for cause in causes for place in cause.places})
 
 
-def _without_rare_words(words: frozenset[str], common: set[str]) -> frozenset[str]:
-    kept = words & common
-    # Where half of the words are rare, it is the cause that is rare.
-    if len(words) / 2 < len(kept) < len(words):
-        return kept | {_ANY_VALUE}
-    return words
+def are_scattered(causes: Sequence[Cause[Any]]) -> bool:
+    """Whether many groups are small, as when one cause is worded in many ways."""
+    small = [cause for cause in causes if not cause.is_named and cause.count < SMALL_GROUP * cause.of]
+    return len(small) >= MANY_GROUPS and failures_in(small) >= SCATTERED * causes[0].of
 
 
-def _joined(wordings: Iterable[tuple[str, _Wording]]) -> Iterable[list[str]]:
-    """Each text joins the first group that started with a similar wording, or starts one."""
-    groups: dict[int, list[str]] = defaultdict(list)  # By a hash, since wordings would fill the memory.
-    firsts: list[_Wording] = []
-    for text, wording in wordings:
-        first = next((each for each in firsts if _similar(each, wording)), None)
-        if first is None and len(firsts) < MOST_CAUSES_TO_JOIN:
-            firsts.append(wording)
-        groups[hash(first or wording)].append(text)
+def is_tool_error(result: str) -> bool:
+    """Whether a tool's result starts as LangGraph and Python word an error."""
+    return bool(_TOOL_ERROR.match(result))
+
+
+def tool_errors(steps: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The errors that a trial's tools returned, each after its tool's name."""
+    return [
+        f"{step['tool']}: {step['observation']}"
+        for step in steps
+        if step.get("tool") and is_tool_error(step["observation"])
+    ]
+
+
+def _reasons(texts: Iterable[str]) -> Iterable[_Reason]:
+    unmet = [each for text in texts if text.strip() for each in read_feedback(without_secrets(text))]
+    return dict.fromkeys(map(_as_reason, unmet or [Unmet("")]))
+
+
+def _as_reason(unmet: Unmet) -> _Reason:
+    pattern = _NUMBER_OR_ID.sub("0", _QUOTATION.sub('""', unmet.text))
+    return _Reason(
+        wording=clip(unmet.reason or unmet.text, WORDING_LIMIT),
+        criterion=clip(unmet.text, WORDING_LIMIT) if unmet.is_criterion else None,
+        pattern=hash(unmet.text if unmet.is_criterion else " ".join(pattern.casefold().split()).rstrip(".")),
+        quotations=() if unmet.is_criterion else tuple(map(hash, _QUOTATION.findall(unmet.text))),
+    )
+
+
+def _same_causes(places: Mapping[_Reason, list[int]]) -> Iterator[list[_Reason]]:
+    # A judge may give a reason at one time and none at another.
+    criteria = {reason.criterion: reason.pattern for reason in places if reason.criterion}
+    by_pattern: dict[int, list[_Reason]] = defaultdict(list)
+    for reason in places:
+        pattern = reason.pattern if reason.criterion else criteria.get(reason.wording, reason.pattern)
+        by_pattern[pattern].append(reason)
+
+    for reasons in by_pattern.values():
+        if any(reason.criterion for reason in reasons):
+            yield reasons
+        else:
+            yield from _by_usual_quotations(reasons, places)
+
+
+def _by_usual_quotations(
+    reasons: list[_Reason], places: Mapping[_Reason, list[int]]
+) -> Iterable[list[_Reason]]:
+    quoted = Counter[int]()
+    for reason in reasons:
+        quoted.update(dict.fromkeys(reason.quotations, len(places[reason])))
+    least = max(2, USUAL * sum(len(places[reason]) for reason in reasons))
+    groups = defaultdict(list)
+    for reason in reasons:
+        groups[tuple(each if quoted[each] >= least else None for each in reason.quotations)].append(reason)
     return groups.values()
-
-
-def _similar(one: _Wording, other: _Wording) -> bool:
-    shared = len(one.words & other.words)
-    in_all = len(one.words) + len(other.words) - shared
-    return one.quotations == other.quotations and shared >= SAME_CAUSE * in_all

@@ -15,6 +15,7 @@ from reflexion_graph.engine.text import clip, dollars, printable, without_secret
 from reflexion_graph.engine.text.files import replacing
 from reflexion_graph.experiments.report import formatting
 from reflexion_graph.experiments.report.cases import Link, anchor, natural_order, shown_trials
+from reflexion_graph.experiments.report.causes import are_scattered, failures_in
 
 TEXT_LIMIT = 4000  # Characters of one prompt, answer or feedback. The cut is marked.
 MOST_LINKS = 1000  # In the list that one count opens. The list says how many it leaves out.
@@ -72,6 +73,8 @@ def _environment(folder: Path) -> Environment:
         add_list=add_list,
         shown_trials=shown_trials,
         anchor=anchor,
+        are_scattered=are_scattered,
+        failures_in=failures_in,
         difference_in_words=formatting.difference_in_words,
         _lists=lists,
     )

@@ -7,8 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from reflexion_graph.engine.models.usage import total
 from reflexion_graph.engine.storage.log import LogReader, Record
-from reflexion_graph.engine.text import clip
-from reflexion_graph.experiments.report.causes import FEEDBACK_LIMIT, Cause, group_by_cause
+from reflexion_graph.experiments.report.causes import Cause, group_by_cause
 from reflexion_graph.experiments.report.formatting import ENDINGS
 from reflexion_graph.roles import Usage
 
@@ -53,7 +52,7 @@ def read_log(path: Path) -> Log:
             first_trials_usage = total(first_trials_usage, _first_trial_usage(record))
             if trouble := _trouble(record):
                 kind, cause = trouble
-                troubled[kind].append((run, clip(cause, FEEDBACK_LIMIT)))
+                troubled[kind].append((run, cause))
         except (LookupError, TypeError, AttributeError) as error:
             raise ValueError(
                 f"{path}: the record {record['id']!r:.60} is not as log= writes them ({error!r:.100})."

@@ -34,7 +34,7 @@ def write_report(path: Path, log: Log, summary: dict[str, Any]) -> None:
         return [Link(_name(run), prompts[run]) for run in runs if run in prompts]
 
     def with_links(causes: list[Cause[LoggedRun]]) -> list[Cause[Link]]:
-        return [Cause(each.feedback, links(each.failures), each.count, each.note) for each in causes]
+        return [each.shown_as(links(each.failures), each.note) for each in causes]
 
     write_page(
         path,
@@ -63,9 +63,11 @@ def _shortened(causes: Sequence[Cause[LoggedRun]]) -> list[Cause[LoggedRun]]:
         figures = spent(cause.failures)
         note = f"which took {spending(figures)}" if figures["cost"] or figures["tokens"] else ""
         shortened.append(replace(cause, failures=_latest(cause.failures), note=note))
-    if others := [run for cause in causes[MOST_CAUSES:] for run in cause.failures]:
-        shortened.append(Cause("", _latest(others), len(others)))
-    return shortened
+    others = set(_latest({run for cause in causes[MOST_CAUSES:] for run in cause.failures}))
+    rarer = [
+        cause.shown_as([run for run in cause.failures if run in others]) for cause in causes[MOST_CAUSES:]
+    ]
+    return shortened + rarer
 
 
 def _records(log: Log, runs: dict[str, LoggedRun]) -> Iterator[tuple[LoggedRun, Record]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from reflexion_graph.engine.text import dollars
-from reflexion_graph.experiments.report.causes import Cause
+from reflexion_graph.experiments.report.causes import Cause, failures_in
 from reflexion_graph.experiments.report.formatting import ENDINGS, counted, duration, listed, percent
 from reflexion_graph.experiments.report.latency import latency
 from reflexion_graph.experiments.runs.log_figures import TROUBLES, Log, LoggedRun, tokens_in
@@ -27,7 +27,7 @@ def summarize(log: Log) -> dict[str, Any]:
         "first_trials_usage": log.first_trials_usage,
         "playbooks": [{"playbook": name, **_totals(own)} for name, own in by_playbook(runs).items()],
         **{kind: [_cause(cause) for cause in log.causes[kind][:MOST_CAUSES]] for kind in TROUBLES},
-        "counts": {kind: sum(cause.count for cause in log.causes[kind]) for kind in TROUBLES},
+        "counts": {kind: failures_in(log.causes[kind]) for kind in TROUBLES},
         "damaged_lines": log.damaged_lines,
         "warnings": list(_warnings(log)),
     }
