@@ -9,7 +9,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from langsmith import run_trees
 from langsmith.utils import get_env_var
+from langsmith_server import LangSmith
 from servers import Provider
 
 from reflexion_graph.cli import main
@@ -56,6 +58,17 @@ def data():
 @pytest.fixture
 def provider():
     with Provider() as server:
+        yield server
+
+
+@pytest.fixture
+def langsmith(monkeypatch):
+    """A fake LangSmith, to which the SDK's default client connects. Tracing is not turned on."""
+    with LangSmith() as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setattr(run_trees, "_CLIENT", None)  # The SDK keeps one client for the process.
+        get_env_var.cache_clear()
         yield server
 
 

@@ -1,4 +1,4 @@
-"""Fake servers for a model provider and for LangSmith, on loopback."""
+"""Servers on loopback: a fake model provider, Postgres and `langgraph dev`."""
 
 import json
 import os
@@ -11,7 +11,6 @@ import tempfile
 import threading
 import time
 from contextlib import contextmanager
-from email.parser import BytesParser
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -123,53 +122,6 @@ class Provider(Server):
 def failure(status, message="it went wrong", headers=None, code=None):
     error = {"error": {"message": message, "code": code}}
     return lambda handler: handler.send(error, status, headers or {"retry-after-ms": 1})
-
-
-class LangSmith(Server):
-    def __init__(self):
-        super().__init__()
-        self.runs, self.feedback, self.projects, self.datasets, self.examples = {}, [], [], [], []
-        self.down, self.received = False, b""
-        self.project = {
-            "id": str(uuid4()),
-            "name": "default",
-            "tenant_id": str(uuid4()),
-            "reference_dataset_id": None,
-        }
-        self.environment = {"LANGSMITH_ENDPOINT": self.address, "LANGSMITH_API_KEY": "stand-in-key"}
-
-    def answer(self, handler, path, content):
-        self.received += content
-        made = {"created_at": "2026-01-01T00:00:00Z", "id": str(uuid4())}
-        if self.down:
-            return handler.send({}, 503)
-        match handler.command, path:
-            case "GET", "/sessions":
-                return handler.send([self.project])
-            case "GET", "/datasets":
-                return handler.send(self.datasets)
-            case "GET", "/examples":
-                return handler.send([] if "offset=0" not in handler.path else self.examples)
-            case "POST", "/datasets":
-                self.datasets.append(made | json.loads(content))
-                return handler.send(self.datasets[-1])
-            case "POST", "/examples/bulk":
-                self.examples += [made | each for each in json.loads(content)]
-                return handler.send(self.examples)
-            case "POST", "/sessions":
-                self.projects.append(
-                    self.project | made | {k: v for k, v in json.loads(content).items() if v}
-                )
-                return handler.send(self.projects[-1])
-            case "POST", "/feedback":
-                self.feedback.append(json.loads(content))
-            case "POST", "/runs/multipart":
-                form = f"Content-Type: {handler.headers['Content-Type']}\r\n\r\n".encode() + content
-                for part in BytesParser().parsebytes(form).get_payload():
-                    _, run_id, *field = part.get_param("name", header="content-disposition").split(".")
-                    value = json.loads(part.get_payload(decode=True))
-                    self.runs.setdefault(run_id, {}).update({field[0]: value} if field else value)
-        return handler.send({})
 
 
 def postgres_programs():

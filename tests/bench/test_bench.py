@@ -8,7 +8,7 @@ from benching import bench as bench
 from benching import quick as quick
 from conftest import ROOT
 from langsmith.utils import get_env_var
-from servers import LangSmith
+from langsmith_server import LangSmith
 
 from reflexion_graph import run_benchmark
 from reflexion_graph.testing import ScriptedModel

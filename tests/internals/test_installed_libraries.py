@@ -18,7 +18,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite.aio import AsyncSqliteStore
 from langgraph.types import Command
 from langsmith import Client, RunTree
-from servers import LangSmith
+from langsmith_server import LangSmith
 
 from reflexion_graph import ReflexionMiddleware, create_reflexion_agent
 from reflexion_graph.engine.internals import LibraryChanged, langchain, langgraph, langsmith, model_calls

@@ -7,7 +7,8 @@ import subprocess
 import pytest
 from cli_runs import ASK, COMMAND, newest_run
 from langgraph.checkpoint.memory import InMemorySaver
-from servers import LangSmith, failure
+from langsmith_server import LangSmith
+from servers import failure
 
 from reflexion_graph import create_reflexion_agent, load_model
 

@@ -1,25 +1,15 @@
 import pytest
 from langchain_core.tracers.langchain import LangChainTracer
 from langgraph.store.memory import InMemoryStore
-from langsmith import Client, run_trees, tracing_context
+from langsmith import Client, tracing_context
 from langsmith.anonymizer import create_anonymizer
 from langsmith.utils import get_env_var
-from servers import LangSmith, wait_until
+from servers import wait_until
 
 from reflexion_graph import Evaluation, Lessons, create_reflexion_agent, run_benchmark
 from reflexion_graph.testing import ScriptedModel
 
 ANONYMIZER = create_anonymizer([{"pattern": "Lovelace", "replace": "<name>"}])
-
-
-@pytest.fixture
-def langsmith(monkeypatch):
-    with LangSmith() as server:
-        for name, value in server.environment.items():
-            monkeypatch.setenv(name, value)
-        monkeypatch.setattr(run_trees, "_CLIENT", None)  # The SDK keeps one client for the process.
-        get_env_var.cache_clear()
-        yield server
 
 
 def traced(langsmith, client, feedback, runs=1, **options):

@@ -12,7 +12,8 @@ from langchain_core.tools import ToolException, tool
 from langchain_core.tracers.langchain import LangChainTracer
 from langgraph.store.memory import InMemoryStore
 from langsmith import Client
-from servers import LangSmith, wait_until
+from langsmith_server import LangSmith
+from servers import wait_until
 
 from reflexion_graph import (
     Evaluation,

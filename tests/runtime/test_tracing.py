@@ -7,7 +7,8 @@ from langchain_core.messages import AIMessage
 from langchain_core.tracers.langchain import LangChainTracer
 from langsmith import Client, tracing_context
 from langsmith.utils import get_env_var
-from servers import LangSmith, wait_until
+from langsmith_server import LangSmith
+from servers import wait_until
 
 from reflexion_graph import create_reflexion_agent
 from reflexion_graph.testing import ScriptedModel
@@ -54,15 +55,9 @@ def test_a_run_is_one_trace_with_named_roles_trial_numbers_and_feedback(way):
 
 def test_a_tracing_outage_never_fails_a_run():
     with LangSmith() as langsmith:
-        langsmith.down = True
+        langsmith.refuse = lambda request: 503
         done = traced(langsmith, "sync")
     assert (done.returncode, done.stdout) == (0, "passed\n")
-
-
-@pytest.fixture
-def langsmith():
-    with LangSmith() as server:
-        yield server
 
 
 def run_here(langsmith, model=None):
