@@ -11,7 +11,17 @@ from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypeAlias
 from langgraph.channels import DeltaChannel, LastValue
 from typing_extensions import TypedDict
 
-from reflexion_graph.engine.records import Content, Example, Move, OnceResult, Step, Trial, Turn, Usage
+from reflexion_graph.engine.records import (
+    Assignment,
+    Content,
+    Example,
+    Move,
+    OnceResult,
+    Step,
+    Trial,
+    Turn,
+    Usage,
+)
 from reflexion_graph.engine.settings.context import Settings
 
 Status: TypeAlias = Literal["passed", "out_of_trials", "out_of_budget", "stalled", "unverified"]
@@ -121,6 +131,7 @@ class State(LoopOutput):
     charged_tokens: int  # Counted against the budget: estimated where a provider reports none.
     charged_cost: float  # The same, in dollars.
     run_in_log: str  # With `log=`: the `run` of its records.
+    playbook_assignment: NotRequired[Assignment | None]  # Only if playbooks share the traffic.
 
 
 class Budget(NamedTuple):

@@ -62,6 +62,22 @@ class Example(TypedDict):
     note: NotRequired[str]  # On a mistake that was once made there.
 
 
+class Side(TypedDict):
+    """One of the playbooks that share the traffic."""
+
+    name: str | None  # Of its file.
+    hash: str | None  # `None` stands for no playbook.
+    share: float
+
+
+class Assignment(TypedDict):
+    """Which playbook a thread was given at random, and what the chances were."""
+
+    playbooks: list[Side]
+    chosen: int  # Its place in `playbooks`, from 0.
+    draw: str  # The same for all the runs of a thread.
+
+
 class Usage(TypedDict):
     """What some work cost. A figure is `None` if it is unknown for any one call."""
 

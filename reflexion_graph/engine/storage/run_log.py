@@ -89,6 +89,10 @@ def _record_of(state: State, playbook: Playbook | None) -> Record:
         ],
         "usage": state["usage"],
     }
+    if playbook and playbook.name:
+        record["playbook_name"] = playbook.name
+    if assignment := state.get("playbook_assignment"):
+        record["split"] = assignment
     if examples := state.get("retrieved_examples"):
         record["examples"] = [each["id"] for each in examples]
     return cast(Record, without_secrets(_without_files(record)))

@@ -15,7 +15,7 @@ THREAD = "logged_thread"  # The field of a row that holds the thread of its run.
 def records_in(path: Path, say: Callable[[str], object]) -> Iterator[Record]:
     """A log's records. A run that was resumed may have been logged twice, and is given once."""
     log = LogReader(path)
-    yield from (record for _, record in log.runs())
+    yield from (record for _, record, _ in log.runs())
     if log.damaged:
         say(f"{path}: skipped lines that were cut short: {', '.join(map(str, log.damaged))[:200]}.")
 

@@ -4,14 +4,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.messages import BaseMessage, convert_to_messages
-
 from reflexion_graph.engine.tables import Columns
 from reflexion_graph.engine.tables.cells import is_filled, structured, text_in
 from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.evaluators.criteria import read_criteria
 from reflexion_graph.experiments.datasets.columns import FIELDS
 from reflexion_graph.experiments.datasets.logs import THREAD
+from reflexion_graph.experiments.datasets.messages import messages_in
 from reflexion_graph.experiments.datasets.optional import needs_folder
 from reflexion_graph.experiments.datasets.task import BenchTask
 
@@ -123,26 +122,6 @@ def take_prompt(row: dict[str, Any]) -> str | None:
         raise ValueError("the messages must end with one from the user, or with one reply to it.")
     row["prompt"], row["history"] = last.content, [*row.get("history", []), *earlier]
     return reply
-
-
-def messages_in(value: Any) -> list[BaseMessage] | None:
-    """Messages as OpenAI, LangChain or LangSmith write them. `None` for any other value."""
-    value = structured(value)
-    listed = value if isinstance(value, list) else [value]
-    if all(isinstance(each, BaseMessage) for each in listed):
-        return listed
-    if not all(isinstance(each, dict | list | tuple) for each in listed):
-        return None
-    plain = [
-        {**each["data"], "type": each.get("type")}
-        if isinstance(each, dict) and isinstance(each.get("data"), dict)
-        else each
-        for each in listed
-    ]
-    try:
-        return convert_to_messages(plain)
-    except (ValueError, TypeError, KeyError, NotImplementedError):
-        return None
 
 
 def _is_blocks(prompt: Any) -> bool:

@@ -44,7 +44,7 @@ def read_log(path: Path) -> Log:
     runs: list[LoggedRun] = []
     troubled: dict[Trouble, list[tuple[LoggedRun, str]]] = defaultdict(list)
     usage = first_trials_usage = total()
-    for number, record in reader.runs():
+    for number, record, _ in reader.runs():
         try:
             run = _figures(record, number)
             runs.append(run)

@@ -1,0 +1,77 @@
+"""Feedback on a run that comes later, such as a customer's thumbs-down. It is a line of the run's log."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from typing_extensions import TypedDict
+
+VERSION = 1
+FEEDBACK_FOR = "feedback_for"  # The key that tells such a line from the record of a run.
+
+
+class FeedbackRecord(TypedDict):
+    version: int
+    feedback_for: str  # The `id` of a run's record.
+    time: str  # ISO 8601, in UTC.
+    score: float | None
+    correction: Any
+    comment: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Feedback:
+    """What is known about a run's outcome, from a person or from what happened afterwards.
+
+    Args:
+        score: From 0 to 1. Above 0.5 the answer was right.
+        correction: The right answer.
+        comment: Why, in words. It may be a customer's own text.
+        time: When it was given, in ISO 8601 and UTC.
+    """
+
+    score: float | None = None
+    correction: Any = None
+    comment: str = ""
+    time: str | None = None
+
+    def label(self, answer: str | None) -> bool | None:
+        """Whether the answer was right. A correction says that it was not, unless it repeats the answer."""
+        if self.score is not None:
+            return self.score > 0.5
+        if self.correction is None:
+            return None
+        return isinstance(self.correction, str) and self.correction.strip() == (answer or "").strip()
+
+    def followed_by(self, later: "Feedback") -> "Feedback":
+        """The latest verdict counts. A comment alone changes none, and a low score keeps a correction."""
+        if later.score is None and later.correction is None:
+            return Feedback(self.score, self.correction, later.comment or self.comment, later.time)
+        both_say_wrong = not (self.label(None) or later.label(None))
+        if not both_say_wrong:
+            return later
+        correction = self.correction if later.correction is None else later.correction
+        return Feedback(later.score, correction, later.comment or self.comment, later.time)
+
+
+def is_feedback(value: object) -> bool:
+    return isinstance(value, dict) and FEEDBACK_FOR in value
+
+
+def read_feedback(record: Mapping[str, Any]) -> tuple[str, Feedback]:
+    """The id of the run and the feedback on it. Raises `ValueError` for values that make no sense."""
+    if record.get("version") != VERSION:
+        raise ValueError(
+            f"the feedback has version {record.get('version')!r:.20}, and this release reads version "
+            f"{VERSION}. Upgrade reflexion-graph."
+        )
+    id, score, comment, time = (record.get(key) for key in (FEEDBACK_FOR, "score", "comment", "time"))
+    if not (isinstance(id, str) and id.strip()):
+        raise ValueError(f'The id must be the text that a result has under "id", not {id!r:.60}.')
+    if score is not None and not (isinstance(score, int | float) and 0 <= score <= 1):
+        raise ValueError(f"The score must be from 0 for wrong to 1 for right, not {score!r:.60}.")
+    if not (isinstance(comment, str | None) and isinstance(time, str)):
+        raise ValueError("The comment and the time of feedback must be text.")
+    return id, Feedback(
+        None if score is None else float(score), record.get("correction"), comment or "", time
+    )

@@ -1,0 +1,113 @@
+"""The one reader of recorded runs."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias, cast
+
+from reflexion_graph.engine.storage.log import LogReader, is_log
+from reflexion_graph.experiments.recorded.logs import logged_runs
+from reflexion_graph.experiments.recorded.rows import RunRows
+from reflexion_graph.experiments.recorded.run import RecordedRun
+from reflexion_graph.experiments.recorded.times import Since, start_of
+
+Source: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+
+
+class RecordedRuns:
+    """The runs of a source, one at a time. It can be read more than once.
+
+        runs = RecordedRuns("runs.jsonl", since="7d")
+        failed = sum(run.passed is False for run in runs)
+
+    Iterating raises `ValueError` for a source that cannot be read.
+
+    Args:
+        source: A log, a pattern such as `runs.jsonl*` for a rotated one, a sheet of labels, a file of
+            conversations, the rows of either, or `langsmith-project:NAME`.
+        columns: Which column holds which field, as in `--columns`.
+        since: Leave out the runs before this date, or older than an age such as `7d`.
+        say: Is told which columns were taken for what, and how far a download has come.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        *,
+        columns: str | Mapping[str, str] | None = None,
+        since: Since | None = None,
+        say: Callable[[str], object] = lambda note: None,
+    ) -> None:
+        self.name = str(source) if isinstance(source, str | os.PathLike) else "examples"
+        self.since = None if since is None else start_of(since)
+        self.paths = _paths(source)
+        self.log = LogReader(*self.paths) if _are_logs(self.paths) else None
+        if self.log and columns:
+            raise ValueError(f"{self.name} is a log, which has no columns to name. Leave --columns out.")
+        self.rows = None if self.log else RunRows(source, self.name, columns, say)
+
+    def __iter__(self) -> Iterator[RecordedRun]:
+        for run in logged_runs(self.log, self.name) if self.log else self.rows or ():
+            if self.since and run.time is None:
+                raise ValueError(
+                    f"{self.name}: --since needs the time of each run, and run {run.id:.60} has none. "
+                    "Name its column with --columns time=NAME."
+                )
+            if not self.since or (run.time or "") >= self.since:
+                yield run
+
+    @property
+    def damaged_lines(self) -> list[int]:
+        """After a reading: the lines of a log that a crash had cut short."""
+        return self.log.damaged if self.log else []
+
+    @property
+    def unknown_feedback(self) -> list[str]:
+        """After a reading: the ids that have feedback, and no run in the source."""
+        return self.log.unknown_feedback if self.log else []
+
+    @property
+    def warnings(self) -> list[str]:
+        """After a reading: what was left out, in sentences for the user."""
+        found = []
+        if damaged := self.damaged_lines:
+            lines = "1 line" if len(damaged) == 1 else f"{len(damaged):,} lines"
+            found.append(
+                f"Left out {lines} that a crash had cut short, or that was still "
+                f"being written. The first is line {damaged[0]}."
+            )
+        if unknown := self.unknown_feedback:
+            ids = "1 unknown id" if len(unknown) == 1 else f"{len(unknown):,} unknown ids"
+            found.append(
+                f"Left out the feedback for {ids}, such as {unknown[0]!r:.60}. add_feedback takes the "
+                '"id" of a result, and not that of a thread. If the log was rotated, name all its files '
+                "with a pattern in quotes, such as 'runs.jsonl*'."
+            )
+        return found
+
+
+def holds_recorded_runs(
+    source: Source | Iterable[str], columns: str | Mapping[str, str] | None = None
+) -> bool:
+    """Whether a source says what an agent did, and is not a list of tasks. An iterator is used up."""
+    try:
+        runs = RecordedRuns(cast(Source, source), columns=columns)
+        return runs.rows is None or runs.rows.has_outcomes()
+    except ValueError:  # The reader of tasks says what is wrong with it, if anything is.
+        return _are_logs(_paths(cast(Source, source)))
+
+
+def _paths(source: Source) -> list[Path]:
+    """The file, or else those that match the pattern, the oldest first."""
+    if not isinstance(source, str | os.PathLike):
+        return []
+    path = Path(source)
+    if path.exists() or "*" not in path.name:
+        return [path]
+    return sorted(path.parent.glob(path.name), key=lambda each: (each.stat().st_mtime, each)) or [path]
+
+
+def _are_logs(paths: list[Path]) -> bool:
+    """An empty file is a log that has no runs yet."""
+    is_empty = len(paths) == 1 and paths[0].is_file() and not paths[0].stat().st_size
+    return is_empty or len(paths) > 1 or any(map(is_log, paths))
