@@ -1,0 +1,170 @@
+"""The three stages: a diagnosis of each failed run, a short list of causes, and a cause for each diagnosis.
+
+Each request starts with its fixed part, which a provider's cache can serve, and asks for a short reply.
+"""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+
+from reflexion_graph.engine.messages.layout import bullets, numbered
+from reflexion_graph.engine.models.errors import error_kind
+from reflexion_graph.engine.models.meter import ends_the_request
+from reflexion_graph.engine.models.replies import ask
+from reflexion_graph.engine.text import clip, without_secrets
+from reflexion_graph.experiments.diagnosis.replies import Diagnosis, read_causes, read_choice, read_diagnosis
+from reflexion_graph.experiments.report.causes import MOST_WORDINGS, Cause
+from reflexion_graph.experiments.report.transcripts import Entry, room_for, transcript
+from reflexion_graph.experiments.runner.experiment import Experiment
+from reflexion_graph.experiments.runner.fingerprint import digest, fingerprint
+from reflexion_graph.experiments.runner.pool import Pool
+from reflexion_graph.prompts import DEFAULTS, fill
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+
+REMEMBERED_AS = "diagnosis"  # How the names of its calls start in an experiment's folder.
+TRIES = 2  # For each request, if the reply cannot be read or the request is too long.
+
+
+class Failure(NamedTuple):
+    """A failed run. The model reads its `entries` and its `feedback`, and nothing else."""
+
+    id: str
+    entries: Sequence[Entry]
+    feedback: str
+
+
+@dataclass(frozen=True)
+class Diagnoses:
+    """What a model made of some failures, by their ids. Each is in one cause, in `other` or in `unread`."""
+
+    by_id: dict[str, Diagnosis]
+    causes: list[Cause[str]]  # The largest comes first.
+    other: list[str]  # The model found that they fit none of the causes.
+    unread: list[str]  # The model gave no readable reply on them.
+
+
+def most_calls(failures: int) -> int:
+    return TRIES * (2 * failures + 1) if failures else 0
+
+
+async def diagnose(
+    experiment: Experiment,
+    model: BaseChatModel,
+    failures: Sequence[Failure],
+    prompts: Mapping[str, str] | None = None,
+) -> Diagnoses:
+    """Every call is remembered in the experiment's folder. Raises `OutOfBudget` at the end of its budget."""
+    asker = _Asker(experiment, model, {**DEFAULTS, **(prompts or {})})
+    # Runs that are alike cost one request.
+    runs = {each.id: Failure("", tuple(each.entries), each.feedback) for each in failures}
+    diagnosed = await asker.each("Reading failed runs", runs.values(), asker.diagnosis)
+    by_id = {name: diagnosed[run] for name, run in runs.items() if run in diagnosed}
+
+    reasons = [each.reason for each in by_id.values()]
+    names = await asker.causes(reasons) if reasons else []
+    chosen = await asker.each("Grouping by cause", reasons, partial(asker.choice, names)) if names else {}
+    choices = {name: chosen[each.reason] for name, each in by_id.items() if each.reason in chosen}
+
+    ids, causes = list(runs), []
+    for number, name in enumerate(names, 1):
+        if places := [at for at, each in enumerate(ids) if choices.get(each) == number]:
+            own = [ids[at] for at in places]
+            wordings = Counter(by_id[each].reason for each in own).most_common(MOST_WORDINGS)
+            causes.append(Cause(name, own, places, len(ids), wordings, is_named=True))
+    return Diagnoses(
+        by_id=by_id,
+        causes=sorted(causes, key=lambda cause: -cause.count),
+        other=[each for each, number in choices.items() if number > len(names)],
+        unread=[each for each in ids if each not in choices],
+    )
+
+
+def diagnosis_request(failure: Failure, prompts: Mapping[str, str], room: int) -> list[BaseMessage]:
+    feedback = clip(without_secrets(failure.feedback).strip(), room // 8) or prompts["diagnose_no_feedback"]
+    # It is the same for every run, so that their system prompts are cut alike.
+    limit = max(room - room // 8 - len(prompts["diagnose"]) - len(prompts["diagnose_request"]), room // 4)
+    request = fill(
+        prompts["diagnose_request"], transcript=transcript(failure.entries, limit), feedback=feedback
+    )
+    return [SystemMessage(prompts["diagnose"]), HumanMessage(request)]
+
+
+class _Asker:
+    def __init__(self, experiment: Experiment, model: BaseChatModel, prompts: Mapping[str, str]) -> None:
+        self.experiment, self.model, self.prompts = experiment, model, prompts
+        self.identity = [fingerprint(model), getattr(model, "openai_api_base", None)]
+
+    async def each(
+        self, stage: str, items: Iterable[K], work: Callable[[K], Awaitable[T | None]]
+    ) -> dict[K, T]:
+        """The result for each different item that has one."""
+        found: dict[K, T] = {}
+
+        async def keep(item: K) -> None:
+            if (result := await work(item)) is not None:
+                found[item] = result
+
+        pool = Pool(self.experiment.execution.concurrency, self.experiment.execution.progress)
+        if error := await pool.each(stage, list(dict.fromkeys(items)), keep):
+            raise error
+        return found
+
+    async def diagnosis(self, failure: Failure) -> Diagnosis | None:
+        steps = {step for step, entry in enumerate(failure.entries, 1) if entry.role == "agent"}
+        if not steps:
+            return None
+        return await self._answer(
+            partial(diagnosis_request, failure, self.prompts), partial(read_diagnosis, steps=steps)
+        )
+
+    async def causes(self, reasons: Sequence[str]) -> list[str]:
+        def request(room: int) -> list[BaseMessage]:
+            # The commonest come first, in case not all of them fit.
+            mistakes = bullets(reason for reason, _ in Counter(reasons).most_common()) + "\n"
+            fitting = mistakes[:room].rpartition("\n")[0]
+            return [HumanMessage(fill(self.prompts["causes_propose"], mistakes=fitting))]
+
+        return await self._answer(request, read_causes) or []
+
+    async def choice(self, names: Sequence[str], reason: str) -> int | None:
+        choices = [*names, self.prompts["causes_other"]]
+        instructions = fill(self.prompts["causes_assign"], causes=numbered(choices))
+        return await self._answer(
+            lambda room: [SystemMessage(instructions), HumanMessage(reason)],
+            partial(read_choice, choices=len(choices)),
+        )
+
+    async def _answer(
+        self, request: Callable[[int], list[BaseMessage]], read: Callable[[str], T | None]
+    ) -> T | None:
+        """What `read` finds in the reply. `request` is given the characters that there is room for."""
+        room = room_for(self.model)
+        messages = request(room)
+        for _ in range(TRIES):
+            name = f"{REMEMBERED_AS} {digest([self.identity, [each.text for each in messages]])}"
+            reply = await self.experiment.remember(name, partial(self._reply, messages))
+            if reply is None:
+                messages = request(room // 3)  # Some scripts take a token or more for each character.
+            elif (found := read(reply)) is not None:
+                return found
+            else:
+                again = HumanMessage(self.prompts["diagnose_again"])
+                messages = [*messages, AIMessage(clip(reply, room // 16) or "..."), again]
+        return None
+
+    async def _reply(self, messages: Sequence[BaseMessage]) -> str | None:
+        """The reply's whole lines. It is empty after a refusal, and `None` if the request is too long."""
+        try:
+            reply = await ask(self.model, messages)
+        except Exception as error:
+            if not ends_the_request(error):
+                raise
+            return None if error_kind(error) == "overflow" else ""
+        return reply["text"].rpartition("\n")[0] if reply["problem"] else reply["text"]
