@@ -12,11 +12,11 @@ from reflexion_graph.engine.defaults.reflector import remember
 from reflexion_graph.engine.loop.node_context import NodeContext
 from reflexion_graph.engine.loop.side_effects import guarding_tools, with_results
 from reflexion_graph.engine.loop.spending import has_kept_an_error
+from reflexion_graph.engine.loop.trace_labels import trace_ending, trace_start, trace_trial
 from reflexion_graph.engine.messages.advice import advising
 from reflexion_graph.engine.models.meter import Meter
 from reflexion_graph.engine.models.usage import total
 from reflexion_graph.engine.runtime.driver import call
-from reflexion_graph.engine.runtime.tracing import send_feedback
 from reflexion_graph.engine.storage.run_log import log_run
 from reflexion_graph.engine.validation.results import as_evaluation, as_trial
 from reflexion_graph.engine.validation.tasks import as_task
@@ -53,7 +53,9 @@ async def start(state: State, run: NodeContext) -> Update:
 
     if found := await run.prepare(cast(State, {**state, **fresh})):
         task["data"] = {**fresh["task"]["data"], **found}
-    return fresh | await run.retrieve(cast(State, {**state, **fresh}))
+    fresh |= await run.retrieve(cast(State, {**state, **fresh}))
+    trace_start(fresh, run.playbook(cast(State, fresh)))
+    return fresh
 
 
 async def actor(state: State, run: NodeContext) -> Update:
@@ -134,7 +136,7 @@ async def evaluator(state: State, run: NodeContext) -> Update:
     trial = as_trial(attempt, submission, evaluation, meter.usage)
     trial["best"] = best_trial([*earlier, trial])["number"]
     run.emit("evaluated", trial=trial["number"], **trial)
-    send_feedback(trial)
+    trace_trial(trial)
     changed = [*earlier, trial] if evaluation.rescored else [trial]
     return update | {"trials": changed, "status": verdict_status([trial]), "reflected": None}
 
@@ -165,5 +167,6 @@ async def finish(state: State, run: NodeContext) -> Update:
     update |= run.results_of(best)
     if run.config.log is not None:
         await log_run(run.config.log, cast(State, {**state, **update}), run.config.playbook)
+    trace_ending({**state, **update}, run.playbook(state))
     run.emit("finished", status=status, best=best and best["number"], answer=answer, usage=state["usage"])
     return update

@@ -7,7 +7,7 @@ from email.parser import BytesParser
 from urllib.parse import parse_qs, urlsplit
 from uuid import uuid4
 
-from servers import Server
+from servers import Server, wait_until
 
 
 def route(method, pattern):
@@ -73,6 +73,16 @@ class LangSmith(Server):
     @property
     def received(self):
         return b"".join(request.content for request in self.requests)
+
+    def feedback_under(self, key, count):
+        """Wait for this much feedback with the key."""
+
+        def found():
+            return [each for each in self.feedback if each["key"] == key]
+
+        wait_until(lambda: len(found()) >= count, 20)
+        assert len(found()) == count
+        return found()
 
     def add_dataset(self, name, *examples):
         """An example may have `attachments`: each name with its type and its bytes."""

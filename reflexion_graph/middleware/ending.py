@@ -1,7 +1,7 @@
 """The end of a turn: its report, its record in the log, and a last message that says how it went."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from reflexion_graph import nodes
 from reflexion_graph.engine.loop.report import Report
 from reflexion_graph.engine.loop.spending import side_by_side
+from reflexion_graph.engine.loop.trace_labels import trace_ending
 from reflexion_graph.engine.messages.conversation import closing_message
 from reflexion_graph.engine.text import clip
 from reflexion_graph.middleware.conversation import changes, latest_request, split_answer
@@ -16,7 +17,7 @@ from reflexion_graph.middleware.records import log_turn
 from reflexion_graph.middleware.request import note_additions
 from reflexion_graph.middleware.run import AgentRun
 from reflexion_graph.middleware.state import TurnState, updated
-from reflexion_graph.state import Update, best_trial
+from reflexion_graph.state import State, Update, best_trial
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,7 @@ async def never_started(run: AgentRun) -> Update:
     request = latest_request(messages) if invocation.model else None
     ended = {**report, "task": {"prompt": str(request.text) if request else ""}, "answer": None}
     await log_turn(run, ended)
+    trace_ending(ended, run.playbook(cast(State, ended)))
     last_says_so = changes(messages, _with_status(messages, "unverified"))
     return {"reflexion": report, "_reflexion_turn": {}, "_reflexion_request": None, "messages": last_says_so}
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from langgraph.config import get_config
+from langsmith import tracing_context
 
 from reflexion_graph.engine.internals.langgraph import running_nodes
 from reflexion_graph.engine.runtime.driver import either
@@ -23,7 +24,7 @@ async def discover_agent_model(run: AgentRun) -> None:
     """After a resume, find out the agent's model and system prompt, without a call of that model."""
     run.invocation.is_probing = True
     try:
-        with suppress(ModelDiscovered):
+        with suppress(ModelDiscovered), tracing_context(enabled=False):  # It would show as an error.
             await _run_again("model", run.agent)
     finally:
         run.invocation.is_probing = False

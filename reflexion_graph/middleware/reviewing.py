@@ -1,7 +1,7 @@
 """The rest of the loop, once the agent is about to answer: evaluate, then end the turn or send it back."""
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 from pydantic_core import to_json
@@ -61,11 +61,11 @@ async def review(run: AgentRun) -> Update:
     try:
         if _awaits_evaluation(turn) and not turn["status"]:
             turn = {**turn, "attempt": await _attempt(run, turn, stop)}
-            turn = updated(turn, await nodes.evaluator(turn, run))
+            turn = updated(turn, await run.as_own_run(nodes.evaluator, turn, "evaluator"))
         if route(turn) == "reflector" and not turn["reflected"]:
-            turn = updated(turn, await nodes.reflector(turn, run))
+            turn = updated(turn, await run.as_own_run(nodes.reflector, turn, "reflector"))
         if stop_reason(turn) and run.config.lessons:
-            turn = updated(turn, await learn(cast(Any, turn), run))
+            turn = updated(turn, await run.as_own_run(learn, turn, "learn"))
     except Exception as error:
         if not is_error(error) or len(turn["trials"]) == trials_before:
             raise

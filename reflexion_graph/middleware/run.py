@@ -6,13 +6,16 @@ from typing import Any, cast
 from uuid import uuid4
 
 from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableLambda
 
 from reflexion_graph.engine.defaults.agent import steps_in
-from reflexion_graph.engine.loop.node_context import NodeContext
+from reflexion_graph.engine.loop.node_context import NodeContext, NodeWork
 from reflexion_graph.engine.loop.report import report_changes
 from reflexion_graph.engine.models.choice import Model
 from reflexion_graph.engine.records import OnceResult
+from reflexion_graph.engine.runtime.driver import run_sync
 from reflexion_graph.engine.tools.once import results_in
+from reflexion_graph.engine.validation.adapters import invoked
 from reflexion_graph.graph import Reflexion
 from reflexion_graph.middleware.conversation import end_of, id_of, latest_request
 from reflexion_graph.middleware.invocation import Invocation
@@ -72,6 +75,15 @@ class AgentRun(NodeContext):
             await self.check_models(state)
             state = cast(State, {**state, "content": {}})
         return await super().prepare(state)
+
+    async def as_own_run(self, node: NodeWork, turn: TurnState, name: str) -> Update:
+        """Run one of the loop's nodes inside this step, with a run of its own in the trace."""
+
+        async def work(given: TurnState) -> Update:
+            return await node(given, self)
+
+        step = RunnableLambda(lambda given: run_sync(work(given)), work, name=name)
+        return cast(Update, await invoked(step, turn))
 
     @property
     def step_id(self) -> str:

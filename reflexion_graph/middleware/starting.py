@@ -57,7 +57,7 @@ async def _start(run: AgentRun, request: ModelRequest[Any], asked: dict[str, Any
     }
     turn = cast(TurnState, fresh | own)
     if run.config.lessons:
-        turn = updated(turn, await recall(cast(Any, turn), run))
+        turn = updated(turn, await run.as_own_run(recall, turn, "recall"))
     # The entries so far belong to earlier runs, but for those of failed tries of this very call.
     messages, stored = run.agent["messages"], run.stored_turn
     turn["counted"] = [*entries_on(messages), *(stored.get("counted", []) if stored else [])]

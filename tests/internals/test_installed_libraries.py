@@ -156,6 +156,7 @@ def test_the_calls_in_an_actors_thread_pool_are_counted():
         (lambda: langchain.has_aws_credentials(object()), "botocore"),
         (lambda: langchain.ollama_http_clients(object()), "langchain-ollama"),
         (lambda: langsmith.replicas_of(object()), "langsmith"),
+        (lambda: langsmith.open_runs(object()), "langchain-core"),
         (lambda: langsmith.masks(object()), "langsmith"),
     ],
 )

@@ -4,7 +4,6 @@ from langgraph.store.memory import InMemoryStore
 from langsmith import Client, tracing_context
 from langsmith.anonymizer import create_anonymizer
 from langsmith.utils import get_env_var
-from servers import wait_until
 
 from reflexion_graph import Evaluation, Lessons, create_reflexion_agent, run_benchmark
 from reflexion_graph.testing import ScriptedModel
@@ -23,8 +22,7 @@ def traced(langsmith, client, feedback, runs=1, **options):
     for _ in range(runs):
         agent.invoke({"task": "Greet me."}, {"callbacks": [LangChainTracer(client=client)]})
     client.flush()
-    wait_until(lambda: len(langsmith.feedback) == runs, 20)
-    return langsmith.feedback[0]
+    return langsmith.feedback_under("reflexion", runs) + langsmith.feedback_under("evaluation", runs)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +37,7 @@ def traced(langsmith, client, feedback, runs=1, **options):
 )
 def test_a_masked_trace_gets_the_verdict_and_none_of_the_evaluators_text(langsmith, masking):
     feedback = traced(langsmith, Client(**masking), "Her name is Lovelace.")
-    assert feedback["value"] == "passed"
+    assert [each["value"] for each in feedback] == ["passed"] * 2
     assert "Lovelace" not in repr(feedback)
 
 
@@ -55,7 +53,7 @@ def test_with_inputs_and_outputs_hidden_no_text_arrives_not_even_a_lessons(langs
 def test_a_key_in_the_evaluators_text_is_blanked_out(langsmith, monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", "shop-0123456789")
     feedback = traced(langsmith, Client(), "401 for shop-0123456789")
-    assert feedback["comment"] == "401 for [SHOP_API_KEY]"
+    assert [each["comment"] for each in feedback] == ["401 for [SHOP_API_KEY]"] * 2
     assert "0123456789" not in repr(feedback)
 
 

@@ -114,7 +114,8 @@ def test_no_secret_is_written_or_sent_and_no_personal_data_is_learnt(cli, tmp_pa
         traced = {"callbacks": [LangChainTracer(client=client)]}
         results = [live.invoke({"task": prompt}, traced) for prompt in shop.prompts]
         client.flush()
-        wait_until(lambda: len(langsmith.feedback) == sum(len(each["trials"]) for each in results), 60)
+        expected = sum(len(each["trials"]) + 1 for each in results)  # Each trial has some, and the turn.
+        wait_until(lambda: len(langsmith.feedback) == expected, 60)
 
     report_runs(log, out="runs.html")
     for form in ("tasks", "labels"):

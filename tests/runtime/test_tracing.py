@@ -49,6 +49,7 @@ def test_a_run_is_one_trace_with_named_roles_trial_numbers_and_feedback(way):
     assert [(each["run_id"], each["score"], each["comment"]) for each in langsmith.feedback] == [
         (roles[1]["id"], 0, "41"),
         (roles[4]["id"], 1, "42"),
+        (runs[0]["id"], 1, "42"),
     ]
     assert {each["session_id"] for each in langsmith.feedback} == {langsmith.project["id"]}
 
@@ -70,8 +71,9 @@ def run_here(langsmith, model=None):
     client.flush()
 
 
-def feedback_in(langsmith, count=2):
-    wait_until(lambda: len(langsmith.feedback) == count, 20)
+def feedback_in(langsmith):
+    """That on the two trials, and on the turn."""
+    wait_until(lambda: len(langsmith.feedback) == 3, 20)
     return langsmith.feedback
 
 
@@ -79,7 +81,7 @@ def feedback_in(langsmith, count=2):
 def test_feedback_extends_a_traces_retention_only_when_asked(langsmith, monkeypatch, asked, extended):
     monkeypatch.setenv("REFLEXION_EXTEND_RETENTION", asked)
     run_here(langsmith)
-    assert [each["extend_trace_retention"] for each in feedback_in(langsmith)] == [extended] * 2
+    assert [each["extend_trace_retention"] for each in feedback_in(langsmith)] == [extended] * 3
 
 
 def test_feedback_goes_to_the_agent_that_the_environment_names(langsmith, monkeypatch):
@@ -110,7 +112,8 @@ def test_each_replica_gets_feedback_under_its_own_ids(langsmith):
         with tracing_context(replicas=[{"project_name": "first"}, elsewhere]):
             run_here(langsmith)
         for server in (langsmith, other):
-            assert [server.runs[each["run_id"]]["name"] for each in feedback_in(server)] == ["evaluator"] * 2
+            names = [server.runs[each["run_id"]]["name"] for each in feedback_in(server)]
+            assert names == ["evaluator", "evaluator", "reflexion"]
 
 
 def test_a_trials_move_and_model_are_in_its_trace(langsmith):

@@ -32,11 +32,23 @@ def running_nodes() -> dict[str, Runnable[Any, Any]]:
         return {name: node.bound for name, node in running_graph().nodes.items()}
 
 
+class NodeEnded(ParentCommand):
+    """Takes a node's output past the code around the place where it was made."""
+
+    ls_run_status = "interrupted"  # What LangSmith shows for the runs that it ends, in place of an error.
+
+    def __str__(self) -> str:
+        """A trace has this text even where outputs are hidden, so it must not quote the output."""
+        return "This is no error. The node has run again, and has ended with that run's output."
+
+    __repr__ = __str__
+
+
 def end_node_with(commands: Iterable[Command[Any]]) -> NoReturn:
     """End the running node from deep inside it, with the updates of these commands as its output."""
     with relying_on("langgraph"):
         writes = [write for command in commands for write in command._update_as_tuples()]
-    raise ParentCommand(Command(graph=get_config()["configurable"]["checkpoint_ns"], update=writes))
+    raise NodeEnded(Command(graph=get_config()["configurable"]["checkpoint_ns"], update=writes)) from None
 
 
 def current_checkpoint() -> tuple[BaseCheckpointSaver[Any], RunnableConfig] | None:

@@ -1,11 +1,18 @@
-"""What LangSmith has no public way to: a run's ids in all its replicas, and whether a client masks."""
+"""What LangSmith has no public way to: the open runs, a run's ids in its replicas, and a client's masks."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from langchain_core.tracers.langchain import LangChainTracer
 from langsmith import Client, RunTree
 
 from reflexion_graph.engine.internals import relying_on
+
+
+def open_runs(tracer: LangChainTracer) -> Mapping[str, RunTree]:
+    """The runs that have started and not ended, by their ids."""
+    with relying_on("langchain-core"):
+        return tracer.run_map
 
 
 def replicas_of(run: RunTree) -> list[tuple[Mapping[str, Any], Client, Mapping[str, Any]]]:

@@ -18,7 +18,7 @@ from reflexion_graph.engine.models.missing import MissingModel
 from reflexion_graph.engine.models.prices import Called, require_price
 from reflexion_graph.engine.models.replies import check_inputs
 from reflexion_graph.engine.runtime.driver import BuiltinRole
-from reflexion_graph.engine.runtime.tracing import label_run
+from reflexion_graph.engine.runtime.tracing import label_run, role_labels
 from reflexion_graph.engine.settings.config import AgentConfig
 from reflexion_graph.engine.settings.context import Settings, apply_context
 from reflexion_graph.engine.validation.results import as_attempt
@@ -183,7 +183,7 @@ class NodeContext:
         self, role: str, trial: int, state: State, model: BaseChatModel | None = None, **labels: object
     ) -> Meter:
         """A meter that holds what is left of the run's budgets. It also labels the node's trace."""
-        label_run(role=role, trial=trial, **labels)
+        label_run(**role_labels(role, trial), **labels)
         is_last_trial = trial >= state["settings"]["max_trials"]
         is_first_use_of_model = trial == 1 or labels.get("move") == "escalate"
         skip_cache_write = (is_last_trial and is_first_use_of_model) or self._shares_no_prefix(role, state)

@@ -25,7 +25,7 @@ from reflexion_graph.engine.models.streams import Stream
 from reflexion_graph.engine.models.usage import Tokens, reported_tokens, total
 from reflexion_graph.engine.models.watching import is_in_node, setting, watched_by
 from reflexion_graph.engine.runtime.driver import checkpoint_model_calls
-from reflexion_graph.engine.runtime.tracing import label_run
+from reflexion_graph.engine.runtime.tracing import label_run, role_labels
 from reflexion_graph.engine.text import without_secrets
 from reflexion_graph.roles import Usage
 from reflexion_graph.state import Budget, State, Update
@@ -46,6 +46,8 @@ class BudgetSpent(BaseException):
 
     Like a cancellation it is no `Exception`, so that no retry or fallback in a user's agent catches it.
     """
+
+    ls_run_status = "interrupted"  # What LangSmith shows for the runs that it ends, in place of an error.
 
 
 def ends_the_request(error: BaseException) -> str | None:
@@ -198,7 +200,7 @@ class Meter(BaseCallbackHandler):
         in_node = is_in_node()
         tags = [] if self.role == "actor" else [TAG_NOSTREAM]
         with ExitStack() as stack:
-            stack.enter_context(watched_by(self, {"role": self.role, "trial": self.trial}, tags))
+            stack.enter_context(watched_by(self, role_labels(self.role, self.trial), tags))
             stack.enter_context(setting(skip_cache_write, self.once or not in_node))
             stack.enter_context(refusing_truncation(self.given_model))
             if in_node:
