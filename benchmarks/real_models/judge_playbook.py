@@ -11,9 +11,9 @@ from typing import Any
 
 from reflexion_graph import audit_evaluator
 from reflexion_graph.engine.models import served_model
-from reflexion_graph.engine.tables import read_rows
+from reflexion_graph.engine.tables import Columns, read_rows
+from reflexion_graph.engine.tables.names import names_of
 from reflexion_graph.experiments.audit.audit_text import rate_in_words
-from reflexion_graph.experiments.datasets.labels import label_columns
 
 RUBRIC = ["It is correct"]
 PROMPTS = {
@@ -30,7 +30,7 @@ PROMPTS = {
 
 def draw(path: Path, sizes: dict[str, int], seed: int) -> list[dict[str, Any]]:
     """Rows with a `split` column, each from another question."""
-    rows = [row | {"id": number} for number, row in read_rows(path, label_columns())]
+    rows = [row | {"id": number} for number, row in read_rows(path, Columns(None, names_of("prompt")))]
     chance = random.Random(seed)
     chance.shuffle(rows)
     one_each = list({row["prompt"]: row for row in rows}.values())

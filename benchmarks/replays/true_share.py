@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reflexion_graph.experiments.audit.true_share import true_share
-from reflexion_graph.experiments.datasets.labels import read_labels
+from reflexion_graph.experiments.recorded.reader import RecordedRuns
 from reflexion_graph.experiments.statistics import rate_interval
 
 
@@ -25,7 +25,7 @@ Draw = Callable[[np.random.Generator], Sample]
 
 
 def recorded(data: Path) -> Draw:
-    rows = read_labels(data / "judged/nq301.jsonl", columns="verdict=gpt4", to_judge=False)
+    rows = list(RecordedRuns(data / "judged/nq301.jsonl", columns="verdict=gpt4"))
     labels = [bool(row.label) for row in rows]
     sample = Sample([row.verdict for row in rows], labels, sum(labels) / len(labels))
     return lambda chance: sample

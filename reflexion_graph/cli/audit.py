@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from reflexion_graph.cli import exits
 from reflexion_graph.cli.experiment_options import Terminal, add_experiment_flags
-from reflexion_graph.cli.options import Commands, at_least, picked, prices, text_or_file
+from reflexion_graph.cli.options import (
+    RECORDED_RUNS,
+    Commands,
+    add_since_flag,
+    at_least,
+    picked,
+    prices,
+    text_or_file,
+)
 
 if TYPE_CHECKING:
     from reflexion_graph.experiments.audit.audit import Audit
@@ -14,7 +22,7 @@ if TYPE_CHECKING:
 _PASSED_ON = (
     *("evaluator", "agent", "playbook", "show_reference", "pass_score", "prompts", "setup"),
     *("improve", "methods", "playbook_limit", "rounds", "max_false_passes", "columns", "limit", "seed"),
-    *("quote_runs", "judge_model", "reflector_model", "base_url", "temperature", "max_tokens"),
+    *("since", "quote_runs", "judge_model", "reflector_model", "base_url", "temperature", "max_tokens"),
 )
 
 
@@ -23,9 +31,8 @@ def add_parser(commands: Commands) -> None:
         "audit", help="measure an evaluator against labelled answers, and improve it"
     )
     add = parser.add_argument
-    add(
-        "examples", metavar="FILE", help="rows with a prompt, an answer, and a label that says if it is right"
-    )
+    add("examples", metavar="SOURCE", help=f"labelled answers: {RECORDED_RUNS}")
+    add_since_flag(parser)
     add(
         "--max-false-passes",
         type=float,
@@ -36,7 +43,7 @@ def add_parser(commands: Commands) -> None:
 
     add = parser.add_argument_group(
         "evaluator",
-        "With none of these, --model is audited as a judge, and without that the file's column `verdict`.",
+        "With none of these, --model is audited as a judge, and without that the recorded verdicts.",
     ).add_argument
     add("--evaluator", metavar="FILE:NAME", help="your evaluator, such as my_agent.py:check")
     add("--agent", metavar="FILE:NAME", help="your agent, whose evaluator is audited")
@@ -83,6 +90,7 @@ async def run(arguments: Namespace) -> int:
 
 def _plan(arguments: Namespace, terminal: Terminal) -> "Audit":
     from reflexion_graph.cli.models import model_name
+    from reflexion_graph.engine.models.local import is_installed
     from reflexion_graph.evaluators.criteria import read_criteria
     from reflexion_graph.experiments.audit.api import plan_audit
 
@@ -95,6 +103,9 @@ def _plan(arguments: Namespace, terminal: Terminal) -> "Audit":
     names_a_judge = any(given.get(name) for name in ("evaluator", "rubric", "show_reference", "playbook"))
     if arguments.model or arguments.base_url or (names_a_judge and not arguments.agent):
         given["model"] = model_name(arguments.model, arguments.base_url)
+    is_default = given.get("model") == "local" and not (arguments.model or arguments.base_url)
+    if arguments.evaluator and is_default and not is_installed():  # The evaluator may need no model.
+        del given["model"]
     return plan_audit(arguments.examples, terminal.execution, **given)
 
 

@@ -30,6 +30,8 @@ SETTING_FLAGS: dict[str, tuple[type[int] | type[float], str]] = {
 }
 _TRIAL_FLAGS = ("max_trials", "max_reflections")
 
+RECORDED_RUNS = "a log, a sheet of labels, a file of conversations, or langsmith-project:NAME"
+
 
 def at_least(least: float, kind: type[int] | type[float] = int) -> Callable[[str], Any]:
     """A flag's `type`, for a finite number with a lower limit."""
@@ -57,6 +59,18 @@ def price(text: str) -> tuple[str, dict[str, float]]:
 
 def add_output_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
+
+
+def add_since_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--since", metavar="WHEN", help="only the runs since a date, or an age such as 7d")
+
+
+def add_source_flags(parser: ArgumentParser) -> None:
+    """For a command that reads recorded runs and is no experiment, which would have `--columns` already."""
+    parser.add_argument(
+        "--columns", metavar="FIELD=NAME,...", help="name the columns, such as messages=traj,score=reward"
+    )
+    add_since_flag(parser)
 
 
 def add_force_flag(parser: ArgumentParser) -> None:

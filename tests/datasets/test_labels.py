@@ -5,11 +5,16 @@ import openpyxl
 import pytest
 from test_task_files import saved_in_many_ways
 
-from reflexion_graph.experiments.datasets.labels import read_labels
+from reflexion_graph.experiments.audit.rows import audited_rows, judged_task
 from reflexion_graph.experiments.datasets.saving import save_rows
+from reflexion_graph.experiments.recorded.reader import RecordedRuns
 
 RIGHT = ["Yes", " pass ", "1", "1.0", "TRUE", "✓", "✔️", "✅", "y", "Correct."]
 WRONG = ["No", "FAIL", "0", "false", "✗", "❌", "wrong"]
+
+
+def read_labels(source, columns=None):
+    return audited_rows(RecordedRuns(source, columns=columns))
 
 
 def test_labels_are_read_as_people_write_and_save_them(tmp_path):
@@ -57,7 +62,11 @@ def test_an_evaluator_gets_the_other_columns_but_never_what_was_said_of_the_answ
         row | {"ok": 0, "gpt4": float("nan")},
     ]
     first, second = read_labels(rows, columns="label=ok,verdict=gpt4")
-    assert (first.task["data"], first.reference, first.attempt.answer) == ({"topic": "t"}, ["x", "y"], "0")
+    assert (judged_task(first)["data"], first.reference, first.attempt.answer) == (
+        {"topic": "t"},
+        ["x", "y"],
+        "0",
+    )
     assert (first.verdict, second.verdict, second.id) == (False, None, "1 (row 2)")
 
 

@@ -11,7 +11,8 @@ from reflexion_graph.engine.extras import require
 from reflexion_graph.engine.models.choice import Model
 from reflexion_graph.engine.runtime.driver import in_own_loop
 from reflexion_graph.engine.validation.adapters import ForeignEvaluator
-from reflexion_graph.experiments.datasets.labels import Examples
+from reflexion_graph.experiments.recorded.reader import RecordedRuns, Source
+from reflexion_graph.experiments.recorded.times import Since
 from reflexion_graph.experiments.runner.arguments import measured_agent
 from reflexion_graph.experiments.runner.experiment import Execution
 from reflexion_graph.experiments.runner.fixtures import Setup
@@ -31,7 +32,7 @@ _OF_THE_AGENT = ("agent", "evaluator", "prompts", "prices", "context", "setup", 
 
 @user_imports()
 def audit_evaluator(
-    examples: Examples,
+    examples: Source,
     *,
     out: str | os.PathLike[str],
     evaluator: Evaluator | Runnable[Any, Any] | ForeignEvaluator | str | None = None,
@@ -45,6 +46,7 @@ def audit_evaluator(
     improve: bool = False,
     max_false_passes: float | None = None,
     columns: str | Mapping[str, str] | None = None,
+    since: Since | None = None,
     prompts: Replacements | None = None,
     prices: Mapping[str, Mapping[str, float]] | None = None,
     context: Any = None,
@@ -59,10 +61,11 @@ def audit_evaluator(
         summary = audit_evaluator("labels.csv", out="audit", agent=graph)
         print(summary["false_passes"], summary["conclusion"])
 
-    With no evaluator, agent, rubric or model, the verdicts in the column `verdict` are audited.
+    With no evaluator, agent, rubric or model, the verdicts that the log or the file holds are audited.
 
     Args:
-        examples: A file or a list of rows, with `prompt`, `answer` and `label`.
+        examples: A file or a list of rows, with `prompt`, `answer` and `label`. It can also be a log with
+            feedback, conversations with their scores, or `langsmith-project:NAME`.
         out: The folder for the results. It keeps each verdict, so that more labels cost no further call.
         evaluator: Any evaluator that the loop takes, or its `"FILE:NAME"`.
         agent: An agent, or its `"FILE:NAME"`. Its evaluator is audited, with its model, prompts and settings.
@@ -75,6 +78,7 @@ def audit_evaluator(
         improve: Also learn a playbook for the judge, and prove it on untouched rows.
         max_false_passes: The highest rate of false passes. `summary["gate"]["passed"]` says whether it holds.
         columns: Which column holds which field, such as `{"label": "ok", "verdict": "gpt4"}`.
+        since: Leave out the runs before this date, or older than an age such as `"7d"`.
         prompts, prices, context, setup, cost_budget, reuse, concurrency: As in `run_benchmark`.
         **settings: `limit`, `seed`, `pass_score`, `base_url`, `temperature` and `max_tokens`, and for
             `improve`, `methods`, `playbook_limit`, `rounds` and `quote_runs`, as on the command line.
@@ -93,6 +97,7 @@ def audit_evaluator(
         improve=improve,
         max_false_passes=max_false_passes,
         columns=columns,
+        since=since,
         prompts=prompts,
         prices=prices,
         context=context,
@@ -103,12 +108,13 @@ def audit_evaluator(
 
 
 def plan_audit(
-    examples: Examples,
+    examples: Source,
     execution: Execution,
     *,
     improve: bool = False,
     max_false_passes: float | None = None,
     columns: str | Mapping[str, str] | None = None,
+    since: Since | None = None,
     limit: int | None = None,
     seed: int = 0,
     **given: Any,
@@ -147,7 +153,7 @@ def plan_audit(
         if "retrieval" in learning.methods:
             raise ValueError("--improve has no method retrieval. Choose from rules, examples and gepa.")
     return Audit(
-        examples=examples,
+        runs=RecordedRuns(examples, columns=columns, since=since, say=execution.say),
         evaluator=evaluator,
         columns=columns,
         learning=learning,

@@ -1,6 +1,5 @@
 """One audit: check everything, collect the verdicts, and write the summary and the report."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,10 +13,11 @@ from reflexion_graph.experiments.audit.errors import Judged
 from reflexion_graph.experiments.audit.evaluator import AuditedEvaluator, refuse_lacking
 from reflexion_graph.experiments.audit.improving import Improvement, Improver, split_labelled
 from reflexion_graph.experiments.audit.report import write_report
-from reflexion_graph.experiments.datasets.labels import Examples, read_labels
+from reflexion_graph.experiments.audit.rows import audited_rows
 from reflexion_graph.experiments.learn.files import check_folder, notes_on_edits
 from reflexion_graph.experiments.learn.learn_text import NOT_QUOTED
 from reflexion_graph.experiments.learn.options import Options
+from reflexion_graph.experiments.recorded.reader import RecordedRuns
 from reflexion_graph.experiments.runner.budget import OutOfBudget
 from reflexion_graph.experiments.runner.experiment import Execution, Experiment, open_experiment
 from reflexion_graph.experiments.runner.reuse import Inputs
@@ -33,7 +33,7 @@ class Audit:
     Without an `evaluator`, the verdicts are those in the file. With `learning`, a playbook is learnt too.
     """
 
-    examples: Examples
+    runs: RecordedRuns
     evaluator: AuditedEvaluator | None
     columns: str | Mapping[str, str] | None = None
     learning: Options | None = None
@@ -47,7 +47,7 @@ class Audit:
                 f"max_false_passes is a rate from 0 to 1, such as 0.1, not {self.max_false_passes}."
             )
         evaluator, say = self.evaluator, self.execution.say
-        rows = read_labels(self.examples, columns=self.columns, to_judge=evaluator is not None, say=say)
+        rows = audited_rows(self.runs, to_judge=evaluator is not None, say=say)
         self.rows = self.sampling.sample(rows)
         if evaluator:
             self._check_evaluator(evaluator)
@@ -58,7 +58,7 @@ class Audit:
             check_folder(out)
         if self.evaluator:
             await self.evaluator.check(self.rows)
-        path = str(self.examples) if isinstance(self.examples, str | os.PathLike) else None
+        path = self.runs.name if self.runs.paths or self.runs.is_live else None
         inputs = self.evaluator.inputs() if self.evaluator else Inputs("audit")
         described = {
             "file": path,
@@ -151,6 +151,8 @@ class Audit:
             "warnings": list(self._warnings(judged)),
             "improvement": None,
         }
+        if self.runs.is_live:  # Feedback is no random sample, so it cannot say how many answers are right.
+            summary["true_share"] = None
         summary["labels_needed"] = errors.labels_needed(summary["not_caught"], labelled, limit)
         summary |= {"conclusion": audit_text.conclusion(summary), "advice": list(audit_text.advice(summary))}
         if improvement:
@@ -170,6 +172,7 @@ class Audit:
         if len(reasons) > len(judged) / 10:
             first = f" The first reason: {reasons[0]:.200}" if reasons[0] else ""
             yield f"{len(reasons):,} of {rows} rows got no verdict.{first}"
+        yield from self.runs.warnings
         if errors.labels_look_chosen(judged):
             yield (
                 "The labelled rows pass at another rate than the rest, so they do not seem drawn at random. "

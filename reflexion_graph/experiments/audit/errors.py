@@ -11,8 +11,8 @@ from typing_extensions import TypedDict
 
 from reflexion_graph.engine.models.usage import total
 from reflexion_graph.experiments.audit.true_share import Z_95, true_share
-from reflexion_graph.experiments.datasets.labels import LabelledAnswer
 from reflexion_graph.experiments.datasets.splitting import related_groups
+from reflexion_graph.experiments.recorded.run import RecordedRun
 from reflexion_graph.experiments.statistics import rate_interval
 from reflexion_graph.roles import Usage
 
@@ -24,7 +24,7 @@ ENOUGH_WRONG_ANSWERS = 10  # For any limit on false passes.
 class Judged:
     """A row, and what the evaluator made of it."""
 
-    row: LabelledAnswer
+    row: RecordedRun
     passed: bool | None
     reason: str = ""
     error: str | None = None  # Why its request was not answered. It then has no verdict.
@@ -57,7 +57,7 @@ class Rate(TypedDict):
     interval: list[float]
 
 
-def as_recorded(rows: Sequence[LabelledAnswer]) -> list[Judged]:
+def as_recorded(rows: Sequence[RecordedRun]) -> list[Judged]:
     """The rows with the verdicts in their own column."""
     return [Judged(row, row.verdict) for row in rows]
 

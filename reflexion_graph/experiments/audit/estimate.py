@@ -8,8 +8,8 @@ from typing import Any
 from reflexion_graph.engine.models.prices import cost_of
 from reflexion_graph.experiments.audit.audit import Audit
 from reflexion_graph.experiments.audit.evaluator import AuditedEvaluator
-from reflexion_graph.experiments.datasets.labels import LabelledAnswer
 from reflexion_graph.experiments.kinds import JUDGE_CALLS
+from reflexion_graph.experiments.recorded.run import RecordedRun
 from reflexion_graph.experiments.runner.estimate import CHARACTERS_A_TOKEN, LONG_REPLY
 
 JUDGE_PROMPTS = 1000  # Characters, about, that a judge reads besides the row and its playbook.
@@ -45,7 +45,7 @@ def estimate(audit: Audit) -> dict[str, Any]:
     return found | {"cost": cost, "reason": None}
 
 
-def _least_and_most(rows: Sequence[LabelledAnswer], evaluator: AuditedEvaluator) -> list[dict[str, int]]:
+def _least_and_most(rows: Sequence[RecordedRun], evaluator: AuditedEvaluator) -> list[dict[str, int]]:
     """The judge's tokens if each reply is one word, and if each is long and has to be asked for again."""
     shortest = sum(len(row.prompt) + len(row.attempt.answer) for row in rows) // CHARACTERS_A_TOKEN
     whole = json.dumps([[row.task, asdict(row.attempt), row.reference] for row in rows], ensure_ascii=False)

@@ -23,9 +23,10 @@ from reflexion_graph.engine.variants import declared
 from reflexion_graph.evaluators.criteria import read_criteria
 from reflexion_graph.evaluators.judge import judge, judges_in, with_judges_changed
 from reflexion_graph.experiments.audit.errors import Judged
-from reflexion_graph.experiments.datasets.labels import LabelledAnswer
+from reflexion_graph.experiments.audit.rows import judged_task
 from reflexion_graph.experiments.datasets.optional import needs_folder
 from reflexion_graph.experiments.datasets.task import BenchTask
+from reflexion_graph.experiments.recorded.run import RecordedRun
 from reflexion_graph.experiments.runner.agent import MeasuredAgent
 from reflexion_graph.experiments.runner.arm import Arm
 from reflexion_graph.experiments.runner.experiment import Experiment
@@ -45,11 +46,11 @@ class _Question(NamedTuple):
     """A row as the runner gets it. Its id comes from what the evaluator sees, so labels can change freely."""
 
     id: str
-    row: LabelledAnswer
+    row: RecordedRun
 
     @classmethod
-    def of(cls, row: LabelledAnswer) -> "_Question":
-        seen = [row.task, asdict(row.attempt), row.reference]
+    def of(cls, row: RecordedRun) -> "_Question":
+        seen = [judged_task(row), asdict(row.attempt), row.reference]
         return cls(digest([*seen, row.instructions] if row.instructions else seen)[:24], row)
 
     @property
@@ -127,7 +128,7 @@ class AuditedEvaluator:
             described=self.models.described(),
         )
 
-    async def check(self, rows: Sequence[LabelledAnswer]) -> None:
+    async def check(self, rows: Sequence[RecordedRun]) -> None:
         """Raise for what a built-in evaluator can tell is wrong before any call, such as a row's rubric."""
         if isinstance(self.evaluator, BuiltinRole) and self.evaluator.prepare:
             for row in rows:
@@ -137,7 +138,7 @@ class AuditedEvaluator:
                     raise ValueError(f"Row {row.id}: {error}") from None
 
     async def judge(
-        self, experiment: Experiment, rows: Sequence[LabelledAnswer], stage: str, *playbooks: str
+        self, experiment: Experiment, rows: Sequence[RecordedRun], stage: str, *playbooks: str
     ) -> list[Judged]:
         """The verdict on each row. Any `playbooks` take turns, and the verdicts are the first one's."""
         questions = {each.id: each for each in map(_Question.of, rows)}
@@ -149,7 +150,7 @@ class AuditedEvaluator:
         return self.finished(experiment, rows, *playbooks[:1])
 
     def finished(
-        self, experiment: Experiment, rows: Sequence[LabelledAnswer], playbook: str | None = None
+        self, experiment: Experiment, rows: Sequence[RecordedRun], playbook: str | None = None
     ) -> list[Judged]:
         """Those of the rows that have been judged so far."""
         arm = self._arm(playbook)
@@ -165,14 +166,16 @@ class AuditedEvaluator:
         evaluator = with_judges_changed(evaluator, keep_reasons=True)  # No actor reads them.
         return Arm("evaluator", lambda question: self._evaluate(evaluator, question.row), version=version)
 
-    async def _evaluate(self, evaluator: Evaluator, row: LabelledAnswer) -> Evaluation:
+    async def _evaluate(self, evaluator: Evaluator, row: RecordedRun) -> Evaluation:
         try:
             output = self._format.parse(row.attempt.answer) if self._format else None
         except InvalidOutput as problems:  # The loop fails such an answer before its evaluator sees it.
             return Evaluation(False, feedback=str(problems), basis="response_format")
         setup = self.agent.setup
         fixture = (
-            fresh_fixture(setup, BenchTask(row.id, "custom", as_task(row.task))) if setup else nullcontext()
+            fresh_fixture(setup, BenchTask(row.id, "custom", as_task(judged_task(row))))
+            if setup
+            else nullcontext()
         )
         async with fixture as context:
             submission = replace(self._submission(row), output=output)
@@ -189,10 +192,10 @@ class AuditedEvaluator:
     def _format(self) -> ResponseFormat | None:
         return self.agent.scoring.response_format
 
-    def _submission(self, row: LabelledAnswer) -> Submission:
+    def _submission(self, row: RecordedRun) -> Submission:
         """Neither the label nor the labeller's note is in it."""
         return Submission(
-            task=row.task,
+            task=judged_task(row),
             model=self.model,
             context=self.agent.context,
             prompts=DEFAULTS | self.agent.arguments.get("prompts", {}),
@@ -234,7 +237,7 @@ def audited_evaluator(
     check_settings({**DEFAULT_SETTINGS, "pass_score": pass_score})
     audited = AuditedEvaluator(evaluator, agent, pass_score)
     if audited.playbook is not None and not (audited.own_model or audited.model_role):
-        raise ValueError("The judge needs a model. Name one with model=.")
+        raise ValueError("The judge needs a model. Name one with model= or --model.")
     return audited
 
 
@@ -257,7 +260,7 @@ def _built_in(criteria: str | Sequence[str] | None, show_reference: bool) -> Eva
     return rubric(read_criteria(criteria), show_reference=show_reference)
 
 
-def _judged(row: LabelledAnswer, record: Record) -> Judged:
+def _judged(row: RecordedRun, record: Record) -> Judged:
     if not record["trials"]:
         return Judged(row, None, error=record["fault"], usage=record["usage"])
     trial = record["trials"][0]

@@ -18,7 +18,7 @@ from reflexion_graph.experiments.audit.errors import (
     per_verdict,
 )
 from reflexion_graph.experiments.audit.evaluator import AuditedEvaluator
-from reflexion_graph.experiments.datasets.labels import LabelledAnswer
+from reflexion_graph.experiments.audit.rows import judged_task
 from reflexion_graph.experiments.datasets.splitting import Split, related_groups, split_rows
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.files import write_playbook
@@ -28,6 +28,7 @@ from reflexion_graph.experiments.learn.options import Options
 from reflexion_graph.experiments.learn.plan import plan_for
 from reflexion_graph.experiments.learn.sizes import SHARES, check_sizes
 from reflexion_graph.experiments.learn.task_runs import TaskRun
+from reflexion_graph.experiments.recorded.run import RecordedRun
 from reflexion_graph.experiments.runner.experiment import Experiment
 from reflexion_graph.experiments.runner.fingerprint import digest
 from reflexion_graph.experiments.runner.models import name_of
@@ -49,8 +50,8 @@ class Improvement:
 
 
 def split_labelled(
-    rows: Sequence[LabelledAnswer], seed: int, say: Callable[[str], object]
-) -> Split[LabelledAnswer]:
+    rows: Sequence[RecordedRun], seed: int, say: Callable[[str], object]
+) -> Split[RecordedRun]:
     """Raises if no playbook could be proved better on these rows."""
     labelled = [row for row in rows if row.label is not None]
     split = split_rows(labelled, shares=SHARES, seed=seed, say=say)
@@ -68,7 +69,7 @@ class Improver:
     """`max_false_passes` is a rate up to which the user accepts more false passes than before."""
 
     evaluator: AuditedEvaluator
-    split: Split[LabelledAnswer]
+    split: Split[RecordedRun]
     options: Options
     max_false_passes: float | None
 
@@ -172,7 +173,7 @@ class Improver:
             example_prompt=prompt,
         )
 
-    def _as_task(self, row: LabelledAnswer) -> str:
+    def _as_task(self, row: RecordedRun) -> str:
         """What the judge was shown, in short."""
         lines = [row.prompt]
         if evidence := row.attempt.evidence or trajectory(row.attempt.steps):
@@ -185,8 +186,10 @@ class Improver:
         return "\n".join(lines)
 
 
-def _as_claimed(row: LabelledAnswer) -> dict[str, Any]:
+def _as_claimed(row: RecordedRun) -> dict[str, Any]:
     """What a folder's digest of its rows is made from, so this must never change."""
-    fields = asdict(row)
-    names = ("id", "task", "attempt", "label", "reference", "note", "verdict", "split")
-    return {name: fields[name] for name in names}
+    names = ("id", "label", "reference", "note", "verdict", "split")
+    return {name: getattr(row, name) for name in names} | {
+        "task": judged_task(row),
+        "attempt": asdict(row.attempt),
+    }

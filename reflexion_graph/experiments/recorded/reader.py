@@ -57,6 +57,11 @@ class RecordedRuns:
                 yield run
 
     @property
+    def is_live(self) -> bool:
+        """Whether it is a log or a project, where feedback comes from whoever chose to give it."""
+        return self.rows is None
+
+    @property
     def damaged_lines(self) -> list[int]:
         """After a reading: the lines of a log that a crash had cut short."""
         return self.log.damaged if self.log else []

@@ -28,6 +28,7 @@ class RunRows:
     ) -> None:
         self._source = Path(source) if isinstance(source, str | os.PathLike) else list(source)
         self._name, self._say = name, say
+        self._needs_prompts = False
         self.columns = Columns(given, names_of(*FIELDS), ("prompt", "messages", "answer", "label", "verdict"))
 
     def __iter__(self) -> Iterator[RecordedRun]:
@@ -35,6 +36,8 @@ class RunRows:
         for place, (number, cells) in enumerate(self._rows(), 1):
             with at_row(self._name, number):
                 run = as_run(cells, sources, place, self.columns.given)
+                if self._needs_prompts and not run.prompt and "content" not in run.task:
+                    raise ValueError(f'"{sources.get("prompt") or sources["messages"]}" is empty.')
             # A file often numbers its questions, and has several answers to each.
             while run.id in ids:
                 run = replace(run, id=f"{run.id} (row {number})")
@@ -72,9 +75,9 @@ class RunRows:
     def missing(self, field: str) -> ValueError:
         return ValueError(f"{self._name}: {self.columns.missing(self.names, field)}")
 
-    def check_answers(self) -> None:
-        """Raise unless the file shows what was asked, and which column is the agent's answer."""
-        sources = self.sources
+    def require_answers(self) -> None:
+        """Raise, now or at its row, unless each run shows what was asked and what the agent answered."""
+        sources, self._needs_prompts = self.sources, True
         if "messages" not in sources:
             for field in ("prompt", "answer"):
                 if field not in sources:

@@ -30,6 +30,14 @@ _runtimes: dict[str, LlamaCpp | MistralRs] = {}
 _loading = threading.Lock()
 
 
+def is_installed() -> bool:
+    return all(map(find_spec, _needed_modules()))
+
+
+def _needed_modules() -> tuple[str, ...]:
+    return "mistralrs" if find_spec("mistralrs") else "xllamacpp", "huggingface_hub"
+
+
 class LocalModel(BaseChatModel):
     """A chat model on this machine. Its weights load once a process, at the first call.
 
@@ -50,8 +58,7 @@ class LocalModel(BaseChatModel):
 
     def model_post_init(self, context: Any) -> None:
         super().model_post_init(context)
-        runtime = "mistralrs" if find_spec("mistralrs") else "xllamacpp"
-        require("local", "The embedded model", runtime, "huggingface_hub")
+        require("local", "The embedded model", *_needed_modules())
         context_tokens()  # A bad setting is an error now, and not after the download.
 
     @property
