@@ -8,6 +8,7 @@ from importlib import import_module
 
 from reflexion_graph.cli.exits import INTERRUPTED, explain, status_for
 from reflexion_graph.cli.parser import Parser
+from reflexion_graph.engine.user_code import users_line
 
 # Each is a module of this package. To remove a command, delete its file and its name here.
 COMMANDS = (
@@ -66,9 +67,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             status: int = asyncio.run(arguments.run(arguments))
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:
-        return 0
-    except Exception as error:
+    except (Exception, SystemExit) as error:
+        # From the user's code, neither of these may end the command as if it had passed.
+        if isinstance(error, BrokenPipeError) and not users_line(error):
+            return 0
+        if isinstance(error, SystemExit) and not users_line(error):
+            raise
         print(f"reflexion: {explain(error)}", file=sys.stderr)
         return status_for(error)
     return status

@@ -3,6 +3,7 @@
 import re
 
 from reflexion_graph.engine.text import printable, without_secrets
+from reflexion_graph.engine.user_code import is_raised_by_us, users_line
 
 PASSED, NOT_PASSED, BAD_INPUT, ERROR, PAUSED, INTERRUPTED = 0, 1, 2, 3, 4, 130
 
@@ -33,8 +34,10 @@ _BY_STATUS = {
 
 def _provider_error(error: BaseException) -> tuple[str, str] | None:
     """What a provider did and what to do about it, or `None` for any other error."""
-    from reflexion_graph.engine.models.errors import error_kind, status_of
+    from reflexion_graph.engine.models.errors import comes_from_a_model, error_kind, status_of
 
+    if users_line(error) and not comes_from_a_model(error):  # Their code can parse JSON or call a server too.
+        return None
     kind, status = error_kind(error), status_of(error)
     if kind in ("overflow", "refusal"):
         return _PROVIDER_ERRORS["ContextOverflowError" if kind == "overflow" else "ModelRefusalError"]
@@ -65,4 +68,16 @@ def explain(error: BaseException) -> str:
     kind = type(error)
     is_ours = kind in (ValueError, RuntimeError, ModuleNotFoundError) or "reflexion" in kind.__module__
     message = cause[:2000] if is_ours else f"{kind.__name__}: {cause[:500]}"
-    return message.removesuffix(".") + "."
+    message = message.removesuffix(": ").removesuffix(".")
+    if not (line := users_line(error)):
+        return f"{message}."
+    if is_raised_by_us(error):  # Their line may only pass the call on, as a middleware's does.
+        return f"{message} (called from {line})."
+    return f"Your code raised {kind.__name__} in {line}: {cause[:2000]}".rstrip(": .") + "."
+
+
+def how_to_resume(error: BaseException) -> str:
+    """For an experiment, whose folder does not take the results of edited code unasked."""
+    if users_line(error) and not _provider_error(error):
+        return "The same command resumes. If you edit your code, add --reuse or use another --out."
+    return "Then the same command resumes."

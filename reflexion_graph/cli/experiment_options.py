@@ -188,7 +188,7 @@ class Terminal:
         except Exception as error:
             if not self._stages:  # Nothing has run, so the error is in the input.
                 raise
-            note(f"reflexion: {exits.explain(error)} Then the same command resumes.", "red")
+            note(f"reflexion: {exits.explain(error)} {exits.how_to_resume(error)}", "red")
             return exits.ERROR
         if self._arguments.json:
             print_json(summary)

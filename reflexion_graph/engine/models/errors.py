@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from traceback import walk_tb
 from typing import Any, Literal
 
 from langchain_core import exceptions
@@ -88,6 +89,13 @@ def causes(error: BaseException | None, *, implicit: bool = False) -> Iterator[B
         seen.add(id(error))
         yield error
         error = error.__cause__ or (error.__context__ if implicit else None)
+
+
+def comes_from_a_model(error: BaseException) -> bool:
+    """Whether an error was raised inside a model's call, or is of a class that only models raise."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__))
+    in_a_call = any(name.startswith("langchain_core.language_models") for name in modules)
+    return in_a_call or isinstance(error, exceptions.ModelError)
 
 
 def status_of(error: BaseException) -> int | None:

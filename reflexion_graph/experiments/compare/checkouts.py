@@ -12,8 +12,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from reflexion_graph.engine.user_code import is_users_file
 from reflexion_graph.experiments.runner.fingerprint import digest, file_digest
-from reflexion_graph.experiments.runner.sources import import_root, is_users_file, with_imports
+from reflexion_graph.experiments.runner.sources import import_root, with_imports
 from reflexion_graph.experiments.runner.user_imports import NEVER_REPLACED, importable_in
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "langgraph.json", ".git")

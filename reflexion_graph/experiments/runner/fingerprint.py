@@ -25,7 +25,8 @@ from pydantic import BaseModel
 
 from reflexion_graph.engine.loop.declaration import declaration_of
 from reflexion_graph.engine.runtime.driver import BuiltinRole, MadeBy
-from reflexion_graph.experiments.runner.sources import file_of_module, is_users_file, with_imports
+from reflexion_graph.engine.user_code import is_users_file
+from reflexion_graph.experiments.runner.sources import file_of_module, with_imports
 from reflexion_graph.memory.playbook import Playbook
 
 _MAX_DEPTH = 30

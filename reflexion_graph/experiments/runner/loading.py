@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from reflexion_graph.engine.user_code import users_line
 from reflexion_graph.experiments.runner.sources import file_of_module, import_root
 from reflexion_graph.experiments.runner.user_imports import UserImports, user_imports
 
@@ -49,8 +50,9 @@ def load(given: Any, flag: str) -> Any:
                 module = _file(imports, Path(place).resolve(), afresh=flag == "--agent")
             else:
                 module = importlib.import_module(place)
-    except Exception as error:
-        raise ValueError(f"{place} cannot be imported: {type(error).__name__}: {error}") from error
+    except (Exception, SystemExit) as error:  # A script may parse its own arguments as it is imported.
+        where = f" in {line}" if (line := users_line(error)) else ""
+        raise ValueError(f"{place} cannot be imported: {type(error).__name__}{where}: {error}") from error
     if not hasattr(module, name):
         graphs = [each for each, value in vars(module).items() if hasattr(value, "builder")]
         raise ValueError(f"{place} defines no {name!r} (its graphs: {', '.join(graphs) or 'none'}).")

@@ -2,17 +2,10 @@
 
 import ast
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-_NOT_THE_USERS = (Path(__file__).resolve().parents[2], Path(sysconfig.get_path("stdlib")).resolve())
-
-
-def is_users_file(path: Path) -> bool:
-    """Whether a file belongs neither to Python, nor to an installed library, nor to this package."""
-    is_installed = {"site-packages", "dist-packages"} & set(path.parts)
-    return not (is_installed or any(map(path.resolve().is_relative_to, _NOT_THE_USERS)))
+from reflexion_graph.engine.user_code import is_users_file
 
 
 def file_of_module(name: str) -> Path | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from reflexion_graph.experiments.runner.sources import is_users_file
+from reflexion_graph.engine.user_code import is_users_file
 
 NEVER_REPLACED = {"__main__", "reflexion_graph"}
 
