@@ -3,10 +3,14 @@ import gzip
 import io
 import json
 import random
+import tracemalloc
 
 import openpyxl
 import pytest
+import yaml
+from langchain.agents import create_agent
 
+from reflexion_graph import compare_agents
 from reflexion_graph.engine.tables import read_rows
 from reflexion_graph.experiments.datasets.columns import TaskColumns
 from reflexion_graph.experiments.datasets.tasks import read_tasks
@@ -14,6 +18,7 @@ from reflexion_graph.tasks.code.language import RunOptions
 from reflexion_graph.tasks.code.python import PYTHON
 from reflexion_graph.tasks.code.rust import RUST
 from reflexion_graph.tasks.questions.answers import best_score, same_answer
+from reflexion_graph.testing import ScriptedModel
 
 ROWS = [["Café, or tea; which?", "café"], ['Say "hi"\ntwice', "42"]]
 OBJECTS = [dict(zip(("Question", "answer"), row, strict=True)) for row in ROWS]
@@ -52,6 +57,10 @@ FILES = {
     "sheet.xlsx": workbook(),
     "lines.jsonl": "\r\n\r\n".join(map(json.dumps, OBJECTS)).encode(),
     "list.json": json.dumps(OBJECTS, indent=2).encode("utf-16"),
+    "lines.jsonl.gz": gzip.compress("\n".join(map(json.dumps, OBJECTS)).encode()),
+    "printed.json": "".join(json.dumps(each, indent=2) for each in OBJECTS).encode(),
+    "cases.json": json.dumps({"cases": OBJECTS, "evaluators": [{"MaxDuration": 2}]}).encode(),
+    "cases.yaml": yaml.safe_dump({"name": "Quiz", "cases": OBJECTS}, allow_unicode=True).encode(),
     "wrapped.json.gz": gzip.compress(json.dumps({"tasks": OBJECTS}).encode()),
 }
 
@@ -354,6 +363,8 @@ def test_a_cell_that_lists_texts_holds_several_right_answers(tmp_path, cell):
         ({"options": ["(A)41", "(B)42", "(C)43"], "label": "B"}, {"B", "42"}),
         ({"options": ["A)41", "B)42"], "label": ["B"], "answer": None}, {"B", "42"}),
         ({"options": "['A.41' 'B.42' 'C.43']", "label": "['B']"}, {"B", "42"}),
+        ({"options": ["A.41", "B.42"], "answer": "B"}, {"B", "42"}),
+        ({"options": "A.41, B.42", "answer": "B.42"}, {"B", "42"}),
         ({"options": ["42", "41", "42"], "answer": "A"}, {"A", "C", "42"}),
         ({"options": ["42", "41", "42"], "answer": "42"}, {"A", "C", "42"}),
     ],
@@ -404,3 +415,88 @@ def test_a_list_in_a_cell_gives_its_texts_or_stays_text():
         cells = [whole, f"See {whole}", f"{whole} or so", whole + whole, cut]
         answers = [task.answer for task in read_tasks([{"prompt": "q", "answer": cell} for cell in cells])]
         assert answers == [[*texts, whole], *cells[1:]]
+
+
+def test_semicolons_in_a_message_do_not_make_a_valid_file_broken(tmp_path):
+    rows = [["Fine, see you at six", "ham"], ["win &lt;cash&gt; now &amp; later", "spam"]]
+    (tmp_path / "tasks.csv").write_text(delimited(",", ["text", "label"], rows))
+    assert pairs_in(tmp_path / "tasks.csv") == rows
+
+
+def test_a_dotted_path_reaches_into_a_cell_and_keeps_its_answer_from_the_actor(tmp_path):
+    nested = {"Input": "Café?", "said": [{"text": "yes"}], "tone": "dry"}
+    cells = [json.dumps(nested), json.dumps({"customer": "ada"})]
+    files = [*saved_in_many_ways(["fields", "data"], [cells])]
+    files.append(json.dumps({"fields": nested, "data": {"customer": "ada"}}).encode())
+    for content in files:
+        (tmp_path / "tasks").write_bytes(content)
+        columns = "prompt=fields.input,answer=fields.said.0.text,group=data.customer"
+        (task,) = read_tasks(tmp_path / "tasks", columns=columns, custom=True)
+        assert (task.prompt, task.answer, task.group) == ("Café?", "yes", "ada")
+        assert task.input["data"] == {"fields_tone": "dry", "customer": "ada", "data_customer": "ada"}
+
+
+def test_an_object_of_splits_gives_each_row_its_split(tmp_path):
+    (tmp_path / "tasks.json").write_text(json.dumps({"train": OBJECTS[:1], "dev": [], "test": OBJECTS[1:]}))
+    tasks = read_tasks(tmp_path / "tasks.json")
+    assert [[task.prompt, task.answer, task.split] for task in tasks] == [
+        [*ROWS[0], "train"],
+        [*ROWS[1], "test"],
+    ]
+
+
+def test_yaml_keeps_an_answer_as_it_was_typed(tmp_path):
+    answers = ["no", "02134", "1:30", "1.10", "2024-03-05", "42"]
+    (tmp_path / "tasks.yml").write_text("".join(f"- question: q\n  answer: {each}\n" for each in answers))
+    assert [task.answer for task in read_tasks(tmp_path / "tasks.yml")] == answers
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.json", {"shots": OBJECTS, "test": OBJECTS}, r"several lists of rows \(shots, test\)"),
+        ("a.json", {"question": ["a", "b"], "answer": ["c", "d"]}, "one object .* and no list of rows"),
+        ("a.json", {"q1": OBJECTS[0], "q2": OBJECTS[1]}, r"one object \(q1, q2\) and no list of rows"),
+        ("a.json", [{"fields": {"input": "a"}, "answer": "b"}], "found: fields.input, answer.*prompt=NAME"),
+        ("a.yaml", b"- question: a: b", "not YAML .*line 1"),
+        ("a.jsonl", b'{"question": "a", "answer": "b"}\n{"question": "caf\xe9"}', "line 2: not UTF-8"),
+        ("a.jsonl.gz", FILES["lines.jsonl.gz"][:-9], "a damaged gzip file"),
+    ],
+    ids=range(7),
+)
+def test_a_file_of_another_shape_is_refused_with_its_cause(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
+    with pytest.raises(ValueError, match=message):
+        read_tasks(tmp_path / name)
+
+
+def test_json_lines_are_streamed_and_a_caller_that_keeps_them_can_limit_their_size(tmp_path):
+    path, line = tmp_path / "tasks.jsonl.gz", json.dumps({"prompt": "a" * 10_000})
+    path.write_bytes(gzip.compress(f"{line}\n".encode() * 1000))
+    tracemalloc.start()
+    try:
+        assert sum(1 for _ in read_rows(path, TaskColumns(), limit=None)) == 1000
+        assert tracemalloc.get_traced_memory()[1] < 1_000_000
+    finally:
+        tracemalloc.stop()
+    with pytest.raises(ValueError, match="larger than the limit of 50,000 bytes"):
+        list(read_rows(path, TaskColumns(), limit=50_000))
+
+
+@pytest.mark.parametrize("answer", [{"mood": "calm", "rush": False}, '{"mood": "calm", "rush": false}'])
+def test_a_json_answer_is_solved_in_any_order_and_by_no_other_object(tmp_path, answer):
+    replies = {"fenced": '```json\n{"rush": false, "mood": "calm"}\n```', "wrong": '{"mood": "calm"}'}
+    agents = {name: create_agent(ScriptedModel([reply])) for name, reply in replies.items()}
+    rows = [{"prompt": "Tag it.", "answer": answer, "metadata": {"topic": "moods"}}]
+    summary = compare_agents(rows, agents=agents, out=tmp_path, by="topic")
+    assert [each["solved"] for each in summary["agents"].values()] == [1, 0]
+    assert "moods" in str(summary["by"]["values"])
+
+
+def test_an_object_that_only_wraps_the_answer_is_not_compared_whole(tmp_path):
+    rows = [{"prompt": "Capital?", "answer": {"value": "Paris", "aliases": []}}]
+    agents = {name: create_agent(ScriptedModel(["Paris"])) for name in "ab"}
+    with pytest.raises(ValueError, match=r"--columns answer=NAME\.value"):
+        compare_agents(rows, agents=agents, out=tmp_path)
+    summary = compare_agents(rows, agents=agents, out=tmp_path, columns="answer=answer.value")
+    assert summary["agents"]["a"]["solved"] == 1

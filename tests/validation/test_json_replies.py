@@ -40,6 +40,8 @@ def run(form, reply):
         (list[int], "[12, 15, 19]\n\nAs the census [1] has it.\n[1] Census of 2020", [12, 15, 19]),
         (list[int], "The ages are [12, 15, 19]. [] would mean none.", [12, 15, 19]),
         (list[int], "I followed [the guide](https://example.com): [12, 15, 19]", [12, 15, 19]),
+        (list[int], "[12, 15]\n\n- [ ] Check the ages\n- [x] Add them\n1. [ ]", [12, 15]),
+        (list[int], "There are none: [ ]", []),
         (list[int], "The answer is [7].", [7]),
         (list[int], "There are none:\n[]", []),
         (Payment, 'Of [1, 5] and [2-4], {"amount": 3}. So: { "amount":3 }', Payment(amount=3)),

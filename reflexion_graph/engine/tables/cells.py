@@ -65,7 +65,7 @@ def text_in(row: Mapping[str, Any], *names: str) -> str:
         if isinstance(value, list):
             value = "\n".join(map(str, value))
         if isinstance(value, dict):
-            raise ValueError(f'"{name}" must be text, not an object.')
+            raise ValueError(f'"{name}" is an object. Name the text in it with --columns {name}=NAME.FIELD.')
         if is_filled(value):
             return str(value).replace("\r\n", "\n")
     return ""

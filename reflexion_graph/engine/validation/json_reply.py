@@ -20,6 +20,7 @@ _OPENER = re.compile(
     re.I,
 )
 _FLAT_BRACKETS = re.compile(r"\[[^\[\]{}\n]*+\]")  # Such as the citation [2-4].
+_LIST_ITEM = re.compile(r"[ \t>]*+(?:[-*+]|\d++[.)]) ++")  # After this, `[ ]` is Markdown's check box.
 _BRACKETS = {"object": "{", "array": "["}
 
 # Values that ordinary prose holds too: "see [1]", "[] would mean none".
@@ -112,8 +113,9 @@ def _values_in(reply: str, bracket: str) -> Iterator[_Found]:
             at = _DECODER.raw_decode(reply, start)[1]
         except (ValueError, RecursionError) as error:
             raise _invalid(error) from None
-        if bracket in reply[start:at]:
-            before = reply[max(start - _NEARBY, 0) : start].rpartition("\n")[2]
+        before = reply[max(start - _NEARBY, 0) : start].rpartition("\n")[2]
+        is_check_box = reply[start:at] == "[ ]" and _LIST_ITEM.fullmatch(before)
+        if bracket in reply[start:at] and not is_check_box:
             yield _Found(reply[start:at], before, reply[at : at + _NEARBY].partition("\n")[0])
 
 

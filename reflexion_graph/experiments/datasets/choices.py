@@ -30,6 +30,8 @@ def take_choices(row: dict[str, Any]) -> dict[str, str]:
 def _in_one_cell(given: Any) -> dict[str, str]:
     if isinstance(given, str):
         separator = r"\n" if "\n" in given.strip() else r"[|;]"
+        if re.match(r"\s*\(?A[.)]", given) and not re.search(separator, given):
+            separator = r",?\s(?=\(?[B-J][.)])"  # As in `A.green, B.white`.
         given = [each for each in re.split(separator, given) if each.strip()]
     if isinstance(given, list) and all(isinstance(each, dict) and "text" in each for each in given):
         given = {"text": [each["text"] for each in given], "label": [each.get("label") for each in given]}
@@ -50,8 +52,8 @@ def _lettered(choices: Sequence[Any]) -> dict[str, str]:
         for letter, choice in zip(ascii_uppercase, choices, strict=False)
     }
     marker = r"(?i:\(?{0}(?:\) *|[.:] +))"
-    if len(texts) > 2:  # Then `A.5` is safe too. Two choices could be `A.D. 100` and `B.C. 100`.
-        marker = rf"(?:{marker}|{{0}}[.:])"
+    # `A.5` is a marker too, unless there are only two choices such as `A.D. 100` and `B.C. 100`.
+    marker = rf"(?:{marker}|{{0}}[.:]{'' if len(texts) > 2 else '(?![A-Z][.])'})"
     without_letters = {}
     for letter, text in texts.items():
         if not (found := re.match(rf"{marker.format(letter)}(.+)", text, re.DOTALL)):

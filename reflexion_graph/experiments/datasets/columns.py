@@ -73,6 +73,11 @@ def is_answer_column(name: str) -> bool:
     return name in _ANSWERS or bool(side and not side[1]) or "solution" in name
 
 
+def answer_inside(answer: Mapping[str, Any]) -> str | None:
+    """The key of an object that looks like the answer itself, as `value` does in TriviaQA."""
+    return next((key for key in answer if field_name(key) in {*_ANSWERS, "value", "text"}), None)
+
+
 @cache
 def is_likely_answer(name: str, *, has_answer: bool) -> bool:
     """Whether a column that was not taken for the answer may hold one all the same."""

@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from reflexion_graph.engine.storage.log import is_log, is_record
 from reflexion_graph.engine.tables import Row, at_row, numbered_rows, read_rows, within_limit
-from reflexion_graph.engine.tables.cells import is_filled, text_in, texts_in
+from reflexion_graph.engine.tables.cells import is_filled, structured, text_in, texts_in
 from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.experiments.datasets.choices import (
     Naming,
@@ -88,6 +88,8 @@ def read_tasks(
             lists.append(answer)
             answer = [*several, answer]  # A reply with the whole list is right too: the cell may mean that.
         others = {} if is_published_code(row) else {key: row[key] for key in row if key not in READ_FIELDS}
+        if dataset_name(source) is not None:  # There it is about the example, and is never an input.
+            others.pop("metadata", None)
         if "group" in others:  # The roles know this column by the file's name for it.
             others[sources.get("group", "group")] = others.pop("group")
         passed_on = {key: value for key, value in others.items() if custom and not is_answer_column(key)}
@@ -101,7 +103,7 @@ def read_tasks(
             other_columns=to_jsonable_python(passed_on, fallback=str) or None,
             split=split_in(row.get("split")),
             group=next((str(row[key]).strip() for key in ("group", THREAD) if is_filled(row.get(key))), None),
-            cells=cells,
+            cells=_with_nested(cells),
             from_production=number in from_production,
         )
 
@@ -112,7 +114,23 @@ def read_tasks(
             f"{name}: an answer such as {lists[0]:.60} is read as several, and any one of them is right. "
             "To ask for a whole list, give your agent a response_format."
         )
+    objects = [task.answer for task in tasks.values() if isinstance(structured(task.answer), dict)]
+    if objects and (matches_text or not custom):
+        say(
+            f"{name}: an answer such as {objects[0]!s:.60} is a whole JSON object. "
+            "If only one of its fields is meant, name that with --columns answer=NAME.FIELD."
+        )
     return list(tasks.values())
+
+
+def _with_nested(cells: dict[str, Any]) -> dict[str, Any]:
+    """The cells, and their fields by their paths. Those of `metadata` also go by their own names."""
+    nested: dict[str, Any] = {}
+    for name, cell in cells.items():
+        if isinstance(inner := structured(cell), dict):
+            nested |= {f"{name}.{key}": value for key, value in inner.items()}
+            nested |= inner if name == "metadata" else {}
+    return nested | cells
 
 
 class _NamedRow(NamedTuple):

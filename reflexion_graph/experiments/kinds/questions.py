@@ -5,6 +5,7 @@ from typing import Any
 from reflexion_graph.engine.runtime.driver import blocking
 from reflexion_graph.engine.tables.cells import texts_in
 from reflexion_graph.evaluators.judge import judge
+from reflexion_graph.experiments.datasets.columns import answer_inside
 from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.kinds import JUDGE_CALLS, Calls, TaskOptions, Variant
 from reflexion_graph.roles import Trial
@@ -26,10 +27,10 @@ def calls(task: BenchTask, options: TaskOptions) -> Calls:
 
 
 def check(task: BenchTask) -> None:
-    if isinstance(task.answer, dict):
+    if isinstance(task.answer, dict) and (inner := answer_inside(task.answer)):
         raise ValueError(
-            f"Task {task.id}: its answer is an object. Name the field to use with --columns answer=NAME, "
-            "or bring an evaluator or scorer that compares objects."
+            f'Task {task.id}: its answer is an object, of which "{inner}" alone may be meant. If so, pass '
+            f"--columns answer=NAME.{inner}. To ask for the whole object, give your agent a response_format."
         )
     check_reference(task.answer)
 

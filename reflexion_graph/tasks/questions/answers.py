@@ -1,5 +1,6 @@
 """Evaluators that compare the answer with the task's reference. Their feedback never holds the reference."""
 
+import json
 from collections.abc import Callable
 
 from reflexion_graph.engine.runtime.driver import BuiltinRole, blocking, role_factory
@@ -17,7 +18,8 @@ def exact_match() -> BuiltinRole[Submission, Evaluation]:
     """An evaluator that passes a reply whose final answer equals the task's `reference`, or one of a list.
 
     The two are compared as what the reference is: a choice, a date, a number, a formula (with the extra
-    `math`) or a text. A reply that offers two answers fails. Without a reference the run is `unverified`.
+    `math`), JSON or a text. A reply that offers two answers fails. Without a reference the run is
+    `unverified`.
     """
     return _against_reference(lambda answer, reference, outcome: 0, 1, "exact match with the reference")
 
@@ -56,8 +58,13 @@ def check_reference(reference: object) -> None:
 
 def _references(reference: object) -> list[str]:
     given = reference if isinstance(reference, list) else [reference]
-    texts = [str(each) for each in given if each is not None]
+    texts = [_as_text(each) for each in given if each is not None]
     return [text for text in texts if text.strip()]
+
+
+def _as_text(reference: object) -> str:
+    is_object = isinstance(reference, dict)
+    return json.dumps(reference, ensure_ascii=False, default=str) if is_object else str(reference)
 
 
 def _partial_credit(reply: str, reference: str, outcome: Match) -> float:

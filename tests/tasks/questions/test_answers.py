@@ -18,6 +18,22 @@ from reflexion_graph.testing import ScriptedModel
 
 # For each reference: the replies that pass, and the replies that fail.
 CASES = {
+    '{"mood": "calm", "rush": true, "ids": [1, 2]}': (
+        [
+            '{"ids":[1,2.0],"rush":true,"mood":"Calm"}',
+            'Here it is:\n```json\n{"rush": true,\n\n "mood": "calm", "ids": [1, 2]}\n```',
+            'Not {"mood": "sad"}.\nAnswer: {"rush": true, "mood": "calm", "ids": [1, 2]}',
+        ],
+        [
+            '{"mood": "calm", "rush": 1, "ids": [1, 2]}',
+            '{"mood": "calm", "rush": "true", "ids": [1, 2]}',
+            '{"mood": "calm", "rush": true, "ids": [2, 1]}',
+            '{"mood": "calm", "rush": true, "ids": [1, 2], "more": 0}',
+            '{"mood": "calm", "rush": true, "ids": [1, 2]',
+            '{"mood": "sad"} or {"mood": "calm", "rush": true, "ids": [1, 2]}',
+        ],
+    ),
+    '[{"a": 1, "b": 2}]': (['```json\n[{"b": 2, "a": 1}]\n```'], ['[{"a": 2, "b": 1}]']),
     "(B)42": (["42", "B", "(B) 42", "The answer is 42.0."], ["43", "C", "(C) 42", "B or C", "42 or 43"]),
     "(C) A dog": (["A dog", "c", "Answer: the dog"], ["A", "A cat"]),
     "(B) and (C)": (["(B) and (C)"], ["B"]),

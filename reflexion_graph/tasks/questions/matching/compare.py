@@ -8,13 +8,16 @@ from reflexion_graph.tasks.questions.matching.choices import compare_choice, rea
 from reflexion_graph.tasks.questions.matching.dates import compare_date, read_date
 from reflexion_graph.tasks.questions.matching.formulas import compare_formula, is_formula
 from reflexion_graph.tasks.questions.matching.numbers import compare_number, read_quantity
+from reflexion_graph.tasks.questions.matching.objects import gives_json, read_json
 from reflexion_graph.tasks.questions.matching.texts import compare_text, plain
 
 LONGEST_VALUE = 1_000  # Characters. A longer reference is a text.
 
 
 def kind_of(reference: str) -> str:
-    """One of `choice`, `date`, `number`, `formula` and `text`."""
+    """One of `choice`, `date`, `number`, `formula`, `object` and `text`."""
+    if isinstance(read_json(reference), dict):
+        return "object"
     option = read_option(reference)
     value = plain(option[1] if option else reference)
     if len(value) > LONGEST_VALUE:
@@ -30,6 +33,11 @@ def compare(reply: str, reference: str) -> Match:
     """
     if reply.strip() == reference.strip():
         return Match.RIGHT
+    expected = read_json(reference)
+    if expected is not None and gives_json(reply, expected):
+        return Match.RIGHT
+    if isinstance(expected, dict):  # A list may still be an interval, or be given in words.
+        return Match.WRONG
     if option := read_option(reference):
         return _compare_option(reply, *option)
     answer = final_answer(reply)
