@@ -38,6 +38,7 @@ from reflexion_graph.engine.validation.adapters import ForeignEvaluator
 from reflexion_graph.memory.lessons.nodes import LessonOutput, LessonState, learn, recall
 from reflexion_graph.memory.lessons.settings import Lessons
 from reflexion_graph.memory.playbook import PlaybookSource
+from reflexion_graph.memory.split import Shares
 from reflexion_graph.prompts import Replacements
 from reflexion_graph.roles import Actor, Evaluator, Reflector
 from reflexion_graph.state import Input, LoopOutput, State, Update, next_move, stop_reason
@@ -71,7 +72,8 @@ class Reflexion:
         reflector_model: The reflector's own model.
         prompts: Replacements for built-in prompts: texts or paths by name, or a folder of `NAME.md` files.
         playbook: The path of a Markdown file, or a `Playbook`. Its text is in every request of the actor, and
-            so are the examples that are nearest to the task.
+            so are the examples that are nearest to the task. `{"playbook.md": 0.9, "candidate.md": 0.1}`
+            gives each thread one of them at random, and the key `None` stands for no playbook.
         response_format: A Pydantic model, dataclass, TypedDict or JSON schema that each answer must fit.
         schedule: The moves that lead to trial 2, 3 and so on; the last repeats. `reflect` shows the actor its
             attempt, the feedback and reflections; `rethink` only reflections; `revise` the attempt and
@@ -114,7 +116,7 @@ class Reflexion:
         reflector: Reflector | None = None,
         reflector_model: Model | None = None,
         prompts: Replacements | None = None,
-        playbook: PlaybookSource | None = None,
+        playbook: PlaybookSource | Shares | None = None,
         response_format: type[Any] | Mapping[str, Any] | None = None,
         schedule: Sequence[str] = ("reflect",),
         escalate_to: Model | Sequence[Model] | None = None,
@@ -236,7 +238,7 @@ def create_reflexion_agent(
     reflector: Reflector | None = None,
     reflector_model: Model | None = None,
     prompts: Replacements | None = None,
-    playbook: PlaybookSource | None = None,
+    playbook: PlaybookSource | Shares | None = None,
     response_format: type[Any] | Mapping[str, Any] | None = None,
     schedule: Sequence[str] = ("reflect",),
     escalate_to: Model | Sequence[Model] | None = None,
@@ -306,9 +308,9 @@ def compile_loop(loop: Reflexion, compiling: dict[str, Any]) -> Agent[Any]:
     builder.add_edge("reflector", "actor")
     builder.add_edge("finish", END)
 
-    def rebuild(**changes: Any) -> Graph:
+    def rebuild(wire: Callable[[Reflexion, dict[str, Any]], Graph] = compile_loop, **changes: Any) -> Graph:
         of_the_loop = {name: value for name, value in changes.items() if name not in _FOR_COMPILE}
-        return compile_loop(loop.replace(**of_the_loop), updated(compiling, changes))
+        return wire(loop.replace(**of_the_loop), updated(compiling, changes))
 
     builder.declaration = Declaration(loop, "loop", rebuild)
     given = {name: value for name, value in compiling.items() if value is not None}

@@ -43,6 +43,7 @@ async def start(state: State, run: NodeContext) -> Update:
         "attempt": None,
         "notes": None,
         "reflected": None,
+        **run.assigning(state),
     }
     # Most runs lack these keys, so they are written only where there is something to set or to clear.
     fresh |= {key: None for key in ("reason", "structured_response") if state.get(key) is not None}
@@ -166,7 +167,7 @@ async def finish(state: State, run: NodeContext) -> Update:
     update = {"status": status, "answer": answer, "details": best["details"] if best else {}}
     update |= run.results_of(best)
     if run.config.log is not None:
-        await log_run(run.config.log, cast(State, {**state, **update}), run.config.playbook)
+        await log_run(run.config.log, cast(State, {**state, **update}), run.playbook(state))
     trace_ending({**state, **update}, run.playbook(state))
     run.emit("finished", status=status, best=best and best["number"], answer=answer, usage=state["usage"])
     return update

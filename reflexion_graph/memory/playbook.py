@@ -107,6 +107,11 @@ def read_playbook(source: PlaybookSource | None) -> Playbook | None:
     """The playbook at a path. Raises `ValueError` if it, or its file of examples, cannot be used."""
     if source is None or isinstance(source, Playbook):
         return source
+    if isinstance(source, Mapping):
+        raise ValueError(
+            "Shares of playbooks split an agent's live traffic, and here playbook= takes one path. "
+            "To test several playbooks on tasks, give compare a list of them."
+        )
     if not isinstance(source, str | os.PathLike) or "\n" in str(source):
         raise ValueError(f"playbook must be the path of a Markdown file, or a Playbook, not {source!r:.100}.")
     try:

@@ -39,6 +39,7 @@ from reflexion_graph.engine.validation.adapters import ForeignEvaluator
 from reflexion_graph.graph import Reflexion
 from reflexion_graph.memory.lessons.settings import Lessons
 from reflexion_graph.memory.playbook import PlaybookSource
+from reflexion_graph.memory.split import Shares
 from reflexion_graph.middleware.acting import call_model
 from reflexion_graph.middleware.ending import without_old_answer
 from reflexion_graph.middleware.invocation import Invocation
@@ -71,7 +72,8 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         reflector_model: The reflector's own model. The default is the agent's.
         prompts: Replacements for built-in prompts. That for `actor` is added to the agent's system prompt.
         playbook: The path of a Markdown file, or a `Playbook`. Its text is added to the agent's system
-            prompt, and the examples that are nearest to the user's message to each request.
+            prompt, and the examples that are nearest to the user's message to each request. Shares, such as
+            `{"playbook.md": 0.9, "candidate.md": 0.1}`, give each thread one of them at random.
         schedule: The moves that lead to trial 2, 3 and so on: `reflect`, `rethink`, `revise`, `retry` or
             `escalate`. The last repeats. Under each, the finished tool calls stay in the conversation.
         escalate_to: The model that `escalate` goes to, or several in order.
@@ -99,7 +101,7 @@ class ReflexionMiddleware(AgentMiddleware[Any, Any, Any]):  # `Any`, to go in a 
         reflector: Reflector | None = None,
         reflector_model: Model | None = None,
         prompts: Replacements | None = None,
-        playbook: PlaybookSource | None = None,
+        playbook: PlaybookSource | Shares | None = None,
         schedule: Sequence[str] = ("reflect",),
         escalate_to: Model | Sequence[Model] | None = None,
         max_trials: int = 3,

@@ -8,6 +8,7 @@ from reflexion_graph.engine.loop.spending import is_error
 from reflexion_graph.engine.storage.run_log import log_error, log_run
 from reflexion_graph.middleware.conversation import id_of, latest_request, task_in
 from reflexion_graph.middleware.run import AgentRun
+from reflexion_graph.middleware.starting import assignment_of
 from reflexion_graph.roles import Usage
 from reflexion_graph.state import State
 
@@ -16,7 +17,8 @@ T = TypeVar("T")
 
 async def log_turn(run: AgentRun, turn: Mapping[str, Any]) -> None:
     if run.config.log is not None:
-        await log_run(run.config.log, _as_logged(run, turn), run.config.playbook)
+        logged = _as_logged(run, turn)
+        await log_run(run.config.log, logged, run.playbook(logged))
 
 
 async def logging_errors(run: AgentRun, work: Awaitable[T]) -> T:
@@ -25,7 +27,8 @@ async def logging_errors(run: AgentRun, work: Awaitable[T]) -> T:
         return await work
     except Exception as error:
         if run.config.log is not None and is_error(error) and not run.invocation.passing_on:
-            await log_error(run.config.log, _as_logged(run, _so_far(run)), run.config.playbook, error)
+            logged = _as_logged(run, _so_far(run))
+            await log_error(run.config.log, logged, run.playbook(logged), error)
         raise
 
 
@@ -48,6 +51,8 @@ def _as_logged(run: AgentRun, turn: Mapping[str, Any]) -> State:
     step = run.runtime.execution_info
     name = f"{step.thread_id}:{_request(run).get('id')}" if step and step.thread_id else run.invocation.id
     logged = {**turn, "run_in_log": name}
+    if "settings" not in turn:  # It ended before its first step was stored.
+        logged["playbook_assignment"] = assignment_of(run)
     if "earlier" in turn:  # The agent was sent back, so the log has the spending until then already.
         logged["usage"] = _since(turn["earlier"]["usage"], turn["usage"])
     return cast(State, logged)

@@ -140,7 +140,10 @@ class AgentRun(NodeContext):
 
     def storing(self, turn: TurnState) -> Update:
         """The update that stores the turn and its report."""
-        return {
+        update: Update = {
             "_reflexion_turn": turn_changes(self.stored_turn, turn),
             "reflexion": report_changes(self.agent.get("reflexion"), turn),
         }
+        if (assignment := turn.get("playbook_assignment")) != self.agent.get("_reflexion_assignment"):
+            update["_reflexion_assignment"] = assignment
+        return update

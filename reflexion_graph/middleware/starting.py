@@ -6,6 +6,7 @@ from langchain.agents.middleware import ModelRequest
 
 from reflexion_graph import nodes
 from reflexion_graph.engine.models.usage import total
+from reflexion_graph.engine.records import Assignment
 from reflexion_graph.engine.text import clip
 from reflexion_graph.engine.validation.results import STORED_OBSERVATION_LIMIT
 from reflexion_graph.memory.lessons.nodes import recall
@@ -24,6 +25,11 @@ def new_trial(number: int, after: str | None) -> Current:
     return Current(
         number=number, after=after, usage=total(), model=None, answered=False, error=None, format_call=None
     )
+
+
+def assignment_of(run: AgentRun) -> Assignment | None:
+    """The playbook of a new turn. It is the same in each try of the turn's first call, and if that raises."""
+    return run.assignment(run.agent.get("_reflexion_assignment"), run.invocation.id)
 
 
 async def turn_and_request(run: AgentRun, request: ModelRequest[Any]) -> tuple[TurnState, dict[str, Any]]:
@@ -46,7 +52,8 @@ async def turn_and_request(run: AgentRun, request: ModelRequest[Any]) -> tuple[T
 async def _start(run: AgentRun, request: ModelRequest[Any], asked: dict[str, Any]) -> TurnState:
     """Not in `before_agent`, which would see the request before it is redacted."""
     check_run_once(run.config.run_once, request)
-    fresh = await nodes.start(cast(TurnState, {"task": {"prompt": asked["content"]}}), run)
+    given = {"task": {"prompt": asked["content"]}, "playbook_assignment": assignment_of(run)}
+    fresh = await nodes.start(cast(TurnState, given), run)
     own: Update = {
         "id": run.step_id,
         "heard": None,

@@ -81,6 +81,8 @@ class ReflexionState(AgentState[Any]):
     _reflexion_turn: NotRequired[Annotated[dict[str, Any], PrivateStateAttr, TurnChannel(merge_turn)]]
     # The `id` and `content` of the user's message. Apart from the turn, so that an image is written once.
     _reflexion_request: NotRequired[Annotated[Any, PrivateStateAttr]]
+    # Which playbook the thread was given, if several share the traffic. It outlasts the turn.
+    _reflexion_assignment: NotRequired[Annotated[Any, PrivateStateAttr]]
     _reflexion_invocation: NotRequired[Annotated[dict[str, Any], PrivateStateAttr, InvocationChannel]]
 
 

@@ -133,7 +133,8 @@ def evaluate_or_select(state: SearchState) -> Literal["evaluator", "select", "fi
 
 def _branches(state: SearchState, own_keys: Iterable[str]) -> list[Send]:
     spent = ("usage", "charged_tokens", "charged_cost")
-    wanted = ("task", "settings", "content", "retrieved_examples", "run_in_log", *spent, *own_keys)
+    learnt = ("playbook_assignment", "retrieved_examples")
+    wanted = ("task", "settings", "content", "run_in_log", *learnt, *spent, *own_keys)
     shared = {key: value for key, value in state.items() if key in wanted}
     if results := results_so_far(state):
         shared["once_results"] = results

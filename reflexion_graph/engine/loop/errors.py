@@ -22,8 +22,10 @@ def logging_errors(work: NodeWork, *, starts: bool) -> NodeWork:
         except Exception as error:
             if is_error(error):
                 # At the start, all of the state but the task is still the previous run's.
-                known = cast(State, checked_task(state.get("task")) | named) if starts else state
-                await log_error(run.config.log, known, run.config.playbook, error)
+                known = state
+                if starts:
+                    known = cast(State, checked_task(state.get("task")) | named | run.assigning(state))
+                await log_error(run.config.log, known, run.playbook(known), error)
             raise
         return update | named if starts else update
 

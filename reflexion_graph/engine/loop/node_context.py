@@ -17,14 +17,17 @@ from reflexion_graph.engine.models.meter import Meter, current_meter
 from reflexion_graph.engine.models.missing import MissingModel
 from reflexion_graph.engine.models.prices import Called, require_price
 from reflexion_graph.engine.models.replies import check_inputs
+from reflexion_graph.engine.records import Assignment
 from reflexion_graph.engine.runtime.driver import BuiltinRole
 from reflexion_graph.engine.runtime.tracing import label_run, role_labels
 from reflexion_graph.engine.settings.config import AgentConfig
 from reflexion_graph.engine.settings.context import Settings, apply_context
+from reflexion_graph.engine.storage.run_log import step_id
 from reflexion_graph.engine.validation.results import as_attempt
 from reflexion_graph.engine.validation.structured import InvalidOutput
 from reflexion_graph.engine.validation.tasks import media_in, refuse_addresses
 from reflexion_graph.memory.playbook import Playbook
+from reflexion_graph.memory.split import Split
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Brief, Example, Request, Submission, Task, Trial, Usage
 from reflexion_graph.state import (
@@ -55,7 +58,25 @@ class NodeContext:
 
     def playbook(self, state: State) -> Playbook | None:
         """The playbook that this run's actor gets."""
-        return self.config.playbook
+        given = self.config.playbook
+        return given.playbook_for(state.get("playbook_assignment")) if isinstance(given, Split) else given
+
+    def assignment(self, earlier: Assignment | None, run_id: str | None = None) -> Assignment | None:
+        """Draw a playbook for a new run, if several share the traffic. `earlier` is the thread's last draw.
+
+        Without a thread, the draw goes by `run_id`, by default the id of this step.
+        """
+        if not isinstance(self.config.playbook, Split):
+            return None
+        step = self.runtime.execution_info
+        unit = str(step.thread_id) if step and step.thread_id else run_id or step_id()
+        return self.config.playbook.assign(unit, earlier)
+
+    def assigning(self, state: State) -> Update:
+        """The update that gives a new run its playbook. Most runs lack that key, and it is left out."""
+        earlier = state.get("playbook_assignment")
+        assignment = self.assignment(earlier)
+        return {"playbook_assignment": assignment} if assignment or earlier else {}
 
     async def check_models(self, state: State) -> None:
         """A wrong name or a missing price fails now, not after the first trial is paid for."""
@@ -83,10 +104,12 @@ class NodeContext:
 
     async def retrieve(self, state: State) -> Update:
         """The playbook's examples for this run."""
-        playbook = self.config.playbook
-        if not (playbook and playbook.examples):
-            return {"retrieved_examples": []} if state.get("retrieved_examples") else {}
-        return showing(await playbook.nearest(self.whole_task(state)))
+        playbook = self.playbook(state)
+        if playbook and playbook.examples:
+            return showing(await playbook.nearest(self.whole_task(state)))
+        if self.config.shows_examples and state.get("playbook_assignment"):  # Another playbook has some.
+            return showing([])
+        return {"retrieved_examples": []} if state.get("retrieved_examples") else {}
 
     def whole_task(self, state: State) -> Mapping[str, Any]:
         """The task with the conversation before it."""
@@ -112,8 +135,8 @@ class NodeContext:
         fields = dict(shared)
         if role == "actor" and self.config.response_format:
             fields["response_schema"] = self.config.response_format.schema
-        if role == "actor" and self.config.playbook:
-            fields["playbook"] = self.config.playbook.text
+        if role == "actor" and (playbook := self.playbook(state)):
+            fields["playbook"] = playbook.text
         if role == "actor" and (examples := state.get("retrieved_examples")):
             fields |= {"examples": examples, "example": example_block(Request(**shared), examples)}
         return fields
@@ -196,7 +219,7 @@ class NodeContext:
         config = self.config
         if role == "reflector" and (state["settings"]["reflector_model"] or config.models.reflector_model):
             return True
-        return role != "actor" and bool(config.playbook or config.response_format)
+        return role != "actor" and bool(self.playbook(state) or config.response_format)
 
     def emit(self, event: str, /, **fields: object) -> None:
         """Write to the `custom` stream."""

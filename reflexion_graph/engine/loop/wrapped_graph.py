@@ -71,7 +71,7 @@ class WrappedGraph:
     ) -> Update:
         """Run one of the loop's steps on the graph's state."""
         own = {key: value for key, value in state.items() if key not in ("reflexion", "_reflexion_run")}
-        before: Mapping[str, Any] = {"task": self._task_in(state)} if starts else self.loop_state(state)
+        before: Mapping[str, Any] = self._input_of(state) if starts else self.loop_state(state)
         changes = await work(before, _Run(run.config, run.runtime, own))
         trials = with_trials(before.get("trials", []), changes.get("trials", []))
         after = {**before, **changes, "trials": trials, "finished": finishes}
@@ -83,6 +83,11 @@ class WrappedGraph:
             for key, value in best_trial(trials).get("state", {}).items():
                 update[key] = Overwrite(value) if key in self._with_reducers else value
         return update
+
+    def _input_of(self, state: Mapping[str, Any]) -> Update:
+        """The task of a new run, and the playbook that its thread was given before."""
+        earlier = state.get("_reflexion_run", {}).get("playbook_assignment")
+        return {"task": self._task_in(state)} | ({"playbook_assignment": earlier} if earlier else {})
 
     def _task_in(self, state: Mapping[str, Any]) -> Any:
         task = state.get(self.actor.task_key)

@@ -21,7 +21,8 @@ from reflexion_graph.engine.tools.repeatable import as_run_once, check_names
 from reflexion_graph.engine.validation.adapters import as_evaluator
 from reflexion_graph.engine.validation.structured import ResponseFormat
 from reflexion_graph.memory.lessons.settings import Lessons, as_lessons
-from reflexion_graph.memory.playbook import Playbook, PlaybookSource, read_playbook
+from reflexion_graph.memory.playbook import Playbook, PlaybookSource
+from reflexion_graph.memory.split import Shares, Split, read_playbooks
 from reflexion_graph.prompts import DEFAULTS, Replacements, load_prompts
 from reflexion_graph.roles import Actor, Evaluator, Reflector
 from reflexion_graph.state import ExampleOutput, State
@@ -42,7 +43,7 @@ class AgentConfig:
     reflector: Reflector
     models: Models
     prompts: dict[str, str]
-    playbook: Playbook | None
+    playbook: Playbook | Split | None  # `NodeContext.playbook` gives that of a run.
     settings: Settings
     response_format: ResponseFormat | None
     state_schema: type[Any] | None  # The user's keys, and those of an agent that is the actor.
@@ -106,7 +107,7 @@ def configure(
     reflector_model: Model | None = None,
     escalate_to: Model | Sequence[Model] | None = None,
     prompts: Replacements | None = None,
-    playbook: PlaybookSource | None = None,
+    playbook: PlaybookSource | Shares | Split | None = None,
     response_format: Any = None,
     state_schema: type[Any] | None = None,
     run_once: Sequence[str] | None = None,
@@ -135,8 +136,9 @@ def configure(
     learning = as_lessons(lessons)
     further_keys = ["lessons", "memory"] if learning else []
     further_keys += [] if response_format is None else ["structured_response"]
-    standing = read_playbook(playbook)
-    if (standing and standing.examples) or (learning and learning.example):
+    standing = read_playbooks(playbook)
+    playbooks = standing.playbooks if isinstance(standing, Split) else [standing]
+    if any(each and each.examples for each in playbooks) or (learning and learning.example):
         if "examples" in channels:
             raise ValueError(EXAMPLES_TAKEN)
         further_keys.append("examples")

@@ -9,7 +9,7 @@ from langchain_core.language_models import BaseChatModel
 
 from reflexion_graph.engine.defaults.actor import well_formed
 from reflexion_graph.engine.defaults.agent import as_actor, has_own_model
-from reflexion_graph.engine.defaults.graph_actor import graph_actor
+from reflexion_graph.engine.defaults.graph_actor import GraphActor, graph_actor
 from reflexion_graph.engine.defaults.listing import graph_in, with_subgraphs
 from reflexion_graph.engine.internals.model_calls import is_langchain_agent
 from reflexion_graph.engine.settings.context import (
@@ -29,6 +29,7 @@ from reflexion_graph.experiments.runner.parts import agent_request
 from reflexion_graph.experiments.runner.protocol import Measurable
 from reflexion_graph.experiments.runner.shapes import ROLES, measurable
 from reflexion_graph.memory.playbook import read_playbook
+from reflexion_graph.memory.split import Split, side_name
 from reflexion_graph.prompts import DEFAULTS, load_prompts
 
 _OF_THE_AGENT = (
@@ -113,6 +114,10 @@ def measured_agent(
     has_lessons = bool(declaration and declaration.loop.config.lessons)
     is_search = bool(declaration and declaration.shape == "search")
     notes = _notes_on_graph(subject, has_lessons=has_lessons, is_search=is_search)
+    own_playbook = declaration.loop.config.playbook if declaration else None
+    if isinstance(own_playbook, Split) and "playbook" not in given:
+        first = side_name(own_playbook.sides[0])
+        notes.append(f"The agent splits its traffic between playbooks. Here its own is the first: {first}.")
     notes += _notes_on_roles(actor, arguments, loading, calls_own_model=calls_own_model)
     measured = MeasuredAgent(
         declared=subject,
@@ -138,6 +143,7 @@ def measured_agent(
             "own_model": calls_own_model,
             "has_lessons": has_lessons,
             "is_search": is_search,
+            "wraps_graph": isinstance(actor, GraphActor),
         },
     )
     if measured.setup and measured.own_store:

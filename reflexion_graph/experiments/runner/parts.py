@@ -6,6 +6,7 @@ from langchain_core.language_models import BaseChatModel
 
 from reflexion_graph.engine.defaults.listing import factory_calls, with_subgraphs
 from reflexion_graph.engine.internals.model_calls import is_langchain_agent, request_of
+from reflexion_graph.engine.variants import declared
 
 
 class AgentRequest(NamedTuple):
@@ -18,6 +19,8 @@ class AgentRequest(NamedTuple):
 def agent_request(graph: Any) -> AgentRequest:
     """That of the graph, or else of the first agent inside it, whose response is not the graph's."""
     agent = next(filter(is_langchain_agent, with_subgraphs(graph)), None)
+    if (declaration := declared(agent)) and declaration.loop.config.log:
+        agent = declaration.rebuild(log=None)  # Or its log would have this look at it as a run that raised.
     if not (agent and (request := request_of(agent))):
         return AgentRequest()
     schema = getattr(request.response_format, "schema", None)

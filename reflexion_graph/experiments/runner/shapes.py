@@ -20,6 +20,7 @@ from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.kinds import TaskOptions, Variant, kind_named
 from reflexion_graph.experiments.runner.protocol import Measurable, Shape
 from reflexion_graph.graph import Reflexion, create_reflexion_agent
+from reflexion_graph.memory.split import Split
 from reflexion_graph.middleware import ReflexionMiddleware
 from reflexion_graph.roles import Evaluation, Submission
 from reflexion_graph.search.graph import create_search_agent
@@ -51,6 +52,8 @@ def measurable(agent: Any, task_key: str | None, answer_key: str | None) -> Meas
     loop = declaration.loop
     left_out = (*_PRODUCTION_OFF, *_OF_THE_INPUT)
     arguments = {name: value for name, value in loop.arguments.items() if name not in left_out}
+    if isinstance(loop.config.playbook, Split):  # A random playbook for each task would measure none of them.
+        arguments["playbook"] = loop.config.playbook.playbooks[0]
     if declaration.shape == "middleware":
         return InOnePiece("middleware", agent, arguments, declaration, "messages")
     arguments |= {role: getattr(loop.config, role) for role in ROLES}
