@@ -28,6 +28,7 @@ def show_summary(summary: dict[str, Any]) -> None:
         _say(f"\nWhat still fails with the recommended option ({in_all}), commonest first:")
         for cause in failures[:MOST_CAUSES]:
             _say(f"{cause['count']:>6,}  {gist(cause['feedback']) or 'No reason was given.'}")
+    _say(f"\n{summary['next_step']}")
 
 
 def _say(text: str, style: str | None = None) -> None:
@@ -46,6 +47,8 @@ def _show_options(summary: dict[str, Any]) -> None:
             "Option": f"{name} (recommended)" if chosen and name == bench_text.option_name(chosen) else name,
             label: f"{number(rate * tasks)} of {tasks:,} ({percent(rate)})",
         }
+        if any(each["false_passes"] for each in options):
+            row["False passes"] = f"{option['false_passes']:,}"
         if priced:
             row["Cost a task"] = dollars(option["cost"])
         else:

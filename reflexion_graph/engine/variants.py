@@ -10,11 +10,13 @@ from reflexion_graph.engine.models.choice import Model
 from reflexion_graph.engine.runtime.wiring import Graph, variant_of
 from reflexion_graph.middleware import ReflexionMiddleware
 from reflexion_graph.middleware.run import OWN_ARGUMENTS, Options
+from reflexion_graph.search.graph import create_search_agent
 
 _NOT_FOR_THE_MIDDLEWARE = (
     *("actor", "response_format", "task_key", "answer_key", "before_reflector"),
     *("state_schema", "input_schema", "context_schema"),
 )
+_OF_A_SEARCH = ("method", "width", "beam", "exploration", "max_depth", "value")
 
 
 def declared(agent: Any) -> Declaration | None:
@@ -39,12 +41,18 @@ def with_arguments(agent: Graph, **changes: Any) -> Graph:
             or an agent with `ReflexionMiddleware`. The last two keep their other nodes, tools and middleware.
         **changes: Arguments of that factory, or of the middleware. The middleware's agent also takes
             `model` and `store`. `prompts` and `prices` are added to the agent's own, by name.
-            For a search, `method=None` gives the plain loop with the same roles.
+            For a search, `method=None` gives the plain loop with the same roles, and for the plain loop,
+            a `method` gives that search.
     """
     if (declaration := declared(agent)) is None:
         raise ValueError(
             "The agent must come from create_reflexion_agent or create_search_agent, "
             "have the nodes of one Reflexion, or have a ReflexionMiddleware."
+        )
+    if declaration.shape == "loop" and changes.get("method"):
+        options = {name: changes.pop(name) for name in _OF_A_SEARCH if name in changes}
+        changes["wire"] = lambda loop, compiling: create_search_agent(
+            **loop.arguments, **compiling, **options
         )
     changed = declaration.rebuild(**changes)
     is_built_afresh = declaration.inside or declaration.shape in ("loop", "search")

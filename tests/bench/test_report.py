@@ -71,6 +71,7 @@ def test_it_answers_the_questions_in_order(page):
         "Can these figures be trusted?",
         "Did reflecting beat feedback and retrying?",
         "What still fails?",
+        "What next?",
         "Every task",
     ]
 
@@ -117,7 +118,7 @@ def test_each_baseline_gets_one_answer_whose_counts_agree_with_it(report, page):
     assert "Solved: 3 against 2," in report[0]["verdict"]
     assert list(page.opened("reflexion against retry, better")) == ["slow-1", "slow-2"]
     [lucky] = page.opened("reflexion against retry, worse").values()
-    assert "retry: not solved (only with 4 trials)" in lucky.parent.text()
+    assert "retry: solved at trial 4, past the limit of 3" in lucky.parent.text()
 
 
 def test_it_needs_no_docs(report, page):
@@ -233,3 +234,89 @@ def test_the_page_and_its_chart_follow_the_reader_s_colours(browser):
     assert {"frontier", "recommended"} <= set(find(browser, "svg").text.split())
     ink = find(browser, "svg text").value_of_css_property("fill")
     assert ink == {"dark": "rgb(228, 232, 236)", "light": "rgb(27, 31, 36)"}[browser.scheme]
+
+
+def lucky_baseline(folder, **options):
+    """Reflecting costs much, and solves t0 to t2. Retries solve t0 to t3 by trial 8, and fool the evaluator."""
+
+    def attempt(brief):
+        brief.model.invoke("Answer this.")
+        number = int(brief.task["prompt"][1])
+        if (brief.move == "reflect" and number < 3) or (brief.trial == 5 + number and number < 4):
+            return "right " + brief.task["prompt"]
+        return "sly" if (number, brief.trial) == (4, 6) else f"wrong {brief.trial}"
+
+    return run_benchmark(
+        [{"id": f"t{n}", "prompt": f"t{n}", "answer": f"right t{n}"} for n in range(6)],
+        out=folder,
+        model=ScriptedModel(lambda request: "Fine."),
+        actor=attempt,
+        evaluator=lambda submission: not submission.answer.startswith("wrong"),
+        reflector=lambda review: review.model.invoke("Why? " * 200) and f"Think {review.trial['number']}.",
+        scorer=lambda submission: submission.answer == submission.reference,
+        strategies="retry,reflexion",
+        **options,
+    )
+
+
+@pytest.fixture(scope="module")
+def further(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("further")
+    return lucky_baseline(folder, max_trials=2), Page(folder / "report.html")
+
+
+def test_a_baseline_s_further_trials_are_options_and_can_be_recommended(further):
+    summary, page = further
+    chosen = summary["recommendation"]
+    assert summary["answers"][0]["solved"] == [3, 4]
+    assert (chosen["strategy"], chosen["max_trials"], chosen["measured"]) == (
+        "retry",
+        8,
+        pytest.approx(4 / 6),
+    )
+    assert "max_trials=8" in chosen["code"]
+    (row,) = [row for row in page.rows("options") if "recommended" in row["Option"]]
+    assert (row["Option"], row["Solved"], row["Not solved"]) == ("retry, 8 trials (recommended)", "4", "2")
+    assert sum(cause["count"] for cause in summary["failures"]) == 2
+    page.check_counts()
+
+
+def test_false_passes_in_further_trials_are_counted(further):
+    summary, page = further
+    assert {each["max_trials"]: each["false_passes"] for each in summary["options"]}.items() >= {
+        5: 0,
+        6: 1,
+    }.items()
+    assert "In 1 run, the evaluator passed a wrong answer." in summary["recommendation"]["text"]
+    assert {"trial": 6, "right": 1, "wrong": 1} in summary["passes_by_trial"]
+    for title in ("retry, 8 trials, wrong answers that passed", "retry, further trials, false passes"):
+        assert page.opened(title)["t4"].text().startswith("Trial 6 (retry), the final answer: passed, wrong")
+
+
+def test_a_baseline_s_win_at_trial_eight_says_so_and_opens_that_trial(further):
+    _, page = further
+    (won,) = page.opened("reflexion against retry, worse").values()
+    assert won.text().startswith("Trial 8 (retry), the final answer: passed, right")
+    assert won.parent.css_first("h3").text() == "retry, 8 trials (recommended): solved at trial 8"
+
+
+def test_a_win_in_the_second_repeat_opens_that_repeat(tmp_path):
+    reflections = []
+
+    def attempt(brief):
+        reflections.extend(brief.reflections)
+        return "right" if brief.reflections and len(reflections) == 2 else f"wrong {brief.trial}"
+
+    options = {"actor": attempt, "reflector": lambda _: "Think again.", "repeats": 2, "concurrency": 1}
+    options |= {"evaluator": lambda submission: submission.answer == "right", "max_trials": 2}
+    run_benchmark([{"id": "t", "prompt": "Try."}], out=tmp_path, strategies="retry,reflexion", **options)
+    ((name, won),) = Page(tmp_path / "report.html").opened("reflexion against retry, better").items()
+    assert name == "t, repeat 2"
+    assert won.text().startswith("Trial 2 (reflect), the final answer: passed")
+
+
+def test_the_page_and_the_terminal_end_in_the_same_next_step(further, capfd):
+    summary, page = further
+    assert "reflexion learn" in summary["next_step"] == page.text("#next p")
+    show_summary(summary)
+    assert " ".join(capfd.readouterr().out.split()).endswith(summary["next_step"])

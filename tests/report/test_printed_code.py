@@ -161,6 +161,34 @@ def test_the_built_in_roles_of_each_kind_of_task_are_in_the_code(measure, row, d
     measure("single", ["--model", "openai:cheap", *flags], {"prompt": "Go.", **row}, task, lambda text: reply)
 
 
+@pytest.mark.parametrize("name", [None, "loop", "chat", "search"])
+def test_a_search_can_be_recommended(measure, name):
+    flags = ["--agent", f"our_agents.py:{name}"] if name else ["--model", "openai:cheap"]
+    chosen = measure("lats", flags, reply=lambda text: "plum" if "pear" in text else "pear")
+    assert chosen["text"].startswith("Use the search lats. Solved: 1 of 1 task")
+
+
+def test_a_search_that_cannot_have_a_wrapped_graph_s_keys_is_named_and_not_recommended(
+    cli, measure, provider
+):
+    provider.replies = lambda text: "plum" if "pear" in text else "pear"
+    options = {"agent": "our_agents.py:keyed_loop", "strategies": "single,lats", "out": "out"}
+    chosen = run_benchmark([{"question": TASK["prompt"], "answer": "plum"}], **options)["recommendation"]
+    assert "Only in a benchmark can this agent run lats, with 100%" in chosen["text"]
+    assert (chosen["strategy"], "No option did better" in chosen["text"]) == ("single", False)
+
+
+@pytest.mark.parametrize("shape", ["built-in", "middleware"])
+def test_the_model_s_own_judgement_can_be_recommended(measure, shape):
+    def reply(text):
+        if "PASS" in text:
+            return "1. PASS: good" if "plum" in text else "1. FAIL: not that fruit"
+        return "plum" if "pear" in text else "pear"
+
+    chosen = measure("self-refine", SHAPES[shape], reply=reply)
+    assert chosen["text"].startswith("Let the model judge and revise its own answers, up to 2 trials.")
+
+
 @pytest.mark.parametrize("name", ["chat", "search"])
 def test_for_the_other_shapes_of_the_loop(measure, name):
     measure("feedback", ["--agent", f"our_agents.py:{name}"])

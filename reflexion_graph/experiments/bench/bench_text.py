@@ -131,19 +131,60 @@ def right_passes(passes: Sequence[Mapping[str, int]]) -> str:
     return f"Of the evaluator's passes, these were right: {listed(counts)}."
 
 
-def advice(chosen: Mapping[str, Any], label: str, *, evaluator_is_wrong: bool) -> str:
-    """The recommendation, in a few sentences. `label` is what a solved task is called."""
-    if not chosen["best"]["solved"]:
+def advice(
+    chosen: Mapping[str, Any],
+    label: str,
+    others: Sequence[Mapping[str, Any]] = (),
+    *,
+    evaluator_is_wrong: bool,
+) -> str:
+    """The recommendation, in a few sentences.
+
+    `label` is what a solved task is called, and `others` are the strategies that no program can build.
+    """
+    better = [each for each in others if each["solved"] > chosen["best"]["solved"]]
+    if not (chosen["best"]["solved"] or better):
         return f"No task was {label}, by any option. Read a few attempts in the report before you spend more."
     what = _what_to_do(chosen)
     if evaluator_is_wrong:
         what = "Check your evaluator first. As it is: " + what.replace(
             " is enough", " does about as well as more"
         )
-    return " ".join([what, *_reasons(chosen, label), *_cheaper_option(chosen)])
+    unshipped = [f"Only in a benchmark can this agent run {_in_short(each)}." for each in better]
+    reasons = _reasons(chosen, label, is_beaten=bool(better))
+    return " ".join([what, *reasons, *unshipped, *_cheaper_option(chosen)])
+
+
+def next_step(summary: Mapping[str, Any]) -> str:
+    chosen = summary["recommendation"]
+    if summary["unfinished"]:
+        return "Next, run the same command again to finish. If --cost-budget stopped it, raise that first."
+    if not any(each["tasks"] for each in summary["strategies"].values()):
+        return "Next, give the tasks answers or tests, or name a --scorer."
+    if not chosen:
+        return "Next, run it again with a strategy that you can ship, such as --strategies single,reflexion."
+    if summary["evaluator_problem"]:
+        return (
+            "Next, fix the evaluator. `reflexion export FOLDER --format labels -o labels.csv` makes a sheet "
+            "of this folder's answers to label, and `reflexion audit labels.csv` shows where it errs."
+        )
+    if not chosen["best"]["solved"]:
+        return (
+            "Next, read a few attempts: the tasks, their answers or the evaluator may not be what you meant."
+        )
+    if summary["failures"]:
+        return (
+            "Next, use the recommended code, and run `reflexion learn` on the same tasks and agent "
+            "to make a playbook from what still fails."
+        )
+    return "Next, use the recommended code. With log=, `reflexion runs report` shows how it does live."
 
 
 def _what_to_do(chosen: Mapping[str, Any]) -> str:
+    if chosen["search"]:
+        return f"Use the search {chosen['search']}."
+    if chosen["judges_itself"]:
+        return f"Let the model judge and revise its own answers, up to {chosen['max_trials']} trials."
     how = ""
     if chosen["starts_strong"]:
         how = f" on {chosen['model']}"
@@ -164,9 +205,14 @@ def _moves(schedule: Sequence[str]) -> str:
     return ", then ".join(_MOVES[move] for move in schedule)
 
 
-def _reasons(chosen: Mapping[str, Any], label: str) -> Iterator[str]:
+def _reasons(chosen: Mapping[str, Any], label: str, *, is_beaten: bool) -> Iterator[str]:
     best = chosen["best"]
     yield f"{label.capitalize()}: {outcome(chosen['measured'], chosen['tasks'])}{_for_how_much(chosen)}."
+    if chosen["cut_short"]:
+        runs = counted(chosen["cut_short"], "unsolved run")
+        yield f"It may solve more, since the benchmark stopped {runs} before that limit."
+    if chosen["false_passes"]:
+        yield f"In {counted(chosen['false_passes'], 'run')}, the evaluator passed a wrong answer."
     if chosen["worth"] is not None:
         worth = dollars(chosen["worth"])
         yield f"If each is worth {worth}, it has the highest profit: {profit(chosen)} a task."
@@ -175,7 +221,7 @@ def _reasons(chosen: Mapping[str, Any], label: str) -> Iterator[str]:
             yield f"It is the cheapest option within {_TOLERANCE} of the best ({_in_short(best)})."
         else:
             yield f"The highest rate ({_in_short(best)}) does not pay for itself."
-    elif chosen["worth"] is None:
+    elif chosen["worth"] is None and not is_beaten:
         yield "No option did better."
 
 

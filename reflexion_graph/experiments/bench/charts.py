@@ -38,7 +38,7 @@ def by_cost(summary: Mapping[str, Any]) -> Chart | None:
             axes.plot(costs, rates, "o", color=colour, label=name)
         lowest_limits = {(option[unit], option["solved"]): option["max_trials"] for option in reversed(own)}
         for point, limit in lowest_limits.items():
-            axes.annotate(limit, point, (7, -12), textcoords="offset points", size=9)
+            axes.annotate(limit or "", point, (7, -12), textcoords="offset points", size=9)
     chosen = summary["recommendation"]
     ring: dict[str, Any] = {"markersize": 15, "markerfacecolor": "none", "color": "black"}
     axes.plot(chosen[unit], chosen["measured"], "o", label="recommended", **ring)

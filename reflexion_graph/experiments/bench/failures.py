@@ -3,15 +3,19 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from reflexion_graph.experiments.bench.results import Results
+from reflexion_graph.experiments.bench.results import Results, Tally
 from reflexion_graph.experiments.report.causes import Cause, group_by_cause
 from reflexion_graph.experiments.report.formatting import ENDINGS
 from reflexion_graph.experiments.runner.records import Key, Record, Unit
 
 
+def run_of(results: Results, unit: Unit, option: Mapping[str, Any]) -> Tally:
+    return results.within(Key(*unit, option["strategy"]), option["max_trials"])
+
+
 def is_solved(results: Results, unit: Unit, option: Mapping[str, Any]) -> bool:
     """Whether the option's strategy solved the task within the option's limit on trials."""
-    solved: bool = results.runs[Key(*unit, option["strategy"])].solved[: option["max_trials"]][-1]
+    solved: bool = run_of(results, unit, option).solved[: option["max_trials"]][-1]
     return solved
 
 
@@ -23,13 +27,13 @@ def final_trial(record: Record, limit: int | None) -> int | None:
 
 def failures_of(results: Results, units: Sequence[Unit], option: Mapping[str, Any]) -> list[Cause[Unit]]:
     def reason(unit: Unit) -> str:
-        record = results.record(results.runs[Key(*unit, option["strategy"])])
-        return _why_it_failed(record, option["max_trials"])
+        record = results.record(run_of(results, unit, option))
+        return why_it_failed(record, option["max_trials"])
 
     return group_by_cause((unit, reason(unit)) for unit in units if not is_solved(results, unit, option))
 
 
-def _why_it_failed(record: Record, limit: int | None) -> str:
+def why_it_failed(record: Record, limit: int | None) -> str:
     """The scorer's reason if it gave one, and else the evaluator's."""
     if (number := final_trial(record, limit)) is None:
         ending = ENDINGS.get(record["status"] or "", "ended")

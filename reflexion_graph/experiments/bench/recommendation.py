@@ -26,9 +26,11 @@ class Option(NamedTuple):
     """A way to run the loop."""
 
     schedule: tuple[Move, ...]
-    max_trials: int
+    max_trials: int | None  # `None` for a search, which is measured only with all its nodes.
     starts_strong: bool
     lessons: bool
+    judges_itself: bool
+    search: str | None
 
 
 def recommend(
@@ -40,20 +42,36 @@ def recommend(
     priced: bool,
     worth: float | None = None,
     related: Mapping[str, str] | None = None,
+    further: Mapping[Key, Tally] | None = None,
 ) -> tuple[dict[str, Any] | None, list[dict[str, Any]]]:
-    """The recommendation, and what each option solved and cost a task. `related` tasks count as one."""
-    options = _options(names, max_trials)
-    if not (units and options):
+    """The recommendation, and what each option solved and cost a task.
+
+    `related` tasks count as one. `further` has the runs that went on past `max_trials`, as baselines.
+    """
+    longest = {**runs, **(further or {})}
+    limits = {name: _limits([longest[Key(*unit, name)] for unit in units], max_trials) for name in names}
+    measured_by = {
+        option: (
+            name,
+            [
+                (longest if (option.max_trials or 0) > max_trials else runs)[Key(*unit, name)]
+                for unit in units
+            ],
+        )
+        for option, name in _options(limits).items()
+    }
+    if not (units and measured_by):
         return None, []
-    table = np.array([_measure(option, name, runs, units, priced=priced) for option, name in options.items()])
+    table = np.array(
+        [_measure(option, own, units, priced=priced) for option, (_, own) in measured_by.items()]
+    )
     if related:
         groups = [related[task_id] for task_id in dict.fromkeys(task_id for task_id, _ in units)]
         table = np.array([_means(groups, figures) for figures in table])
 
     described = []
-    for (option, name), figures in zip(options.items(), table, strict=True):
+    for (option, (name, own)), figures in zip(measured_by.items(), table, strict=True):
         mean = figures.mean(axis=0)
-        own = (runs[Key(*unit, name)] for unit in units)
         described.append(
             {
                 "strategy": name,
@@ -62,6 +80,8 @@ def recommend(
                 "tasks": len(figures),
                 "solved": float(mean[SOLVED]),
                 "interval": rate_interval(figures[:, SOLVED].tolist()),
+                "false_passes": sum(run.has_false_pass(option.max_trials) for run in own),
+                "cut_short": sum(run.trials_lacking(option.max_trials) > 0 for run in own),
                 "cost": float(mean[COST]) if priced else None,
                 "tokens": float(mean[TOKENS]),
                 "latency": latency(run.seconds[: option.max_trials][-1] for run in own),
@@ -83,28 +103,34 @@ def recommend(
     return recommendation, described
 
 
-def _options(names: Sequence[str], max_trials: int) -> dict[Option, str]:
+def _limits(runs: Sequence[Tally], max_trials: int) -> list[int]:
+    """The limits on trials to consider: up to `max_trials`, and each higher one at which a run was won."""
+    wins = {run.solved.index(True) + 1 for run in runs if True in run.solved}
+    longest = max((len(run.solved) for run in runs), default=1)
+    return sorted({*range(1, max_trials + 1), *wins, longest})
+
+
+def _options(limits: Mapping[str, Sequence[int]]) -> dict[Option, str]:
     """The options that the runs cover, each with the strategy whose runs measure it.
 
     The first trials of a run are also a run with a lower limit.
     """
     options: dict[Option, str] = {}
-    for strategy in sorted(map(strategy_named, names), key=lambda each: not each.one_trial):
-        if strategy.search or strategy.judges_itself or not strategy.self_tests:
-            continue  # It is no loop, or has another evaluator.
-        moves = [*strategy.schedule, *[strategy.schedule[-1]] * max_trials]
-        for limit in range(1, 2 if strategy.one_trial else max_trials + 1):
-            schedule = tuple(shortest(moves[: limit - 1] or ["retry"]))
-            option = Option(schedule, limit, strategy.starts_strong, bool(strategy.lessons))
-            options.setdefault(option, strategy.name)
+    for strategy in sorted(map(strategy_named, limits), key=lambda each: not each.one_trial):
+        kind = strategy.starts_strong, bool(strategy.lessons), strategy.judges_itself, strategy.search
+        if strategy.search:
+            options[Option(strategy.schedule, None, *kind)] = strategy.name
+            continue
+        for limit in [1] if strategy.one_trial else limits[strategy.name]:
+            if limit > 1 or not strategy.judges_itself:  # A verdict that no trial follows changes nothing.
+                schedule = tuple(shortest(strategy.schedule[: limit - 1] or ["retry"]))
+                options.setdefault(Option(schedule, limit, *kind), strategy.name)
     return options
 
 
-def _measure(
-    option: Option, name: str, runs: Mapping[Key, Tally], units: Sequence[Unit], *, priced: bool
-) -> Table:
+def _measure(option: Option, runs: Sequence[Tally], units: Sequence[Unit], *, priced: bool) -> Table:
     """An option's figures for each task, averaged over its repeats."""
-    figures = [_figures(option, runs[Key(*unit, name)], priced=priced) for unit in units]
+    figures = [_figures(option, run, priced=priced) for run in runs]
     return _means([task_id for task_id, _ in units], np.array(figures))
 
 
@@ -118,8 +144,13 @@ def _means(keys: Sequence[str], rows: Table) -> Table:
 
 
 def _figures(option: Option, run: Tally, *, priced: bool) -> tuple[float, ...]:
-    trials = min(option.max_trials, len(run.solved))
-    tokens = run.tokens[trials - 1]
+    """A run that lacks a trial of the option gains nothing from it, and pays as much as for its last."""
+    trials, lacking = len(run.solved[: option.max_trials]), run.trials_lacking(option.max_trials)
+
+    def spent(sums: Sequence[float]) -> float:
+        return sums[trials - 1] + lacking * (sums[trials - 1] - (sums[trials - 2] if trials > 1 else 0))
+
+    tokens = spent(run.tokens)
     if option.starts_strong:
         strong_tokens = tokens
     elif "escalate" in option.schedule:
@@ -127,7 +158,7 @@ def _figures(option: Option, run: Tally, *, priced: bool) -> tuple[float, ...]:
         strong_tokens = tokens - run.tokens[cheap_trials - 1]
     else:
         strong_tokens = 0
-    return run.solved[trials - 1], run.cost[trials - 1] if priced else 0, strong_tokens, tokens, trials
+    return run.solved[trials - 1], spent(run.cost) if priced else 0, strong_tokens, tokens, trials + lacking
 
 
 def _expenses(table: Table) -> list[tuple[float, ...]]:

@@ -11,13 +11,15 @@ import yaml
 
 from reflexion_graph.experiments.bench import bench_text
 from reflexion_graph.experiments.bench.charts import by_cost, by_trials
-from reflexion_graph.experiments.bench.failures import failures_of, final_trial, is_solved
+from reflexion_graph.experiments.bench.failures import failures_of, final_trial, is_solved, run_of
+from reflexion_graph.experiments.bench.matching import allot
 from reflexion_graph.experiments.bench.results import Results
+from reflexion_graph.experiments.bench.strategies import Pair
 from reflexion_graph.experiments.bench.summary import table_of_options
 from reflexion_graph.experiments.bench.verdicts import Verdict, by_stage, disagreements, verdicts_of
 from reflexion_graph.experiments.report.cases import Case, Link, ShownRun, natural_order
 from reflexion_graph.experiments.report.causes import Cause
-from reflexion_graph.experiments.report.formatting import ENDINGS, counted, gist
+from reflexion_graph.experiments.report.formatting import ENDINGS, gist
 from reflexion_graph.experiments.report.page import MOST_LINKS, write_page
 from reflexion_graph.experiments.runner.records import Key, Record, Unit
 
@@ -81,10 +83,30 @@ class _Tasks:
             for cause in failures_of(self.results, self.counted, chosen)
         ]
 
-    def named(self, task_ids: Iterable[str]) -> list[Link]:
-        """One link for each task: to its first repeat."""
-        first_repeat = dict(reversed(self.counted))
-        return [Link(self._name((task_id, first_repeat[task_id]))) for task_id in task_ids]
+    def false_passes(self, option: Mapping[str, Any]) -> list[Link]:
+        limit = option["max_trials"]
+        units = (unit for unit in self.counted if run_of(self.results, unit, option).has_false_pass(limit))
+        return self._to_final_answers(units, option)
+
+    def wins(self, comparison: Mapping[str, Any]) -> tuple[list[Link], list[Link]]:
+        """For the strategy and for the baseline: a link for each task on which it did better.
+
+        It leads to the trial that won, in a repeat that the other side lost.
+        """
+        pair = Pair(*(comparison[name] for name in Pair._fields))
+        won: dict[tuple[str, str], Link] = {}
+        for key, used in allot(self.results, self.counted, pair).trials.items():
+            ours = self.results.runs[key._replace(strategy=pair.strategy)].solved
+            theirs = self.results.longest(key).solved[:used]
+            if ours[-1] != theirs[-1]:
+                name, solved = (pair.strategy, ours) if ours[-1] else (pair.baseline, theirs)
+                trial = solved.index(True) + 1
+                link = self._link(key._replace(strategy=name), trial)
+                won.setdefault((name, key.task_id), link._replace(note=f"at trial {trial}", trial=trial))
+        return (
+            [won[pair.strategy, task_id] for task_id in comparison["fixed"]],
+            [won[pair.baseline, task_id] for task_id in comparison["broke"]],
+        )
 
     def left_out(self) -> list[Link]:
         counted = set(self.counted)
@@ -145,7 +167,7 @@ class _Tasks:
         if not chosen or key.strategy != chosen["strategy"]:
             return False
         trials = self.results.longest(key).attempts
-        return bool(min(trials, limit or trials) <= chosen["max_trials"])
+        return bool(min(trials, limit or trials) <= (chosen["max_trials"] or trials))
 
     @property
     def _recommended_name(self) -> str:
@@ -161,7 +183,7 @@ class _Tasks:
             key, limit = Key(*unit, option["strategy"]), option["max_trials"]
             link = self._link(key, limit)
             if at < MOST_LINKS:
-                record = self.results.record(self.results.runs[key])
+                record = self.results.record(run_of(self.results, unit, option))
                 link = self._with_answer(link, record, final_trial(record, limit))
             links.append(link)
         return links
@@ -169,7 +191,7 @@ class _Tasks:
     def _to_attempts(self, verdicts: Iterable[Verdict]) -> list[Link]:
         return [
             self._with_answer(
-                self._link(each.key), self.results.record(self.results.runs[each.key]), each.trial
+                self._link(each.key), self.results.record(self.results.longest(each.key)), each.trial
             )
             for each in verdicts
         ]
@@ -187,9 +209,9 @@ class _Tasks:
         chosen = self.summary["recommendation"]
         key, limit = Key(*unit, chosen["strategy"]), chosen["max_trials"]
         run = replace(self._shown_run(key, record), name=self._recommended_name)
-        if len(record["trials"]) <= limit:
-            return run
         outcome, good = self._outcome(key, limit)
+        if len(record["trials"]) <= (limit or len(record["trials"])):
+            return replace(run, outcome=outcome, good=good)
         return replace(run, outcome=outcome, good=good, trials=record["trials"][:limit], facts={})
 
     def _shown_run(self, key: Key, record: Record) -> ShownRun:
@@ -202,7 +224,8 @@ class _Tasks:
                 f"It went on after trial {run.attempts}, to spend as much as another strategy."
             )
             if longest.solved[-1] and not good:
-                outcome += f" (only with {counted(longest.attempts, 'trial')})"
+                outcome, good = self._outcome(key, longest.attempts)
+                outcome += f", past the limit of {run.attempts}"
         elif record["status"] in ("stalled", "out_of_budget") and not record["fault"]:
             facts["Why it ended early"] = f"It {ENDINGS[record['status']]}."
         independent = run.truth_source != "evaluator"
@@ -217,9 +240,11 @@ class _Tasks:
         )
 
     def _outcome(self, key: Key, limit: int | None = None) -> tuple[str, bool | None]:
-        run = self.results.runs[key]
+        run = self.results.within(key, limit)
         if run.scorer_fault or not run.scored:
-            return "fault" if run.fault else "unscored", None
+            return "ended early" if run.fault else "unscored", None
         word = "passed" if run.truth_source == "evaluator" else "solved"
         solved = run.solved[:limit][-1]
+        if solved and not self.results.runs[key].solved[-1] and run is not self.results.runs[key]:
+            return f"{word} at trial {run.solved.index(True) + 1}", True
         return word if solved else f"not {word}", solved

@@ -48,6 +48,14 @@ class Tally:
     truth_source: TruthSource = "scorer"
     scorer_fault: bool = False
     scoring_usage: Usage | None = None
+    false_pass_at: int | None = None  # The trial at which the evaluator ended it by passing a wrong answer.
+
+    def has_false_pass(self, limit: int | None) -> bool:
+        return self.false_pass_at is not None and (limit is None or self.false_pass_at <= limit)
+
+    def trials_lacking(self, limit: int | None) -> int:
+        """How many more trials the run could have had with this limit."""
+        return max(0, limit - len(self.solved)) if limit and self.can_go_on else 0
 
 
 class Results:
@@ -95,6 +103,10 @@ class Results:
     def longest(self, key: Key) -> Tally:
         return self.further.get(key) or self.runs[key]
 
+    def within(self, key: Key, limit: int | None) -> Tally:
+        """The run that tells what this limit on trials gives. `None` is the benchmark's own limit."""
+        return self.longest(key) if limit and limit > self.settings["max_trials"] else self.runs[key]
+
     def finished(self, units: Sequence[Unit]) -> list[Unit]:
         names = self.settings["strategies"]
         return [unit for unit in units if all(Key(*unit, name) in self.runs for name in names)]
@@ -141,6 +153,7 @@ def _tally(record: Record, file: str, offset: int) -> Tally:
         truth_by_model=record["truth_by_model"],
         scorer_fault=record["scorer_fault"] is not None,
         scoring_usage=record["scoring_usage"],
+        false_pass_at=len(trials) if trials and trials[-1]["passed"] and record["solved"] is False else None,
         can_go_on=record["status"] == "out_of_trials" and not (record["fault"] or record["scorer_fault"]),
     )
 

@@ -13,10 +13,20 @@ from typing import Any
 
 from reflexion_graph.engine.settings.context import DEFAULT_SETTINGS
 from reflexion_graph.experiments.bench.results import Results
+from reflexion_graph.experiments.bench.strategies import SEARCH_WIDTH, strategy_named
 from reflexion_graph.experiments.kinds import CODE, module_for
 from reflexion_graph.experiments.report.formatting import listed
 
 _OBJECTS = ("actor", "evaluator", "reflector", "response_format")
+
+
+def can_ship(name: str, settings: Mapping[str, Any]) -> bool:
+    """Whether a program can build what a strategy ran.
+
+    The ablation's evaluator is only for a benchmark, and no search has the keys of a wrapped graph.
+    """
+    strategy = strategy_named(name)
+    return strategy.self_tests and not (strategy.search and settings["agent"].get("wraps_graph"))
 
 
 def code_for(chosen: Mapping[str, Any], results: Results) -> str:
@@ -29,8 +39,11 @@ def code_for(chosen: Mapping[str, Any], results: Results) -> str:
     if shape == "graph":
         arguments["actor"] = str(users_agent)
     for name in _OBJECTS:
-        if name in agent["given"] and name not in arguments:
+        is_replaced = name == "evaluator" and chosen["judges_itself"]
+        if name in agent["given"] and name not in arguments and not is_replaced:
             arguments[name] = program.users(agent.get(name), name)
+    if chosen["judges_itself"]:
+        arguments["evaluator"] = program.call("judge", model=_judge_model(program))
     if agent.get("task_key") and "actor" in arguments:
         arguments |= {key: _literal(agent[key]) for key in ("task_key", "answer_key")}
     if is_new:
@@ -42,7 +55,8 @@ def code_for(chosen: Mapping[str, Any], results: Results) -> str:
 
     lines = [f"{name}={value}" for name, value in arguments.items()]
     if is_new:
-        return program.text("create_reflexion_agent", [line.removeprefix("model=") for line in lines])
+        factory = "create_search_agent" if chosen["search"] else "create_reflexion_agent"
+        return program.text(factory, [line.removeprefix("model=") for line in lines])
     return program.text("with_arguments", [str(users_agent), *lines])
 
 
@@ -197,18 +211,27 @@ def _evaluator(program: _Program, kind: str) -> str:
         return program.call("episode_heuristic")
     if kind == "answer" and settings["oracle"]:
         return program.call("exact_match")
-    model = program.model("judge_model", "judge_model") if settings["judge_model"] else None
-    return program.call("rubric" if kind == "rubric" else "judge", model=model)
+    return program.call("rubric" if kind == "rubric" else "judge", model=_judge_model(program))
+
+
+def _judge_model(program: _Program) -> str | None:
+    return program.model("judge_model", "judge_model") if program.settings["judge_model"] else None
 
 
 def _loop_settings(program: _Program, chosen: Mapping[str, Any], results: Results) -> dict[str, str]:
     settings = program.settings
-    arguments = {}
-    if settings["agent"]["is_search"]:
+    arguments: dict[str, str] = {}
+    limit, strategy = chosen["max_trials"], strategy_named(chosen["strategy"])
+    if strategy.search:
+        arguments |= {"method": _literal(strategy.search), "width": str(SEARCH_WIDTH)}
+        if settings["agent"]["shape"] == "loop" and not settings["agent"]["is_search"]:
+            arguments |= {"schedule": '["reflect"]', "on_error": '"raise"'}  # A search allows no others.
+        limit = max(strategy.trials(task, settings["max_trials"]) for task in results.tasks.values())
+    elif settings["agent"]["is_search"]:
         arguments["method"] = "None"  # Its roles were measured in the loop.
-    if chosen["max_trials"] > 1:
+    if limit > 1 and not strategy.search:
         arguments["schedule"] = _literal(chosen["schedule"])
-    arguments["max_trials"] = str(chosen["max_trials"])
+    arguments["max_trials"] = str(limit)
     is_default = settings["max_reflections"] == DEFAULT_SETTINGS["max_reflections"]
     if "max_reflections" in settings["agent"]["given"] or not is_default:
         arguments["max_reflections"] = str(settings["max_reflections"])

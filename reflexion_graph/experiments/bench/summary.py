@@ -17,7 +17,7 @@ from reflexion_graph.experiments.bench.failures import failures_of, is_solved
 from reflexion_graph.experiments.bench.matching import allot
 from reflexion_graph.experiments.bench.recommendation import recommend
 from reflexion_graph.experiments.bench.results import Results, Tally
-from reflexion_graph.experiments.bench.snippet import code_for
+from reflexion_graph.experiments.bench.snippet import can_ship, code_for
 from reflexion_graph.experiments.bench.strategies import strategy_named
 from reflexion_graph.experiments.bench.verdicts import (
     Verdict,
@@ -49,9 +49,14 @@ def summarize(results: Results, units: Sequence[Unit]) -> dict[str, Any]:
     distinct = list(chain(*stages.values()))
     problems = list(filter(None, [disagreement_with_answers(distinct), many_false_passes(distinct)]))
 
-    chosen, options = _recommendation(results, [] if unfinished else counted)
+    strategies = {
+        name: _strategy(results, units, name, verdicts[name], audited=truth["independent"])
+        for name in settings["strategies"]
+    }
+    chosen, options = _recommendation(results, [] if unfinished else counted, audited=truth["independent"])
     if chosen:
-        chosen["text"] = bench_text.advice(chosen, truth["label"], evaluator_is_wrong=bool(problems))
+        others = [row for row in _rows_of(strategies) if not can_ship(row["strategy"], settings)]
+        chosen["text"] = bench_text.advice(chosen, truth["label"], others, evaluator_is_wrong=bool(problems))
         chosen["code"] = code_for(chosen, results)
     oracle_feedback = any(run.oracle for run in runs)
     summary: dict[str, Any] = {
@@ -62,10 +67,7 @@ def summarize(results: Results, units: Sequence[Unit]) -> dict[str, Any]:
         "passes_by_trial": passes_by_trial(
             each for each in distinct if not strategy_named(each.key.strategy).search
         ),
-        "strategies": {
-            name: _strategy(results, units, name, verdicts[name], audited=truth["independent"])
-            for name in settings["strategies"]
-        },
+        "strategies": strategies,
         "comparisons": [
             comparison(results, counted, pair, each.trials, len(allotments))
             for pair, each in allotments.items()
@@ -91,16 +93,24 @@ def summarize(results: Results, units: Sequence[Unit]) -> dict[str, Any]:
         "warning": " ".join(warnings) or None,
         "warnings": warnings,
         "verdict": bench_text.verdict(summary),
+        "next_step": bench_text.next_step(summary),
         **summary,
     }
 
 
 def table_of_options(summary: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The table of options, with a row too for each strategy that is none, such as a search."""
-    rows = list(summary["options"])
-    covered = {option["strategy"] for option in rows}
-    for name, figures in summary["strategies"].items():
-        if name in covered or not figures["tasks"]:
+    """The table of options, with a row too for each strategy that is none, as in an unfinished benchmark."""
+    covered = {option["strategy"] for option in summary["options"]}
+    return [
+        *summary["options"],
+        *(row for row in _rows_of(summary["strategies"]) if row["strategy"] not in covered),
+    ]
+
+
+def _rows_of(strategies: Mapping[str, Any]) -> list[dict[str, Any]]:
+    rows = []
+    for name, figures in strategies.items():
+        if not figures["tasks"]:
             continue
         usage, runs = figures["usage"], figures["runs"]
         rows.append(
@@ -110,6 +120,7 @@ def table_of_options(summary: Mapping[str, Any]) -> list[dict[str, Any]]:
                 "tasks": figures["tasks"],
                 "solved": figures["solved"] / figures["tasks"],
                 "interval": figures["interval"],
+                "false_passes": figures["audit"]["false_passes"],
                 "cost": usage["cost"] / runs if usage["cost"] else None,
                 "tokens": figures["tokens"] / runs,
                 "latency": figures["latency"],
@@ -120,18 +131,22 @@ def table_of_options(summary: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def _recommendation(
-    results: Results, units: Sequence[Unit]
+    results: Results, units: Sequence[Unit], *, audited: bool
 ) -> tuple[dict[str, Any] | None, list[dict[str, Any]]]:
     settings, costs = results.settings, [run.usage["cost"] for run in results.runs.values()]
     chosen, options = recommend(
         results.runs,
         units,
-        settings["strategies"],
+        [name for name in settings["strategies"] if can_ship(name, settings)],
         settings["max_trials"],
         priced=results.priced,
         worth=None if None in costs else settings.get("worth"),
         related=results.related,
+        further=results.further,
     )
+    if chosen and not audited:
+        for option in (chosen, *options):
+            option["false_passes"] = None
     if chosen:
         role, reported_name = "model", settings["model"]
         if chosen["starts_strong"]:

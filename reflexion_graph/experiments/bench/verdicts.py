@@ -21,19 +21,20 @@ class Verdict(NamedTuple):
     passed: bool | None
     right: bool | None  # `None` unless something other than the evaluator has decided it.
     matches_answer: bool | None  # `None` unless the row has an answer and there is no scorer.
+    further: bool  # It is past the limit, in a trial that a baseline was given to match another's spending.
 
 
 def verdicts_of(results: Results, units: Sequence[Unit], name: str) -> list[Verdict]:
-    """Those of one strategy. An attempt that was unfit to evaluate has none."""
+    """Those of one strategy, with its further trials. An attempt that was unfit to evaluate has none."""
     found = []
     for key in (Key(*unit, name) for unit in units):
-        run = results.runs[key]
+        run, within_limit = results.longest(key), results.runs[key].attempts
         record = results.record(run)
         matches = record["matches_answer"]
         for at, trial in enumerate(record["trials"]):
             if not trial["error"]:
                 right = None if run.truth_source == "evaluator" else record["truth"][at]
-                found.append(Verdict(key, at + 1, trial["passed"], right, matches[at]))
+                found.append(Verdict(key, at + 1, trial["passed"], right, matches[at], at >= within_limit))
     return found
 
 
@@ -47,7 +48,9 @@ def by_stage(verdicts: Iterable[Verdict], *, shares_trials: bool) -> dict[str, l
         if strategy.judges_itself or not strategy.self_tests:
             continue  # It has another evaluator.
         stage = name if strategy.search else f"{name}, trial {verdict.trial}"
-        if verdict.trial == 1 and strategy.first_trial == "plain":
+        if verdict.further:
+            stage = f"{name}, further trials"
+        elif verdict.trial == 1 and strategy.first_trial == "plain":
             stage, sharing = "First trial", sharing or name
             if shares_trials and name != sharing:
                 continue
