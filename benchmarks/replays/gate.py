@@ -27,6 +27,7 @@ CASES = {
 def record(task_id: str, name: str, solved: bool) -> Any:
     usual = {"repeat": 0, "usage": total(), "trials": [], "truth_source": "scorer", "truth_by_model": False}
     return usual | {
+        "status": None,
         "fault": None,
         "scorer_fault": None,
         "task_id": task_id,

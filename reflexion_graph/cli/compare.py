@@ -13,6 +13,7 @@ from reflexion_graph.cli.experiment_options import (
 )
 from reflexion_graph.cli.options import Commands, at_least, picked
 
+MOST_CAUSES = 5
 MOST_IDS = 10  # Of the fixed tasks, and of the broken ones. The report has them all.
 
 
@@ -79,6 +80,7 @@ def _status(summary: dict[str, Any]) -> int:
 def _show(summary: dict[str, Any]) -> None:
     from reflexion_graph.cli.display import output, print_table
     from reflexion_graph.engine.text import dollars, printable
+    from reflexion_graph.experiments.compare.failures import NO_REASON
     from reflexion_graph.experiments.report.formatting import duration, gist, number, percent
 
     for warning in summary["warnings"]:
@@ -106,10 +108,15 @@ def _show(summary: dict[str, Any]) -> None:
         ]
         print()
         print_table([summary["by"]["column"], "Tasks", *summary["agents"]], rows)
+    if causes := summary["failures"][:MOST_CAUSES]:
+        rows = [[gist(each["feedback"], 70) or NO_REASON, *each["counts"].values()] for each in causes]
+        print()
+        print_table(["Failed runs by cause", *summary["agents"]], rows)
     lines = [""]
     for each in summary["comparisons"]:
         lines.append(f"{each['strategy']} fixed {_tasks(each['fixed'])}, and broke {_tasks(each['broke'])}.")
-    lines += [summary["truth"]["text"], "", summary["verdict"]]
+    lines += [each["rise"] for each in summary["comparisons"] if each["rise"]]
+    lines += [summary["truth"]["text"], "", f"{summary['verdict']} {summary['next_step']}"]
     output.print(printable("\n".join(lines)))
 
 

@@ -111,7 +111,7 @@ def share_called_different(draws, versions=2, repeats=1):
     """Seeded comparisons of equal versions on 60 tasks, each of which has a difficulty of its own."""
     chance, tasks, different = random.Random(0), read_tasks([f"Task {n}." for n in range(60)], custom=True), 0
     usual = {"usage": total(), "trials": [], "truth_source": "scorer", "truth_by_model": False}
-    usual |= {"fault": None, "scorer_fault": None}
+    usual |= {"status": None, "fault": None, "scorer_fault": None}
     for _ in range(draws):
         odds = {task.id: chance.uniform(0.2, 0.8) for task in tasks}
         records = {
@@ -197,3 +197,47 @@ def test_bad_input_is_refused_with_its_cause(command, folders, flags, message):
     done = command(folders, *flags)
     assert done.status == 2
     assert message in done.err
+
+
+def refunds(out):
+    """The new version pays 25 refunds that the old one missed, and ten more that were not due."""
+
+    def version(misses, overpays):
+        def actor(brief):
+            number = int(brief.task["prompt"])
+            return "missed" if number in misses else "overpaid" if number in overpays else "right"
+
+        return create_reflexion_agent(actor=actor, evaluator=check, max_trials=1)
+
+    def check(submission):
+        why = {
+            "missed": "A refund was due, but none was paid.",
+            "overpaid": "No refund was due, but one was paid.",
+        }
+        return {"passed": submission.answer == "right", "feedback": why.get(submission.answer, "")}
+
+    versions = {"old": version(range(30), range(30, 32)), "new": version((), range(25, 37))}
+    return compare_agents([{"id": f"t{n}", "prompt": str(n)} for n in range(40)], agents=versions, out=out)
+
+
+def test_each_cause_is_counted_for_each_version_and_a_rise_shows_through_a_better_total(tmp_path):
+    summary, page = refunds(tmp_path), Page(tmp_path / "report.html")
+    assert (summary["comparisons"][0]["verdict"], len(summary["comparisons"][0]["broke"])) == ("helps", 5)
+    assert [each["counts"] for each in summary["failures"]] == [{"old": 2, "new": 12}, {"old": 30, "new": 0}]
+    assert page.rows("causes") == [
+        {"Cause": "No refund was due, but one was paid.", "old": "2", "new": "12"},
+        {"Cause": "A refund was due, but none was paid.", "old": "30", "new": "0"},
+    ]
+    assert list(page.opened("Failures of old with cause 1")) == ["t30", "t31"]
+    assert 'rose from 2 failures in old to 12 in new: "No refund was due' in page.text(".answer")
+    assert page.text("#next") == "Next, read the failures of new whose cause rose, before you ship it."
+    page.check_counts()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "step"),
+    [(1, 10, "ship new."), (10, 5, "keep old, and read"), (5, 6, "compare them on more tasks.")],
+)
+def test_it_ends_in_a_next_step(tmp_path, old, new, step):
+    versions = {"old": agent(lambda n, _: n <= old), "new": agent(lambda n, _: n <= new)}
+    assert compare_agents(ROWS, agents=versions, out=tmp_path)["next_step"].startswith(f"Next, {step}")

@@ -1,50 +1,60 @@
 """A comparison's `report.html`."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from reflexion_graph.experiments.compare.failures import NO_REASON, causes_of
 from reflexion_graph.experiments.compare.outcomes import Outcomes
 from reflexion_graph.experiments.report.cases import Case, Link, ShownRun
-from reflexion_graph.experiments.report.causes import group_by_cause
+from reflexion_graph.experiments.report.causes import Cause, are_scattered
+from reflexion_graph.experiments.report.formatting import counted
 from reflexion_graph.experiments.report.page import write_page
-from reflexion_graph.experiments.runner.records import Record
+from reflexion_graph.experiments.runner.records import Record, key_of
+
+MOST_CAUSES = 10
 
 
 def write_report(path: Path, outcomes: Outcomes, summary: Mapping[str, Any]) -> None:
     failed = {name: [run for run in runs if not run["solved"]] for name, runs in outcomes.counted.items()}
+    causes = causes_of(outcomes)
     write_page(
         path,
         Path(__file__).with_name("report.html"),
         summary=summary,
         failed={name: [_link(run) for run in runs] for name, runs in failed.items()},
         changes=[_changes(outcomes, comparison) for comparison in summary["comparisons"]],
+        causes=list(_rows_of_causes(causes)),
+        causes_are_scattered=are_scattered(causes),
         cases=_cases(outcomes),
     )
 
 
 def _changes(outcomes: Outcomes, comparison: Mapping[str, Any]) -> dict[str, Any]:
-    """Each fixed task links to a run that solved it, and each broken one to a run that did not."""
-    runs = outcomes.counted[comparison["strategy"]]
-    by_outcome = {(run["task_id"], bool(run["solved"])): run for run in reversed(runs)}
-    broken = [by_outcome[task_id, False] for task_id in comparison["broke"]]
+    """Each fixed or broken task links to a repeat in which the two versions differ that way."""
+    pairs = zip(
+        outcomes.counted[comparison["strategy"]], outcomes.counted[comparison["baseline"]], strict=True
+    )
+    differing = [new for new, old in pairs if bool(new["solved"]) != bool(old["solved"])]
+    by_outcome = {(run["task_id"], bool(run["solved"])): run for run in reversed(differing)}
     return {
         "comparison": comparison,
         "fixed": [_link(by_outcome[task_id, True]) for task_id in comparison["fixed"]],
-        "broke": [_link(run) for run in broken],
-        "causes": group_by_cause((_link(run), _cause(run)) for run in broken),
+        "broke": [_link(by_outcome[task_id, False]) for task_id in comparison["broke"]],
     }
 
 
-def _cause(run: Record) -> str:
-    if not run["trials"]:
-        return run["fault"] or ""
-    best = run["trials"][-1]["best"] - 1
-    trial = run["trials"][best]
-    if feedback := run["scores"][best]["feedback"]:
-        return feedback
-    return "The evaluator passed an answer that is wrong." if trial["passed"] else trial["feedback"]
+def _rows_of_causes(causes: Sequence[Cause[Record]]) -> Iterator[tuple[str, dict[str, list[Link]]]]:
+    """Each cause with its failures by version. The last ones share a row."""
+    rows = [(cause.feedback or NO_REASON, cause.failures) for cause in causes[:MOST_CAUSES]]
+    if others := {key_of(run): run for cause in causes[MOST_CAUSES:] for run in cause.failures}:
+        rows.append((counted(len(causes) - MOST_CAUSES, "other cause"), list(others.values())))
+    for title, runs in rows:
+        links = defaultdict(list)
+        for run in runs:
+            links[run["strategy"]].append(_link(run))
+        yield title, links
 
 
 def _name(run: Record) -> str:

@@ -6,10 +6,11 @@ from statistics import fmean
 from typing import Any
 
 from reflexion_graph.engine.models.usage import total
+from reflexion_graph.experiments.compare.failures import causes_of, counts_in, rise_in_words
 from reflexion_graph.experiments.compare.gate import gate
 from reflexion_graph.experiments.compare.outcomes import Outcomes, score
 from reflexion_graph.experiments.report.cases import natural_order
-from reflexion_graph.experiments.report.formatting import counted, difference_in_words
+from reflexion_graph.experiments.report.formatting import counted, difference_in_words, listed
 from reflexion_graph.experiments.report.ground_truth import truth_of
 from reflexion_graph.experiments.report.latency import latency
 from reflexion_graph.experiments.runner.evidence import group_means, note_on_related
@@ -28,7 +29,14 @@ def summarize(
     if not outcomes.unfinished:  # A verdict whenever the budget ends would be many chances of a false one.
         comparisons = [_comparison(outcomes, agents, name, first, len(later)) for name in later]
     truth, warnings = _truth(outcomes), list(_warnings(outcomes, len(later)))
-    return {
+    failures = [
+        {"feedback": cause.feedback, "counts": counts_in(cause.failures, agents)}
+        for cause in causes_of(outcomes)
+    ]
+    for each in comparisons:
+        each["passes_gate"] = gate(outcomes, [each], max_drop)["passed"]
+        each["rise"] = rise_in_words(failures, each["strategy"])
+    summary = {
         "verdict": _verdict(outcomes, comparisons, truth),
         "warning": " ".join(warnings) or None,
         "warnings": warnings,
@@ -37,8 +45,32 @@ def summarize(
         "comparisons": comparisons,
         "gate": gate(outcomes, comparisons, max_drop),
         "by": {"column": by, "values": _by_value(outcomes, groups)} if by else None,
+        "failures": failures,
         "unfinished": outcomes.unfinished,
     }
+    return summary | {"next_step": _next_step(summary)}
+
+
+def _next_step(summary: Mapping[str, Any]) -> str:
+    if summary["unfinished"]:
+        return "Next, run the same command again to finish. If --cost-budget stopped it, raise that first."
+    comparisons = summary["comparisons"]
+    first = comparisons[0]["baseline"]
+    if not any(each["tasks"] for each in comparisons):
+        return "Next, give the tasks answers or tests, or name a --scorer."
+    if not (passing := [each for each in comparisons if each["passes_gate"]]):
+        later = listed([each["strategy"] for each in comparisons])
+        return f"Next, keep {first}, and read the failed runs of {later} in the report."
+    better = [each for each in passing if "helps" in (each["verdict"], (each["scores"] or each)["verdict"])]
+    best = max(better or passing, key=lambda each: each["difference"])
+    name = best["strategy"]
+    if best["rise"]:
+        return f"Next, read the failures of {name} whose cause rose, before you ship it."
+    if better:
+        return f"Next, ship {name}."
+    if best["tasks_needed"] <= best["tasks"]:
+        return f"Next, choose between {first} and {name} by cost and time, since any gap is small."
+    return f"Next, compare them on more tasks. Until then, nothing shows that {name} is better than {first}."
 
 
 def _figures(outcomes: Outcomes, name: str) -> dict[str, Any]:
