@@ -142,8 +142,7 @@ def _show(summary: dict[str, Any]) -> None:
         print("", *summary["improvement"], sep="\n")
     if summary.get("playbook") and summary["may_quote_tasks"]:
         note(f"{summary['playbook']} quotes rows of your file. Read it before you share it.")
-    if summary.get("adopted"):
-        print(printable(f"\nGive it to your judge() or rubric(): playbook={summary['playbook']!r}"))
+    print(printable(f"\n{summary['next_step']}"))
     if gate := summary["gate"]:
         note(gate_in_words(gate), "green" if gate["passed"] else "red")
 

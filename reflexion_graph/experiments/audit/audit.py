@@ -160,6 +160,8 @@ class Audit:
             summary["improvement"] = list(audit_text.improvement_in_words(summary))
         elif self.improver:
             summary["adopted"] = False
+        has_judge = self.evaluator is not None and self.evaluator.playbook is not None
+        summary["next_step"] = audit_text.next_step(summary, has_judge=has_judge)
         return summary | {"gate": self._gate(summary)}
 
     def _warnings(self, judged: Sequence[Judged]) -> Iterator[str]:

@@ -17,6 +17,7 @@ from reflexion_graph.experiments.report.formatting import (
 Summary = Mapping[str, Any]
 
 MOST_LABELS = 100_000  # A file holds no more rows.
+MANY_FALSE_FAILURES = 0.2  # Of the right answers.
 
 
 def rate_in_words(rate: Mapping[str, Any]) -> str:
@@ -60,29 +61,102 @@ def further_figures(summary: Summary) -> Iterator[tuple[str, str]]:
 
 
 def conclusion(summary: Summary) -> str:
-    """A loop stops at its first pass, so in the end it is right as often as a pass is."""
-    right_passes = summary["right_passes"]
+    """Whether the evaluator can be trusted, and what a loop on it can reach."""
+    right_passes, wrong, right = summary["right_passes"], summary["not_caught"], summary["false_failures"]
     if not summary["errors"]["of"]:
         return "No labelled answer got a verdict, so nothing is known about this evaluator."
-    if (without := summary["labelled"] - summary["errors"]["of"]) > summary["labelled"] / 10:
+    if _lacks_verdicts(summary):
+        without = summary["labelled"] - summary["errors"]["of"]
         return (
             f"{without:,} of {summary['labelled']:,} labelled answers got no verdict. A loop ends at such an "
-            "answer, right or wrong, so this evaluator cannot be relied on."
+            "answer, right or wrong, so this evaluator cannot be trusted."
         )
     if not right_passes["of"]:
-        return "The evaluator passed no labelled answer, so a loop on it would use all its trials every time."
+        passed_none = "passed no labelled answer, so a loop on it would use all its trials every time."
+        return (
+            f"This evaluator cannot be trusted. It {passed_none}"
+            if right["of"]
+            else f"The evaluator {passed_none}"
+        )
+    if not wrong["of"]:
+        return "No answer is labelled wrong, so it is unknown whether this evaluator can be trusted."
+
+    let_through = f"{_what_it_does(summary)} {wrong['count']:,} of {counted(wrong['of'], 'wrong answer')}"
+    failed = f"fails {right['count']:,} of {counted(right['of'], 'right answer')}"
+    if _passes_too_many(summary):
+        verdict = f"This evaluator cannot be trusted: it {let_through}."
+        if wrong["share"] >= 0.5:  # How often a pass is right then says more of the file than of the judge.
+            return f"{verdict} A loop stops at a pass, so most wrong answers would reach your users."
+    elif _fails_too_many(summary):
+        verdict = f"This evaluator cannot be trusted: it {failed}."
+    elif _is_trusted(summary):
+        verdict = f"On these labels, the evaluator can be trusted: it {let_through}, and {failed}."
+    else:
+        verdict = (
+            f"It is not yet clear whether this evaluator can be trusted: it {let_through}, and {failed}."
+        )
     return (
-        f"On answers like these, a loop on this evaluator can reach about {percent(right_passes['share'])} "
+        f"{verdict} On answers like these, a loop on it can reach about {percent(right_passes['share'])} "
         f"right answers ({percent_range(right_passes['interval'])}) at best, "
         "however many trials it gets, because that is how often a pass is right."
     )
+
+
+def _what_it_does(summary: Summary) -> str:
+    """With a wrong answer that gets past it."""
+    return "passes" if summary["not_caught"] == summary["false_passes"] else "passes or gives no verdict on"
+
+
+def _passes_too_many(summary: Summary) -> bool:
+    return bool(summary["not_caught"]["interval"][0] > summary["false_pass_limit"])
+
+
+def _fails_too_many(summary: Summary) -> bool:
+    return bool(summary["false_failures"]["interval"][0] > MANY_FALSE_FAILURES)
+
+
+def _is_trusted(summary: Summary) -> bool:
+    """False passes are clearly within the limit, and it clearly passes most right answers."""
+    has_few_false_passes = summary["not_caught"]["interval"][1] < summary["false_pass_limit"]
+    return bool(has_few_false_passes and summary["false_failures"]["interval"][1] < 0.5)
+
+
+def next_step(summary: Summary, *, has_judge: bool) -> str:
+    """`has_judge` says whether the evaluator has a built-in judge, for which a playbook can be learnt."""
+    if summary["out_of_budget"]:
+        return "Next, raise --cost-budget and run the same command again to finish."
+    if summary.get("adopted"):
+        return f"Next, give the playbook to your judge() or rubric(): playbook={summary['playbook']!r}"
+    if _lacks_verdicts(summary):
+        return "Next, read why answers got no verdict, and fix that in the evaluator or its model."
+    if not summary["not_caught"]["of"]:
+        return "Next, label some wrong answers, and audit again."
+    if not summary["false_failures"]["of"]:
+        return "Next, label some right answers, and audit again."
+    if _passes_too_many(summary) or _fails_too_many(summary) or not summary["right_passes"]["of"]:
+        if not has_judge:
+            return "Next, read the disagreements in the report, and make the evaluator check what it missed."
+        if "adopted" in summary:
+            return (
+                "Next, put what the judge missed into its criteria, or try a stronger model, and audit again."
+            )
+        return "Next, read the disagreements in the report, and learn a playbook from them with --improve."
+    if _is_trusted(summary):
+        return "Next, use the evaluator, and audit it again when its model or your tasks change."
+    if summary["labels_needed"] is not None and summary["labels_needed"] <= MOST_LABELS:
+        return "Next, label more answers, drawn at random, and audit again."
+    return "Next, read the false passes in the report, and make the evaluator check what it missed."
+
+
+def _lacks_verdicts(summary: Summary) -> bool:
+    return bool(summary["labelled"] - summary["errors"]["of"] > summary["labelled"] / 10)
 
 
 def advice(summary: Summary) -> Iterator[str]:
     """What else follows: whether false passes are within the limit, and how many answers are right."""
     false_passes, needed = summary["not_caught"], summary["labels_needed"]
     limit = f"{100 * summary['false_pass_limit']:g}%"
-    passes = "passes" if false_passes == summary["false_passes"] else "passes or gives no verdict on"
+    passes = _what_it_does(summary)
     question = f"whether it {passes} more than {limit} of the wrong answers"
     if needed == 0:
         side = "more" if false_passes["share"] > summary["false_pass_limit"] else "fewer"
