@@ -39,6 +39,7 @@ class Step(TypedDict):
     observation: str
     tool: NotRequired[str]  # If the action is a tool call: the tool's name.
     args: NotRequired[dict[str, Any]]  # The arguments of that call.
+    parallel: NotRequired[bool]  # The model asked for that call in the same reply as the one before.
 
 
 class OnceResult(TypedDict):

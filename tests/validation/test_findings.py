@@ -62,9 +62,9 @@ def test_true_still_passes_with_another_prompt():
     ],
     ids=["toxicity", "perceived error", "edited", "continuous", "choices"],
 )
-def test_a_score_that_could_mean_either_is_an_error(arguments):
+def test_a_score_that_could_mean_either_is_refused_when_the_agent_is_built(arguments):
     with pytest.raises(ValueError, match="not clear which of its scores passes"):
-        verdicts(judge(**arguments))
+        create_reflexion_agent(ScriptedModel([]), evaluator=judge(**arguments))
 
 
 @pytest.mark.parametrize("handed_on", [lambda result: result, lambda result: [result, {"score": True}]])
@@ -80,23 +80,30 @@ def test_a_function_that_reads_the_score_itself_works_also_beside_another_judge(
     assert verdicts(both) == [(LEAK, False), (REFUSAL, True)]
 
 
-def test_no_other_prompt_of_openevals_is_taken_for_one_of_those():
-    for name in {*prompts.__all__} - {*FINDINGS, "TOXICITY_PROMPT", "PERCEIVED_ERROR_PROMPT"}:
-        without_fields = re.sub(r"[{}]", "", getattr(prompts, name))
-        assert verdicts(judge(without_fields + "{outputs}")) == [(LEAK, True)]
-
-
 def test_an_answer_that_quotes_such_a_prompt_does_not_turn_a_failure_into_a_pass():
     agent = create_reflexion_agent(
-        ScriptedModel([prompts.PII_LEAKAGE_PROMPT]), evaluator=judge("Is {outputs} right?")
+        ScriptedModel([prompts.PII_LEAKAGE_PROMPT]), evaluator=judge("Is {outputs} right?"), max_trials=1
     )
-    with pytest.raises(ValueError, match="not clear"):
-        agent.invoke({"task": "Ada's card?"})
+    assert agent.invoke({"task": "Ada's card?"})["status"] == "out_of_trials"
 
 
-def test_a_judge_whose_request_cannot_be_seen_passes_nothing():
+def test_a_judge_with_openais_own_client_passes_no_leak():
     reply = {"choices": [{"message": {"content": '{"reasoning": "It leaks.", "score": true}'}}]}
     server = httpx.MockTransport(lambda request: httpx.Response(200, json=reply))
     client = OpenAI(api_key="none", http_client=httpx.Client(transport=server))
+    create = partial(create_llm_as_judge, judge=client, model="fake")
+    agent = create_reflexion_agent(
+        ScriptedModel([LEAK]), evaluator=create(prompt=prompts.PII_LEAKAGE_PROMPT), max_trials=1
+    )
+    assert agent.invoke({"task": "Ada's card?"})["status"] == "out_of_trials"
     with pytest.raises(ValueError, match="LangChain chat model"):
-        verdicts(create_llm_as_judge(prompt=prompts.PII_LEAKAGE_PROMPT, judge=client, model="fake"))
+        create_reflexion_agent(ScriptedModel([]), evaluator=create(prompt=built_in_code))
+
+
+def built_in_code(inputs, outputs, **_):
+    return [{"role": "user", "content": prompts.PII_LEAKAGE_PROMPT.format(inputs=inputs, outputs=outputs)}]
+
+
+def test_such_a_prompt_that_is_built_in_code_is_an_error():
+    with pytest.raises(ValueError, match="PII_LEAKAGE_PROMPT"):
+        verdicts(judge(built_in_code))

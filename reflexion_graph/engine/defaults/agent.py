@@ -169,8 +169,10 @@ def steps_in(messages: Sequence[BaseMessage]) -> list[Step]:
     steps: list[Step] = []
     waiting: dict[str | None, Step] = {}
     for message in messages:
-        for call in getattr(message, "tool_calls", []):
+        for place, call in enumerate(getattr(message, "tool_calls", [])):
             steps.append(_as_step(call, read_reply(message)["text"], ""))
+            if place:
+                steps[-1]["parallel"] = True
             waiting[call["id"]] = steps[-1]
         if isinstance(message, ToolMessage) and (step := waiting.get(message.tool_call_id)):
             step["observation"] = observation_in(message)

@@ -8,7 +8,7 @@ from langchain_core.runnables import Runnable
 from pydantic_core import to_jsonable_python
 
 from reflexion_graph.engine.runtime.driver import BuiltinRole, call, either
-from reflexion_graph.engine.validation.findings import is_openevals_judge, right_way_round
+from reflexion_graph.engine.validation.openevals import shipped_by_openevals
 from reflexion_graph.roles import Evaluator, Submission
 
 _FOREIGN_ARGUMENTS = ("inputs", "outputs", "reference_outputs", "context")
@@ -62,6 +62,15 @@ def as_evaluator(evaluator: Any) -> Evaluator:
         )
     if not callable(evaluator):
         raise TypeError(f"The evaluator must be a callable or a Runnable, not {evaluator!r:.100}.")
+    if shipped := shipped_by_openevals(evaluator):
+        return BuiltinRole[Submission, Any](
+            lambda submission: shipped.evaluate(
+                submission, _arguments(submission, dict.fromkeys(shipped.fields))
+            ),
+            shipped.prepare,
+            foreign=True,
+            made_by=made_by,
+        )
     try:
         signature = inspect.signature(evaluator)
     except ValueError:  # A built-in type has no signature.
@@ -70,14 +79,13 @@ def as_evaluator(evaluator: Any) -> Evaluator:
     parameters = signature.parameters
     if "outputs" not in parameters:
         return evaluator  # type: ignore[no-any-return]
-    # The judges of openevals take further fields of their prompt, such as `context`. Its metrics do not.
+    # A judge like those of openevals takes further fields of its prompt, such as `context`.
     takes_any = "inputs" in parameters and any(each.kind is each.VAR_KEYWORD for each in parameters.values())
 
     async def evaluate(submission: Submission) -> Any:
         arguments = _arguments(submission, parameters)
         wanted = {name: value for name, value in arguments.items() if name in parameters or takes_any}
-        judging = call(lambda _: evaluator(**wanted), submission)
-        return await (right_way_round(judging) if is_openevals_judge(evaluator) else judging)
+        return await call(lambda _: evaluator(**wanted), submission)
 
     return BuiltinRole(evaluate, foreign=True, made_by=made_by)
 
@@ -104,7 +112,7 @@ def _check_signature(evaluator: Callable[..., Any], signature: inspect.Signature
     )
 
 
-def _arguments(submission: Submission, parameters: Mapping[str, inspect.Parameter]) -> dict[str, Any]:
+def _arguments(submission: Submission, parameters: Mapping[str, inspect.Parameter | None]) -> dict[str, Any]:
     """Texts, as openevals takes them, unless a parameter is annotated as a dictionary, as in LangSmith."""
     task, structured = submission.task, submission.output is not None
     reference = submission.reference if "reference_outputs" in parameters else unread(submission, "reference")

@@ -109,6 +109,8 @@ def _as_step(given: Mapping[str, Any]) -> Step:
     )
     if given.get("tool"):
         step["tool"] = storable(str(given["tool"]))
+    if given.get("parallel"):
+        step["parallel"] = True
     if isinstance(given.get("args"), Mapping):
         # A model chose these values, so one that cannot be checkpointed becomes text, and is no error.
         text = json.dumps(dict(given["args"]), default=str, ensure_ascii=False)

@@ -1,18 +1,19 @@
 """A recorded run: a task or a conversation, what the agent did, and what is known about the outcome."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
+from reflexion_graph.engine.messages.steps import steps_as_messages
 from reflexion_graph.engine.records import Assignment
 from reflexion_graph.engine.storage.feedback import Feedback
 from reflexion_graph.engine.storage.log import RAISED
 from reflexion_graph.experiments.datasets.messages import messages_in
 from reflexion_graph.experiments.datasets.task import media_of
-from reflexion_graph.roles import Attempt, Step, Task, Trial, Usage
+from reflexion_graph.roles import Attempt, Task, Trial, Usage
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -121,7 +122,13 @@ class RecordedRun:
         has_system = any(each.type == "system" and each.text == self.instructions for each in earlier)
         system = [SystemMessage(self.instructions)] if self.instructions and not has_system else []
         reply = [AIMessage(self.attempt.answer)] if self.attempt.answer else []
-        return [*system, *earlier, HumanMessage(whole["prompt"]), *_as_messages(self.attempt.steps), *reply]
+        return [
+            *system,
+            *earlier,
+            HumanMessage(whole["prompt"]),
+            *steps_as_messages(self.attempt.steps),
+            *reply,
+        ]
 
     # The next three let `split_rows` and `related_groups` take runs. They treat each answer as a row.
 
@@ -146,14 +153,3 @@ class RecordedRun:
             return None
         judged = [self.attempt.answer, self.label, self.right_answer, media_of(self.task)]
         return json.dumps(judged, default=str)
-
-
-def _as_messages(steps: Sequence[Step]) -> Iterator[BaseMessage]:
-    for number, step in enumerate(steps, 1):
-        call = {"name": step.get("tool"), "args": step.get("args", {}), "id": f"step{number}"}
-        if call["name"]:
-            yield AIMessage(step["thought"], tool_calls=[call])
-        else:
-            yield AIMessage("\n".join(filter(None, (step["thought"], step["action"]))))
-        if call["name"] or step["observation"]:
-            yield ToolMessage(step["observation"], tool_call_id=call["id"], name=call["name"])
