@@ -119,14 +119,14 @@ class LangSmith(Server):
     @route("GET", "/sessions")
     def list_projects(self, request):
         traced = {self.project["name"], *(run.get("session_name") for run in list(self.runs.values()))}
-        (name,) = request.query["name"]
+        (name,) = request.query.get("name", [self.project["name"]])
         found = [each for each in self.projects if each["name"] == name]
         return found or [self.project] * (name in traced)
 
     @route("POST", "/sessions")
     def create_project(self, request):
-        if found := next((each for each in self.projects if each["name"] == request.json["name"]), None):
-            return found if "upsert" in request.query else ({}, 409)
+        if any(each["name"] == request.json["name"] for each in self.projects):
+            return {}, 409
         self.projects.append(self.project | {key: value for key, value in request.json.items() if value})
         return self.projects[-1]
 

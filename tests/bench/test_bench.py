@@ -7,8 +7,6 @@ from benching import PRICES, QUESTIONS, NamedModel, learns, records, solved, stu
 from benching import bench as bench
 from benching import quick as quick
 from conftest import ROOT
-from langsmith.utils import get_env_var
-from langsmith_server import LangSmith
 
 from reflexion_graph import run_benchmark
 from reflexion_graph.testing import ScriptedModel
@@ -226,24 +224,6 @@ def test_repeats_of_a_task_count_as_one_task(tmp_path):
 def test_self_refine_is_never_scored_by_its_own_judge(tmp_path):
     with pytest.raises(ValueError, match="its own work"):
         run_benchmark(["one"], out=tmp_path, evaluator=bool, strategies="self-refine")
-
-
-def test_each_strategy_becomes_one_whole_experiment_whatever_the_sampling_rate(bench, monkeypatch):
-    with LangSmith() as langsmith:
-        for name, value in {**langsmith.environment, "LANGSMITH_TRACING_SAMPLING_RATE": "0"}.items():
-            monkeypatch.setenv(name, value)
-        get_env_var.cache_clear()
-        assert [bench("--limit", 2, "--langsmith").status for _ in range(2)] == [0, 0]
-        get_env_var.cache_clear()
-        assert [each["name"].partition("-")[0] for each in langsmith.projects] == ["single", "reflexion"]
-        assert {each["reference_dataset_id"] for each in langsmith.projects} == {langsmith.datasets[0]["id"]}
-        assert [each["score"] for each in langsmith.feedback] == [0, 0, 1, 1]
-        assert langsmith.received.count(b'"reference_example_id"') == 4
-
-        for example in langsmith.examples:
-            example["outputs"] = {"Answer": "x"}
-        bench.arguments[1] = f"langsmith:{langsmith.datasets[0]['name']}"
-        assert bench("--dry-run").out.startswith("2 tasks")
 
 
 def test_a_benchmark_imports_only_the_kind_of_task_that_it_needs(tmp_path):

@@ -116,7 +116,7 @@ class Benchmark:
         if stopped:
             say(str(stopped))
         elif self._uploads:
-            upload_experiments(results)
+            upload_experiments(results, self.source)
         return summary
 
     def _check_limits(self) -> None:

@@ -9,6 +9,7 @@ from reflexion_graph.engine.tables.cells import field_name, is_filled, structure
 from reflexion_graph.engine.tables.columns import Columns
 from reflexion_graph.engine.tables.names import NAMES, RIGHT_ANSWER, every_name, names_of
 from reflexion_graph.experiments.datasets.splitting import side_named, split_in
+from reflexion_graph.experiments.datasets.traced import request_in, with_reply
 
 Fields: TypeAlias = dict[str, Any]
 
@@ -56,7 +57,7 @@ class TaskColumns(Columns):
 
     def read(self, row: Mapping[str, Any], *, custom: bool) -> tuple[dict[str, Any], dict[str, str]]:
         """The row with our names, and for each of those the column that it came from."""
-        row = _unwrapped(row, self.given)
+        row = _unwrapped(row, self.given, custom=custom)
         by_position = any(field in self.given for field in _POSITIONS)
         ignored = (_ANSWERS if by_position else _no_answers(row)).difference(self.given.values())
         sources = self.find({name: row[name] for name in row.keys() - ignored})
@@ -130,11 +131,14 @@ def _is_checked(row: Mapping[str, Any]) -> bool:
     return any(is_filled(row.get(name)) for name in (*_CHECKS, "test", "test_list"))
 
 
-def _unwrapped(row: Mapping[str, Any], given: Mapping[str, str]) -> dict[str, Any]:
+def _unwrapped(row: Mapping[str, Any], given: Mapping[str, str], *, custom: bool) -> dict[str, Any]:
     """Lift out the fields of LangSmith's `inputs` and `outputs`, or of a `task` as our graphs take it."""
     flat, inputs, outputs = _taken_apart(row, set(given.values()))
     if isinstance(inputs.get("task"), dict):
         inputs |= inputs.pop("task")
+    inputs = request_in(inputs)
+    if "answer" not in given:
+        inputs, outputs = with_reply(inputs, outputs, needs_answer=not custom)
     for field, names, inner in (("prompt", _OWN_PROMPTS, inputs), ("answer", _ANSWERS, outputs)):
         known = {*names, *given.values(), *_CHECKS, *_OF_CODE}
         is_named = field in given or known & inner.keys() or names & flat.keys()

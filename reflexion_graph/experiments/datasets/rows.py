@@ -4,8 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from langchain_core.messages import convert_to_openai_messages
+
 from reflexion_graph.engine.tables import Columns
 from reflexion_graph.engine.tables.cells import is_filled, structured, text_in
+from reflexion_graph.engine.validation.openevals import EXPECTED_MESSAGES
 from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.evaluators.criteria import read_criteria
 from reflexion_graph.experiments.datasets.columns import FIELDS
@@ -14,7 +17,8 @@ from reflexion_graph.experiments.datasets.messages import messages_in
 from reflexion_graph.experiments.datasets.optional import needs_folder
 from reflexion_graph.experiments.datasets.task import BenchTask
 
-READ_FIELDS = frozenset({*FIELDS, THREAD}) - {"split", "group"}
+ATTACHED = "attached_blocks"  # The column with the content blocks that follow the prompt.
+READ_FIELDS = frozenset({*FIELDS, THREAD, ATTACHED}) - {"split", "group"}
 
 _GSM8K_ANSWER = re.compile(r"####[ \t]*(-?[\d,.]+)\Z")
 
@@ -25,6 +29,8 @@ def as_bench_task(
     """`sources` has the file's own name for each field, which is the one that an error gives."""
     blocks = row.get("prompt") if _is_blocks(row.get("prompt")) else None
     prompt = "" if blocks else text_in(row, "prompt")
+    if attached := row.get(ATTACHED):
+        blocks = [*(blocks or ([{"type": "text", "text": prompt.strip()}] if prompt else [])), *attached]
     if not (prompt or blocks):
         raise ValueError(
             f'"{sources.get("prompt", "prompt")}" is empty.'
@@ -88,11 +94,13 @@ def _criteria(text: str) -> list[str]:
     return criteria
 
 
-def take_conversation(row: dict[str, Any]) -> None:
+def take_conversation(row: dict[str, Any], *, custom: bool) -> None:
     """Split messages into the history, the prompt and, if the model has the last word, the answer."""
     take_history(row)
     if answer := messages_in(row.get("answer")):
         row["answer"] = answer[-1].text
+        if custom and len(answer) > 1:  # For an evaluator of trajectories.
+            row.setdefault(EXPECTED_MESSAGES, convert_to_openai_messages(answer))
     last_word = take_prompt(row)
     is_checked = any(is_filled(row.get(name)) for name in ("answer", "tests", "hidden_tests", "rubric"))
     if last_word is not None and not is_checked:

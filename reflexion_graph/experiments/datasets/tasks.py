@@ -154,7 +154,7 @@ def _with_our_names(
             choices = {} if "test_list" in row else take_choices(row)
             if choices and "answer" in row:
                 row["answer"] = one_answer(row["answer"], choices)
-            take_conversation(row)
+            take_conversation(row, custom=custom)
             rows.append(_NamedRow(number, row, choices))
     if absent := [field for field in columns.given if field not in sources]:
         raise ValueError(f"{name}: {columns.missing(given[0][1], absent[0])}")
