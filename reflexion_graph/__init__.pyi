@@ -3,6 +3,7 @@ from .engine.defaults.agent import agent_actor as agent_actor
 from .engine.messages.advice import get_advice as get_advice
 from .engine.models import load_model as load_model
 from .engine.settings.context import Context as Context
+from .engine.storage.run_log import add_feedback as add_feedback
 from .engine.variants import stronger_models as stronger_models
 from .engine.variants import with_arguments as with_arguments
 from .evaluators.combine import all_of as all_of

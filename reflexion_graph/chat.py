@@ -14,8 +14,9 @@ from reflexion_graph.engine.loop.declaration import Builder, declaration_of
 from reflexion_graph.engine.messages.conversation import closing_message
 from reflexion_graph.engine.models.watching import NO_DRAFTS
 from reflexion_graph.engine.runtime.wiring import Graph, Node, as_agent, extended, schema_of
+from reflexion_graph.engine.storage.run_record import ON_FAILURE, OnFailure
 from reflexion_graph.engine.validation.tasks import as_task, last_request
-from reflexion_graph.state import Status, Update
+from reflexion_graph.state import LogOutput, Status, Update
 
 
 class Messages(TypedDict):
@@ -33,7 +34,8 @@ def as_chat(
 ) -> Graph:
     """Wrap `agent` so that it answers the last human message with exactly one AI message.
 
-    That message's `response_metadata["status"]` says how the run ended.
+    That message's `response_metadata["status"]` says how the run ended. With `log=`, the output also has
+    the run's `id`.
 
     Args:
         agent: A graph from one of our factories, or made of a `Reflexion`'s nodes.
@@ -54,12 +56,24 @@ def as_chat(
     if declared and declared.loop.arguments["task_key"]:
         raise ValueError("This agent has its graph's own keys, and no `task`. Use it without as_chat.")
     own = schema_of(list(declared.loop.config.own_keys) if declared else ())
-    given = extended(Messages, own)
-    builder = Builder(extended(ChatState, own), agent.context_schema, input_schema=given, output_schema=given)
-    builder.add_node("listen", Node(listen))
-    builder.add_node(
-        "agent", agent.with_config(metadata={NO_DRAFTS: True}) if stream == "accepted" else agent
+    config = declared.loop.config if declared else None
+    given, returned = extended(Messages, own), LogOutput if config and config.outputs_id else None
+    builder = Builder(
+        extended(ChatState, own, returned),
+        agent.context_schema,
+        input_schema=given,
+        output_schema=extended(given, returned),
     )
+
+    async def listen(state: ChatState) -> Update:
+        cleared = {"id": None} if returned else {}  # A paused turn must not show the last one's.
+        return {"task": as_task(last_request(state["messages"])), **cleared}
+
+    builder.add_node("listen", Node(listen))
+    inner = agent.with_config(metadata={NO_DRAFTS: True}) if stream == "accepted" else agent
+    if config and on_failure is not None:
+        inner = inner.with_config(configurable={ON_FAILURE: OnFailure(config.log, on_failure)})
+    builder.add_node("agent", inner)
     builder.add_node("reply", reply)
     builder.add_edge(START, "listen")
     builder.add_edge("listen", "agent")
@@ -74,10 +88,6 @@ def as_chat(
             inside=agent,
         )
     return as_agent(builder.compile(agent.checkpointer, store=agent.store, name=f"{agent.name}_chat"))
-
-
-async def listen(state: ChatState) -> Update:
-    return {"task": as_task(last_request(state["messages"]))}
 
 
 class AcceptedAnswer(BaseChatModel):

@@ -21,7 +21,7 @@ from reflexion_graph.engine.storage.run_log import log_run
 from reflexion_graph.engine.validation.results import as_evaluation, as_trial
 from reflexion_graph.engine.validation.tasks import as_task
 from reflexion_graph.roles import Brief, Evaluation, Review, Submission
-from reflexion_graph.state import Pending, State, Update, best_trial, stop_reason, verdict_status
+from reflexion_graph.state import Pending, State, Update, best_trial, has_own_id, stop_reason, verdict_status
 
 T = TypeVar("T")
 
@@ -47,6 +47,8 @@ async def start(state: State, run: NodeContext) -> Update:
     }
     # Most runs lack these keys, so they are written only where there is something to set or to clear.
     fresh |= {key: None for key in ("reason", "structured_response") if state.get(key) is not None}
+    if state.get("record_id"):
+        fresh |= _with_record_id(None, state, run)
     if run.config.guards_actor or state.get("once_results"):
         fresh["once_results"] = []
     if "content" in task or state.get("content"):
@@ -136,6 +138,9 @@ async def evaluator(state: State, run: NodeContext) -> Update:
 
     trial = as_trial(attempt, submission, evaluation, meter.usage)
     trial["best"] = best_trial([*earlier, trial])["number"]
+    if run.config.log is not None and trial["best"] == trial["number"]:
+        seen = {key: attempt.get(key, "") for key in ("instructions", "evidence")}
+        update["seen_by_actor"] = {"trial": trial["number"], **seen}
     run.emit("evaluated", trial=trial["number"], **trial)
     trace_trial(trial)
     changed = [*earlier, trial] if evaluation.rescored else [trial]
@@ -167,7 +172,13 @@ async def finish(state: State, run: NodeContext) -> Update:
     update = {"status": status, "answer": answer, "details": best["details"] if best else {}}
     update |= run.results_of(best)
     if run.config.log is not None:
-        await log_run(run.config.log, cast(State, {**state, **update}), run.playbook(state))
+        record_id = await log_run(run.config.log, cast(State, {**state, **update}), run.playbook(state))
+        update |= _with_record_id(record_id, state, run)
     trace_ending({**state, **update}, run.playbook(state))
     run.emit("finished", status=status, best=best and best["number"], answer=answer, usage=state["usage"])
     return update
+
+
+def _with_record_id(record_id: str | None, state: State, run: NodeContext) -> Update:
+    is_free = run.config.outputs_id and not has_own_id(state)
+    return {"record_id": record_id, "id": record_id} if is_free else {"record_id": record_id}

@@ -5,7 +5,7 @@ and the search all go by them.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypeAlias
 
 from langgraph.channels import DeltaChannel, LastValue
@@ -56,6 +56,7 @@ class LoopOutput(TypedDict):
 class Output(LoopOutput):
     """The result of `invoke`."""
 
+    id: NotRequired[str]  # With `log=`: the id of the run's record, which `add_feedback` takes.
     lessons: NotRequired[list[dict[str, Any]]]  # With `lessons=`: those that were retrieved.
     examples: NotRequired[
         list[str]
@@ -70,6 +71,20 @@ class ExampleOutput(TypedDict):
     examples: list[str]
 
 
+class LogOutput(TypedDict):
+    """The key that `log=` adds to the output."""
+
+    id: str | None
+
+
+class Seen(TypedDict):
+    """What the actor had before it in one trial, which the trial itself does not keep."""
+
+    trial: int
+    instructions: str
+    evidence: str
+
+
 class Pending(TypedDict):
     """An `Attempt` that awaits its evaluation."""
 
@@ -78,6 +93,7 @@ class Pending(TypedDict):
     details: dict[str, Any]  # Anything else that the actor returned.
     error: str | None  # Why the attempt cannot be evaluated, if so.
     evidence: NotRequired[str]  # What the actor worked from.
+    instructions: NotRequired[str]  # With `log=`: the system prompt of its first model call.
     state: NotRequired[dict[str, Any]]  # The actor's values for the user's state keys.
     accepted: NotRequired[Any]  # With `response_format`: a snapshot of the validated object.
     move: NotRequired[Move | None]  # The move that led to it.
@@ -131,6 +147,8 @@ class State(LoopOutput):
     charged_tokens: int  # Counted against the budget: estimated where a provider reports none.
     charged_cost: float  # The same, in dollars.
     run_in_log: str  # With `log=`: the `run` of its records.
+    record_id: NotRequired[str | None]  # With `log=`: the id of its record, once it has finished.
+    seen_by_actor: NotRequired[Annotated[Seen, DeltaChannel(latest)]]  # With `log=`: in the best trial.
     playbook_assignment: NotRequired[Assignment | None]  # Only if playbooks share the traffic.
 
 
@@ -140,6 +158,11 @@ class Budget(NamedTuple):
     tokens: float
     seconds: float
     dollars: float
+
+
+def has_own_id(state: Mapping[str, Any]) -> bool:
+    """Whether the key `id` holds a value of the user's, which is then left as it is."""
+    return state.get("id") not in (None, state.get("record_id"))
 
 
 def stop_reason(state: State) -> Status | None:

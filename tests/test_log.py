@@ -44,7 +44,7 @@ def test_each_finished_run_adds_one_record(invoke, log, tmp_path, factory):
     result = invoke(loop(log, factory, playbook=playbook), TASK)
     invoke(loop(str(log), factory), {"task": {"prompt": "Again.", "reference": "42"}})
     first, second = LogReader(log)
-    assert first.keys() == Record.__required_keys__ | {"run", "playbook_name"}
+    assert first.keys() == Record.__required_keys__ | {"run", "playbook_name", "instructions", "evidence"}
     assert first["task"] == {**TASK["task"], "history": []}
     assert all(first[key] == result[key] for key in ("status", "answer", "trials", "usage"))
     assert (first["playbook"], second["playbook"]) == ("63ab4fcd6a9c7ac1", None)

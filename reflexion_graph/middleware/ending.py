@@ -32,9 +32,12 @@ class Stop:
 
 async def end_turn(run: AgentRun, turn: TurnState, stop: Stop) -> Update:
     """Finish the loop, and leave one answer as the last message."""
+    if run.config.log is not None:
+        turn = {**turn, "record_id": run.step_id}
     result = await nodes.finish(turn, replace(run, config=replace(run.config, log=None)))
     turn = updated(turn, result | {"finished": True})
-    await log_turn(run, turn)
+    is_replaced = not stop.stands and turn["status"] != "passed"
+    await log_turn(run, {**turn, "sent": run.options.on_failure if is_replaced else None})
 
     messages, structured = _final_conversation(run, turn, stop)
     update = run.storing(turn) | {"messages": changes(stop.stored, _with_status(messages, result["status"]))}
@@ -95,9 +98,12 @@ async def never_started(run: AgentRun) -> Update:
     usage = side_by_side(list(invocation.entries.values()))["usage"]
     reason = ended_by_another(messages, "before")
     report = Report(status="unverified", trials=[], reflections=[], usage=usage, reason=reason)
+    if run.config.log is not None:
+        report["id"] = run.step_id
     # Until the request has come as far as the model, it may not have been redacted.
     request = latest_request(messages) if invocation.model else None
     ended = {**report, "task": {"prompt": str(request.text) if request else ""}, "answer": None}
+    ended["record_id"] = report.get("id")
     await log_turn(run, ended)
     trace_ending(ended, run.playbook(cast(State, ended)))
     last_says_so = changes(messages, _with_status(messages, "unverified"))

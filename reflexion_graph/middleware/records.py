@@ -10,7 +10,7 @@ from reflexion_graph.middleware.conversation import id_of, latest_request, task_
 from reflexion_graph.middleware.run import AgentRun
 from reflexion_graph.middleware.starting import assignment_of
 from reflexion_graph.roles import Usage
-from reflexion_graph.state import State
+from reflexion_graph.state import Seen, State
 
 T = TypeVar("T")
 
@@ -53,6 +53,10 @@ def _as_logged(run: AgentRun, turn: Mapping[str, Any]) -> State:
     logged = {**turn, "run_in_log": name}
     if "settings" not in turn:  # It ended before its first step was stored.
         logged["playbook_assignment"] = assignment_of(run)
+    if trials := turn.get("trials"):
+        evidence = turn.get("seen_by_actor", {}).get("evidence", "")
+        seen = Seen(trial=trials[-1]["best"], instructions=run.invocation.instructions, evidence=evidence)
+        logged["seen_by_actor"] = seen
     if "earlier" in turn:  # The agent was sent back, so the log has the spending until then already.
         logged["usage"] = _since(turn["earlier"]["usage"], turn["usage"])
     return cast(State, logged)

@@ -36,6 +36,7 @@ from reflexion_graph.state import (
     Update,
     budget_left,
     escalations,
+    has_own_id,
     merge_trials,
     shown_to_actor,
 )
@@ -143,7 +144,10 @@ class NodeContext:
 
     def own_values(self, state: State) -> dict[str, Any]:
         """The values of the user's keys: those of `state_schema`, and any that they added to `State`."""
-        return {key: value for key, value in state.items() if key not in self.config.loop_keys}
+        own = {key: value for key, value in state.items() if key not in self.config.loop_keys}
+        if self.config.outputs_id and not has_own_id(state):
+            own.pop("id", None)
+        return own
 
     async def brief(self, state: State) -> Brief:
         """The actor's input for the next trial: the task, the lessons, and what the schedule's move shows."""
@@ -169,6 +173,8 @@ class NodeContext:
         )
         if attempt.evidence:
             pending["evidence"] = attempt.evidence
+        if self.config.log is not None and (meter := current_meter.get()) and meter.instructions:
+            pending["instructions"] = meter.instructions.replace(brief.playbook, "").strip()
         if attempt.state:
             pending["state"] = dict(attempt.state)
         if self.config.response_format and not attempt.error:

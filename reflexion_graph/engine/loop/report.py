@@ -24,6 +24,7 @@ class Report(TypedDict):
     trials: list[Trial]  # Every answer, with its evaluation and the reflection on it.
     reflections: list[str]  # The agent reads these. A person may edit them during a pause.
     usage: Usage  # What the agent, its tools, the evaluator and the reflector have spent.
+    id: NotRequired[str]  # With `log=`: the id of the turn's record, which `add_feedback` takes.
     reason: NotRequired[str]  # Only if an error, a provider or another middleware ended the turn.
     examples: NotRequired[
         list[str]
@@ -61,7 +62,8 @@ class TurnChannel(DeltaChannel[Any]):
 
 
 def report_of(turn: Mapping[str, Any]) -> Update:
-    report = {key: turn[key] for key in Report.__annotations__ if turn.get(key) is not None}
+    values = {**turn, "id": turn.get("record_id")}  # The middleware's turn has an `id` of its own.
+    report = {key: values[key] for key in Report.__annotations__ if values.get(key) is not None}
     return {**report, "status": turn["status"] if turn.get("finished") else None}
 
 

@@ -39,6 +39,7 @@ def trace_ending(state: Mapping[str, Any], playbook: Playbook | None) -> None:
         return
     status, trials = state["status"], state["trials"]
     ending = {"status": status, "trials": len(trials), "rescued": status == "passed" and len(trials) > 1}
+    ending["id"] = state.get("record_id")
     _label(agent, _known_at_start(state, playbook) | ending)  # A resumed turn has a new trace.
 
     best: Mapping[str, Any] = best_trial(trials) if trials else {}

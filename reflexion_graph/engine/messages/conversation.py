@@ -1,6 +1,7 @@
 """A task's conversation, in the one form that every provider takes."""
 
 import json
+from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -37,6 +38,10 @@ def joined(*bodies: Body) -> Body:
     if len(texts) == len(given):
         return "\n\n".join(texts)
     return [block for body in given for block in blocks(body)]
+
+
+def system_prompt(messages: Sequence[BaseMessage]) -> str:
+    return "\n\n".join(each.text for each in messages if each.type == "system")
 
 
 def whole_history(request: RoleInput) -> list[Any]:

@@ -18,6 +18,7 @@ from langchain_core.outputs import ChatGeneration, LLMResult
 from langgraph.constants import TAG_NOSTREAM
 
 from reflexion_graph.engine.messages.caching import skip_cache_write
+from reflexion_graph.engine.messages.conversation import system_prompt
 from reflexion_graph.engine.models.errors import causes, error_kind, reply_in
 from reflexion_graph.engine.models.ollama import refusing_truncation
 from reflexion_graph.engine.models.prices import Called, Prices, charge_for, cost_of, require_price
@@ -124,6 +125,7 @@ class Meter(BaseCallbackHandler):
         self.role, self.trial, self.context, self.once = role, trial, context, once
         self.left, self.prices, self.given_model = left, prices or {}, given_model
         self.model: str | None = None  # The name of the last model that was called.
+        self.instructions: str | None = None  # The system prompt of the first call.
         self.ending: Update = {}
         self.prompt_starts: set[str] = set()  # How each message began, which tells a library's prompt.
         self.charged_tokens, self.charged_cost = 0, 0.0  # Against the budgets, so estimated where unknown.
@@ -234,6 +236,8 @@ class Meter(BaseCallbackHandler):
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **arguments: Any
     ) -> None:
+        if self.instructions is None:
+            self.instructions = system_prompt(messages[0])
         prompts = [message.text for batch in messages for message in batch]
         self.on_llm_start(serialized, prompts, run_id=run_id, **arguments)
 

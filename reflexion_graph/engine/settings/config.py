@@ -25,7 +25,7 @@ from reflexion_graph.memory.playbook import Playbook, PlaybookSource
 from reflexion_graph.memory.split import Shares, Split, read_playbooks
 from reflexion_graph.prompts import DEFAULTS, Replacements, load_prompts
 from reflexion_graph.roles import Actor, Evaluator, Reflector
-from reflexion_graph.state import ExampleOutput, State
+from reflexion_graph.state import ExampleOutput, LogOutput, State
 
 OnError: TypeAlias = Literal["raise", "keep"]
 
@@ -58,7 +58,16 @@ class AgentConfig:
     def state(self, schema: type[Any]) -> Any:
         """A state or output schema, with this agent's further keys."""
         structured = self.response_format.state_schema() if self.response_format else None
-        return extended(schema, self.state_schema, structured, ExampleOutput if self.shows_examples else None)
+        examples, logged = (
+            ExampleOutput if self.shows_examples else None,
+            LogOutput if self.outputs_id else None,
+        )
+        return extended(schema, self.state_schema, structured, examples, logged)
+
+    @property
+    def outputs_id(self) -> bool:
+        """Whether the output has the id of the run's record. A key `id` of the user's own stays theirs."""
+        return self.log is not None and "id" not in self.own_keys
 
     @property
     def guards_actor(self) -> bool:

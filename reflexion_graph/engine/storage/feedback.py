@@ -2,8 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
 from typing import Any
+from uuid import UUID
 
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 from typing_extensions import TypedDict
 
 VERSION = 1
@@ -56,6 +60,28 @@ class Feedback:
 
 def is_feedback(value: object) -> bool:
     return isinstance(value, dict) and FEEDBACK_FOR in value
+
+
+def feedback_record(id: Any, score: Any, correction: Any, comment: Any, time: str) -> FeedbackRecord:
+    """Check the arguments of `add_feedback`, so that no line is written that a reader would refuse."""
+    if isinstance(correction, str) and not correction.strip():  # As from a form's empty field.
+        correction = None
+    if score is None and correction is None and not comment:
+        raise ValueError("Feedback needs a score, a correction or a comment.")
+    try:
+        correction = to_jsonable_python(correction)
+    except PydanticSerializationError:
+        raise TypeError(f"The correction must be text or JSON, not {correction!r:.60}.") from None
+    record = FeedbackRecord(
+        version=VERSION,
+        feedback_for=str(id) if isinstance(id, UUID) else id,
+        time=time,
+        score=float(score) if isinstance(score, Real | Decimal) else score,
+        correction=correction,
+        comment=comment,
+    )
+    read_feedback(record)
+    return record
 
 
 def read_feedback(record: Mapping[str, Any]) -> tuple[str, Feedback]:

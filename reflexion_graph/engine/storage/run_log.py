@@ -1,10 +1,9 @@
-"""What `log=` does with a run that ends or raises. `storage/log.py` has the record's format."""
+"""What `log=` does with a run that ends or raises, and with feedback on it. `log.py` has the format."""
 
+import inspect
 import logging
 import os
-import re
-from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias, cast
@@ -13,10 +12,11 @@ from uuid import uuid4
 from langgraph.runtime import get_runtime
 
 from reflexion_graph.engine.event_loop import in_worker_thread
-from reflexion_graph.engine.messages.conversation import media
 from reflexion_graph.engine.models.usage import total
-from reflexion_graph.engine.runtime.driver import call
-from reflexion_graph.engine.storage.log import RAISED, VERSION, LoggedTask, Record, append, has_raised
+from reflexion_graph.engine.runtime.driver import call, in_own_loop
+from reflexion_graph.engine.storage.feedback import feedback_record
+from reflexion_graph.engine.storage.log import RAISED, Record, append, has_raised
+from reflexion_graph.engine.storage.run_record import now, record_of, scrubbed
 from reflexion_graph.engine.text import clip, without_secrets
 from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.state import State
@@ -24,18 +24,6 @@ from reflexion_graph.state import State
 logger = logging.getLogger("reflexion_graph.run_log")  # The docs give this name.
 
 Log: TypeAlias = str | os.PathLike[str] | Callable[[Record], object]
-
-LEFT_OUT = "[data left out]"
-
-# A data URL, or the base64 of a PNG, JPEG, GIF, WebP or PDF file. `clip` may have cut its middle out.
-_FILE_AS_TEXT = re.compile(
-    r"(?:data:[\w.+-]+/[\w.+-]+(?:;[\w=.-]+)*;base64,|(?:iVBORw0KGg|/9j/|R0lGOD|UklGR|JVBERi0)(?=[\w+/]{40}))"
-    r"[\w+/=]*(?:\n\[\.\.\. \d+ characters cut \.\.\.\]\n[\w+/=]+)?",
-    re.ASCII,
-)
-# Of a trial. An agent's state may hold anything, which no redaction has seen, and `accepted` is internal.
-_NOT_LOGGED = ("state", "accepted")
-_KEYS_OF_FILE_DATA = ("base64", "b64_json")
 
 
 def as_log(log: Log | None) -> Log | None:
@@ -47,13 +35,37 @@ def as_log(log: Log | None) -> Log | None:
     return in_worker_thread(Path(log).expanduser().absolute)
 
 
-async def log_run(log: Log, state: State, playbook: Playbook | None) -> None:
-    """Hand a finished run's record to the log. A failure is a warning, and never the run's."""
+async def log_run(log: Log, state: State, playbook: Playbook | None) -> str:
+    """Hand a finished run's record to the log, and return its id. A failure is only a warning."""
+    id = str(uuid4()) if has_raised(state) else step_id()  # A step that raised may yet end with a record.
     try:
-        write = log if callable(log) else partial(append, Path(log))
-        await call(write, _record_of(state, playbook))
+        await call(_writer(log), record_of(id, log, state, playbook))
     except Exception as error:
         logger.warning("A run is missing from the log: %s", without_secrets(repr(error)))
+    return id
+
+
+def add_feedback(
+    log: Log, id: str, *, score: float | None = None, correction: Any = None, comment: str | None = None
+) -> None:
+    """Add feedback on a run to its log, from any process and at any time.
+
+        add_feedback("runs.jsonl", result["id"], score=0, correction="Refunds take five days.")
+
+    It outranks the evaluator's verdict, and the latest counts. It raises if the log cannot be written.
+
+    Args:
+        log: What the agent has as `log=`.
+        id: The run's `result["id"]`, or `result["reflexion"]["id"]` with the middleware or `task_key`.
+        score: From 0 for wrong to 1 for right. Above 0.5, the answer counts as right.
+        correction: The right answer. Without a score, it says that the run's answer was wrong.
+        comment: Why, in words. Alone it changes no verdict.
+    """
+    if (checked := as_log(log)) is None:
+        raise TypeError("add_feedback needs the log that the agent was given as log=.")
+    record = scrubbed(feedback_record(id, score, correction, comment, now()))
+    if inspect.isawaitable(written := _writer(checked)(record)):
+        in_own_loop(written)
 
 
 async def log_error(log: Log, state: State, playbook: Playbook | None, error: Exception) -> None:
@@ -70,54 +82,5 @@ def step_id() -> str:
     return step.task_id if step else str(uuid4())
 
 
-def _record_of(state: State, playbook: Playbook | None) -> Record:
-    step = get_runtime().execution_info
-    thread = str(step.thread_id) if step and step.thread_id else None
-    record = {
-        "version": VERSION,
-        "id": str(uuid4()) if has_raised(state) else step_id(),  # The step may yet end with a record.
-        "run": state.get("run_in_log") or thread,  # A run that an earlier release began has only its thread.
-        "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
-        "thread_id": thread,
-        "playbook": playbook.hash if playbook else None,
-        "task": _task_of(state),
-        "status": state["status"],
-        "reason": state.get("reason"),
-        "answer": state["answer"],
-        "trials": [
-            {key: value for key, value in each.items() if key not in _NOT_LOGGED} for each in state["trials"]
-        ],
-        "usage": state["usage"],
-    }
-    if playbook and playbook.name:
-        record["playbook_name"] = playbook.name
-    if assignment := state.get("playbook_assignment"):
-        record["split"] = assignment
-    if examples := state.get("retrieved_examples"):
-        record["examples"] = [each["id"] for each in examples]
-    return cast(Record, without_secrets(_without_files(record)))
-
-
-def _task_of(state: State) -> LoggedTask:
-    given = state["task"]
-    task = LoggedTask(prompt=given["prompt"], history=given.get("history", []), data=given.get("data", {}))
-    if given.get("reference") is not None:
-        task["reference"] = given["reference"]
-    if content := state.get("content"):
-        bodies = [content["prompt"], *(message["content"] for message in content["history"])]
-        if count := sum(len(media(body)) for body in bodies):
-            task["media_left_out"] = count
-    return task
-
-
-def _without_files(value: Any) -> Any:
-    """A copy of some JSON, without the images and files that its text and its content blocks hold."""
-    if isinstance(value, str):
-        return _FILE_AS_TEXT.sub(LEFT_OUT, value)
-    if isinstance(value, list):
-        return [_without_files(each) for each in value]
-    if not isinstance(value, Mapping):
-        return value
-    is_base64_block = "base64" in (value.get("type"), value.get("source_type"))
-    hidden = ("data",) if is_base64_block else _KEYS_OF_FILE_DATA
-    return {key: LEFT_OUT if key in hidden else _without_files(each) for key, each in value.items()}
+def _writer(log: Log) -> Callable[[Any], object]:
+    return log if callable(log) else partial(append, Path(log))

@@ -130,7 +130,7 @@ def as_trial(attempt: Pending, submission: Submission, evaluation: Evaluation, u
     no_feedback = render(submission, "no_feedback") if evaluation.passed is False else ""
     trial = {
         "number": len(submission.trials) + 1,
-        **{key: value for key, value in attempt.items() if key != "evidence"},
+        **{key: value for key, value in attempt.items() if key not in ("evidence", "instructions")},
         **{key: getattr(evaluation, key) for key in ("passed", "score", "basis", "by_model")},
         "feedback": evaluation.feedback or no_feedback,
         "reflection": None,

@@ -13,9 +13,12 @@ THREAD = "logged_thread"  # The field of a row that holds the thread of its run.
 
 
 def records_in(path: Path, say: Callable[[str], object]) -> Iterator[Record]:
-    """A log's records. A run that was resumed may have been logged twice, and is given once."""
+    """A log's runs, each once. A person's correction takes the place of the task's reference."""
     log = LogReader(path)
-    yield from (record for _, record, _ in log.runs())
+    for _, record, feedback in log.runs():
+        if feedback and feedback.correction is not None and isinstance(record["task"], dict):
+            record["task"]["reference"] = feedback.correction
+        yield record
     if log.damaged:
         say(f"{path}: skipped lines that were cut short: {', '.join(map(str, log.damaged))[:200]}.")
 
@@ -23,7 +26,7 @@ def records_in(path: Path, say: Callable[[str], object]) -> Iterator[Record]:
 def logged_tasks(
     records: Iterable[tuple[int, Mapping[str, Any]]], name: str, say: Callable[[str], object]
 ) -> Iterator[Row]:
-    """One row for each different task. Its answer is the reference that the caller gave, if any."""
+    """One row for each different task. Its answer is the reference or the correction, if there is one."""
     rows: dict[str, Row] = {}
     repeats = with_media = without_prompt = 0
     for number, record in records:

@@ -10,6 +10,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from pydantic_core import to_jsonable_python
 
+from reflexion_graph.engine.messages.conversation import system_prompt
 from reflexion_graph.engine.storage.feedback import Feedback
 from reflexion_graph.engine.tables.cells import is_filled, structured, text_in, texts_in
 from reflexion_graph.engine.tables.names import RIGHT_OR_WRONG
@@ -18,7 +19,7 @@ from reflexion_graph.experiments.datasets.messages import messages_in
 from reflexion_graph.experiments.datasets.rows import take_history
 from reflexion_graph.experiments.datasets.saving import as_saved, is_exported_run
 from reflexion_graph.experiments.datasets.splitting import split_in
-from reflexion_graph.experiments.recorded.conversations import checked_task, last_turn, system_prompt
+from reflexion_graph.experiments.recorded.conversations import checked_task, last_turn
 from reflexion_graph.experiments.recorded.run import RecordedRun
 from reflexion_graph.experiments.recorded.times import as_time
 from reflexion_graph.roles import Attempt, Task

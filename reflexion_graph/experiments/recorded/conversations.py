@@ -26,10 +26,6 @@ def last_turn(messages: Sequence[BaseMessage]) -> tuple[Task, Attempt]:
     return task, Attempt(answer, steps_in(messages[asked:]))
 
 
-def system_prompt(messages: Sequence[BaseMessage]) -> str:
-    return "\n\n".join(each.text for each in messages if each.type == "system")
-
-
 def checked_task(prompt: Any, history: Any, data: Any = None) -> Task:
     task: Any = as_task({"prompt": prompt, "history": history, "data": data})
     del task["reference"]
