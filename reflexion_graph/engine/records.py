@@ -7,6 +7,8 @@ from typing_extensions import TypedDict
 
 Move: TypeAlias = Literal["reflect", "rethink", "revise", "retry", "escalate"]
 
+STORED_OBSERVATION_LIMIT = 8_000  # Characters of a tool's result that a step keeps.
+
 
 class Turn(TypedDict):
     """One earlier message of a conversation."""

@@ -6,9 +6,8 @@ from langchain.agents.middleware import ModelRequest
 
 from reflexion_graph import nodes
 from reflexion_graph.engine.models.usage import total
-from reflexion_graph.engine.records import Assignment
+from reflexion_graph.engine.records import STORED_OBSERVATION_LIMIT, Assignment
 from reflexion_graph.engine.text import clip
-from reflexion_graph.engine.validation.results import STORED_OBSERVATION_LIMIT
 from reflexion_graph.memory.lessons.nodes import recall
 from reflexion_graph.middleware.conversation import id_of, latest_request, since_last_reply, steps_by_message
 from reflexion_graph.middleware.run import AgentRun

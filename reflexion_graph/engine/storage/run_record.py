@@ -11,9 +11,9 @@ from langgraph.runtime import get_runtime
 from langsmith import get_current_run_tree
 
 from reflexion_graph.engine.messages.conversation import media, text_of
+from reflexion_graph.engine.records import STORED_OBSERVATION_LIMIT
 from reflexion_graph.engine.storage.log import VERSION, LoggedTask, Record, has_raised
 from reflexion_graph.engine.text import clip, is_secret, without_secrets
-from reflexion_graph.engine.validation.results import STORED_OBSERVATION_LIMIT
 from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.state import State
 

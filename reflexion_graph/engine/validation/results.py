@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from reflexion_graph.engine.models.replies import Reply, read_reply
 from reflexion_graph.engine.models.usage import total
+from reflexion_graph.engine.records import STORED_OBSERVATION_LIMIT
 from reflexion_graph.engine.text import clip, storable
 from reflexion_graph.engine.validation.evaluations import as_score, read_evaluation
 from reflexion_graph.engine.validation.findings import refuse_unread_findings
@@ -17,7 +18,6 @@ from reflexion_graph.roles import Attempt, Brief, Evaluation, Step, Submission, 
 from reflexion_graph.state import Pending
 
 FEEDBACK_LIMIT = 6_000
-STORED_OBSERVATION_LIMIT = 8_000
 MAX_JSON = 300_000_000
 
 
