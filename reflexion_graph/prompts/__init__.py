@@ -15,9 +15,6 @@ Replacements: TypeAlias = Mapping[str, str | os.PathLike[str]] | str | os.PathLi
 _FILES = in_worker_thread(lambda: sorted(Path(__file__).parent.glob("*/*.md")))
 DEFAULTS = {path.stem: path.read_text("utf-8").strip() for path in _FILES}
 
-# These word a playbook, or ask for one. No role reads them, so a replacement would have no effect.
-_OF_NO_ROLE = {path.stem for path in _FILES if path.parent.name in ("learn", "audit")}
-
 _FIELD = re.compile(r"\{([a-z_]+)\}")
 
 
@@ -36,10 +33,6 @@ def load_prompts(replacements: Replacements | None) -> dict[str, str]:
         if name not in DEFAULTS:
             raise ValueError(f"There is no prompt named {name!r}. The names are: {', '.join(DEFAULTS)}.")
         prompts[name] = (source if isinstance(source, str) else read_utf8(Path(source))).strip()
-        if name in _OF_NO_ROLE and prompts[name] != DEFAULTS[name]:
-            raise ValueError(
-                f"The prompt {name!r} is part of how a playbook is learnt, and cannot be replaced."
-            )
         if missing := sorted(set(_FIELD.findall(DEFAULTS[name])) - set(_FIELD.findall(prompts[name]))):
             raise ValueError(f"The prompt {name!r} must hold {', '.join('{' + f + '}' for f in missing)}.")
     return prompts

@@ -227,9 +227,11 @@ def test_examples_of_one_label_of_two_get_counterexamples(tmp_path):
     assert (text.count("Answer: spam"), text.count("Answer: fine")) == (4, 2)
 
 
-def test_a_replacement_for_a_prompt_of_learning_is_refused_and_not_ignored():
-    with pytest.raises(ValueError, match="'learn_rule' is part of how a playbook is learnt"):
-        router(prompts={"learn_rule": "Write a poem."})
+def test_the_prompts_of_learning_are_replaced_like_any_other(tmp_path):
+    agent, model = router(prompts={"learn_rule": "Schreibe eine Regel."})
+    learn_playbook(SMALL, agent=agent, out=tmp_path, prompts={"playbook_rules": "# Regeln\n{rules}"})
+    assert reflections(model)[0].endswith("Schreibe eine Regel.")
+    assert (tmp_path / "playbook.md").read_text() == f"# Regeln\n- {RULE}\n"
 
 
 def test_it_is_said_first_where_the_rows_answers_disagree_with_the_evaluator(tmp_path):

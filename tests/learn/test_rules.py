@@ -6,7 +6,8 @@ from ticket_desk import RULE, desk, reflections, router, sides, ticket_in
 
 from benchmarks.replays import learning as simulation
 from reflexion_graph import Evaluation, create_reflexion_agent, learn_playbook
-from reflexion_graph.experiments.learn.rule_writer import RULE_LIMIT, rules_in
+from reflexion_graph.experiments.learn.replies import rules_in
+from reflexion_graph.experiments.learn.rule_writer import RULE_LIMIT
 from reflexion_graph.memory.copying import CopyFinder, Source
 from reflexion_graph.testing import ScriptedModel
 
@@ -98,7 +99,8 @@ def test_a_rule_may_name_a_label(tmp_path):
     def script(request):
         if "playbook: short" in request:
             start = request.splitlines()[-1]
-            return "asks for that." if "top_up" in start else f"{start} asks for that."  # Or only the rest.
+            only_the_rest = {"top_up": "asks for that.", "fee_2": "The writer asks for that."}
+            return only_the_rest.get(start.split()[1], f"{start} asks for that.")
         label = labels[ticket_in(request) % 3]
         return label if f"Answer {label} when" in request else "other"
 
@@ -106,6 +108,9 @@ def test_a_rule_may_name_a_label(tmp_path):
     model = ScriptedModel(script)
     summary = learn_playbook(rows, model=model, out=tmp_path, methods=["rules"])
     assert (summary["adopted"], len(summary["rules"]), summary["solved_means"]) == (True, 3, "solved")
+    assert {rule["text"] for rule in summary["rules"]} == {
+        f"Answer {label} when the writer asks for that." for label in labels
+    }
     assert summary["max_trials"] == 1  # Retrying until the row's answer is hit could not ship.
 
 
@@ -174,10 +179,41 @@ def test_a_rule_is_read_whole_or_not_at_all_whatever_surrounds_it():
     for _ in range(300):
         wrapped = rule.replace(" in ", draw.choice([" in ", "\nin ", "\r\n   in "]))
         line = draw.choice(["", "- ", "1. ", "* ", "Rule: ", "**Rule:** ", "- Rule 1: "]) + wrapped
+        diagnosis = draw.choice(["", "The assistant wrote dollars.\n\n", "**Cause:** dollars.\n\n"])
         before = draw.choice(["", "\n", "Here is the rule:\n\n", "Here is the rule:\n", "## Rule\n", "```\n"])
+        before = diagnosis + before
         after = draw.choice(["", "\n", "\n```", "\n\nThis prevents the mistakes."])
         assert rules_in(before + line + after) == [rule], before + line + after
     assert [rules_in(text) for text in ("", "NONE", "**NONE**.", "...")] == [[]] * 4
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Pounds were used each time.\n\n**Rule:** Use kilograms.",
+        "Pounds were used each time.\nRule: Use kilograms.\n\nThat is all.",
+        "Pounds were used each time. **New rule**: Use kilograms.",
+        "Mistakes:\n- Pounds for a parcel.\n- Pounds for a crate.\n\n### Rule\nUse kilograms.\n\nIt is short.",
+        "### Rule: Use kilograms.\n\nPounds are refused.",
+        "1. **Diagnosis:** pounds.\n2. **Rule:** Use kilograms.\n3. Pounds are refused.",
+        "The assistant should have used kilograms.\n\nUse kilograms.",
+    ],
+)
+def test_a_diagnosis_before_a_rule_is_not_taken_for_the_rule(reply):
+    assert rules_in(reply) == ["Use kilograms."]
+
+
+@pytest.mark.parametrize(
+    ("second_reply", "kept"), [("Put the date first.", True), ("It had no date.", False)]
+)
+def test_a_reply_that_only_describes_is_asked_for_once_more(tmp_path, second_reply, kept):
+    def write(request):
+        return second_reply if "That describes" in request else "The assistant left the date out."
+
+    rules, summary, _ = learnt_rules(tmp_path, lambda _, playbook: None if playbook else PROBLEMS[0], write)
+    assert rules == ([second_reply] if kept else [])
+    left_out = [] if kept else [{"text": second_reply, "reason": "It does not say what to do."}]
+    assert summary["rules_left_out"] == left_out
 
 
 def test_the_simulation_gives_what_learn_playbook_gives():

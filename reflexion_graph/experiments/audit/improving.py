@@ -2,12 +2,11 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from reflexion_graph.engine.messages.layout import trajectory
 from reflexion_graph.engine.models.usage import total
 from reflexion_graph.engine.text import clip
 from reflexion_graph.experiments.audit.errors import (
@@ -28,14 +27,16 @@ from reflexion_graph.experiments.learn.options import Options
 from reflexion_graph.experiments.learn.plan import plan_for
 from reflexion_graph.experiments.learn.sizes import SHARES, check_sizes
 from reflexion_graph.experiments.learn.task_runs import TaskRun
+from reflexion_graph.experiments.learn.views import View, view_of
 from reflexion_graph.experiments.recorded.run import RecordedRun
+from reflexion_graph.experiments.report.transcripts import MOST_ROOM, Entry, transcript
 from reflexion_graph.experiments.runner.experiment import Experiment
 from reflexion_graph.experiments.runner.fingerprint import digest
 from reflexion_graph.experiments.runner.models import name_of
 from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.prompts import DEFAULTS, fill
 
-EVIDENCE_LIMIT = 1000  # Characters of a row's evidence that a reflector or an example gets.
+EVIDENCE_LIMIT = 1000  # Characters that an example has of a row's evidence, and of all its tool results.
 
 _WORDS = {True: "PASS", False: "FAIL", None: ""}
 
@@ -77,6 +78,10 @@ class Improver:
     def reflector(self) -> BaseChatModel:
         return self.evaluator.models.loaded.get("reflector_model") or self.evaluator.model
 
+    @property
+    def _prompts(self) -> dict[str, str]:
+        return DEFAULTS | dict(self.evaluator.agent.arguments.get("prompts", {}))
+
     async def claim(self, experiment: Experiment) -> None:
         """Raise if the folder has tried another playbook, since test rows prove something only once.
 
@@ -112,7 +117,7 @@ class Improver:
             ]
 
         own = Playbook(self.evaluator.playbook or "")
-        under_test = AgentUnderTest(experiment, run, self.reflector, own, self.options)
+        under_test = AgentUnderTest(experiment, run, self.reflector, own, self.options, self._prompts)
         learnt = await learn(under_test, plan)
         summary = summarize(learnt, under_test, total(*spent.values(), experiment.remembered_usage()))
         summary |= {"learning_usage": summary.pop("usage"), "split": asdict(plan.runs)}
@@ -153,37 +158,58 @@ class Improver:
         }
 
     def _outcome(self, judged: Judged, group: str) -> TaskRun:
-        row = judged.row
-        prompt = (
-            "audit_example"  # A judge that copies the usual form of an example gives no readable verdict.
+        row, verdict = judged.row, judged.reason or _WORDS[judged.passed]
+        view = view_of(
+            row.task,
+            asdict(row.attempt),
+            data={},
+            instructions=row.instructions if self.evaluator.shares_instructions else "",
+            evidence=row.attempt.evidence,
         )
         return TaskRun(
             id=row.id,
-            task=self._as_task(row),
+            task=self._as_task(row, view),
             group=group,
             slices=("the right answers",) if row.label else (),  # `_decide` guards the wrong ones.
             solved=judged.agrees,
             first_solved=judged.agrees,
-            attempt=judged.reason or _WORDS[judged.passed],
+            attempt=verdict,
+            view=self._as_judged(row, view, verdict),
             feedback=row.note,
             passed_attempt=f"{_WORDS[row.label]}: {row.note}" if row.note else None,
             right_answer=_WORDS[row.label],
             from_production=row.from_production,
             usage=judged.usage,
-            example_prompt=prompt,
+            example_prompt="audit_example",  # A judge that copies the usual form gives no readable verdict.
         )
 
-    def _as_task(self, row: RecordedRun) -> str:
-        """What the judge was shown, in short."""
-        lines = [row.prompt]
-        if evidence := row.attempt.evidence or trajectory(row.attempt.steps):
-            lines.append(fill(DEFAULTS["audit_evidence"], evidence=clip(evidence, EVIDENCE_LIMIT)))
-        if self.evaluator.shows_reference:
-            lines.append(
-                fill(DEFAULTS["audit_reference"], reference=json.dumps(row.reference, ensure_ascii=False))
-            )
-        lines.append(fill(DEFAULTS["audit_answer"], answer=row.attempt.answer))
-        return "\n".join(lines)
+    def _as_task(self, row: RecordedRun, view: View) -> str:
+        """What the judge was shown. Only the evidence and the tools' results are shortened."""
+        results = len([entry for entry in view.entries if entry.role == "tool"])
+        entries = [
+            entry._replace(text=clip(entry.text, max(EVIDENCE_LIMIT // results, 100)))
+            if entry.role == "tool"
+            else entry
+            for entry in view.entries
+        ]
+        lines = [transcript(entries, MOST_ROOM) if entries else row.prompt]
+        if view.evidence:
+            lines.append(fill(self._prompts["audit_evidence"], evidence=clip(view.evidence, EVIDENCE_LIMIT)))
+        return "\n".join([*lines, *self._to_judge(row)])
+
+    def _as_judged(self, row: RecordedRun, view: View, verdict: str) -> View:
+        """To the reflector, the row's answer is part of the task, and the verdict is the attempt."""
+        entries = view.entries or ([Entry("user", row.prompt)] if len(view.evidence) > EVIDENCE_LIMIT else [])
+        if not entries:
+            return View(instructions=view.instructions, media=view.media)
+        return replace(view, entries=entries, data="\n".join(self._to_judge(row)), details="", reply=verdict)
+
+    def _to_judge(self, row: RecordedRun) -> list[str]:
+        answer = fill(self._prompts["audit_answer"], answer=row.attempt.answer)
+        if not self.evaluator.shows_reference:
+            return [answer]
+        reference = json.dumps(row.reference, ensure_ascii=False)
+        return [fill(self._prompts["audit_reference"], reference=reference), answer]
 
 
 def _as_claimed(row: RecordedRun) -> dict[str, Any]:

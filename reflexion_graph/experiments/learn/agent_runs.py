@@ -7,15 +7,18 @@ from typing import Any
 
 from reflexion_graph.engine.messages.layout import attempt_text, paragraphs
 from reflexion_graph.engine.models.usage import total
-from reflexion_graph.experiments.datasets.task import BenchTask
+from reflexion_graph.experiments.datasets.task import BenchTask, media_of
 from reflexion_graph.experiments.learn.task_runs import TaskRun
+from reflexion_graph.experiments.learn.views import view_of
 from reflexion_graph.experiments.runner.agent import MeasuredAgent
 from reflexion_graph.experiments.runner.arm import Arm
 from reflexion_graph.experiments.runner.experiment import Experiment
 from reflexion_graph.experiments.runner.records import Record
+from reflexion_graph.experiments.runner.task_data import data_lines
 from reflexion_graph.memory.examples.rows import example_steps
 from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.memory.privacy import masked, masked_trial, private_values, texts_of_run
+from reflexion_graph.prompts import DEFAULTS
 from reflexion_graph.roles import Example, Trial, Usage
 
 NOTE_LIMIT = 400  # Characters.
@@ -48,10 +51,21 @@ class AgentRuns:
             await self.experiment.run(arms, tasks, stage=stage)
         finally:  # What was finished before the budget ended has been paid for too.
             finished = [self._finished(arm, tasks) for arm in arms]
-        return [[self._outcome(*each) for each in zip(tasks, records, strict=True)] for records in finished]
+        return [
+            [self._outcome(task, record, playbook) for task, record in zip(tasks, records, strict=True)]
+            for playbook, records in zip(playbooks, finished, strict=True)
+        ]
 
-    def _outcome(self, task: BenchTask, record: Record) -> TaskRun:
-        return replace(as_outcome(task, record), group=self.groups[task.id], slices=self.slices[task.id])
+    def text_of(self, task: BenchTask) -> str:
+        """All that the actor is given of the task, as an example's prompt."""
+        return "\n".join([task.text, *data_lines(self.agent.readable_data(task))])
+
+    def _outcome(self, task: BenchTask, record: Record, playbook: Playbook) -> TaskRun:
+        instructions = record.get("system_prompt", "")
+        for ours in (playbook.text, DEFAULTS["actor"], DEFAULTS["examples_are_turns"]):
+            instructions = instructions.replace(ours, "")
+        outcome = as_outcome(task, record, self.agent.readable_data(task), instructions.strip())
+        return replace(outcome, group=self.groups[task.id], slices=self.slices[task.id])
 
     def _finished(self, arm: Arm, tasks: Sequence[BenchTask]) -> list[Record]:
         records = self.experiment.records(arm, tasks)
@@ -76,10 +90,12 @@ class AgentRuns:
         return self._arms[name]
 
 
-def as_outcome(task: BenchTask, record: Record) -> TaskRun:
+def as_outcome(task: BenchTask, record: Record, data: Mapping[str, Any], instructions: str) -> TaskRun:
+    """`data` and `instructions` are what the actor was given besides the task's text."""
     asked: dict[str, Any] = {
         "id": task.id,
         "task": task.text,
+        "data": "\n".join(data_lines(data)),
         "from_production": task.from_production,
         "right_answer": task.answer_text,
         "trials": len(record["trials"]),
@@ -91,7 +107,7 @@ def as_outcome(task: BenchTask, record: Record) -> TaskRun:
     feedback = [first["feedback"] if first["passed"] is False else "", record["scores"][0]["feedback"]]
     passed = [trial for trial, right in zip(record["trials"], truth, strict=True) if right]
     best = record["trials"][-1]["best"] - 1
-    return TaskRun(
+    run = TaskRun(
         **asked,
         solved=record["solved"],
         first_solved=truth[0],
@@ -100,19 +116,29 @@ def as_outcome(task: BenchTask, record: Record) -> TaskRun:
         matches_answer=record["matches_answer"][best] if record["truth_source"] == "evaluator" else None,
         attempt=attempt_text(first),
         feedback=paragraphs(*dict.fromkeys(feedback)),
+        view=view_of(
+            task.given,
+            first,
+            data=data,
+            instructions=instructions,
+            evidence=record.get("first_evidence", ""),
+            passed=passed[0] if passed else None,
+        ),
         passed_attempt=attempt_text(passed[0]) if passed else None,
-        example=_as_example(task, record, passed[0]) if passed and not _is_judged_by_model(record) else None,
     )
+    if not passed or _is_judged_by_model(record) or media_of(task.given):
+        return run
+    return replace(run, example=_as_example(run, record, passed[0]))
 
 
-def _as_example(task: BenchTask, record: Record, passed: Trial) -> Example | None:
+def _as_example(run: TaskRun, record: Record, passed: Trial) -> Example | None:
     """A trial that was right, with the reflection that led to it as its note."""
-    if not (passed["answer"].strip() and task.text.strip()):
+    if not (passed["answer"].strip() and run.task.strip()):
         return None
     # The example alone may not show that a word in it is a password. Once masked, it counts as private.
     private = private_values(texts_of_run(record["task"], record["trials"]))
     passed = masked_trial(passed, private)
-    example = Example(id=task.id, prompt=task.text, answer=passed["answer"])
+    example = Example(id=run.id, prompt=run.task_with_data, answer=passed["answer"])
     if steps := example_steps(passed["steps"]):
         example["steps"] = steps
     if passed["number"] > 1 and (reflection := record["trials"][passed["number"] - 2]["reflection"]):

@@ -1,6 +1,6 @@
 """What a playbook is learnt for, and the two things that learning pays for: runs, and the reflector."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -18,6 +18,7 @@ from reflexion_graph.experiments.runner.fingerprint import digest
 from reflexion_graph.memory.examples.rows import texts_of
 from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.memory.privacy import can_be_quoted, is_private
+from reflexion_graph.prompts import DEFAULTS
 from reflexion_graph.roles import Example
 
 # Takes playbooks, the ids of some tasks and a name for the progress display. Returns each playbook's runs.
@@ -44,6 +45,7 @@ class AgentUnderTest:
         reflector: The model that writes the rules.
         own: The playbook that every candidate starts from.
         options: How to search.
+        prompts: All the prompts, with the user's replacements.
     """
 
     experiment: Experiment
@@ -51,9 +53,10 @@ class AgentUnderTest:
     reflector: BaseChatModel
     own: Playbook = field(default_factory=Playbook)
     options: Options = field(default_factory=Options)
+    prompts: Mapping[str, str] = field(default_factory=lambda: DEFAULTS)
     cut_short: bool = field(default=False, init=False)  # Whether the budget ended a method's search.
     private: set[str] = field(default_factory=set, init=False)  # The tasks that `may_quote` has refused.
-    private_rules: int = field(default=0, init=False)  # How many were dropped for what they held.
+    left_out: list[dict[str, str | None]] = field(default_factory=list, init=False)  # See `leave_out`.
     unusable_replies: int = field(default=0, init=False)  # Of the reflector: refused, empty or cut off.
     _done: set[tuple[str, str]] = field(default_factory=set, init=False)  # Playbooks and tasks.
     _reflections: int = field(default=0, init=False)
@@ -63,6 +66,15 @@ class AgentUnderTest:
     @property
     def own_playbook(self) -> str:
         return self.own.text
+
+    def candidate(self, method: str) -> Candidate:
+        """The playbook as it is, for a method to add to."""
+        return Candidate(method, self.own.text, prompts=self.prompts)
+
+    def leave_out(self, rule: str | None, reason: str) -> None:
+        """Note a rule that was written and cannot be kept. The text of a private one is `None`."""
+        if (entry := {"text": rule, "reason": reason}) not in self.left_out or rule is None:
+            self.left_out.append(entry)
 
     def playbook_of(self, candidate: Candidate) -> Playbook:
         return (candidate.retrieval or self.own).with_text(candidate.text)

@@ -1,7 +1,7 @@
 """A candidate playbook: the user's own lines, then rules, then examples."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from reflexion_graph.engine.messages.layout import bullets, paragraphs
@@ -31,15 +31,18 @@ class Candidate:
     examples: tuple[TaskRun, ...] = ()
     prose: str = ""
     retrieval: Playbook | None = None
+    prompts: Mapping[str, str] = field(default_factory=lambda: DEFAULTS, repr=False)  # These word it.
 
     @property
     def text(self) -> str:
         parts = [self.own, self.prose]
         if self.rules:
-            parts.append(fill(DEFAULTS["playbook_rules"], rules=bullets(rule.text for rule in self.rules)))
+            parts.append(
+                fill(self.prompts["playbook_rules"], rules=bullets(rule.text for rule in self.rules))
+            )
         if self.examples:
-            examples = paragraphs(*(example_text(each) for each in self.examples))
-            parts.append(fill(DEFAULTS["playbook_examples"], examples=examples))
+            examples = paragraphs(*(self.example_text(each) for each in self.examples))
+            parts.append(fill(self.prompts["playbook_examples"], examples=examples))
         return paragraphs(*parts)
 
     @property
@@ -57,6 +60,5 @@ class Candidate:
     def without(self, rules: Sequence[Rule]) -> "Candidate":
         return replace(self, rules=tuple(rule for rule in self.rules if rule not in rules))
 
-
-def example_text(outcome: TaskRun) -> str:
-    return fill(DEFAULTS[outcome.example_prompt], task=outcome.task.strip(), answer=outcome.solution)
+    def example_text(self, run: TaskRun) -> str:
+        return fill(self.prompts[run.example_prompt], task=run.task_with_data.strip(), answer=run.solution)

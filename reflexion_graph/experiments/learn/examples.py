@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
-from reflexion_graph.experiments.learn.candidates import Candidate, example_text
+from reflexion_graph.experiments.learn.candidates import Candidate
 from reflexion_graph.experiments.learn.failures import grouped_failures, in_turn, labels_of
 from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.roles import Example
@@ -26,11 +26,12 @@ def with_examples(
     failures: dict[str, TaskRun] = {}
     for outcomes in runs:
         for failure in in_turn(group.failures for group in grouped_failures(outcomes)):
-            if failure.solution and len(example_text(failure)) <= limit // 2:
-                failures.setdefault(failure.task, failure)
+            if failure.solution and len(candidate.example_text(failure)) <= limit // 2:
+                failures.setdefault(failure.task_with_data, failure)
     for failure in _with_counterexamples(list(failures.values()), runs[-1]):
-        quoted = Example(id=failure.id, prompt=failure.task, answer=failure.solution or "")
-        if not under_test.may_quote(quoted, from_production=failure.from_production):
+        quoted = Example(id=failure.id, prompt=failure.task_with_data, answer=failure.solution or "")
+        # Text cannot show an image, and without it the example would teach a wrong reason for its answer.
+        if failure.view.media or not under_test.may_quote(quoted, from_production=failure.from_production):
             continue
         longer = replace(candidate, examples=(*candidate.examples, failure))
         if len(longer.text) <= limit:

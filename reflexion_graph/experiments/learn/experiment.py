@@ -42,6 +42,7 @@ from reflexion_graph.experiments.runner.sampling import Sampling
 from reflexion_graph.memory.examples.rows import as_lines
 from reflexion_graph.memory.examples.search import ListedExamples
 from reflexion_graph.memory.playbook import Playbook, front_matter
+from reflexion_graph.prompts import DEFAULTS
 
 
 @dataclass(kw_only=True)
@@ -140,9 +141,10 @@ class Learning:
                 self.agent, experiment, self.by_id, self.max_trials, self.plan.groups, self.slices
             )
             reflector = self.agent.reflector_model or MissingModel()
-            retrieval = Retrieval(self.by_id, self.plan, self.own, self.options.playbook_limit)
+            retrieval = Retrieval(self.by_id, self.plan, self.own, self.options.playbook_limit, runs.text_of)
             own = retrieval.unrelated(self.own)
-            under_test = AgentUnderTest(experiment, runs.run, reflector, own, self.options)
+            prompts = DEFAULTS | self.agent.arguments.get("prompts", {})
+            under_test = AgentUnderTest(experiment, runs.run, reflector, own, self.options, prompts)
             try:
                 learnt, out_of_budget = await learn(under_test, self.plan, retrieval), False
             except OutOfBudget as stop:
@@ -234,8 +236,8 @@ def _warnings(
     if under_test.private:
         left_out = counted(len(under_test.private), "task")
         warnings.append(f"No example was made of {left_out} with personal data, a secret or an instruction.")
-    if under_test.private_rules:
-        rules = counted(under_test.private_rules, "rule")
+    if private := [each for each in under_test.left_out if each["text"] is None]:
+        rules = counted(len(private), "rule")
         warnings.append(
             f"Left out: {rules} with personal data or a secret. Put a public address in --playbook."
         )

@@ -48,6 +48,7 @@ def summarize(learnt: Learnt, under_test: AgentUnderTest, spent: Usage) -> dict[
             {"text": rule.text, "from": [each.id for each in rule.sources]}
             for rule in (chosen.rules if chosen else ())
         ],
+        "rules_left_out": under_test.left_out,
         "examples": [each.id for each in chosen.examples] if chosen else [],
         "candidates": [_described(entry) for entry in learnt.entries],
     }

@@ -17,10 +17,12 @@ from reflexion_graph.engine.runtime.driver import blocking, cancelled
 from reflexion_graph.engine.text import clip
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.candidates import Candidate
-from reflexion_graph.experiments.learn.rule_writer import SHOWN_LIMIT, corrections, policy_contacts, texts_in
+from reflexion_graph.experiments.learn.rule_writer import policy_contacts, texts_in
+from reflexion_graph.experiments.learn.showing import Display, correction_parts, task_parts
 from reflexion_graph.experiments.learn.task_runs import TaskRun, merit
+from reflexion_graph.experiments.report.transcripts import room_for
 from reflexion_graph.memory.privacy import leaks
-from reflexion_graph.prompts import DEFAULTS, fill
+from reflexion_graph.prompts import fill
 
 T = TypeVar("T")
 
@@ -33,7 +35,7 @@ async def search_with_gepa(under_test: AgentUnderTest, baseline: Sequence[TaskRu
     scored = [each for each in baseline if each.solved is not None]
     trainset, valset = scored[::2], scored[1::2]
     if not valset:
-        return Candidate("gepa", under_test.own_playbook)
+        return under_test.candidate("gepa")
     adapter = _Adapter(under_test, asyncio.get_running_loop(), baseline)
     budget = under_test.options.rounds * len(baseline)
     runs_in_a_step = 2 * MINIBATCH + len(valset)
@@ -83,7 +85,7 @@ class _Adapter:
     propose_new_texts: None = None  # gepa uses its own prompt.
 
     def candidate(self, texts: Mapping[str, str]) -> Candidate:
-        return Candidate("gepa", self.under_test.own_playbook, prose=texts[COMPONENT].strip())
+        return replace(self.under_test.candidate("gepa"), prose=texts[COMPONENT].strip())
 
     def is_private(self, candidate: Candidate) -> bool:
         return leaks(candidate.prose, texts_in(self.training), policy_contacts(self.training))
@@ -105,11 +107,17 @@ class _Adapter:
     def make_reflective_dataset(
         self, candidate: dict[str, str], eval_batch: EvaluationBatch[TaskRun, None], components: list[str]
     ) -> dict[str, list[dict[str, str]]]:
+        display, room = (
+            Display(self.under_test.prompts),
+            room_for(self.under_test.reflector) // (2 * MINIBATCH),
+        )
         records = [
             {
-                "Inputs": clip(each.task, SHOWN_LIMIT),
-                "Generated Outputs": clip(each.attempt, SHOWN_LIMIT),
-                "Feedback": "\n".join(["Wrong.", *corrections(each)]) if each.failed else "Right.",
+                "Inputs": display.text(task_parts(each), room),
+                "Generated Outputs": clip(each.view.reply or each.attempt, room),
+                "Feedback": f"Wrong.\n{display.text(correction_parts(each), room)}"
+                if each.failed
+                else "Right.",
             }
             for each in eval_batch.trajectories or []
             if each.failed or each.first_solved
@@ -118,7 +126,7 @@ class _Adapter:
 
     def reflect(self, prompt: Any) -> str:
         room = self.under_test.options.playbook_limit - len(self.under_test.own_playbook)
-        request = paragraphs(prompt, fill(DEFAULTS["learn_gepa_limit"], limit=room))
+        request = paragraphs(prompt, fill(self.under_test.prompts["learn_gepa_limit"], limit=room))
         return self.wait_for(self.under_test.ask([HumanMessage(request)]))
 
     def log(self, message: str) -> None:

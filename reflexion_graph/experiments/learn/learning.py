@@ -40,7 +40,7 @@ class Learnt:
 async def learn(under_test: AgentUnderTest, plan: Plan, retrieval: Retrieval | None = None) -> Learnt:
     """Learn a playbook on the plan's tasks. The test tasks are not run until one is chosen."""
     tasks, methods = plan.runs, set(under_test.options.methods)
-    unchanged = Candidate("none", under_test.own_playbook)
+    unchanged = under_test.candidate("none")
     under_test.reserve(
         runs=(under_test.options.most_candidates + 1) * len(tasks.validation) + 2 * len(tasks.test)
     )
@@ -74,11 +74,11 @@ async def learn(under_test: AgentUnderTest, plan: Plan, retrieval: Retrieval | N
 async def _proposals(
     under_test: AgentUnderTest, training: Sequence[TaskRun], retrieval: Retrieval | None
 ) -> AsyncIterator[tuple[Candidate, Effort]]:
-    methods, own = under_test.options.methods, under_test.own_playbook
+    methods = under_test.options.methods
     if "examples" in methods:
-        yield with_examples(under_test, Candidate("examples", own), [training]), Effort()
+        yield with_examples(under_test, under_test.candidate("examples"), [training]), Effort()
     if "rules" in methods:
-        search = RuleSearch(under_test, Candidate("rules", own), training)
+        search = RuleSearch(under_test, under_test.candidate("rules"), training)
         with under_test.counting() as effort:
             await search.run()
         yield search.best, effort
@@ -86,9 +86,8 @@ async def _proposals(
             both = replace(search.best, method="rules+examples")
             yield with_examples(under_test, both, [search.outcomes, training]), effort
     if retrieval and "retrieval" in methods and (examples := await retrieval.playbook(under_test, training)):
-        async for proposal in _with_retrieval(
-            under_test, Candidate("retrieval", own, retrieval=examples), training
-        ):
+        retrieving = replace(under_test.candidate("retrieval"), retrieval=examples)
+        async for proposal in _with_retrieval(under_test, retrieving, training):
             yield proposal
     may_quote = under_test.options.quote_runs or not any(each.from_production for each in training)
     if "gepa" in methods and may_quote:

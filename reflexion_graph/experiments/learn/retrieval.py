@@ -3,7 +3,7 @@
 import logging
 import random
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from statistics import fmean
@@ -14,7 +14,7 @@ from langgraph.config import get_config
 from reflexion_graph.engine.runtime.driver import blocking
 from reflexion_graph.engine.text.words import words
 from reflexion_graph.experiments.datasets.splitting import normalised
-from reflexion_graph.experiments.datasets.task import BenchTask
+from reflexion_graph.experiments.datasets.task import BenchTask, media_of
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.plan import Plan
 from reflexion_graph.experiments.learn.task_runs import TaskRun
@@ -40,12 +40,14 @@ class Retrieval:
         plan: Says which of them may be examples, and which are related.
         own: The user's playbook. Its examples stay.
         room: About how many characters a task's examples may have.
+        text_of: Gives all that the actor is shown of a task.
     """
 
     tasks: Mapping[str, BenchTask]
     plan: Plan
     own: Playbook
     room: int
+    text_of: Callable[[BenchTask], str]
 
     @property
     def needs_runs(self) -> bool:
@@ -68,9 +70,15 @@ class Retrieval:
         """The same playbook, from which no task retrieves itself or a row that is related to it."""
         if not isinstance(listed := playbook.examples, ListedExamples):
             return playbook
-        return playbook.with_examples(
-            Unrelated(listed.rows, listed.searched_with, self.tasks, self.plan.groups)
-        )
+        return playbook.with_examples(self._unrelated(listed.rows, listed.searched_with))
+
+    def _unrelated(self, rows: Sequence[Example], embeddings: Any) -> "Unrelated":
+        by_prompt = {
+            normalised(text): self.plan.groups[task.id]
+            for task in self.tasks.values()
+            for text in (task.text, self.text_of(task))
+        }
+        return Unrelated(rows, embeddings, by_prompt, self.plan.groups)
 
     def _new_examples(
         self, under_test: AgentUnderTest, training: Sequence[TaskRun], own: Sequence[Example]
@@ -81,7 +89,9 @@ class Retrieval:
         in_own = {normalised(each["prompt"]) for each in own}
         examples: dict[tuple[str, str], Example] = {}
         for task in self.tasks.values():
-            example = _example_of(task, solved.get(task.id)) if task.id in allowed else None
+            if task.id not in allowed or media_of(task.given):  # An example cannot show an image.
+                continue
+            example = _example_of(task, self.text_of(task), solved.get(task.id))
             if example is None or size_of(example) > min(self.room, EXAMPLE_LIMIT):
                 continue
             prompt = normalised(example["prompt"])
@@ -97,7 +107,7 @@ class Retrieval:
         probes = random.Random(0).sample(rows, min(PROBES, len(rows)))
 
         def likeness_by_count(embeddings: str | None) -> dict[int, float]:
-            examples = Unrelated(rows, embeddings, self.tasks, self.plan.groups)
+            examples = self._unrelated(rows, embeddings)
             found = [
                 [likeness(probe, each) for each in examples.search_beside(probe, max(COUNTS))]
                 for probe in probes
@@ -132,11 +142,11 @@ class Unrelated(ListedExamples):
         self,
         rows: Sequence[Example],
         embeddings: Any,
-        tasks: Mapping[str, BenchTask],
+        by_prompt: Mapping[str, str],
         groups: Mapping[str, str],
     ) -> None:
+        """`by_prompt` has the group of each normalised prompt, and `groups` that of each task's id."""
         super().__init__(rows, embeddings)
-        by_prompt = {normalised(task.text): groups[task.id] for task in tasks.values()}
         self._task_groups = groups
         self._groups = {
             row["id"]: by_prompt.get(normalised(row["prompt"]), f"example {row['id']}") for row in rows
@@ -171,12 +181,11 @@ def _pattern(example: Example) -> list[str]:
     return [word for word in words(answer) if word not in asked] if len(answer.split()) > 1 else []
 
 
-def _example_of(task: BenchTask, solved: Example | None) -> Example | None:
+def _example_of(task: BenchTask, prompt: str, solved: Example | None) -> Example | None:
     """The agent's own success is the better example only if the row has no answer, or it took steps."""
     answer = task.answer_text
     if solved and (not answer or solved.get("steps")):
         return solved.copy()
-    prompt = task.text
     return (
         Example(id=task.id, prompt=prompt, answer=answer)
         if answer and answer.strip() and prompt.strip()

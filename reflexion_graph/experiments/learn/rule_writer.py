@@ -4,27 +4,37 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from textwrap import shorten
+from typing import NamedTuple, Self
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
+from reflexion_graph.engine.messages.conversation import joined
 from reflexion_graph.engine.messages.layout import bullets, paragraphs
 from reflexion_graph.engine.text import clip
 from reflexion_graph.engine.text.words import words
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.candidates import Rule
-from reflexion_graph.experiments.learn.failures import LABEL_LIMIT, Group
+from reflexion_graph.experiments.learn.failures import LABEL_LIMIT, Group, labels_of
+from reflexion_graph.experiments.learn.replies import rules_in, says_what_to_do
+from reflexion_graph.experiments.learn.showing import Display
 from reflexion_graph.experiments.learn.task_runs import TaskRun
+from reflexion_graph.experiments.report.transcripts import room_for
 from reflexion_graph.memory.copying import CopyFinder, Source
 from reflexion_graph.memory.privacy import leaks, public_contacts
-from reflexion_graph.prompts import DEFAULTS, fill
+from reflexion_graph.prompts import fill
 
 RULE_LIMIT = 400  # Characters.
-MOST_RULES_IN_A_REPLY = 3
-SHOWN_LIMIT = 1500  # Characters of one task, attempt or feedback in a request.
+# The fractions of a request that the system prompt, the playbook and any one list of rules may take.
+INSTRUCTIONS, PLAYBOOK, RULES = 1 / 4, 1 / 8, 1 / 10
 
-_BULLET = re.compile(r"\s*(?:[-*\u2022]|\d+[.)])\s+")
-_INTRODUCTION = re.compile(r"\brules?\b", re.IGNORECASE)
-_LEAD_IN = re.compile(r"[\s*#>]*(?:new )?rule(?: \d+)?[\s*]*:[\s*]*", re.IGNORECASE)
+_ABOUT_THE_WRITER = re.compile(r"(?:when )?the (?:writer|user|customer)\b\s*", re.IGNORECASE)
+
+
+class _Objection(NamedTuple):
+    """Why a rule cannot be kept."""
+
+    for_the_reflector: str
+    for_the_user: str
 
 
 @dataclass(frozen=True)
@@ -34,139 +44,122 @@ class RuleWriter:
     labels: set[str]
     contacts: set[str]  # The addresses that a rule may give, such as the help desk's.
 
+    @classmethod
+    def of(cls, under_test: AgentUnderTest, training: Sequence[TaskRun]) -> Self:
+        labels = labels_of(training)
+        copies = CopyFinder((f"{each.task_with_data} {each.solution or ''}" for each in training), labels)
+        return cls(under_test, copies, labels, policy_contacts(training))
+
     async def write(self, group: Group, *, replacing: Sequence[Rule], beside: Sequence[Rule]) -> list[Rule]:
         """Rules for the group's failures. The reflector gets one chance to fix a rule that cannot be kept.
 
         Args:
-            group: The failures to show.
+            group: The failures to show, as far as they fit.
             replacing: Rules that were meant to prevent them, and did not.
             beside: Rules on the same cause that will stay.
         """
-        request = self._request(group, replacing, beside)
+        request, group = self._request(group, replacing, beside)
         texts = await self._ask(request, group)
-        if objection := self._objection(texts, group):
-            request = [*request, AIMessage("\n".join(texts)), HumanMessage(objection)]
+        if objection := next(filter(None, (self._objection(text, group) for text in texts)), None):
+            request = [*request, AIMessage("\n".join(texts)), HumanMessage(objection.for_the_reflector)]
             texts = await self._ask(request, group)
-        self.under_test.private_rules += sum(self._leaks(text, group) for text in texts)
-        return [Rule(text, tuple(group.failures)) for text in texts if not self._objection([text], group)]
+        rules = []
+        for text in texts:
+            if objection := self._objection(text, group):
+                self.under_test.leave_out(None if self._leaks(text, group) else text, objection.for_the_user)
+            else:
+                rules.append(Rule(text, tuple(group.failures)))
+        return rules
+
+    def _prompt(self, name: str, **fields: object) -> str:
+        return fill(self.under_test.prompts[name], **fields)
 
     def _leaks(self, text: str, group: Group) -> bool:
         return leaks(text, texts_in(group.failures), self.contacts)
 
-    def _objection(self, texts: Sequence[str], group: Group) -> str | None:
-        """Why these rules cannot be kept, in words for the reflector."""
-        if any(self._leaks(text, group) for text in texts):
-            return DEFAULTS["learn_private"]
-        if copied := self.copies.copied("\n".join(texts), map(_as_source, group.failures)):
-            return fill(DEFAULTS["learn_copied"], copied=", ".join(f'"{part}"' for part in copied[:5]))
-        if any(len(text) > RULE_LIMIT for text in texts):
-            return fill(DEFAULTS["learn_too_long"], limit=RULE_LIMIT)
+    def _objection(self, text: str, group: Group) -> _Objection | None:
+        if self._leaks(text, group):
+            return _Objection(self._prompt("learn_private"), "It holds personal data or a secret.")
+        if copied := self.copies.copied(text, map(_as_source, group.failures)):
+            quoted = ", ".join(f'"{part}"' for part in copied[:5])
+            return _Objection(self._prompt("learn_copied", copied=quoted), f"It copies {quoted} from a task.")
+        if len(text) > RULE_LIMIT:
+            too_long = self._prompt("learn_too_long", limit=RULE_LIMIT)
+            return _Objection(too_long, f"It has more than {RULE_LIMIT} characters.")
+        if not says_what_to_do(text):
+            return _Objection(self._prompt("learn_no_action"), "It does not say what to do.")
         return None
 
     async def _ask(self, request: list[BaseMessage], group: Group) -> list[str]:
         texts = rules_in(await self.under_test.ask(request))
-        if not self._needs_a_definition(group):
-            return texts
-        # The request ends with the sentence's start, and a model may reply with only the rest.
+        return [self._completed(text, group) for text in texts] if self._needs_a_definition(group) else texts
+
+    def _completed(self, text: str, group: Group) -> str:
+        """The request ends with the sentence's start, and a model may reply with only the rest."""
+        if set(words(str(group.label))) <= set(words(text)) and says_what_to_do(text):
+            return text
         start = self._request_for_a_definition(group).splitlines()[-1]
-        return [
-            f"{start} {text}" if text[0].islower() and str(group.label) not in text else text
-            for text in texts
-        ]
+        if about_the_writer := _ABOUT_THE_WRITER.match(text):
+            return f"{start} {text[about_the_writer.end() :]}"
+        return f"{start} {text}" if text[0].islower() else text
 
     def _needs_a_definition(self, group: Group) -> bool:
         """Among many labels, each needs a definition. A wrong yes or no needs the reason why it was wrong."""
         return group.label is not None and len(self.labels) > 2
 
-    def _request(self, group: Group, replacing: Sequence[Rule], beside: Sequence[Rule]) -> list[BaseMessage]:
-        defines_a_label = self._needs_a_definition(group)
-        instructions = [DEFAULTS["learn_label" if defines_a_label else "learn"]]
-        if self.under_test.own_playbook:
-            instructions.append(fill(DEFAULTS["learn_own_playbook"], playbook=self.under_test.own_playbook))
-        parts = []
-        if replacing:
-            parts.append(fill(DEFAULTS["learn_reword"], rules=bullets(rule.text for rule in replacing)))
-        if beside:
-            parts.append(fill(DEFAULTS["learn_known_rules"], rules=bullets(rule.text for rule in beside)))
+    def _request(
+        self, group: Group, replacing: Sequence[Rule], beside: Sequence[Rule]
+    ) -> tuple[list[BaseMessage], Group]:
+        """The request, and the group with only those failures that it shows."""
+        room, defines_a_label = room_for(self.under_test.reflector), self._needs_a_definition(group)
+
+        def quoting(prompt: str, field: str, text: str, fraction: float) -> str:
+            return self._prompt(prompt, **{field: clip(text, int(room * fraction))}) if text else ""
+
+        instructions = group.failures[0].view.instructions
+        system = paragraphs(
+            self._prompt("learn_label" if defines_a_label else "learn_mixed" if group.is_mixed else "learn"),
+            quoting("learn_instructions", "instructions", instructions, INSTRUCTIONS),
+            quoting("learn_own_playbook", "playbook", self.under_test.own_playbook, PLAYBOOK),
+        )
+        rules = paragraphs(
+            quoting("learn_reword", "rules", bullets(rule.text for rule in replacing), RULES),
+            quoting("learn_known_rules", "rules", bullets(rule.text for rule in beside), RULES),
+        )
+        # Some room is kept for a first reply and the objection to it.
+        left = room - len(system) - len(rules) - len(self._prompt("learn_rule")) - 2 * RULE_LIMIT
+        display = Display(self.under_test.prompts)
+        alike = [each for each in group.failures if each.view.instructions == instructions]
+        group = group._replace(failures=display.fitting(alike, left))
         if defines_a_label:
-            parts += [_labelled(group.failures), self._request_for_a_definition(group)]
+            body = joined(
+                rules, display.labelled(group.failures, left), self._request_for_a_definition(group)
+            )
         else:
-            parts += [*(_described(failure) for failure in group.failures), DEFAULTS["learn_rule"]]
-        return [SystemMessage(paragraphs(*instructions)), HumanMessage(paragraphs(*parts))]
+            body = joined(rules, display.described(group.failures, left), self._prompt("learn_rule"))
+        return [SystemMessage(system), HumanMessage(body)], group
 
     def _request_for_a_definition(self, group: Group) -> str:
         given = [failure.attempt.strip() for failure in group.failures]
         wrong = [each for each in given if each in self.labels] or given[:1]
         named = " or ".join(dict.fromkeys(shorten(each, LABEL_LIMIT) for each in wrong))
-        return fill(DEFAULTS["learn_label_rule"], label=group.label, wrong=named)
-
-
-def _described(failure: TaskRun) -> str:
-    attempt = fill(DEFAULTS["learn_attempt"], attempt=clip(failure.attempt, SHOWN_LIMIT))
-    return "\n".join([_task(failure), attempt, *corrections(failure)])
-
-
-def _labelled(failures: Sequence[TaskRun]) -> str:
-    """Tasks that have one label. A small model that reads the wrong label under each describes that one."""
-    lines = []
-    for failure in failures:
-        lines.append(_task(failure))
-        if failure.feedback and _feedback(failure) not in lines:
-            lines.append(_feedback(failure))
-    return "\n".join(lines)
-
-
-def _task(failure: TaskRun) -> str:
-    return fill(DEFAULTS["learn_task"], task=clip(failure.task, SHOWN_LIMIT))
-
-
-def _feedback(failure: TaskRun) -> str:
-    return fill(DEFAULTS["learn_feedback"], feedback=clip(failure.feedback, SHOWN_LIMIT))
-
-
-def corrections(failure: TaskRun) -> list[str]:
-    """All that is known about what would have been right."""
-    lines = [_feedback(failure)] if failure.feedback else []
-    if failure.solution:
-        lines.append(fill(DEFAULTS["learn_solution"], answer=clip(failure.solution, SHOWN_LIMIT)))
-    return lines
+        return self._prompt("learn_label_rule", label=group.label, wrong=named)
 
 
 def policy_contacts(runs: Sequence[TaskRun]) -> set[str]:
-    return public_contacts(Source(each.task, (), each.attempt, each.feedback) for each in runs)
+    return public_contacts(Source(each.task_with_data, (), each.attempt, each.feedback) for each in runs)
 
 
 def texts_in(runs: Sequence[TaskRun]) -> list[str]:
     """What a reflector may be shown of these runs."""
-    return [text for each in runs for text in (each.task, each.attempt, each.feedback, each.solution or "")]
+    return [
+        text
+        for each in runs
+        for text in (each.task, each.attempt, each.feedback, each.solution or "", *each.view.texts())
+    ]
 
 
 def _as_source(failure: TaskRun) -> Source:
     answers = [failure.right_answer] if failure.right_answer else []
-    return Source(failure.task, answers, f"{failure.solution or ''}\n{failure.attempt}", failure.feedback)
-
-
-def rules_in(reply: str) -> list[str]:
-    """The items of a reply that is a list, or else its first paragraph. Each is one line of plain text."""
-    blocks: list[list[str]] = [[]]
-    items: list[list[str]] = []
-    for line in reply.splitlines():
-        if bullet := _BULLET.match(line):
-            blocks.append([line[bullet.end() :]])
-            items.append(blocks[-1])
-        elif not line.strip() or line.lstrip().startswith(("```", "#")):
-            blocks.append([])
-        elif line.rstrip("* ").endswith(":") and not blocks[-1] and _INTRODUCTION.search(line):
-            continue
-        else:
-            blocks[-1].append(line)
-    texts = [_one_line(block) for block in items or blocks]
-    texts = [text for text in texts if words(text) and not text.rstrip("*").endswith(":")]
-    wanted = texts[: MOST_RULES_IN_A_REPLY if items else 1]
-    return [text for text in wanted if not text.lstrip("*").startswith("NONE")]
-
-
-def _one_line(lines: Sequence[str]) -> str:
-    text = " ".join(" ".join(lines).split())
-    lead_in = _LEAD_IN.match(text)
-    return text[lead_in.end() :] if lead_in else text
+    attempts = f"{failure.solution or ''}\n{failure.attempt}"
+    return Source(failure.task_with_data, answers, attempts, failure.feedback)

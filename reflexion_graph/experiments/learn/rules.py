@@ -9,10 +9,9 @@ from dataclasses import dataclass, field, replace
 from reflexion_graph.engine.text.words import words
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.candidates import Candidate, Rule
-from reflexion_graph.experiments.learn.failures import Group, grouped_failures, in_turn, labels_of, persists
-from reflexion_graph.experiments.learn.rule_writer import RuleWriter, policy_contacts
+from reflexion_graph.experiments.learn.failures import Group, grouped_failures, in_turn, persists
+from reflexion_graph.experiments.learn.rule_writer import RuleWriter
 from reflexion_graph.experiments.learn.task_runs import TaskRun, by_id, merit
-from reflexion_graph.memory.copying import CopyFinder
 
 FAILURES_IN_A_REQUEST = 4
 REQUESTS_IN_A_ROUND = 16
@@ -32,9 +31,7 @@ class RuleSearch:
 
     def __post_init__(self) -> None:
         self.outcomes = self.baseline
-        labels = labels_of(self.baseline)
-        copies = CopyFinder((f"{each.task} {each.solution or ''}" for each in self.baseline), labels)
-        self._writer = RuleWriter(self.under_test, copies, labels, policy_contacts(self.baseline))
+        self._writer = RuleWriter.of(self.under_test, self.baseline)
         self._runs_left = self.under_test.options.rounds * len(self.baseline)
         self._round = 0
 
@@ -119,7 +116,9 @@ def _batches(group: Group) -> list[tuple[Group, Group]]:
     """The group, with the few failures to show in each request about it."""
     count = min(1 + len(group.failures) // FAILURES_FOR_ANOTHER_RULE, MOST_REQUESTS_FOR_A_GROUP)
     starts = range(0, count * FAILURES_IN_A_REQUEST, FAILURES_IN_A_REQUEST)
-    return [(group, Group(group.label, group.failures[at : at + FAILURES_IN_A_REQUEST])) for at in starts]
+    return [
+        (group, group._replace(failures=group.failures[at : at + FAILURES_IN_A_REQUEST])) for at in starts
+    ]
 
 
 def _is_about(rule: Rule, group: Group) -> bool:

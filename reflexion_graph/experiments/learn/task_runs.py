@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from reflexion_graph.engine.models.usage import total
+from reflexion_graph.experiments.learn.views import View
 from reflexion_graph.roles import Example, Usage
 
 
@@ -23,7 +24,9 @@ class TaskRun:
         matches_answer: Whether the final answer is the row's, where an evaluator decided what is solved.
         attempt: The first attempt, as text.
         feedback: What was wrong with the first attempt.
+        view: All else that the first attempt saw and did.
         passed_attempt: A later attempt that was right, as text.
+        data: The task's data that the actor was given, as text.
         right_answer: The task's own answer, as text.
         example: The run as an example, if something other than a model has found it right.
         from_production: Whether the task is a real user's text.
@@ -42,7 +45,9 @@ class TaskRun:
     matches_answer: bool | None = None
     attempt: str = ""
     feedback: str = ""
+    view: View = field(default_factory=View)
     passed_attempt: str | None = None
+    data: str = ""
     right_answer: str | None = None
     example: Example | None = None
     from_production: bool = False
@@ -54,6 +59,10 @@ class TaskRun:
     def failed(self) -> bool:
         """Whether there is a mistake to learn from. An error is none."""
         return self.first_solved is False and self.solved is not None
+
+    @property
+    def task_with_data(self) -> str:
+        return f"{self.task}\n{self.data}" if self.data else self.task
 
     @property
     def grade(self) -> float:

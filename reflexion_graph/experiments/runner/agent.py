@@ -9,9 +9,11 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 
+from reflexion_graph.engine.defaults.actor import answer
 from reflexion_graph.engine.defaults.graph_actor import GraphActor, GraphKeys
 from reflexion_graph.engine.defaults.listing import graph_in, tools_given_to, tools_in
 from reflexion_graph.engine.models.prices import require_price
+from reflexion_graph.engine.runtime.driver import BuiltinRole
 from reflexion_graph.engine.runtime.wiring import Graph
 from reflexion_graph.engine.settings.context import DEFAULT_SETTINGS
 from reflexion_graph.engine.storage.database import Database
@@ -162,6 +164,21 @@ class MeasuredAgent:
         for note in (*column_notes(tasks), *self.notes):
             say(note)
         return tasks
+
+    def readable_data(self, task: BenchTask) -> dict[str, Any]:
+        """What of the task's data the actor gets: all of it, its own state keys, or what our actors read."""
+        data = task.input["data"]
+        if self.shape == "middleware" or graph_in(self._actor):
+            return {key: data[key] for key in self._state_keys if key in data}
+        if self._actor is not None and not isinstance(self._actor, BuiltinRole):
+            return data
+        unread = {"rubric"} if self.options.hide_rubric else set()
+        is_read = task.kind != "custom" if self._actor is None else self._actor is not answer
+        return {
+            key: data[key]
+            for key in ("documents", "tests", "rubric")
+            if is_read and key in data.keys() - unread
+        }
 
     def require_prices(self, purpose: str = "cost_budget") -> None:
         """Raise unless each of the agent's models has a price, which the argument `purpose` needs."""

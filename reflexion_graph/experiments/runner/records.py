@@ -66,6 +66,8 @@ class Record(TypedDict):
     scorer_fault: str | None  # Why the scorer gave no verdict. Such a run is not to be counted.
     scoring_usage: Usage  # What the scorer spent, which is no part of `usage`.
     request: NotRequired[dict[str, Any]]  # The `system` prompt and the `tools` that an agent sent its model.
+    system_prompt: NotRequired[str]  # That of any actor's first request, with the playbook.
+    first_evidence: NotRequired[str]  # The `evidence` of the first attempt.
     withheld: NotRequired[dict[str, Any]]  # The columns that were kept from the actor, and so from `task`.
     prepared: NotRequired[dict[str, Any]]  # What the evaluator added to the task's data before trial 1.
     state: dict[str, Any]  # What else it takes to go on with the run.

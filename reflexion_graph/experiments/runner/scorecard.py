@@ -94,6 +94,10 @@ class Scorecard:
         )
         if request := state.get("request") or self._request:
             record["request"] = request
+        if "system_prompt" in state:
+            record["system_prompt"] = state["system_prompt"]
+        if "first_evidence" in state:
+            record["first_evidence"] = state["first_evidence"]
         if isinstance(task, BenchTask) and task.withheld:
             record["withheld"] = task.withheld
         data = state.get("task", {}).get("data", {})

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -20,9 +20,12 @@ from reflexion_graph.engine.internals.model_calls import calling_model
 from reflexion_graph.engine.messages.advice import advising, current_examples
 from reflexion_graph.engine.models.watching import setting, watched_by
 from reflexion_graph.engine.runtime.driver import BuiltinRole, call
+from reflexion_graph.engine.text import clip
 from reflexion_graph.experiments.runner.live_tools import stopping_at_side_effects
 from reflexion_graph.experiments.runner.reading import watched
 from reflexion_graph.roles import Brief, Trial
+
+EVIDENCE_LIMIT = 16_000  # Characters that a record keeps.
 
 _NO_CALL = (
     "The actor never called the model of {flag}, so the results would not be that model's. An actor that "
@@ -137,7 +140,7 @@ class ArmWatch(BaseCallbackHandler):
 
 
 class FirstRequest(BaseCallbackHandler):
-    """Notes the system prompt and the tools that an agent sends its model, which training data needs."""
+    """Notes what the first attempt worked from, for training data and for `learn`."""
 
     run_inline = True
 
@@ -147,12 +150,21 @@ class FirstRequest(BaseCallbackHandler):
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], **arguments: Any
     ) -> None:
+        metadata = arguments.get("metadata") or {}
+        leading = takewhile(lambda message: message.type == "system", messages[0])
+        system = "\n\n".join(each.text for each in leading)
         # The steps of `create_agent` and `create_react_agent`, and not a call that a middleware's hook makes.
-        if self.found or (arguments.get("metadata") or {}).get("langgraph_node") not in ("model", "agent"):
-            return
-        system = takewhile(lambda message: message.type == "system", messages[0])
-        tools = (arguments.get("invocation_params") or {}).get("tools") or []
-        self.found = {"request": {"system": "\n\n".join(each.text for each in system), "tools": tools}}
+        if "request" not in self.found and metadata.get("langgraph_node") in ("model", "agent"):
+            tools = (arguments.get("invocation_params") or {}).get("tools") or []
+            self.found |= {"request": {"system": system, "tools": tools}, "system_prompt": system}
+        elif system and metadata.get("role") == "actor":
+            self.found.setdefault("system_prompt", system)
+
+    def note_evidence(self, state: Mapping[str, Any]) -> None:
+        """No trial keeps its evidence, so that is taken from an attempt which awaits its evaluation."""
+        attempt = state.get("attempt")
+        if isinstance(attempt, dict) and attempt.get("evidence") and not state.get("trials"):
+            self.found["first_evidence"] = clip(attempt["evidence"], EVIDENCE_LIMIT)
 
 
 def _words(text: str) -> str:

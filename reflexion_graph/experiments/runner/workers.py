@@ -3,6 +3,7 @@
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
@@ -20,8 +21,10 @@ from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.runner.arm import Job, RunState
 from reflexion_graph.experiments.runner.contexts import refuse_settings
 from reflexion_graph.experiments.runner.protocol import Measurable
+from reflexion_graph.experiments.runner.task_data import gives_away
 from reflexion_graph.experiments.runner.watching import ArmWatch, FirstRequest, NoEffect
 from reflexion_graph.memory.playbook import hidden_examples
+from reflexion_graph.roles import Example
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,8 @@ class GraphWorker:
 
         request = FirstRequest()
         run = self._run_in_one_piece if self.agent.in_one_piece else self._run_loop
-        with self.watch.watching(), setting(hidden_examples, job.task.is_given_away_by):
+        is_hidden: Callable[[Example], bool] = partial(gives_away, job.task)
+        with self.watch.watching(), setting(hidden_examples, is_hidden):
             state = await run(graph, given, job, request)
         # A resumed run may have made its calls before the interruption.
         if is_fresh and state.get("trials") and (problem := self.watch.problem(state["trials"])):
@@ -87,7 +91,7 @@ class GraphWorker:
         before = await self.state(job) if given is None else {}
         meter, scoring_seconds = Meter("actor", prices=job.prices), 0.0
         try:
-            async for state in self._steps(graph, given, job, meter, request):
+            async for state in self._steps(graph, given, job, request, meter):
                 if job.score_now:  # Its own keys change, and a scorer may read them.
                     started = time.monotonic()
                     await job.score_now(state)
@@ -104,18 +108,20 @@ class GraphWorker:
         return state
 
     async def _steps(
-        self, graph: Graph, given: Any, job: Job, *callbacks: BaseCallbackHandler
+        self, graph: Graph, given: Any, job: Job, request: FirstRequest, *callbacks: BaseCallbackHandler
     ) -> AsyncIterator[RunState]:
         """The state after each step. The graph takes its next one only when it is asked for more."""
         if self.has_fixture:
             refuse_settings(job.context, graph.context_schema)
-        config: RunnableConfig = {**job.config, "callbacks": list(callbacks)}
+        config: RunnableConfig = {**job.config, "callbacks": [*callbacks, request]}
         context = job.context
         if context is not None and not context:
             config, context = with_context(config, context), None
         steps = graph.astream(given, config, context=context, durability="sync", stream_mode="values")
         async for values in steps:
-            yield self.agent.loop_state(values)
+            state = self.agent.loop_state(values)
+            request.note_evidence(state)
+            yield state
 
     async def _final_state(self, graph: Graph, job: Job) -> RunState:
         snapshot = await graph.aget_state(job.config)

@@ -1,0 +1,97 @@
+"""Show failures to the reflector: all that the actor saw and did, in the room that a request has."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from reflexion_graph.engine.messages.conversation import Body, joined
+from reflexion_graph.engine.text import clip
+from reflexion_graph.experiments.learn.task_runs import TaskRun
+from reflexion_graph.experiments.report.transcripts import MOST_ROOM, Entry, transcript
+from reflexion_graph.prompts import fill
+
+SHORTEST_PART = 200  # Characters.
+
+# The prompt that words a part, that prompt's field, and a text or a conversation.
+Part = tuple[str, str, str | Sequence[Entry]]
+
+
+@dataclass(frozen=True)
+class Display:
+    """Words failures with these prompts."""
+
+    prompts: Mapping[str, str]
+
+    def fitting(self, failures: Sequence[TaskRun], room: int) -> list[TaskRun]:
+        """The first failure, and those after it that fit whole. One that is whole says more than two cut."""
+        shown: list[TaskRun] = []
+        for failure in failures:
+            room -= len(self.text(_parts(failure), MOST_ROOM))
+            if shown and room < 0:
+                break
+            shown.append(failure)
+        return shown
+
+    def described(self, failures: Sequence[TaskRun], room: int) -> Body:
+        """Each task with its wrong attempt, and all that is known about what would have been right."""
+        return joined(*(joined(list(each.view.media), self.text(_parts(each), room)) for each in failures))
+
+    def labelled(self, failures: Sequence[TaskRun], room: int) -> Body:
+        """Tasks with one label. A small model that reads the wrong label under each describes that one."""
+        bodies, said = [], {""}
+        for failure in failures:
+            feedback = [] if failure.feedback in said else [_feedback(failure)]
+            said.add(failure.feedback)
+            bodies.append(
+                joined(list(failure.view.media), self.text([*task_parts(failure), *feedback], room))
+            )
+        texts = [body for body in bodies if isinstance(body, str)]
+        return "\n".join(texts) if len(texts) == len(bodies) else joined(*bodies)
+
+    def text(self, parts: Sequence[Part], room: int) -> str:
+        """The parts in about `room` characters. The short ones stay whole, and the others share the rest."""
+        sizes = {at: len(_within(part[2], MOST_ROOM)) for at, part in enumerate(parts) if part[2]}
+        lines: dict[int, str] = {}
+        for at in sorted(sizes, key=sizes.__getitem__):
+            prompt, name, content = parts[at]
+            limit = max(room // (len(sizes) - len(lines)), SHORTEST_PART)
+            lines[at] = fill(self.prompts[prompt], **{name: _within(content, limit)})
+            room -= len(lines[at])
+        return "\n".join(lines[at] for at in sorted(lines))
+
+
+def task_parts(run: TaskRun) -> list[Part]:
+    view = run.view
+    return [
+        ("learn_conversation", "conversation", view.entries)
+        if view.entries
+        else ("learn_task", "task", run.task),
+        ("learn_data", "data", view.data),
+        ("learn_evidence", "evidence", view.evidence),
+    ]
+
+
+def _attempt_parts(run: TaskRun) -> list[Part]:
+    view = run.view
+    return [
+        ("learn_attempt", "attempt", view.reply if view.entries else run.attempt),
+        ("learn_details", "details", view.details),
+    ]
+
+
+def correction_parts(run: TaskRun) -> list[Part]:
+    if run.view.right_entries:
+        right: Part = ("learn_right_run", "conversation", run.view.right_entries)
+        return [_feedback(run), right, ("learn_solution", "answer", run.right_answer or "")]
+    return [_feedback(run), ("learn_solution", "answer", run.solution or "")]
+
+
+def _feedback(run: TaskRun) -> Part:
+    return "learn_feedback", "feedback", run.feedback
+
+
+def _parts(run: TaskRun) -> list[Part]:
+    return [*task_parts(run), *_attempt_parts(run), *correction_parts(run)]
+
+
+def _within(content: str | Sequence[Entry], limit: int) -> str:
+    return clip(content, limit) if isinstance(content, str) else transcript(content, limit)
