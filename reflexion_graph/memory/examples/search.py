@@ -16,6 +16,7 @@ from reflexion_graph.engine.text import clip
 from reflexion_graph.engine.text.index import WordIndex
 from reflexion_graph.engine.text.words import words
 from reflexion_graph.memory.examples.rows import as_lines, example_in
+from reflexion_graph.memory.examples.values import Index, IndexWithoutValues, copied_values
 
 QUERY_LIMIT = 4_000  # Characters, of a task and of an example's prompt.
 FOLLOW_UP_WORDS = 6  # A message of no more words, such as "And for Ohio?", leans on the one before it.
@@ -34,10 +35,6 @@ class Examples(Protocol):
 
     async def nearest(self, query: str, count: int) -> list[Example]:
         """At most `count` examples, the nearest first."""
-
-
-class Index(Protocol):
-    def search(self, query: str, count: int) -> list[int]: ...
 
 
 class ListedExamples:
@@ -68,7 +65,12 @@ class ListedExamples:
         return [self.rows[position] for position in index.search(query, count)]
 
     def _new_index(self) -> Index:
-        texts = [clip(row["prompt"], QUERY_LIMIT) for row in self.rows]
+        prompts = [clip(row["prompt"], QUERY_LIMIT) for row in self.rows]
+        if values := copied_values(self.rows, prompts):
+            return IndexWithoutValues(prompts, values, self._index_of)
+        return self._index_of(prompts)
+
+    def _index_of(self, texts: Sequence[str]) -> Index:
         if self.searched_with is None:
             return WordIndex(dict(enumerate(texts)))
         from reflexion_graph.memory.examples.embedding import MeaningIndex
