@@ -98,6 +98,8 @@ def geoquery(run: str, url: str, data: Path, out: Path) -> dict[str, Any]:
         reflector_model=model_at(url, 1500),
         methods=methods,
         rounds=2,
+        # Room for four examples. By default `learn` takes eight here, which a CPU reads for twice as long.
+        playbook_limit=1000 if methods == "retrieval" else 4000,
     )
 
     known = {row["pattern"] for row in published.values() if row["split"] == "train"}
