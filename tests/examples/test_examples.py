@@ -280,3 +280,53 @@ def test_any_text_in_a_file_as_people_save_it_reaches_the_model_unchanged(tmp_pa
     model = ScriptedModel(["card_arrival"])
     as_loop(model, playbook=tmp_path / "playbook.md")[0].invoke({"task": f"My card {answer}"})
     assert model.requests[0].count(answer) == 3
+
+
+def query(column, state):
+    sql = f"SELECT {column} FROM state WHERE name = '{state.lower()}'"
+    asked = {"area": "How large is", "capital": "Name the capital of", "rivers": "Which rivers cross"}[column]
+    return {"id": f"{column} {state}", "prompt": f"{asked} {state}?", "answer": sql}
+
+
+def retrieved(rows, task, count):
+    playbook = rg.Playbook(examples=rows, count=count)
+    agent = rg.create_reflexion_agent(ScriptedModel(["x"]), evaluator=bool, playbook=playbook)
+    return agent.invoke({"task": task})["examples"]
+
+
+QUERIES = [
+    *(query("area", state) for state in ("Ohio", "Utah", "Iowa", "Maine")),
+    *(query("capital", state) for state in ("Ohio", "New South Wales")),
+    *(query("rivers", state) for state in ("Utah", "Iowa", "Maine", "Idaho")),
+]
+
+
+def test_a_value_that_answers_only_copy_does_not_decide_which_examples_are_nearest():
+    *alike, last = retrieved(QUERIES, "How large is New South Wales?", 4)
+
+    assert [each.split()[0] for each in alike] == ["area"] * 3
+    assert last == "capital New South Wales"
+
+
+def test_among_examples_that_differ_only_in_a_value_the_one_with_the_tasks_value_is_first():
+    assert retrieved(QUERIES, "How large is Iowa?", 1) == ["area Iowa"]
+
+
+def test_a_number_that_has_an_answer_of_its_own_is_searched_for():
+    meanings = {401: "a wrong key", 402: "no credit", 404: "no such page"}
+    rows = [
+        {"id": str(code), "prompt": f"What is error {code}?", "answer": f"Error {code} means {meaning}."}
+        for code, meaning in meanings.items()
+    ]
+
+    assert retrieved(rows, "It shows error 404", 1) == ["404"]
+
+
+def test_a_key_of_json_that_every_prompt_also_names_is_not_taken_for_a_value():
+    rows = [
+        {"id": f"{key} {at}", "prompt": f"Change {key} to {at}", "answer": json.dumps({key: at})}
+        for key in ("volume", "speed")
+        for at in (1, 2)
+    ]
+
+    assert retrieved(rows, "Set the speed at 7", 2) == ["speed 1", "speed 2"]

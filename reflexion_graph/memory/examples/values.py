@@ -19,7 +19,7 @@ PLACE_BY_WORDS = 3  # How many examples come before the one that is found with i
 Value = tuple[str, ...]
 
 _WORD = re.compile(r"\w+")
-_LITERAL = re.compile(r"""(?<!\w)'[^'\n]*'|"[^"\n]*"|(?<!\w)\d+(?:[.,]\d+)*""")
+_LITERAL = re.compile(r"""(?<!\w)'[^'\n]*'|"[^"\n]*"(?P<is_key>:)?|(?<!\w)\d+(?:[.,]\d+)*""")
 
 
 class Index(Protocol):
@@ -38,7 +38,7 @@ def copied_values(rows: Sequence[Example], prompts: Sequence[str]) -> set[Value]
         value
         for variants in by_form.values()
         for place in zip(*variants, strict=False)
-        if len(set(place)) > 1  # What never varies, such as a key of JSON, is part of the form.
+        if len(set(place)) > 1  # What never varies is part of the form.
         for value in place
     }
 
@@ -48,7 +48,8 @@ def _form_and_values(solution: str, prompt: str) -> tuple[str, tuple[Value, ...]
 
     def blank_if_copied(literal: re.Match[str]) -> str:
         value = _words(literal[0])
-        if not (0 < len(value) <= LONGEST_VALUE and f" {' '.join(value)} " in asked):
+        is_copied = 0 < len(value) <= LONGEST_VALUE and f" {' '.join(value)} " in asked
+        if literal["is_key"] or not is_copied:
             return literal[0]
         values.append(value)
         return "?"
@@ -76,12 +77,13 @@ class IndexWithoutValues:
 
     def search(self, query: str, count: int) -> list[int]:
         found = self._by_wording.search(self._without_values(query), count)
-        for with_values in self._by_all_words.search(query, 1):
+        by_all_words = self._by_all_words.search(query, count)
+        for with_values in by_all_words[:1]:
             if found and self._wordings[with_values] == self._wordings[found[0]]:
                 found.insert(0, with_values)
             else:
                 found.insert(max(1, min(count - 1, PLACE_BY_WORDS)), with_values)
-        return list(dict.fromkeys(found))[:count]
+        return list(dict.fromkeys([*found, *by_all_words]))[:count]
 
     def _without_values(self, text: str) -> str:
         matches = list(_WORD.finditer(text))
