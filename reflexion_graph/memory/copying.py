@@ -56,11 +56,11 @@ class CopyFinder:
 
     def _shared(self, advice: str, source: Source) -> Iterator[str]:
         answers = [each for each in source.answers if each not in self._labels]
-        yield from _found_in(advice, (each for each in answers if _flat(each) not in _SAY_NOTHING))
-        yield from _found_in(source.task, _phrases(advice))
+        yield from found_in(advice, (each for each in answers if _flat(each) not in _SAY_NOTHING))
+        yield from found_in(source.task, _phrases(advice))
         yield from (each for each in _shared_numbers(advice, source) if self._known or len(each) > 1)
         if self._known:
-            yield from _found_in(advice, _names(source.task))
+            yield from found_in(advice, _names(source.task))
             yield from sorted(set(_names(advice)) & set(_WORD.findall(source.task)))
 
     def _is_convention(self, part: str) -> bool:
@@ -80,10 +80,10 @@ def _phrases(text: str) -> Iterator[str]:
 def _shared_numbers(advice: str, source: Source) -> Iterator[str]:
     """A number that the feedback brings up is a limit or a code, unless the task had it first."""
     numbers = [*_NUMBER_OR_ADDRESS.findall(advice), *filter(str.isdigit, words(advice))]
-    taught = set(_found_in(source.feedback, numbers))
+    taught = set(found_in(source.feedback, numbers))
     untaught = [each for each in numbers if each not in taught]
     for text, wanted in ((source.task, numbers), (" ".join([*source.answers, source.attempts]), untaught)):
-        yield from _found_in(text, wanted)
+        yield from found_in(text, wanted)
         yield from sorted(set(wanted) & set(_DIGITS.findall(text)))  # Such as the 1200 of `1200m`.
 
 
@@ -95,7 +95,7 @@ def _names(text: str) -> Iterator[str]:
             yield word[0]
 
 
-def _found_in(text: str, parts: Iterable[str]) -> list[str]:
+def found_in(text: str, parts: Iterable[str]) -> list[str]:
     """Those of the parts whose words stand in a row in the text."""
     flat = _flat(text)
     return [part for part in parts if words(part) and _flat(part) in flat]

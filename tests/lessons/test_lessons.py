@@ -382,3 +382,42 @@ def test_a_consolidation_can_be_previewed_and_then_applied_as_it_was_shown(cli, 
     cli("lessons", "import", "changes.yaml")
     rows = cli("lessons", "list", "--json").json()
     assert [row["text"] for row in rows if row["status"] == "active"] == ["When starting, reread the task."]
+
+
+LABELLING = {"prompts": {"actor": "Reply with one label: right, wrong or worse."}, "max_trials": 2}
+
+
+@pytest.mark.parametrize(
+    ("lesson", "is_kept"),
+    [
+        ("When it is about units, reply right.", True),
+        ("When it is about units, reply wrong.", False),
+        ("When converting, ask a surveyor.", False),
+    ],
+)
+def test_a_lesson_about_a_label_is_kept_only_if_it_names_the_one_that_passed(store, lesson, is_kept):
+    run(store, ["wrong", "I was careless.", "right", lesson], **LABELLING)
+    assert [each["text"] for each in lessons_in(store)] == [lesson] * is_kept
+
+
+def test_no_call_is_spent_on_guessing_a_lesson_from_labels_that_all_failed(store):
+    result, _ = run(store, ["wrong", "I was careless.", "worse", LESSON], **LABELLING)
+    assert (lessons_in(store), result["usage"]["calls"]) == ([], 3)
+
+
+def test_an_answer_becomes_a_label_once_it_has_passed_on_another_task(store):
+    lesson = "When it is about units, reply right."
+    for _ in range(2):
+        run(store, ["right", lesson], RELATED)
+    assert lessons_in(store) == []
+    run(store, ["right", lesson], {"task": "Convert miles to other units."})
+    assert [each["text"] for each in lessons_in(store)] == [lesson]
+
+
+@pytest.mark.parametrize("answer", ["42", "B", "Yes."])
+def test_a_number_a_letter_or_a_yes_that_recurs_is_no_label(store, answer):
+    model = ScriptedModel([answer, LESSON] * 2)
+    agent = create_reflexion_agent(model, evaluator=bool, lessons=Lessons(withhold=0), store=store)
+    for unit in ("miles", "hours"):
+        agent.invoke({"task": f"Convert {unit}."})
+    assert "Leave out this task's answer" in model.requests[-1]

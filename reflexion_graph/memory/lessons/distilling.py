@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any, NotRequired
 
@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 from reflexion_graph.engine.messages.layout import attempt_text, paragraphs, reviewer_messages
 from reflexion_graph.engine.models.replies import ask
 from reflexion_graph.engine.text import clip
+from reflexion_graph.memory.copying import found_in
 from reflexion_graph.memory.examples.rows import example_steps
 from reflexion_graph.memory.lessons.gate import cleaned, copies, is_copy, is_unsafe
 from reflexion_graph.memory.lessons.lesson import Lesson, new_lesson, short_id, without_nul
@@ -64,8 +65,17 @@ def described(request: Request, run: Experience) -> str:
     )
 
 
-async def distil(request: Request, trials: Sequence[Trial], reference: Any, run_key: str) -> Lesson | None:
-    """A lesson from a failed and a passing trial, from a failure alone, or from a single success."""
+async def distil(
+    request: Request, trials: Sequence[Trial], reference: Any, run_key: str, labels: Collection[str]
+) -> Lesson | None:
+    """A lesson from a failed and a passing trial, from a failure alone, or from a single success.
+
+    `labels` are those of the trials' answers that are labels. A lesson about one must name the right one.
+    """
+    right = next((trial["answer"].strip() for trial in trials if trial["passed"]), None)
+    if right is None and labels:  # Which label is right would be a guess.
+        return None
+    label = right if right in labels else None
     run = experience_of(request, trials)
     if run["passed"] is None:
         kind = "failure"
@@ -73,9 +83,10 @@ async def distil(request: Request, trials: Sequence[Trial], reference: Any, run_
         kind = "success"
     else:
         kind = "contrast"
-    messages = reviewer_messages(
-        request, "distil", described(request, run), render(request, "distil_request")
+    asked = (
+        render(request, "distil_label_request", label=label) if label else render(request, "distil_request")
     )
+    messages = reviewer_messages(request, "distil", described(request, run), asked)
     reply = await ask(request.model, messages, save_as="distil")
     references = reference if isinstance(reference, list) else [reference]
     answers = [str(each) for each in references if each is not None]
@@ -84,7 +95,8 @@ async def distil(request: Request, trials: Sequence[Trial], reference: Any, run_
     text = None if reply["problem"] else cleaned(reply["text"])
     if (
         text is None
-        or copies(text, data=data, answers=answers)
+        or (label and not found_in(text, [label]))
+        or copies(text, data=data, answers=answers, labels=labels)
         or is_unsafe(text, texts_of_run(request.task, trials))
     ):
         return None

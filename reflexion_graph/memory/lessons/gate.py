@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from reflexion_graph.engine.defaults.gate import admit
 from reflexion_graph.memory.copying import CopyFinder, Source
@@ -20,10 +20,10 @@ def cleaned(text: str) -> str | None:
     return line if 0 < len(line) <= LESSON_LIMIT else None
 
 
-def copies(lesson: str, *, data: Iterable[str], answers: Iterable[str]) -> bool:
+def copies(lesson: str, *, data: Iterable[str], answers: Iterable[str], labels: Collection[str] = ()) -> bool:
     """Whether it holds an answer, or a passage, quoted text, number or full name from a task's data."""
     answers = list(answers)
-    return bool(CopyFinder().copied(lesson, [Source(" ".join([*data, *answers]), answers)]))
+    return bool(CopyFinder(labels=labels).copied(lesson, [Source(" ".join([*data, *answers]), answers)]))
 
 
 def is_unsafe(lesson: str, shown: Iterable[str]) -> bool:

@@ -9,6 +9,7 @@ from reflexion_graph.engine.models.missing import MissingModel
 from reflexion_graph.engine.runtime.tracing import is_masked, label_run
 from reflexion_graph.memory.lessons.credit import is_withheld, record_use
 from reflexion_graph.memory.lessons.distilling import distil, experience_of, keep
+from reflexion_graph.memory.lessons.labels import labels_among
 from reflexion_graph.memory.lessons.lesson import Lesson
 from reflexion_graph.memory.lessons.retrieval import examples_for, retrieve
 from reflexion_graph.memory.lessons.store import LessonStore
@@ -96,11 +97,12 @@ async def learn(state: LessonState, run: NodeContext) -> Update:
             retired.append(each["id"])
 
     request = Request(**await run.request("reflector", state))
+    labels = await labels_among(trials, request, store)
     await store.save_run(run_id, experience_of(request, trials))
     lesson = None
     with run.meter("lessons", len(trials), state) as meter:
         if not isinstance(request.model, MissingModel):
-            lesson = await distil(request, trials, state["task"].get("reference"), run_id)
+            lesson = await distil(request, trials, state["task"].get("reference"), run_id, labels)
     run.emit("learned", lesson=await keep(store, lesson) if lesson else None, retired=retired)
     last = {**trials[-1], "usage": {**trials[-1]["usage"], "lessons": meter.usage}}
     return {**meter.charged(state), "trials": [last]}
