@@ -424,7 +424,7 @@ def test_semicolons_in_a_message_do_not_make_a_valid_file_broken(tmp_path):
 
 
 def test_a_dotted_path_reaches_into_a_cell_and_keeps_its_answer_from_the_actor(tmp_path):
-    nested = {"Input": "Café?", "said": [{"text": "yes"}], "tone": "dry"}
+    nested = {"Input": "Café?", "said": [{"text": "yes"}], "hint": "not no"}
     cells = [json.dumps(nested), json.dumps({"customer": "ada"})]
     files = [*saved_in_many_ways(["fields", "data"], [cells])]
     files.append(json.dumps({"fields": nested, "data": {"customer": "ada"}}).encode())
@@ -433,7 +433,7 @@ def test_a_dotted_path_reaches_into_a_cell_and_keeps_its_answer_from_the_actor(t
         columns = "prompt=fields.input,answer=fields.said.0.text,group=data.customer"
         (task,) = read_tasks(tmp_path / "tasks", columns=columns, custom=True)
         assert (task.prompt, task.answer, task.group) == ("Café?", "yes", "ada")
-        assert task.input["data"] == {"fields_tone": "dry", "customer": "ada", "data_customer": "ada"}
+        assert task.input["data"] == {"customer": "ada", "data_customer": "ada"}
 
 
 def test_an_object_of_splits_gives_each_row_its_split(tmp_path):

@@ -33,15 +33,15 @@ class Columns:
         *,
         has_flag: bool = True,
     ) -> None:
-        self._paths = _paths_in(given, list(names))
-        self.given = {field: field_name(path) for field, path in self._paths.items()}
+        self.paths = _paths_in(given, list(names))
+        self.given = {field: field_name(path) for field, path in self.paths.items()}
         self._names = {**names, **{field: (column,) for field, column in self.given.items()}}
         self._needs, self._has_flag = needs, has_flag
 
     def rank(self, names: Iterable[str]) -> int:
         """How much these names look like the header, from 0 for not at all to `SURE_HEADER`."""
         found = set(names)
-        found |= {self.given[field] for field, path in self._paths.items() if found & set(_parents(path))}
+        found |= {self.given[field] for field, path in self.paths.items() if found & set(_parents(path))}
         if not found & every_name(*(self._names[field] for field in self._needs)):
             return 0
         return min(len(found & every_name(*self._names.values())), SURE_HEADER)
@@ -51,7 +51,7 @@ class Columns:
 
         The nested cell gives way to its parts, so that an answer in it cannot be passed on as data.
         """
-        for field, path in self._paths.items():
+        for field, path in self.paths.items():
             flat = dict(row)
             for parent in _parents(path):
                 if self.given[field] not in flat and (parts := _parts(flat.get(parent))):
@@ -89,7 +89,7 @@ class Columns:
             found += [f"{name}.{key}" for key in inner] if isinstance(inner, dict) and inner else [name]
         listed = ", ".join(found)[:300] or "nothing"
         advice = f"Name it with --columns {field}=NAME." if self._has_flag else "Add it."
-        return f'no "{self._paths.get(field, field)}" column (found: {listed}). {advice}'
+        return f'no "{self.paths.get(field, field)}" column (found: {listed}). {advice}'
 
     def _only_one(self, field: str, fitting: list[str], row: Mapping[str, Any]) -> str:
         first, *others = [name for name in fitting if is_filled(row[name])] or fitting[:1]

@@ -65,13 +65,17 @@ class TaskColumns(Columns):
             row[_LANGSMITH_SPLIT], sources["split"] = split, _LANGSMITH_SPLIT
         if "answer" not in self.given and not by_position and not _is_checked(row):
             _find_ground_truth(row, sources, custom=custom)
-        rest = {name: value for name, value in row.items() if name not in (*sources.values(), *self.given)}
+        renamed = {*self.given, *(name for field, name in sources.items() if name != field)}
+        rest = {name: value for name, value in row.items() if name not in renamed}
         return rest | {field: row[name] for field, name in sources.items()}, sources
 
-
-def is_answer_column(name: str) -> bool:
-    side = _SIDE.fullmatch(name)
-    return name in _ANSWERS or bool(side and not side[1]) or "solution" in name
+    def gives_the_answer_away(self, name: str) -> bool:
+        """Whether a column is named like an answer, or comes from the nested cell that holds the answer."""
+        cell, is_nested, _ = self.paths.get("answer", "").partition(".")
+        if is_nested and name.startswith(f"{field_name(cell)}_"):
+            return True
+        side = _SIDE.fullmatch(name)
+        return name in _ANSWERS or bool(side and not side[1]) or "solution" in name
 
 
 def answer_inside(answer: Mapping[str, Any]) -> str | None:

@@ -21,7 +21,7 @@ from reflexion_graph.experiments.datasets.choices import (
     one_answer,
     take_choices,
 )
-from reflexion_graph.experiments.datasets.columns import TaskColumns, is_answer_column
+from reflexion_graph.experiments.datasets.columns import TaskColumns
 from reflexion_graph.experiments.datasets.langsmith import dataset_name, dataset_rows
 from reflexion_graph.experiments.datasets.logs import THREAD, logged_tasks, records_in
 from reflexion_graph.experiments.datasets.optional import needs_folder
@@ -92,7 +92,7 @@ def read_tasks(
             others.pop("metadata", None)
         if "group" in others:  # The roles know this column by the file's name for it.
             others[sources.get("group", "group")] = others.pop("group")
-        passed_on = {key: value for key, value in others.items() if custom and not is_answer_column(key)}
+        passed_on = {key: others[key] for key in others if custom and not names.gives_the_answer_away(key)}
         unused |= dict.fromkeys(
             key for key in others if key not in (*passed_on, "split", sources.get("group", "group"))
         )
