@@ -52,6 +52,7 @@ FILES = {
     "excel.csv": f"sep=;\r\nOur questions;\r\n;\r\n{delimited(';', (' Question ', 'ANSWER'))};\r\n".encode(
         "cp1252"
     ),
+    "pasted.csv": f"```csv\n{delimited()}```\n".encode(),
     "marked.csv": delimited().encode("utf-8-sig"),
     "unicode.txt": delimited("\t").encode("utf-16"),
     "sheet.xlsx": workbook(),
@@ -93,6 +94,8 @@ def test_any_cells_survive_any_separator(tmp_path):
     ("content", "message"),
     [
         ("id,body\n1,x", r'row 1: no "prompt" column.*found: id, body'),
+        ("Frage,Art\nWer?,text\nWo?,Bild", 'row 1: no "prompt" column.*found: Frage, Art'),
+        ("question,answer,Answer\na,b,c", 'row 2: two fields are named "answer"'),
         ("question,answer\na,b\n\nc,", 'row 4: "answer" is empty'),
         ("question,answer\n,b", 'row 2: "question" is empty'),
         ("input,expected\n,b", 'row 2: "input" is empty'),
@@ -458,11 +461,12 @@ def test_yaml_keeps_an_answer_as_it_was_typed(tmp_path):
         ("a.json", {"question": ["a", "b"], "answer": ["c", "d"]}, "one object .* and no list of rows"),
         ("a.json", {"q1": OBJECTS[0], "q2": OBJECTS[1]}, r"one object \(q1, q2\) and no list of rows"),
         ("a.json", [{"fields": {"input": "a"}, "answer": "b"}], "found: fields.input, answer.*prompt=NAME"),
+        ("a.json", b"```json\n[]\n```", "line 1: not JSON .* It starts: '```json'"),
         ("a.yaml", b"- question: a: b", "not YAML .*line 1"),
         ("a.jsonl", b'{"question": "a", "answer": "b"}\n{"question": "caf\xe9"}', "line 2: not UTF-8"),
         ("a.jsonl.gz", FILES["lines.jsonl.gz"][:-9], "a damaged gzip file"),
     ],
-    ids=range(7),
+    ids=lambda value: str(value)[:20] if isinstance(value, str) else "",
 )
 def test_a_file_of_another_shape_is_refused_with_its_cause(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())

@@ -237,6 +237,8 @@ LINE = json.dumps(ROWS[0])
         ("examples: e.jsonl", f"{LINE}\n\n{{", "e.jsonl, line 3: not JSON"),
         ("examples: e.jsonl", f"{LINE}\n{LINE}", "line 2: an earlier example has the id 'card'"),
         ("examples: e.jsonl", '{"frage": "a", "answer": "b"}', 'no "prompt" column .found: frage, answer'),
+        ("examples: e.jsonl", f"[{LINE}]", "line 1: each example must be an object of its own.*a list"),
+        ("examples: e.jsonl", '{"prompt": "a", "answer": NaN}', 'no "answer" column'),
         ("examples: e.jsonl", '{"input": "a", "query": "b", "answer": "c"}', "could be the prompt. Keep one"),
         ("examples: e.jsonl", '{"prompt": "a", "answer": "b", "steps": "c"}', "list of objects"),
         ("examples: e.jsonl", json.dumps({"prompt": "a" * 20_001, "answer": "b"}), "limit is 20,000"),

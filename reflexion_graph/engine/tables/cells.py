@@ -3,10 +3,11 @@
 import ast
 import io
 import json
+import math
 import re
 import tokenize
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +18,17 @@ def field_name(name: object) -> str:
     """A column's name as we match it: in lower case, with `_` for spaces, hyphens and dots."""
     trimmed = str("" if name is None else name).strip(" \t\n\xa0\ufeff\u200b")
     return re.sub(r"[\s.-]+", "_", trimmed).lower()
+
+
+def named_cells(cells: Iterable[tuple[object, Any]]) -> dict[str, Any]:
+    """A row by the names that we match. pandas writes an empty cell as NaN, which becomes `None`."""
+    row: dict[str, Any] = {}
+    for key, value in cells:
+        if name := field_name(key):
+            if name in row and row[name] not in (None, "", value):
+                raise ValueError(f'two fields are named "{name}". Rename one.')
+            row[name] = None if isinstance(value, float) and math.isnan(value) else value
+    return row
 
 
 def is_filled(value: Any) -> bool:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from reflexion_graph.engine.tables.cells import field_name
+from reflexion_graph.engine.tables.cells import field_name, named_cells
 from reflexion_graph.engine.tables.columns import SURE_HEADER, Columns
 from reflexion_graph.engine.tables.names import NAMES, SPLIT_NAMES, every_name
 from reflexion_graph.engine.tables.values import MAX_BYTES, json_values, yaml_values
@@ -21,6 +20,7 @@ MAX_ROWS = 100_000
 
 T = TypeVar("T")
 Row: TypeAlias = tuple[int, dict[str, Any]]
+_Pairs: TypeAlias = Iterator[tuple[int, Iterable[tuple[object, Any]]]]  # Rows as a file names their cells.
 
 _HEADER_ROWS = 50  # How far down a header may stand, below titles and notes.
 _SEPARATORS = "\t;,|"  # If a header has two of them, the later one is more likely part of a name.
@@ -49,8 +49,10 @@ def read_rows(path: Path, columns: Columns, *, limit: int | None = MAX_BYTES) ->
             raise ValueError(f"{path}: an old or encrypted Excel file. Save it as .xlsx or CSV.")
         else:
             rows = _delimited_rows(decode(content, path), path, columns)
-        for number, row in rows:
-            yield number, columns.opened(row)
+        for number, pairs in rows:
+            with at_row(path, number):
+                cells = named_cells(pairs)
+            yield number, columns.opened(cells)
 
 
 def numbered_rows(rows: Iterable[Mapping[str, Any]], columns: Columns) -> Iterator[Row]:
@@ -58,7 +60,9 @@ def numbered_rows(rows: Iterable[Mapping[str, Any]], columns: Columns) -> Iterat
     for number, row in enumerate(rows, 1):
         if not isinstance(row, Mapping):
             raise ValueError(f"Row {number} must be a dictionary, not {row!r:.60}.")
-        yield number, columns.opened(named_cells(row.items(), f"Row {number}"))
+        with at_row("The list", number):
+            cells = named_cells(row.items())
+        yield number, columns.opened(cells)
 
 
 def within_limit(rows: Iterable[T], name: object, what: str = "rows") -> list[T]:
@@ -78,18 +82,7 @@ def at_row(place: object, number: int) -> Iterator[None]:
         raise ValueError(f"{place}, row {number}: {error}") from None
 
 
-def named_cells(cells: Iterable[tuple[object, Any]], place: str) -> dict[str, Any]:
-    """A row by the names that we match. pandas writes an empty cell as NaN, which becomes `None`."""
-    row: dict[str, Any] = {}
-    for key, value in cells:
-        if name := field_name(key):
-            if name in row and row[name] not in (None, "", value):
-                raise ValueError(f'{place}: two fields are named "{name}". Rename one.')
-            row[name] = None if isinstance(value, float) and math.isnan(value) else value
-    return row
-
-
-def _object_rows(values: Iterator[tuple[int, Any]], path: Path, columns: Columns) -> Iterator[Row]:
+def _object_rows(values: Iterator[tuple[int, Any]], path: Path, columns: Columns) -> _Pairs:
     first = list(islice(values, 2))
     if len(first) == 1 and isinstance(first[0][1], dict):
         first = [(first[0][0], _unwrapped(first[0][1], path, columns))]
@@ -100,7 +93,7 @@ def _object_rows(values: Iterator[tuple[int, Any]], path: Path, columns: Columns
             if not isinstance(row, dict):
                 raise ValueError(f"{path}, row {number}: a row must be an object, not {row!r:.60}.")
             if row:
-                yield number, named_cells(row.items(), f"{path}, row {number}")
+                yield number, row.items()
 
 
 def _is_conversation(value: Any, columns: Columns) -> bool:
@@ -141,7 +134,7 @@ def _is_by_column(whole: dict[str, Any]) -> bool:
     )
 
 
-def _delimited_rows(text: str, path: Path, columns: Columns) -> Iterator[Row]:
+def _delimited_rows(text: str, path: Path, columns: Columns) -> _Pairs:
     separator = _separator(text, columns)
     csv.field_size_limit(MAX_BYTES)
     rows: list[list[str]] = []
@@ -166,7 +159,7 @@ def _separator(text: str, columns: Columns) -> str:
     return sniffer.sniff(header, _SEPARATORS).delimiter if set(header) & set(_SEPARATORS) else ","
 
 
-def _sheet_rows(content: bytes, path: Path, columns: Columns) -> Iterator[Row]:
+def _sheet_rows(content: bytes, path: Path, columns: Columns) -> _Pairs:
     sheets = {name: rows for name, rows in read_sheets(content, path, MAX_BYTES).items() if rows}
     ranks = {name: _rank(rows[_header_at(rows, columns)], columns) for name, rows in sheets.items()}
     best = [name for name, rank in ranks.items() if rank == max(ranks.values())]
@@ -183,16 +176,19 @@ def _rank(names: Iterable[object], columns: Columns) -> int:
 
 def _header_at(rows: Sequence[Sequence[str]], columns: Columns) -> int:
     """The first row that looks most like a header. A title may say "Task" too, but it is narrower."""
+    widths = [sum(bool(cell.strip()) for cell in row) for row in rows[:_HEADER_ROWS]]
 
     def fit(at: int) -> tuple[int, int]:
         rank = _rank(rows[at], columns)
-        width = sum(bool(cell.strip()) for cell in rows[at])
-        return rank, 0 if rank == SURE_HEADER else min(width, 2)
+        if rank == SURE_HEADER:
+            return rank, 0
+        goes_on_a_table = at > 0 and widths[at] == widths[at - 1] > 1  # Then "text" or "query" is a value.
+        return 0 if goes_on_a_table else rank, min(widths[at], 2)
 
-    return max(range(min(len(rows), _HEADER_ROWS)), key=fit)
+    return max(range(len(widths)), key=fit)
 
 
-def _under_header(rows: Sequence[Sequence[str]], path: Path, columns: Columns) -> Iterator[Row]:
+def _under_header(rows: Sequence[Sequence[str]], path: Path, columns: Columns) -> _Pairs:
     if not any(cell.strip() for row in rows for cell in row):
         return
     at = _header_at(rows, columns)
@@ -203,5 +199,5 @@ def _under_header(rows: Sequence[Sequence[str]], path: Path, columns: Columns) -
         place = f"{path}, row {number}"
         if any(cell.strip() for cell in row[len(header) :]):
             raise ValueError(f"{place}: more cells than the header has. Quote text that holds the separator.")
-        if any(cell.strip() for cell in row) and row != header:
-            yield number, named_cells(zip(header, chain(row, [None] * len(header)), strict=False), place)
+        if "".join(row).strip() not in ("", "```") and row != header:  # A pasted table may end in a fence.
+            yield number, zip(header, chain(row, [None] * len(header)), strict=False)

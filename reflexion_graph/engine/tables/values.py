@@ -51,7 +51,8 @@ def _values_over_lines(text: str, path: Path) -> Iterator[tuple[int, Any]]:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             cause = f"one value may have {MAX_BYTES:,} characters" if len(text) > MAX_BYTES else error
-            raise ValueError(f"{path}, line {line}: not JSON ({cause}).") from None
+            opening = text[start : start + 40].partition("\n")[0]
+            raise ValueError(f"{path}, line {line}: not JSON ({cause}). It starts: {opening!r}.") from None
         yield line, value
 
 

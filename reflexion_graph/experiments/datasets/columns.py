@@ -72,10 +72,12 @@ class TaskColumns(Columns):
     def gives_the_answer_away(self, name: str) -> bool:
         """Whether a column is named like an answer, or comes from the nested cell that holds the answer."""
         cell, is_nested, _ = self.paths.get("answer", "").partition(".")
-        if is_nested and name.startswith(f"{field_name(cell)}_"):
-            return True
-        side = _SIDE.fullmatch(name)
-        return name in _ANSWERS or bool(side and not side[1]) or "solution" in name
+        return is_answer_column(name) or bool(is_nested and name.startswith(f"{field_name(cell)}_"))
+
+
+def is_answer_column(name: str) -> bool:
+    side = _SIDE.fullmatch(name)
+    return name in _ANSWERS or bool(side and not side[1]) or "solution" in name
 
 
 def answer_inside(answer: Mapping[str, Any]) -> str | None:

@@ -9,7 +9,7 @@ from langchain_core.documents import Document
 
 from reflexion_graph.engine.records import Example, Step
 from reflexion_graph.engine.tables import Columns
-from reflexion_graph.engine.tables.cells import field_name
+from reflexion_graph.engine.tables.cells import named_cells
 from reflexion_graph.engine.tables.names import RIGHT_ANSWER, names_of
 from reflexion_graph.engine.tables.values import json_values
 from reflexion_graph.engine.text import clip, storable
@@ -93,8 +93,11 @@ def _checked(rows: Iterable[tuple[int, Any]], place: str) -> list[Example]:
 
 def _example(given: Any, default_id: str) -> Example:
     if not isinstance(given, Mapping):
-        raise ValueError(f'an example must be an object with a "prompt" and an "answer", not {given!r:.80}.')
-    cells = {field_name(key): value for key, value in given.items() if _text(value)}
+        raise ValueError(
+            f'each example must be an object of its own, with a "prompt" and an "answer", '
+            f"and this is a {type(given).__name__}: {given!r:.80}."
+        )
+    cells = {name: value for name, value in named_cells(given.items()).items() if _text(value)}
     sources = _COLUMNS.find(cells)
     for field in ("prompt", "answer"):
         if field not in sources:
