@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import re
+from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
@@ -131,6 +133,68 @@ def test_the_root_says_how_the_turn_ended(langsmith, traced, invoke, shape, pass
     assert ours(root).items() >= {"status": status, "rescued": False, "playbook": "none"}.items()
     (ending,) = langsmith.feedback_under("reflexion", 1)
     assert (ending["run_id"], ending.get("score"), ending["value"]) == (root["id"], score, status)
+
+
+def matches(fields, clause):
+    """The part of the syntax of LangSmith's search bar that the guide uses."""
+    field, _, wanted = clause.removeprefix("-").partition(":")
+    if (value := fields.get(field)) is None:
+        found = False
+    elif wanted.startswith("<"):
+        found = value < float(wanted[1:])
+    else:
+        found = wanted in ("*", str(value).lower())
+    return found != clause.startswith("-")
+
+
+def test_the_guides_filters_find_the_turns_that_it_says(langsmith, traced, tmp_path):
+    (candidate := tmp_path / "candidate.md").write_text("- Count twice.")
+    turns = {
+        "passed": ([True], None),
+        "rescued": ([False, True], candidate),
+        "failed": ([False, False], None),
+        "failed candidate": ([False, False], candidate),
+        "unverified": ([None], None),
+    }
+    roots = {}
+    for name, (verdicts, playbook) in turns.items():
+        agent = create_reflexion_agent(
+            actor=lambda brief: str(brief.trial),
+            evaluator=lambda s, verdicts=verdicts: Evaluation(verdicts[len(s.trials)]),
+            schedule=["retry"],
+            max_trials=2,
+            playbook=playbook,
+        )
+        labels = traced(lambda config, agent=agent: agent.invoke(TASK, config))[0]["labels"]
+        score = langsmith.feedback_under("reflexion", len(roots) + 1)[-1].get("score")
+        roots[name] = {f"metadata.{key}": labels[key] for key in labels} | {"feedback.reflexion.score": score}
+
+    guide = (Path(__file__).parents[2] / "docs/guides/langsmith.md").read_text()
+    filters = [each.split(" AND ") for each in re.findall(r"\| `(\S+:.+)` \|", guide)]
+    assert [
+        [name for name in roots if all(matches(roots[name], each) for each in clauses)] for clauses in filters
+    ] == [
+        ["failed", "failed candidate"],
+        ["failed", "failed candidate", "unverified"],
+        ["rescued"],
+        ["rescued", "failed candidate"],
+        ["failed candidate"],
+    ]
+
+
+@pytest.mark.parametrize("ends_at_once", [False, True])
+def test_the_root_has_the_playbook_that_its_turn_drew_and_the_id_of_its_record(
+    traced, tmp_path, ends_at_once
+):
+    (candidate := tmp_path / "candidate.md").write_text("- Count twice.")
+    guard = before_model(can_jump_to=["end"])(
+        lambda state, runtime: {"jump_to": "end"} if ends_at_once else None
+    )
+    records = []
+    shares = {None: 0.001, candidate: 0.999}
+    agent = with_middleware(ScriptedModel(["42"]), guard, playbook=shares, log=records.append)
+    labels = ours(traced(lambda config: agent.invoke(CHAT, config))[0])
+    assert (labels["playbook"], labels["id"]) == ("candidate.md", records[0]["id"])
 
 
 def test_a_turn_that_another_middleware_ends_at_once_is_unverified(langsmith, traced):
