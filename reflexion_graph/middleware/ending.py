@@ -16,6 +16,7 @@ from reflexion_graph.middleware.conversation import changes, latest_request, spl
 from reflexion_graph.middleware.records import log_turn
 from reflexion_graph.middleware.request import note_additions
 from reflexion_graph.middleware.run import AgentRun
+from reflexion_graph.middleware.starting import assignment_of
 from reflexion_graph.middleware.state import TurnState, updated
 from reflexion_graph.state import State, Update, best_trial
 
@@ -105,7 +106,7 @@ async def never_started(run: AgentRun) -> Update:
     ended = {**report, "task": {"prompt": str(request.text) if request else ""}, "answer": None}
     ended["record_id"] = report.get("id")
     await log_turn(run, ended)
-    trace_ending(ended, run.playbook(cast(State, ended)))
+    trace_ending(ended, run.playbook(cast(State, {"playbook_assignment": assignment_of(run)})))
     last_says_so = changes(messages, _with_status(messages, "unverified"))
     return {"reflexion": report, "_reflexion_turn": {}, "_reflexion_request": None, "messages": last_says_so}
 

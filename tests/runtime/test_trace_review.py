@@ -114,6 +114,9 @@ def test_a_rescued_turn_shows_its_ending_playbook_verdicts_and_reflection(langsm
     assert [each["run_id"] for each in verdicts] == [run["id"] for run in evaluators]
     assert "one short" in verdicts[0]["comment"]
     assert reflector["outputs"]["trials"][0]["reflection"] == REFLECTION
+    assert "Six times two?" in json.dumps(
+        named(runs, "model" if shape == "middleware" else "start")[0]["outputs"]
+    )
 
     calls = [run["labels"] for run in runs if run["run_type"] == "llm"]
     assert [each["role"] for each in calls] == ["actor", "evaluator", "reflector", "actor", "evaluator"]
