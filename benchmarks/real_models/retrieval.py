@@ -2,10 +2,12 @@
 
     python -m benchmarks.real_models.retrieval geoquery URL --data geoquery.jsonl --out DIR
     python -m benchmarks.real_models.retrieval banking URL --data banking77.csv.gz --out DIR
+    python -m benchmarks.real_models.retrieval shop URL --out DIR
 
 URL is an OpenAI-compatible server with one model, and the same command resumes. GeoQuery's database,
 geography.sqlite, must be beside its file. `banking-770` has ten examples of each intent. `geoquery-fixed` and
 `geoquery-gepa` learn in those other ways, and test on 100 of the test rows.
+`shop` has no answers to learn from.
 """
 
 import argparse
@@ -20,14 +22,17 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.real_models.example_layouts import banking_rows, instructions, ten_of_each
-from benchmarks.real_models.playbooks import ask_for_the_intent
+from benchmarks.real_models.playbooks import ask_for_the_intent, shop_rows, shop_scorer
+from examples.shop_api import agent as shop_api
 from reflexion_graph import (
     Evaluation,
+    Playbook,
     Submission,
     create_reflexion_agent,
     exact_match,
     learn_playbook,
     load_model,
+    run_benchmark,
 )
 
 Row = dict[str, Any]
@@ -134,18 +139,44 @@ def banking(run: str, url: str, data: Path, out: Path) -> dict[str, Any]:
     return learn_playbook([*training, *tests], out=out, agent=agent, methods="retrieval")
 
 
+def shop(url: str, out: Path) -> dict[str, Any]:
+    """The examples are the agent's own repaired runs. They are then tested once more, without their notes."""
+    rows, model = shop_rows(), load_model("default", url, 0.7, 200)
+    agent = partial(create_reflexion_agent, model, evaluator=shop_api.api, prompts={"actor": shop_api.PROMPT})
+    summary = learn_playbook(rows, out=out / "learn", agent=agent(), scorer=shop_scorer, methods="retrieval")
+    print(f"First attempts: {summary['first_attempts']}")
+    if summary["adopted"]:
+        examples = [json.loads(line) for line in (out / "learn/examples.jsonl").read_text().splitlines()]
+        for example in examples:
+            example.pop("note", None)
+        search = {key: summary["retrieval"][key] for key in ("count", "embeddings")}
+        without_notes = run_benchmark(
+            [row for row in rows if row["split"] == "test"],
+            out=out / "without-notes",
+            agent=agent(playbook=Playbook(examples=examples, **search)),
+            scorer=shop_scorer,
+            strategies="single",
+        )
+        print(f"First attempts without the notes: {without_notes['strategies']['single']}")
+    return summary
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument(
-        "run", choices=["geoquery", "geoquery-fixed", "geoquery-gepa", "banking", "banking-770"]
+        "run", choices=["geoquery", "geoquery-fixed", "geoquery-gepa", "banking", "banking-770", "shop"]
     )
     parser.add_argument("url")
-    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--data", type=Path, help="the file of GeoQuery or of Banking77")
     parser.add_argument("--out", type=Path, required=True)
     given = parser.parse_args()
-    summary = (geoquery if given.run.startswith("geoquery") else banking)(
-        given.run, given.url, given.data, given.out
-    )
+    if given.run == "shop":
+        summary = shop(given.url, given.out)
+    elif given.data is None:
+        parser.error("name the file of tasks with --data")
+    else:
+        learn = geoquery if given.run.startswith("geoquery") else banking
+        summary = learn(given.run, given.url, given.data, given.out)
     for key in (
         "adopted",
         "method",
