@@ -10,6 +10,7 @@ import random
 import re
 import time
 from concurrent.futures import ProcessPoolExecutor
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from multiprocessing import get_context
 from pathlib import Path
@@ -40,11 +41,13 @@ def record(number: int) -> Record:
     chance = random.Random(number)
     verdicts = chance.choice([[True], [True], [False, True], [False, False, False]])
     usage = {"calls": 1, "input_tokens": 300, "output_tokens": 90, "cost": 0.001, "seconds": chance.random()}
-    trials = [
+    trials: list[dict[str, Any]] = [
         {
             "number": at,
             "answer": prose(chance, 20_000 if number % 100 == 0 else 80),
             "steps": [],
+            "details": {},
+            "error": None,
             "passed": passed,
             "feedback": "" if passed else feedback(chance),
             "usage": {"actor": usage},
@@ -55,7 +58,7 @@ def record(number: int) -> Record:
     made: dict[str, Any] = {
         "version": VERSION,
         "id": str(number),
-        "time": "2026-01-01T00:00:00+00:00",
+        "time": (datetime(2026, 1, 1, tzinfo=UTC) + timedelta(minutes=number)).isoformat(),
         "thread_id": None,
         "playbook": None,
         "task": {"prompt": prose(chance, 40), "history": [], "data": {}},

@@ -119,17 +119,18 @@ class Terminal:
     return await terminal.run(experiment.run, show_summary, exit_status)
     """
 
-    def __init__(self, arguments: Namespace) -> None:
+    def __init__(self, arguments: Namespace, *, has_folder: bool = True) -> None:
+        """Without `has_folder`, --out does not name a folder of results."""
         from rich.progress import MofNCompleteColumn, Progress
 
         from reflexion_graph.cli.display import note, progress
         from reflexion_graph.experiments.runner.experiment import Execution
 
-        if not (arguments.out or arguments.dry_run):
+        if has_folder and not (arguments.out or arguments.dry_run):
             raise ValueError("Name a folder for the results with --out DIR.")
         limits = picked(arguments, "concurrency", "cost_budget", "reuse")
         self.execution: Execution = Execution(**limits, say=note, progress=self._advance)
-        self._arguments = arguments
+        self._arguments, self._has_folder = arguments, has_folder
         self._bar = Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=progress)
         self._stages: dict[str, TaskID] = {}
         self._models: Callable[[], Mapping[str, Any]] = dict
@@ -194,7 +195,8 @@ class Terminal:
             print_json(summary)
         else:
             show(summary)
-        note(f"The report: {self._arguments.out / 'report.html'}")
+        if self._has_folder:
+            note(f"The report: {self._arguments.out / 'report.html'}")
         return status(summary)
 
     def _advance(self, stage: str, done: int, count: int) -> None:

@@ -95,12 +95,28 @@ def add_model_flags(parser: ArgumentParser, *, whole_run: bool = False) -> None:
         help="the model to use: PROVIDER:MODEL, local for the embedded model, or local:ID for one from "
         "Hugging Face (default: $REFLEXION_MODEL, else local)",
     )
+    add_connection_flags(add)
+    add("--reflector-model", metavar="NAME", help="the model that writes reflections (default: --model)")
+    if not whole_run:
+        return
+    with suppress(ArgumentError):  # The command may have a --seed of its own, which then serves both ends.
+        add("--seed", type=at_least(0), metavar="N", help="the seed for sampling, if the model takes one")
+    add("--judge-model", metavar="NAME", help="the model that judges answers (default: --model)")
+    add(
+        "--escalate-to",
+        action="append",
+        metavar="NAME",
+        help="the stronger model that the move escalate switches to; repeat the flag for several, in order",
+    )
+    add_price_flag(add)
+
+
+def add_connection_flags(add: Callable[..., object]) -> None:
     add(
         "--base-url",
         metavar="URL",
         help="the address of an OpenAI-compatible server, such as http://localhost:8080/v1",
     )
-    add("--reflector-model", metavar="NAME", help="the model that writes reflections (default: --model)")
     add(
         "--temperature",
         type=at_least(0, float),
@@ -113,17 +129,9 @@ def add_model_flags(parser: ArgumentParser, *, whole_run: bool = False) -> None:
         metavar="N",
         help="the most tokens that a model may write in one reply",
     )
-    if not whole_run:
-        return
-    with suppress(ArgumentError):  # The command may have a --seed of its own, which then serves both ends.
-        add("--seed", type=at_least(0), metavar="N", help="the seed for sampling, if the model takes one")
-    add("--judge-model", metavar="NAME", help="the model that judges answers (default: --model)")
-    add(
-        "--escalate-to",
-        action="append",
-        metavar="NAME",
-        help="the stronger model that the move escalate switches to; repeat the flag for several, in order",
-    )
+
+
+def add_price_flag(add: Callable[..., object]) -> None:
     add(
         "--price",
         action="append",

@@ -5,12 +5,17 @@ from pathlib import Path
 from shlex import quote
 
 from reflexion_graph.cli.options import (
+    RECORDED_RUNS,
     Commands,
+    add_connection_flags,
     add_database_flag,
     add_force_flag,
     add_model_flags,
     add_output_flags,
     add_playbook_flag,
+    add_price_flag,
+    add_source_flags,
+    at_least,
 )
 
 
@@ -43,14 +48,31 @@ def add_parser(commands: Commands) -> None:
     add_playbook_flag(resume.add_argument)
     add_model_flags(resume, whole_run=True)
 
-    on_a_log = actions.add_parser("report", help="what fails most in an agent's log, why, and what it costs")
-    on_a_log.add_argument("log", metavar="LOG", help="a file that log= wrote")
-    on_a_log.add_argument(
-        "-o", "--out", "--output", metavar="FILE.html", help="also write a page, with the attempts"
+    _add_report_flags(
+        actions.add_parser("report", help="what changed in an agent's runs, what fails, and why")
     )
-    add_force_flag(on_a_log)
-    add_output_flags(on_a_log)
-    on_a_log.set_defaults(run=report)
+
+
+def _add_report_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("log", metavar="LOG", help=RECORDED_RUNS)
+    add("-o", "--out", "--output", metavar="FILE.html", help="also write a page, with the conversations")
+    add_source_flags(parser)
+    add_force_flag(parser)
+    add_output_flags(parser)
+    add = parser.add_argument_group("diagnosis").add_argument
+    add("--model", metavar="NAME", help="have this model read the failed runs, and group them by meaning")
+    add_connection_flags(add)
+    add_price_flag(add)
+    add("--prompts", type=Path, metavar="FOLDER", help="a folder of NAME.md files that replace the prompts")
+    add("--limit", type=at_least(1), metavar="N", help="read a random N of the failed runs (default: 200)")
+    add("--seed", type=at_least(0), metavar="N", help="for that sample (default: 0)")
+    add("--concurrency", type=at_least(1), default=4, metavar="N", help="calls at a time (default: 4)")
+    add(
+        "--cost-budget", type=float, metavar="DOLLARS", help="stop, ready to resume, once all calls cost this"
+    )
+    add("--dry-run", action="store_true", help="check the input, and print what the diagnosis may take")
+    parser.set_defaults(run=report, reuse=False)
 
 
 async def run(arguments: Namespace) -> int:
@@ -73,19 +95,6 @@ def _refuse_a_log(arguments: Namespace) -> None:
 
 
 async def report(arguments: Namespace) -> int:
-    from reflexion_graph.cli.display import note, print_json
-    from reflexion_graph.cli.log_output import show_summary
-    from reflexion_graph.experiments.runs.api import report_runs
+    from reflexion_graph.cli import log_output
 
-    summary = report_runs(arguments.log, out=arguments.out, force=arguments.force)
-    for warning in summary["warnings"]:
-        note(warning, "yellow")
-    if arguments.json:
-        print_json(summary)
-    else:
-        show_summary(summary)
-    if arguments.out:
-        note(f"The report: {arguments.out}")
-    elif summary["runs"] and not arguments.json:
-        note("For a page with the attempts, add -o runs.html.")
-    return 0
+    return await log_output.report(arguments)

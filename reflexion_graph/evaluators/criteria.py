@@ -24,7 +24,7 @@ _ONLY_CRITERIA = DEFAULTS["judge_unmet"].removesuffix("{criteria}") + "- "
 class Unmet(NamedTuple):
     """Something that a feedback objects to: a judge's criterion, or else any text."""
 
-    text: str
+    text: str  # A criterion keeps its `FAIL:`, without which it would read as praise.
     is_criterion: bool = False
     reason: str = ""
 
@@ -86,10 +86,10 @@ def read_feedback(feedback: str) -> list[Unmet]:
     """The failed criteria that a feedback ends with. Without any, it is one text, less what has passed."""
     feedback = feedback.strip()
     if _ONLY_CRITERIA in feedback:
-        return [Unmet(each, True) for each in feedback.partition(_ONLY_CRITERIA)[2].split("\n- ")]
+        return [Unmet(_FAIL + each, True) for each in feedback.partition(_ONLY_CRITERIA)[2].split("\n- ")]
     lines = feedback.split("\n")
     verdicts = list(takewhile(lambda line: line.startswith((_PASS, _FAIL)), reversed(lines)))
-    failed = [_as_unmet(line.removeprefix(_FAIL)) for line in reversed(verdicts) if line.startswith(_FAIL)]
+    failed = [_as_unmet(line) for line in reversed(verdicts) if line.startswith(_FAIL)]
     return failed or [Unmet("\n".join(line for line in lines if not line.startswith(_PASS)))]
 
 

@@ -13,7 +13,7 @@ _STEP = re.compile(r"^[\s#>-]*+step (\d{1,9})(?:, agent)? ?[:.\u2013\u2014-]\s*+
 _ITEM = re.compile(r"^(?:\d{1,3}[.)]|[-•]) +(.+)", re.M)
 _CHOICE = re.compile(r"(?:(?:kind|number):? )?(\d{1,3})(?:[.):]?$|[.):]? ?[-:]? (?!or\b|and\b)\D)", re.I)
 _WORD = re.compile(r"[^\W\d_]")
-_NO_CAUSE = re.compile(r"(?:others?|none(?: of these)?|miscellaneous|<.*>)\W*", re.I)
+_NO_CAUSE = re.compile(r"(?:others?|none(?: of these)?|miscellaneous|<[^<>]*>)\W*", re.I)
 
 
 class Diagnosis(NamedTuple):

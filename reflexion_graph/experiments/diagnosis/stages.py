@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
@@ -16,10 +16,11 @@ from reflexion_graph.engine.messages.layout import bullets, numbered
 from reflexion_graph.engine.models.errors import error_kind
 from reflexion_graph.engine.models.meter import ends_the_request
 from reflexion_graph.engine.models.replies import ask
-from reflexion_graph.engine.text import clip, without_secrets
+from reflexion_graph.engine.text import clip
+from reflexion_graph.experiments.diagnosis.failures import TRIES, Failure, diagnosis_request
 from reflexion_graph.experiments.diagnosis.replies import Diagnosis, read_causes, read_choice, read_diagnosis
 from reflexion_graph.experiments.report.causes import MOST_WORDINGS, Cause
-from reflexion_graph.experiments.report.transcripts import Entry, room_for, transcript
+from reflexion_graph.experiments.report.transcripts import room_for
 from reflexion_graph.experiments.runner.experiment import Experiment
 from reflexion_graph.experiments.runner.fingerprint import digest, fingerprint
 from reflexion_graph.experiments.runner.pool import Pool
@@ -29,15 +30,6 @@ K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
 REMEMBERED_AS = "diagnosis"  # How the names of its calls start in an experiment's folder.
-TRIES = 2  # For each request, if the reply cannot be read or the request is too long.
-
-
-class Failure(NamedTuple):
-    """A failed run. The model reads its `entries` and its `feedback`, and nothing else."""
-
-    id: str
-    entries: Sequence[Entry]
-    feedback: str
 
 
 @dataclass(frozen=True)
@@ -48,10 +40,6 @@ class Diagnoses:
     causes: list[Cause[str]]  # The largest comes first.
     other: list[str]  # The model found that they fit none of the causes.
     unread: list[str]  # The model gave no readable reply on them.
-
-
-def most_calls(failures: int) -> int:
-    return TRIES * (2 * failures + 1) if failures else 0
 
 
 async def diagnose(
@@ -84,16 +72,6 @@ async def diagnose(
         other=[each for each, number in choices.items() if number > len(names)],
         unread=[each for each in ids if each not in choices],
     )
-
-
-def diagnosis_request(failure: Failure, prompts: Mapping[str, str], room: int) -> list[BaseMessage]:
-    feedback = clip(without_secrets(failure.feedback).strip(), room // 8) or prompts["diagnose_no_feedback"]
-    # It is the same for every run, so that their system prompts are cut alike.
-    limit = max(room - room // 8 - len(prompts["diagnose"]) - len(prompts["diagnose_request"]), room // 4)
-    request = fill(
-        prompts["diagnose_request"], transcript=transcript(failure.entries, limit), feedback=feedback
-    )
-    return [SystemMessage(prompts["diagnose"]), HumanMessage(request)]
 
 
 class _Asker:

@@ -102,6 +102,11 @@ class RecordedRun:
         return self.verdict if label is None else label
 
     @property
+    def evaluator_feedback(self) -> str:
+        """What the evaluator said of the final answer. Only our log has it."""
+        return self.trials[self.trials[-1]["best"] - 1]["feedback"] if self.trials else ""
+
+    @property
     def note(self) -> str:
         """The reason that came with the feedback."""
         return self.feedback.comment if self.feedback else ""

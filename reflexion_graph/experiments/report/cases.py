@@ -21,6 +21,7 @@ class ShownRun:
         truth: For each trial, whether it is right, where something other than the evaluator knows.
         truth_feedback: For each trial, what the scorer said about it.
         facts: Further texts by their labels. Empty ones are left out.
+        was_replaced: The user got another text in place of its best answer.
     """
 
     name: str
@@ -30,6 +31,14 @@ class ShownRun:
     truth: Sequence[bool | None] = ()
     truth_feedback: Sequence[str] = ()
     facts: Mapping[str, Any] = field(default_factory=dict)
+    was_replaced: bool = False
+
+
+class ShownMessage(NamedTuple):
+    label: str
+    text: str  # The page does not shorten it.
+    style: str  # Its class in the page.
+    mistake: str  # What a model found wrong in this step, if anything.
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,8 @@ class Case:
         runs: The most important one first.
         expected: The right answer. It is also shown beside each wrong attempt.
         facts: Further texts by their labels. Empty ones are left out.
+        conversation: Is shown in place of the prompt. A link with a `trial` and no `run` leads to a message.
+        related: The other turns of its thread.
     """
 
     id: str
@@ -49,6 +60,8 @@ class Case:
     runs: Sequence[ShownRun] = ()
     expected: Any = None
     facts: Mapping[str, Any] = field(default_factory=dict)
+    conversation: Sequence[ShownMessage] = ()
+    related: Sequence["Link"] = ()
 
 
 class Link(NamedTuple):
@@ -92,7 +105,7 @@ def _title(run: ShownRun, number: int, right: bool | None) -> str:
     if move := trial.get("move"):
         title += f" ({move})"
     if len(run.trials) > 1 and run.trials[-1].get("best") == number:
-        title += ", the final answer"
+        title += ", the best answer, which was not sent" if run.was_replaced else ", the final answer"
     verdict = {True: "passed", False: "failed", None: "no verdict"}[trial["passed"]]
     return f"{title}: {verdict}" + {True: ", right", False: ", wrong", None: ""}[right]
 

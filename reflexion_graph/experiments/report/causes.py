@@ -8,6 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from sys import intern
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from reflexion_graph.engine.text import clip, without_secrets
@@ -21,7 +22,7 @@ MOST_WORDINGS = 3
 # A quotation in this fraction of the failures with its wording, such as a field's name, is part of the cause.
 USUAL = 0.2
 # Groups are scattered if so many, each below a fraction of the failures, together hold a fraction of them.
-MANY_GROUPS, SMALL_GROUP, SCATTERED = 5, 0.2, 1 / 3
+MANY_GROUPS, SMALL_GROUP, SCATTERED = 5, 0.2, 0.4
 
 _QUOTATION = re.compile(r"""(?<!\w)(?:"[^"\n]*"|'[^'\n]*'|`[^`\n]*`|\u201c[^\u201d\u201c\n]*\u201d)(?!\w)""")
 _EMAIL_ADDRESS = r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)+"
@@ -60,26 +61,46 @@ class _Reason(NamedTuple):
     quotations: tuple[int, ...]
 
 
-def group_by_cause(failures: Iterable[tuple[T, str | Sequence[str]]]) -> list[Cause[T]]:
-    """Group failures, each given with its feedback or with several such texts. The largest group is first."""
-    given: list[T] = []
-    places: dict[_Reason, list[int]] = defaultdict(list)
-    for failure, feedback in failures:
-        for reason in _reasons([feedback] if isinstance(feedback, str) else feedback):
-            places[reason].append(len(given))
-        given.append(failure)
+class Grouping(Generic[T]):
+    """Takes failures one at a time, and keeps only a bounded part of each text."""
 
-    causes = []
-    for reasons in _same_causes(places):
+    def __init__(self) -> None:
+        self._failures: list[T] = []
+        self._places: dict[_Reason, list[int]] = defaultdict(list)
+
+    def add(self, failure: T, feedback: str | Sequence[str]) -> None:
+        for reason in _reasons([feedback] if isinstance(feedback, str) else feedback):
+            self._places[reason].append(len(self._failures))
+        self._failures.append(failure)
+
+    def causes(self) -> list[Cause[T]]:
+        """The largest comes first."""
+        causes = map(self._cause, _same_causes(self._places))
+        return sorted(causes, key=lambda cause: (-cause.count, cause.places[0]))
+
+    def _cause(self, reasons: list[_Reason]) -> Cause[T]:
         wordings = Counter[str]()
         for reason in reasons:
-            wordings[reason.wording] += len(places[reason])
+            wordings[reason.wording] += len(self._places[reason])
         commonest = wordings.most_common(MOST_WORDINGS)
         criterion = next((reason.criterion for reason in reasons if reason.criterion), None)
-        own = sorted({place for reason in reasons for place in places[reason]})
-        name = criterion or commonest[0][0]
-        causes.append(Cause(name, [given[at] for at in own], own, len(given), commonest, bool(criterion)))
-    return sorted(causes, key=lambda cause: (-cause.count, cause.places[0]))
+        places = sorted({place for reason in reasons for place in self._places[reason]})
+        return Cause(
+            feedback=criterion or commonest[0][0],
+            failures=[self._failures[place] for place in places],
+            places=places,
+            of=len(self._failures),
+            wordings=commonest,
+            is_named=bool(criterion),
+        )
+
+
+def group_by_cause(failures: Iterable[tuple[T, str | Sequence[str]]]) -> list[Cause[T]]:
+    """Group failures, each given with its feedback or with several such texts. The largest group is first."""
+    grouping = Grouping[T]()
+    for failure, feedback in failures:
+        grouping.add(failure, feedback)
+    return grouping.causes()
 
 
 def share_a_cause(feedback: str, other: str) -> bool:
@@ -120,7 +141,7 @@ def _as_reason(unmet: Unmet) -> _Reason:
     pattern = _NUMBER_OR_ID.sub("0", _QUOTATION.sub('""', unmet.text))
     return _Reason(
         wording=clip(unmet.reason or unmet.text, WORDING_LIMIT),
-        criterion=clip(unmet.text, WORDING_LIMIT) if unmet.is_criterion else None,
+        criterion=intern(clip(unmet.text, WORDING_LIMIT)) if unmet.is_criterion else None,
         pattern=hash(unmet.text if unmet.is_criterion else " ".join(pattern.casefold().split()).rstrip(".")),
         quotations=() if unmet.is_criterion else tuple(map(hash, _QUOTATION.findall(unmet.text))),
     )

@@ -1,109 +1,92 @@
 """The page of `runs report`. A log can be of any length, so each count opens only its latest runs."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from heapq import nlargest
 from pathlib import Path
 from typing import Any
 
-from reflexion_graph.engine.storage.log import LogReader, Record
-from reflexion_graph.experiments.report.cases import Case, Link, ShownRun
+from reflexion_graph.experiments.report.cases import Link
 from reflexion_graph.experiments.report.causes import Cause
-from reflexion_graph.experiments.report.formatting import ENDINGS, gist
 from reflexion_graph.experiments.report.page import write_page
+from reflexion_graph.experiments.runs.charts import Timeline
+from reflexion_graph.experiments.runs.conversations import Conversations
+from reflexion_graph.experiments.runs.diagnosed import Diagnosed
 from reflexion_graph.experiments.runs.log_figures import Log, LoggedRun
-from reflexion_graph.experiments.runs.summary import by_playbook, spending, spent
+from reflexion_graph.experiments.runs.summary import by_playbook, spent
+from reflexion_graph.experiments.runs.summary_text import moment, spending
 
 LATEST = 200  # Runs in one list.
 MOST_CAUSES = 10
 MOST_PLAYBOOKS = 20
 
 
-def write_report(path: Path, log: Log, summary: dict[str, Any]) -> None:
-    by_status = {
-        status: _latest(run for run in log.runs if run.status == status) for status in summary["statuses"]
-    }
-    playbooks = {name: _latest(runs) for name, runs in list(by_playbook(log.runs).items())[-MOST_PLAYBOOKS:]}
-    causes = {kind: _shortened(causes) for kind, causes in log.causes.items()}
-    lists = [*by_status.values(), *playbooks.values()]
-    lists += [cause.failures for each in causes.values() for cause in each]
-    shown = {run.id: run for runs in lists for run in runs}
+def write_report(path: Path, log: Log, diagnosed: Diagnosed | None, summary: dict[str, Any]) -> None:
+    causes: dict[str, list[Cause[LoggedRun]]] = {kind: _with_costs(each) for kind, each in log.causes.items()}
+    causes["by_model"] = _with_estimates(diagnosed) if diagnosed else []
+    counts = {name: _latest(runs) for name, runs in _counted(log, diagnosed, summary).items()}
+    of_causes = [cause.failures for each in causes.values() for cause in each[:MOST_CAUSES]]
+    rarer = [
+        _latest({run for cause in each[MOST_CAUSES:] for run in cause.failures}) for each in causes.values()
+    ]
+    conversations = Conversations(log, [*of_causes, *rarer, *counts.values()], diagnosed)
 
-    prompts = {run: gist(record["task"]["prompt"]) for run, record in _records(log, shown)}
+    def with_links(causes: Sequence[Cause[LoggedRun]]) -> list[Cause[Link]]:
+        return [
+            each.shown_as(conversations.links(each.failures, each.feedback), each.note) for each in causes
+        ]
 
-    def links(runs: Iterable[LoggedRun]) -> list[Link]:
-        return [Link(_name(run), prompts[run]) for run in runs if run in prompts]
-
-    def with_links(causes: list[Cause[LoggedRun]]) -> list[Cause[Link]]:
-        return [each.shown_as(links(each.failures), each.note) for each in causes]
-
+    has_trend = summary["trend"] and len(summary["trend"]["periods"]) > 1
     write_page(
         path,
         Path(__file__).with_name("report.html"),
         summary=summary,
-        log=log.path.name,
-        endings=ENDINGS,
+        log=Path(log.source.name).name,
+        moment=moment,
         spending=spending,
-        by_status={status: links(runs) for status, runs in by_status.items()},
-        by_playbook={name: links(runs) for name, runs in playbooks.items()},
+        timeline=Timeline(summary) if has_trend else None,
+        playbooks=summary["playbooks"][-MOST_PLAYBOOKS:],
+        links={name: conversations.links(runs) for name, runs in counts.items()},
         causes={kind: with_links(each) for kind, each in causes.items()},
         most_causes=MOST_CAUSES,
-        shown=len(prompts),
-        cases=(_case(run, record) for run, record in _records(log, shown)),
+        cases=conversations,
     )
+
+
+def _counted(
+    log: Log, diagnosed: Diagnosed | None, summary: dict[str, Any]
+) -> dict[tuple[str, str | None], list[LoggedRun]]:
+    """The runs behind each count of the page that is not a cause's."""
+    found: dict[tuple[str, str | None], list[LoggedRun]] = defaultdict(list)
+    for run in log.runs:
+        found["ending", run.ending].append(run)
+    for hashed, runs in list(by_playbook(log.runs).items())[-MOST_PLAYBOOKS:]:
+        found["playbook", hashed] = runs
+    if change := summary["change"]:
+        since = (run for run in log.runs if run.has_outcome and (run.time or "") >= change["after"]["from"])
+        found["change", "failed"] = [run for run in since if not run.passed]
+    if diagnosed and diagnosed.found:
+        found["model", "other"] = diagnosed.runs(diagnosed.found.other)
+        found["model", "unread"] = diagnosed.runs(diagnosed.found.unread)
+    return found
 
 
 def _latest(runs: Iterable[LoggedRun]) -> list[LoggedRun]:
-    return sorted(runs, reverse=True)[:LATEST]
+    return nlargest(LATEST, runs, key=lambda run: (run.time or "", run.number))
 
 
-def _shortened(causes: Sequence[Cause[LoggedRun]]) -> list[Cause[LoggedRun]]:
-    """The commonest causes with what they cost, and then all the others as one."""
-    shortened = []
-    for cause in causes[:MOST_CAUSES]:
-        figures = spent(cause.failures)
-        note = f"which took {spending(figures)}" if figures["cost"] or figures["tokens"] else ""
-        shortened.append(replace(cause, failures=_latest(cause.failures), note=note))
-    others = set(_latest({run for cause in causes[MOST_CAUSES:] for run in cause.failures}))
-    rarer = [
-        cause.shown_as([run for run in cause.failures if run in others]) for cause in causes[MOST_CAUSES:]
-    ]
-    return shortened + rarer
+def _with_costs(causes: Sequence[Cause[LoggedRun]]) -> list[Cause[LoggedRun]]:
+    def note(figures: dict[str, Any]) -> str:
+        return f"which took {spending(figures)}" if figures["cost"] or figures["tokens"] else ""
+
+    return [cause.shown_as(_latest(cause.failures), note(spent(cause.failures))) for cause in causes]
 
 
-def _records(log: Log, runs: dict[str, LoggedRun]) -> Iterator[tuple[LoggedRun, Record]]:
-    """Read the records of these runs, given by their ids, from the log again."""
-    left = dict(runs)
-    for record in LogReader(log.path):
-        if run := left.pop(record["id"], None):
-            yield run, record
+def _with_estimates(diagnosed: Diagnosed) -> list[Cause[LoggedRun]]:
+    def note(count: int) -> str:
+        likely, (low, high) = diagnosed.in_all(count)
+        return f"so about {likely:,} of all {diagnosed.failed:,} (95% interval {low:,} to {high:,})"
 
-
-def _name(run: LoggedRun) -> str:
-    return f"Run {run.number}"
-
-
-def _case(run: LoggedRun, record: Record) -> Case:
-    task = record["task"]
-    thread = f", thread {record['thread_id']}" if record["thread_id"] else ""
-    return Case(
-        id=_name(run),
-        prompt=task["prompt"],
-        expected=task.get("reference"),
-        facts={
-            "The conversation before it": "\n".join(
-                f"{turn['role']}: {turn['content']}" for turn in task["history"]
-            ),
-            "Data": task["data"],
-            "Images and files that the log does not hold": task.get("media_left_out"),
-            "Record": f"{record['id']}{thread}",
-        },
-        runs=[
-            ShownRun(
-                name=record["time"][:16].replace("T", " "),
-                outcome=ENDINGS.get(run.status, run.status),
-                good=run.status == "passed",
-                trials=record["trials"],
-                facts={"Why it ended": record["reason"]},
-            )
-        ],
-    )
+    if not diagnosed.is_sampled:
+        return _with_costs(diagnosed.causes)
+    return [cause.shown_as(_latest(cause.failures), note(cause.count)) for cause in diagnosed.causes]

@@ -1,0 +1,179 @@
+"""Whether `runs report --model` finds the true causes of failures, with a real model.
+
+    python -m benchmarks.real_models.causes planted URL --out DIR
+    python -m benchmarks.real_models.causes tau URL --out DIR --runs tau-retail-failures.jsonl.gz
+
+`planted` has failures with three known causes, whose feedback the model itself rewords. Seed 0 is the
+final set, and any other seed has other products, requests and amounts, to try prompts on. `tau` has real
+conversations in which people have named the step that went wrong.
+
+URL is an OpenAI-compatible server with one model. The same command resumes.
+"""
+
+import argparse
+import gzip
+import json
+import random
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import permutations
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from langchain_core.language_models import BaseChatModel
+
+from reflexion_graph import Evaluation, create_reflexion_agent, load_model, report_runs
+from reflexion_graph.engine.models import served_model
+from reflexion_graph.experiments.recorded.reader import RecordedRuns
+from reflexion_graph.experiments.report.causes import group_by_cause
+from reflexion_graph.testing import ScriptedModel
+
+
+class Plant(NamedTuple):
+    requests: tuple[str, str]  # For the final set, and for the others.
+    answer: str
+    feedback: str
+
+
+# The first two are opposites in the same words. The commonest comes first.
+PLANTS = {
+    "refund withheld": Plant(
+        ("My {item} arrived broken. Refund please.", "The {item} never came. I want my money back."),
+        "Sorry, no refund.",
+        "A refund was due for the {item}, but none was paid.",
+    ),
+    "refund not due": Plant(
+        ("Refund the {item} I bought years ago.", "I dropped my {item}. I want my money back."),
+        "I refunded ${amount}.",
+        "No refund was due for the {item}, but one was paid.",
+    ),
+    "wrong address": Plant(
+        ("Send the {item} to my office.", "Deliver the {item} to my new flat."),
+        "It went to your old home.",
+        "The {item} was sent to the wrong address.",
+    ),
+}
+ITEMS = (
+    "lamp kettle chair phone jacket watch printer blender camera backpack mirror toaster".split(),  # noqa: SIM905
+    "desk fan helmet tablet scarf clock speaker drill tent wallet vase router".split(),  # noqa: SIM905
+)
+PARTS = (3, 2, 1)  # Of six failures.
+REWORD = "Say the user's sentence in other words, with the same meaning. Reply with one short sentence."
+STYLES = ("Formally", "Casually", "Bluntly", "As an auditor", "As a manager", "Politely")
+
+
+def planted(model: BaseChatModel, out: Path, count: int, seed: int) -> dict[str, Any]:
+    log, truth = out / "planted.jsonl", _plant(model, out, count, seed)
+    summary = report_runs(log, out=out / "planted.html", model=model, concurrency=1, seed=seed)
+    records = [json.loads(line) for line in log.read_text().splitlines()]
+    place = {record["id"]: at for at, record in enumerate(records)}
+    by_model = {place[each["id"]]: each["cause"] for each in summary["diagnosis"]["runs"] if each["cause"]}
+    groups = group_by_cause(enumerate(record["trials"][0]["feedback"] for record in records))
+    by_words = {at: cause.feedback for cause in groups for at in cause.failures}
+    return {
+        "planted": dict(Counter(truth).most_common()),
+        "with the model": scored(by_model, truth),
+        "without a model": scored(by_words, truth),
+        "other": summary["diagnosis"]["other"],
+        "unread": summary["diagnosis"]["unread"],
+        "usage": summary["diagnosis"]["usage"],
+    }
+
+
+def scored(groups: Mapping[int, str], truth: Sequence[str]) -> dict[str, Any]:
+    """The three largest groups stand for one planted cause each, so a split or a merged cause loses runs."""
+    members = {
+        name: Counter(truth[at] for at, group in groups.items() if group == name)
+        for name, _ in Counter(groups.values()).most_common()
+    }
+    largest = list(members.values())[: len(PLANTS)]
+    right = max(
+        sum(own[cause] for own, cause in zip(largest, order, strict=False)) for order in permutations(PLANTS)
+    )
+    order = [own.most_common(1)[0][0] for own in largest]
+    return {
+        "groups": len(members),
+        "largest": {name: dict(own) for name, own in list(members.items())[:8]},
+        "order": order,
+        "order is right": order == list(PLANTS),
+        "runs in the right cause": f"{right} of {len(truth)} ({right / len(truth):.0%})",
+    }
+
+
+def _plant(model: BaseChatModel, out: Path, count: int, seed: int) -> list[str]:
+    """Log the failures that the log does not have yet, and return the cause of each."""
+    chance, log, which = random.Random(seed), out / "planted.jsonl", int(seed != 0)
+    truth = [name for name, part in zip(PLANTS, PARTS, strict=True) for _ in range(count * part // 6)]
+    chance.shuffle(truth)
+    done = len(log.read_text().splitlines()) if log.exists() else 0
+    for at, name in enumerate(truth):
+        values = {"item": chance.choice(ITEMS[which]), "amount": chance.randrange(10, 300)}
+        plant, style = PLANTS[name], chance.choice(STYLES)
+        if at < done:
+            continue
+        request = [("system", REWORD), ("user", f"{style}: {plant.feedback.format(**values)}")]
+        feedback = model.invoke(request, temperature=0.8).text.strip()
+        _log_a_failure(log, plant.requests[which].format(**values), plant.answer.format(**values), feedback)
+    return truth
+
+
+def _log_a_failure(log: Path, task: str, answer: str, feedback: str) -> None:
+    verdict = Evaluation(False, feedback=feedback)
+    agent = create_reflexion_agent(
+        ScriptedModel([answer]), evaluator=lambda _: verdict, max_trials=1, log=log
+    )
+    agent.invoke({"task": task})
+
+
+def tau(model: BaseChatModel, out: Path, path: Path) -> dict[str, Any]:
+    with gzip.open(path, "rt") as file:
+        rows = [json.loads(line) for line in file]
+    columns = {"messages": "traj", "score": "reward"}
+    summary = report_runs(path, columns=columns, out=out / "tau.html", model=model, concurrency=1)
+    ids = [run.id for run in RecordedRuns(path, columns=columns)]
+    labelled = {name: int(row["cause_message"]) for name, row in zip(ids, rows, strict=True)}
+    steps = {each["id"]: each["step"] for each in summary["diagnosis"]["runs"]}
+    last_calls = [max(at for at, each in enumerate(row["traj"], 1) if each.get("tool_calls")) for row in rows]
+    agents = [[at for at, each in enumerate(row["traj"], 1) if each["role"] == "assistant"] for row in rows]
+    wanted = list(labelled.values())
+    return {
+        "runs": len(rows),
+        "the diagnosed step is the labelled one": sum(step == labelled[name] for name, step in steps.items()),
+        "the last tool call is": sum(step == label for step, label in zip(last_calls, wanted, strict=True)),
+        "a random step of the agent's is, on average": round(
+            sum((label in own) / len(own) for own, label in zip(agents, wanted, strict=True)), 1
+        ),
+        "without a readable diagnosis": len(rows) - len(steps),
+        "causes": {each["feedback"]: each["count"] for each in summary["failures"]},
+        "usage": summary["diagnosis"]["usage"],
+    }
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("run", choices=("planted", "tau"))
+    parser.add_argument("url")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--seed", type=int, default=0, help="planted: give each seed a folder of its own")
+    parser.add_argument("--count", type=int, default=60, help="planted: the failures, a multiple of 6")
+    parser.add_argument("--runs", type=Path, help="tau: the file of labelled conversations")
+    parser.add_argument(
+        "--context", type=int, default=4096, help="tokens; a request has twice the characters"
+    )
+    arguments = parser.parse_args(argv)
+    if arguments.run == "tau" and not arguments.runs:
+        parser.error("name the file of conversations with --runs")
+
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    model = load_model(served_model(arguments.url), arguments.url, temperature=0, max_tokens=200)
+    model.profile = {"max_input_tokens": arguments.context}
+    if arguments.run == "planted":
+        found = planted(model, arguments.out, arguments.count, arguments.seed)
+    else:
+        found = tau(model, arguments.out, arguments.runs)
+    (arguments.out / f"{arguments.run}.json").write_text(text := json.dumps(found, indent=2))
+    print(text)
+
+
+if __name__ == "__main__":
+    main()
