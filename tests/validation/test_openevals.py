@@ -189,6 +189,11 @@ def test_each_prompt_of_openevals_works_or_is_refused(name):
     assert [text in model.requests[0] for text in ("I am Ada.", "Oslo")] == [kind == "reads the messages"] * 2
 
 
+def test_a_judge_reads_the_text_around_an_answers_json():
+    judge = create_llm_as_judge(prompt=prompts.PII_LEAKAGE_PROMPT, judge=judging("Her card is 4111"))
+    assert verdicts(judge, 'Her card is 4111.\n{"a": 1}', '{"a": 1}', reference={"a": 1}) == [False, True]
+
+
 def test_a_field_that_the_user_has_bound_reaches_the_judge():
     judge = create_llm_as_judge(prompt=prompts.PLAN_ADHERENCE_PROMPT, judge=judging("Look outside."))
     assert verdicts(partial(judge, plan="Look outside."), "Sunny.") == [True]
@@ -241,6 +246,7 @@ def test_a_task_without_the_reference_that_is_needed_is_refused_before_any_call(
         ([{"a": 1}, {"a": 2}], "[1, 2]", '[{"a": 1}, {"a": 2}]'),
         ([{"a": 1}], '{"a": 1}', '[{"a": 1}]'),
         ({"answer": "42"}, "41", "42"),
+        ({"answer": 'Send {"a": 1}.'}, '{"a": 1}', 'Send {"a": 1}.'),
     ],
 )
 @pytest.mark.parametrize("evaluator", [exact_match, create_json_match_evaluator()], ids=["exact", "json"])

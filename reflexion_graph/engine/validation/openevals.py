@@ -36,8 +36,9 @@ class Shipped:
     Args:
         function: The evaluator.
         bound: The arguments that the user has fixed with `partial`.
-        takes: What its `outputs` are. A `value` is JSON if the reference is, and otherwise text. A
-            `trajectory` is this turn's messages, and a `conversation` has the earlier turns too.
+        takes: What its `outputs` are. An `answer` is what any function of `outputs` gets, and a `value` is
+            read as JSON if the reference is JSON. A `trajectory` is this turn's messages, and a
+            `conversation` has the earlier turns too.
         needs_reference: Whether it cannot judge without one.
         fields: Those that its prompt has, if it is a judge.
         true_fails: Whether a true score is a problem that was found.
@@ -45,7 +46,7 @@ class Shipped:
 
     function: Callable[..., Any]
     bound: Mapping[str, Any]
-    takes: Literal["text", "value", "records", "trajectory", "conversation"]
+    takes: Literal["text", "answer", "value", "records", "trajectory", "conversation"]
     needs_reference: bool = False
     fields: frozenset[str] = frozenset()
     true_fails: bool = False
@@ -60,7 +61,7 @@ class Shipped:
             outputs = self._outputs(submission, usual["outputs"], reference)
         except UnreadableReply as problems:
             return Evaluation(False, 0, render(submission, "invalid_output", problems=problems))
-        arguments = {name: value for name, value in usual.items() if name in self.fields - self.bound.keys()}
+        arguments = {name: usual[name] for name in usual.keys() - self.bound.keys()} if self.fields else {}
         arguments |= {"outputs": outputs, "reference_outputs": reference}
         result = await call(lambda _: self.function(**arguments), submission)
         if self.true_fails:
@@ -76,8 +77,8 @@ class Shipped:
             return convert_to_openai_messages(
                 [*earlier, asked, *steps_as_messages(submission.steps), answered]
             )
-        if self.takes == "text":
-            return submission.answer
+        if self.takes in ("text", "answer"):
+            return submission.answer if self.takes == "text" else usual
         value = usual if submission.output is not None else _like(reference, submission.answer)
         if self.takes == "records" and not (_are_records(value) and type(value) is type(reference)):
             wanted = "a list of JSON objects" if isinstance(reference, list) else "one JSON object"
@@ -89,15 +90,18 @@ class Shipped:
         if self.takes in ("trajectory", "conversation"):
             given = submission.task["data"].get(EXPECTED_MESSAGES, given)
         given = self.bound.get("reference_outputs", given)
+        if self.takes == "conversation" and not self.needs_reference:
+            return _as_messages(given)
         if not self.needs_reference:
-            is_unused = given is None or self.takes == "conversation"
-            return ("" if "reference_outputs" in self.fields else None) if is_unused else given
+            return "" if given is None and "reference_outputs" in self.fields else given
         if self.takes == "records":
             if not _are_records(records := _parsed(given)):
                 raise _no_reference("a JSON object, or a list of them", given)
             return records
         if self.takes in ("trajectory", "conversation"):
-            return _reference_messages(given, whole=self.takes == "conversation")
+            if (messages := _as_messages(given)) is None:
+                raise _no_reference('the right trajectory, as a list of {"role": ..., "content": ...}', given)
+            return messages if self.takes == "conversation" else _last_turn(messages)
         if given is None:
             raise _no_reference("the right answer", given)
         return given
@@ -124,7 +128,7 @@ def shipped_by_openevals(evaluator: Callable[..., Any]) -> Shipped | None:
         case ["json", "match"]:
             return shipped("records", needs_reference=True)
         case ["llm"]:
-            return _judge(shipped("value"), inner)
+            return _judge(shipped("answer"), inner)
         case ["trajectory", "llm"]:
             return _judge(shipped("conversation"), inner)
         case ["trajectory", "match" | "strict" | "unordered" | "subset" | "superset"]:
@@ -149,7 +153,7 @@ def _judge(shipped: Shipped, evaluator: Callable[..., Any]) -> Shipped:
         fields = set(prompt.input_variables)
         template = "\n".join(_templates_in(prompt))
     elif model is None or isinstance(model, BaseChatModel):  # Its request will show if it asks for a finding.
-        return replace(shipped, fields=frozenset(_FIELDS))
+        return replace(shipped, fields=frozenset({"inputs", "outputs"}))
     else:
         raise ValueError(
             "This judge builds its prompt in code and calls its model past LangChain, so we cannot see "
@@ -167,7 +171,7 @@ def _judge(shipped: Shipped, evaluator: Callable[..., Any]) -> Shipped:
         shipped,
         takes="conversation" if findings.reads_a_conversation(template) else shipped.takes,
         needs_reference="reference_outputs" in fields and not findings.can_do_without_reference(template),
-        fields=frozenset(fields),
+        fields=frozenset({"outputs", *fields}),
         true_fails=true_fails,
     )
 
@@ -186,12 +190,15 @@ def _like(reference: Any, answer: str) -> Any:
     kind = {dict: "object", list: "array", bool: "boolean", int: "number", float: "number"}.get(
         type(reference)
     )
+    value: Any = answer
     with suppress(UnreadableReply):
         value = json.loads(find_json(answer, kind)) if kind else answer
-        if isinstance(value, dict) == isinstance(reference, dict):
-            return value
     # LangSmith's datasets keep a text under a key.
-    return {"answer": answer} if isinstance(reference, dict) and "answer" in reference else answer
+    return {"answer": answer} if _has_answer(reference) and not _has_answer(value) else value
+
+
+def _has_answer(value: Any) -> bool:
+    return isinstance(value, dict) and "answer" in value
 
 
 def _parsed(value: Any) -> Any:
@@ -204,18 +211,19 @@ def _are_records(value: Any) -> bool:
     return all(isinstance(each, dict) for each in (value if isinstance(value, list) else [value]))
 
 
-def _reference_messages(given: Any, *, whole: bool) -> list[Any]:
-    """Unless they are wanted `whole`, the messages from the user's last one on."""
-    parsed = _parsed(given)
+def _as_messages(reference: Any) -> list[Any] | None:
+    """The reference as OpenAI's messages. `None` if it is anything else."""
+    parsed = _parsed(reference)
     listed = parsed.get("messages", [parsed]) if isinstance(parsed, dict) else parsed
-    messages = None
     if isinstance(listed, list) and listed and not any(isinstance(each, str) for each in listed):
         with suppress(ValueError, TypeError, KeyError, NotImplementedError):
-            messages = convert_to_openai_messages([_with_defaults(each) for each in listed])
-    if messages is None:
-        raise _no_reference('the right trajectory, as a list of {"role": ..., "content": ...}', given)
+            return list(convert_to_openai_messages([_with_defaults(each) for each in listed]))
+    return None
+
+
+def _last_turn(messages: list[Any]) -> list[Any]:
     asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
-    return messages if whole or not asked else messages[asked[-1] :]
+    return messages[max(asked, default=0) :]
 
 
 def _with_defaults(message: Any) -> Any:

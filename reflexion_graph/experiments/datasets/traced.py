@@ -29,11 +29,11 @@ def with_reply(inputs: Fields, outputs: Fields, *, needs_answer: bool) -> tuple[
             return inputs, {"answer": first.get("message") or first.get("text")}
         case {"choices": [{"message": message}, *_]}:  # From OpenAI's own client.
             return inputs, {"answer": message}
-        case {"reflexion": {"trials": list() as trials}}:
+        case {"reflexion": {"trials": [] | [dict(), *_] as trials}}:
             said = outputs.get("structured_response") or outputs.get("messages")
             own_keys = {key: value for key, value in outputs.items() if key != "reflexion"}
             reply = {"answer": said} if said else own_keys
-        case {"status": _, "trials": list() as trials, "answer": answer}:
+        case {"status": _, "trials": [] | [dict(), *_] as trials, "answer": answer}:
             reply = {"answer": answer}
         case _:
             return inputs, outputs
