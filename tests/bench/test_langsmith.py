@@ -121,6 +121,13 @@ def test_an_example_from_openais_own_client_is_read(langsmith):
     assert [(task.prompt, task.answer) for task in read_tasks("langsmith:ours")] == [(QUESTION, "42")]
 
 
+@pytest.mark.parametrize("message", [["customer", QUESTION], {"role": "customer", "content": QUESTION}])
+def test_messages_that_cannot_be_read_do_not_become_the_prompt(langsmith, message):
+    langsmith.add_dataset("ours", {"inputs": {"messages": [message]}, "outputs": {"answer": "42"}})
+    with pytest.raises(ValueError, match='row 1: "messages" cannot be read as a conversation'):
+        read_tasks("langsmith:ours")
+
+
 def example(number, **fields):
     return {"inputs": {"question": f"What is {number}?"}, "outputs": {"answer": str(number)}, **fields}
 

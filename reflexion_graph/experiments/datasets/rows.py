@@ -28,6 +28,11 @@ def as_bench_task(
 ) -> BenchTask:
     """`sources` has the file's own name for each field, which is the one that an error gives."""
     blocks = row.get("prompt") if _is_blocks(row.get("prompt")) else None
+    if sources.get("prompt") == "messages" and not blocks and _is_nested(row.get("prompt")):
+        raise ValueError(
+            '"messages" cannot be read as a conversation. Each message needs its "content", and one of the '
+            "roles user, assistant, system and tool."
+        )
     prompt = "" if blocks else text_in(row, "prompt")
     if attached := row.get(ATTACHED):
         blocks = [*(blocks or ([{"type": "text", "text": prompt.strip()}] if prompt else [])), *attached]
@@ -130,6 +135,10 @@ def take_prompt(row: dict[str, Any]) -> str | None:
         raise ValueError("the messages must end with one from the user, or with one reply to it.")
     row["prompt"], row["history"] = last.content, [*row.get("history", []), *earlier]
     return reply
+
+
+def _is_nested(prompt: Any) -> bool:
+    return isinstance(prompt, list) and any(isinstance(each, dict | list) for each in prompt)
 
 
 def _is_blocks(prompt: Any) -> bool:
