@@ -1,8 +1,9 @@
-"""Eight processes write one log at once; and `runs report` on a log against one of ten times the length.
+"""Eight processes write one log at once; and each command on a log against one of ten times the length.
 
     python -m benchmarks.performance.logs [RECORDS]
 
-The records are made up. The report is measured in processes of its own, by CPU time and peak memory.
+The records are made up, and every run gets feedback later. Each command is measured in a process of its own,
+by CPU time and peak memory.
 """
 
 import argparse
@@ -10,17 +11,27 @@ import random
 import re
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stderr, redirect_stdout
 from datetime import UTC, datetime, timedelta
+from io import StringIO
 from itertools import pairwise
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, cast
 
-from reflexion_graph import report_runs
+from reflexion_graph import add_feedback
+from reflexion_graph.cli import main as reflexion
 from reflexion_graph.engine.storage.log import VERSION, LogReader, Record, append
 
 WRITERS = 8
+COMMANDS = {  # With what each writes.
+    "runs report": "runs.html",
+    "audit": "audit",
+    "export --format labels": "labels.csv",
+    "export --format tasks": "tasks.csv",
+    "export --format sft": "train.jsonl",
+}
 VOCABULARY = [f"{start}{middle}{end}" for start in "bdfgklmnprst" for middle in "aeiou" for end in "lmnrstxz"]
 
 
@@ -88,16 +99,29 @@ def check_writers(path: Path, count: int) -> None:
     )
 
 
-def measure_report(path: Path) -> tuple[int, float, float]:
-    """The runs, the CPU seconds without the imports, and the megabytes, of a report with its page."""
-    write(small := path.with_suffix(".small"), range(10))
-    report_runs(small, out=path.with_suffix(".html"))
+def give_feedback(path: Path, numbers: range) -> None:
+    """A third of the answers are wrong, and half of those get a correction."""
+    for number in numbers:
+        chance = random.Random(-number)
+        correction = prose(chance, 20) if number % 6 == 0 else None
+        add_feedback(path, str(number), score=number % 3 > 0, correction=correction, comment=prose(chance, 8))
+
+
+def run(command: str, path: Path) -> None:
+    with TemporaryDirectory() as folder, redirect_stdout(StringIO()), redirect_stderr(StringIO()) as said:
+        if reflexion([*command.split(), str(path), "-o", f"{folder}/{COMMANDS[command]}"]):
+            raise RuntimeError(said.getvalue())
+
+
+def measure(command: str, path: Path, warm_up: Path) -> tuple[float, float]:
+    """The CPU seconds without the imports, and the megabytes."""
+    run(command, warm_up)
     start = time.process_time()
-    summary = report_runs(path, out=path.with_suffix(".html"))
+    run(command, path)
     seconds = time.process_time() - start
     # Not `ru_maxrss`, which starts from the parent's peak.
     (peak,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return summary["runs"], seconds, int(peak) / 1000
+    return seconds, int(peak) / 1000
 
 
 def main() -> None:
@@ -105,17 +129,23 @@ def main() -> None:
     parser.add_argument("records", type=int, nargs="?", default=10_000)
     count = parser.parse_args().records
     with TemporaryDirectory() as folder:
-        short, long = Path(folder, "short.jsonl"), Path(folder, "long.jsonl")
-        check_writers(short, count)
-        write(long, range(10 * count))
-        times = []
-        for path in (short, long):
-            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                runs, seconds, megabytes = pool.submit(measure_report, path).result()
-            times.append(seconds)
-            size = path.stat().st_size / 1e6
-            print(f"A report on {runs:,} runs ({size:,.0f} MB): {seconds:.1f} s of CPU, {megabytes:.0f} MB")
-        print(f"Ten times the records take {times[1] / times[0]:.1f} times the time")
+        logs = {size: Path(folder, f"of{size}.jsonl") for size in (12, count, 10 * count)}
+        for size, path in logs.items():
+            if size == count:
+                check_writers(path, size)
+            else:
+                write(path, range(size))
+            give_feedback(path, range(size))
+        warm_up = logs.pop(12)
+        for command in COMMANDS:
+            times = []
+            for size, path in logs.items():
+                with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                    seconds, megabytes = pool.submit(measure, command, path, warm_up).result()
+                times.append(seconds)
+                about = f"{size:,} runs ({path.stat().st_size / 1e6:,.0f} MB)"
+                print(f"{command} on {about}: {seconds:.1f} s of CPU, {megabytes:.0f} MB", flush=True)
+            print(f"Ten times the records take {times[1] / times[0]:.1f} times the time")
 
 
 if __name__ == "__main__":

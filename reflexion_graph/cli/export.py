@@ -1,22 +1,26 @@
 """`reflexion export`: turn finished runs into a task file, a sheet to label, or training data."""
 
 from argparse import Namespace
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reflexion_graph.cli import exits
 from reflexion_graph.cli.options import (
+    RECORDED_RUNS,
     Commands,
     add_database_flag,
     add_force_flag,
     add_model_flags,
     add_output_flags,
+    add_source_flags,
     at_least,
     writable,
 )
 
 if TYPE_CHECKING:
     from reflexion_graph.experiments.export.sources import ScoredRun
+    from reflexion_graph.experiments.recorded.reader import RecordedRuns
 
 TRAINING_FORMATS = ("sft", "reflector", "preference", "trajectory", "planner", "grounder")
 SAMPLE, HOLDOUT = 1000, 0.1
@@ -26,7 +30,7 @@ FEWEST_LABELS = 60  # With fewer, an audit's intervals are too wide to act on.
 def add_parser(commands: Commands) -> None:
     parser = commands.add_parser("export", help="turn runs into tasks, a sheet to label, or training data")
     add = parser.add_argument
-    add("source", type=Path, metavar="SOURCE", help='a results folder, a log, or "runs" for the stored runs')
+    add("source", metavar="SOURCE", help=f'a results folder, "runs" for the stored runs, {RECORDED_RUNS}')
     add(
         "--format",
         choices=("tasks", "labels", *TRAINING_FORMATS),
@@ -43,6 +47,7 @@ def add_parser(commands: Commands) -> None:
         help="the file to write; tasks and labels can be .csv, .tsv, .xlsx, .jsonl or .json",
     )
     add_force_flag(parser)
+    add_source_flags(parser)
     add = parser.add_argument_group("labels").add_argument
     add("--sample", type=at_least(1), metavar="N", help=f"the most answers in the sheet (default: {SAMPLE})")
     add("--final", action="store_true", help="only each run's final answer, and not every attempt")
@@ -64,15 +69,26 @@ def add_parser(commands: Commands) -> None:
 async def run(arguments: Namespace) -> int:
     from reflexion_graph.cli.display import note, print_json
     from reflexion_graph.experiments.export.files import validation_file
-    from reflexion_graph.experiments.export.sources import FILES_OF_A_SOURCE, read_runs
+    from reflexion_graph.experiments.export.recorded import ExportedRuns
+    from reflexion_graph.experiments.export.sources import FILES_OF_A_SOURCE, holds_own_runs, read_runs
 
-    source: Path = arguments.source
+    source, is_training = Path(arguments.source), arguments.format in TRAINING_FORMATS
     _check_flags(arguments)
-    inputs = source, *(source / name for name in FILES_OF_A_SOURCE)
+    recorded = None if holds_own_runs(source) else _recorded(arguments)
+    if not recorded and (arguments.columns or arguments.since):
+        raise ValueError(f"--columns and --since are only for {RECORDED_RUNS}.")
+    inputs = recorded.paths if recorded else (source, *(source / name for name in FILES_OF_A_SOURCE))
     writable(arguments.output, *inputs, force=arguments.force)
-    if arguments.format in TRAINING_FORMATS:
+    if is_training:
         writable(validation_file(arguments.output.resolve()), *inputs, force=arguments.force)
-    runs = await read_runs(source, arguments.database, note)
+    if is_training and recorded and all(each.label is None for each in recorded):
+        raise ValueError(
+            f"{recorded.name}: a logged answer is never taken for the right one, and no run has a score or a "
+            "correction. Add feedback, or export tasks or labels."
+        )
+    if recorded and recorded.rows:
+        recorded.rows.require_answers()
+    runs = ExportedRuns(recorded, is_training) if recorded else await read_runs(source, arguments.database)
     if arguments.format == "tasks":
         summary = _tasks(runs, arguments)
     elif arguments.format == "labels":
@@ -81,6 +97,8 @@ async def run(arguments: Namespace) -> int:
         summary = await _examples(runs, arguments)
     for reason, count in summary["left_out"].items():
         note(f"Left out {count}: {reason}")
+    for warning in recorded.warnings if recorded else ():
+        note(warning, "yellow")
     if arguments.json:
         print_json(summary)
     written = any(summary.get(key) for key in ("rows", "train", "validation"))
@@ -95,18 +113,23 @@ def _check_flags(arguments: Namespace) -> None:
         raise ValueError("--for and --holdout are only for training data.")
     if (arguments.holdout or 0) >= 1:
         raise ValueError("--holdout is a fraction below 1, such as 0.1.")
-    if is_training and arguments.source.is_file():
-        raise ValueError(
-            f"{arguments.source}: a logged answer is never taken for the right one, so a log gives only "
-            "tasks and labels. Training data comes from a results folder or the stored runs."
-        )
 
 
-def _tasks(runs: "list[ScoredRun]", arguments: Namespace) -> dict[str, Any]:
+def _recorded(arguments: Namespace) -> "RecordedRuns":
+    from reflexion_graph.cli.display import note
+    from reflexion_graph.experiments.recorded.reader import RecordedRuns
+
+    runs = RecordedRuns(arguments.source, columns=arguments.columns, since=arguments.since, say=note)
+    if runs.paths and not runs.paths[0].exists():
+        raise ValueError(f'{runs.name}: no such folder or file. Name a results folder, a log, or "runs".')
+    return runs
+
+
+def _tasks(runs: "Iterable[ScoredRun]", arguments: Namespace) -> dict[str, Any]:
     from reflexion_graph.cli.display import note
     from reflexion_graph.experiments.export.files import export_tasks
 
-    summary = export_tasks(runs, arguments.source, arguments.output)
+    summary = export_tasks(runs, Path(arguments.source), arguments.output)
     note(f"{summary['rows']} tasks for {arguments.output}", "bold")
     if summary["without_answer"]:
         note(
@@ -116,12 +139,12 @@ def _tasks(runs: "list[ScoredRun]", arguments: Namespace) -> dict[str, Any]:
     return summary
 
 
-def _labels(runs: "list[ScoredRun]", arguments: Namespace) -> dict[str, Any]:
+def _labels(runs: "Iterable[ScoredRun]", arguments: Namespace) -> dict[str, Any]:
     from reflexion_graph.cli.display import note
     from reflexion_graph.experiments.export.files import export_labels
 
     sample = {"size": arguments.sample or SAMPLE, "seed": arguments.seed or 0}
-    summary = export_labels(runs, arguments.source, arguments.output, final=arguments.final, **sample)
+    summary = export_labels(runs, Path(arguments.source), arguments.output, final=arguments.final, **sample)
     note(f"{summary['rows']} answers for {arguments.output}, in a random order", "bold")
     if summary["rows"]:
         which = "for each row"
@@ -132,7 +155,7 @@ def _labels(runs: "list[ScoredRun]", arguments: Namespace) -> dict[str, Any]:
     return summary
 
 
-async def _examples(runs: "list[ScoredRun]", arguments: Namespace) -> dict[str, Any]:
+async def _examples(runs: "Iterable[ScoredRun]", arguments: Namespace) -> dict[str, Any]:
     from reflexion_graph.cli.display import note
     from reflexion_graph.cli.models import flagged_models, warm_up
     from reflexion_graph.engine.models.missing import MissingModel

@@ -29,7 +29,7 @@ async def report(arguments: Namespace) -> int:
     if not (arguments.model or arguments.base_url):
         if arguments.dry_run:
             raise ValueError("--dry-run has an effect only with a model. Name one with --model.")
-        summary = plan_report(arguments.log, model=None, **given).finish(None)
+        summary = plan_report(arguments.log, model=None, say=note, **given).finish(None)
         (print_json if arguments.json else _show_summary)(summary)
         return _finish(arguments, summary)
 

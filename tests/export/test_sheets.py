@@ -1,7 +1,7 @@
 import csv
-import json
 
 import pytest
+from conftest import ROOT
 
 from reflexion_graph import create_reflexion_agent, run_benchmark
 from reflexion_graph.experiments.datasets.tasks import read_tasks
@@ -104,6 +104,6 @@ def test_stored_runs_become_a_task_file_for_the_built_in_roles(cli, provider, tm
     ],
 )
 def test_what_cannot_be_done_with_a_log_is_refused(cli, tmp_path, flags, message):
-    (tmp_path / "runs.jsonl").write_text(json.dumps({}))
+    (tmp_path / "runs.jsonl").write_bytes((ROOT / "tests/formats/log-1.jsonl").read_bytes())
     done = cli("export", "runs.jsonl", *flags)
     assert (done.status, message in " ".join(done.err.split())) == (2, True)

@@ -1,6 +1,6 @@
 """Feedback on a run that comes later, such as a customer's thumbs-down. It is a line of the run's log."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -56,6 +56,14 @@ class Feedback:
             return later
         correction = self.correction if later.correction is None else later.correction
         return Feedback(later.score, correction, later.comment or self.comment, later.time)
+
+
+def latest_feedback(found: Iterable[tuple[str, Feedback]]) -> dict[str, Feedback]:
+    """The feedback that counts for each id."""
+    latest: dict[str, Feedback] = {}
+    for id, each in sorted(found, key=lambda pair: pair[1].time or ""):
+        latest[id] = latest[id].followed_by(each) if id in latest else each
+    return latest
 
 
 def is_feedback(value: object) -> bool:

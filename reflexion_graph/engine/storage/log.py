@@ -19,6 +19,7 @@ from reflexion_graph.engine.storage.feedback import (
     Feedback,
     FeedbackRecord,
     is_feedback,
+    latest_feedback,
     read_feedback,
 )
 from reflexion_graph.engine.storage.json_lines import append_line
@@ -130,10 +131,7 @@ class LogReader:
         own = [each for path in self.paths for each in _feedback_in(path)]
         others = {each for path in self.paths for each in _rotations_of(path)} - set(self.paths)
         found = [*own, *(each for path in sorted(others) if is_log(path) for each in _feedback_in(path))]
-        latest: dict[str, Feedback] = {}
-        for id, each in sorted(found, key=lambda pair: pair[1].time or ""):
-            latest[id] = latest[id].followed_by(each) if id in latest else each
-        return latest, list(dict.fromkeys(id for id, _ in own))
+        return latest_feedback(found), list(dict.fromkeys(id for id, _ in own))
 
 
 def _rotations_of(path: Path) -> list[Path]:

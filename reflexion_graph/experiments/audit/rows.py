@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from reflexion_graph.engine.tables import within_limit
 from reflexion_graph.experiments.recorded.reader import RecordedRuns
@@ -49,7 +50,7 @@ def _with_feedback(runs: RecordedRuns, left_out: Counter[str], *, to_judge: bool
         elif to_judge and (run.media_left_out or not run.prompt):
             left_out["whose prompt, images or files were not recorded"] += 1
         else:
-            yield run
+            yield replace(run, trials=())  # An audit holds all its rows, and needs only the final attempt.
 
 
 def _check_columns(rows: RunRows, name: str, *, to_judge: bool) -> None:

@@ -25,10 +25,32 @@ def _plain(message: dict[str, Any]) -> dict[str, Any]:
     """A message in the form that `convert_to_messages` takes."""
     if isinstance(message.get("data"), dict):  # As `messages_to_dict` writes it.
         message = {**message["data"], "type": message.get("type")}
-    if not message.get("tool_calls"):
-        return message
-    # OpenAI leaves `content` out where a message only calls tools.
-    return {"content": "", **message, "tool_calls": [_with_object(call) for call in message["tool_calls"]]}
+    match message:  # OpenAI's Responses API, and its older way to call one function.
+        case {"type": "function_call", "call_id": id}:
+            message = {"role": "assistant", "tool_calls": [{"id": id, "function": message}]}
+        case {"type": "function_call_output", "call_id": id, "output": output}:
+            message = {"role": "tool", "tool_call_id": id, "content": output}
+        case {"type": "reasoning"}:
+            message = {"role": "assistant", "content": ""}
+        case {"function_call": {"name": name} as function}:
+            message = {**message, "tool_calls": [{"id": name, "function": function}]}
+        case {"role": "function", "name": name}:
+            message = {**message, "role": "tool", "tool_call_id": name}
+    plain = dict(message)
+    if isinstance(role := message.get("role"), str):
+        plain["role"] = role.strip().lower()
+    if isinstance(content := message.get("content"), list):
+        plain["content"] = [_as_block(each) for each in content]
+    if calls := message.get("tool_calls"):  # OpenAI leaves `content` out where a message only calls tools.
+        plain = {"content": "", **plain, "tool_calls": [_with_object(call) for call in calls]}
+    return plain
+
+
+def _as_block(block: Any) -> Any:
+    match block:
+        case {"type": "input_text" | "output_text", "text": text}:
+            return {"type": "text", "text": text}
+    return block
 
 
 def _with_object(call: dict[str, Any]) -> dict[str, Any]:

@@ -9,12 +9,17 @@ from reflexion_graph.experiments.datasets.messages import messages_in
 Fields: TypeAlias = dict[str, Any]
 
 
+def unbatched(messages: Any) -> Any:
+    """LangChain traces a model's call as a batch of one."""
+    match messages:
+        case [[dict(), *_] as batch]:
+            return batch
+    return messages
+
+
 def request_in(inputs: Fields) -> Fields:
     """A run's inputs. Of a model's run, the messages up to the user's last one."""
-    given = inputs.get("messages")
-    match given:
-        case [[dict(), *_] as batch]:  # LangChain traces a model's call as a batch of one.
-            given = batch
+    given = unbatched(inputs.get("messages"))
     if not (messages := messages_in(given)):
         return inputs
     asked = [at for at, message in enumerate(messages) if message.type == "human"]

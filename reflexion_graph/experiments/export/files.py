@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from reflexion_graph.experiments.export.training import LABELLED_FORMATS, Export
 from reflexion_graph.experiments.runner.reuse import SETTINGS
 
 
-def export_tasks(runs: Sequence[ScoredRun], source: Path, output: Path) -> dict[str, Any]:
+def export_tasks(runs: Iterable[ScoredRun], source: Path, output: Path) -> dict[str, Any]:
     left_out: Counter[str] = Counter()
     rows = task_rows(runs, left_out)
     if rows:
@@ -28,7 +28,7 @@ def export_tasks(runs: Sequence[ScoredRun], source: Path, output: Path) -> dict[
 
 
 def export_labels(
-    runs: Sequence[ScoredRun], source: Path, output: Path, *, final: bool, size: int, seed: int
+    runs: Iterable[ScoredRun], source: Path, output: Path, *, final: bool, size: int, seed: int
 ) -> dict[str, Any]:
     left_out: Counter[str] = Counter()
     # Every final answer counts towards the agent's pass rate, also where two runs gave the same.
@@ -40,7 +40,7 @@ def export_labels(
 
 
 async def export_examples(
-    runs: Sequence[ScoredRun], exporter: Exporter, output: Path, holdout: float, say: Callable[[str], object]
+    runs: Iterable[ScoredRun], exporter: Exporter, output: Path, holdout: float, say: Callable[[str], object]
 ) -> dict[str, Any]:
     """Write training examples, and those of the fraction `holdout` of the tasks to `validation_file`."""
     held = _held_out(runs, holdout)
@@ -67,12 +67,12 @@ def validation_file(output: Path) -> Path:
     return output.with_suffix(f".validation{output.suffix}")
 
 
-def _held_out(runs: Sequence[ScoredRun], fraction: float) -> set[str]:
+def _held_out(runs: Iterable[ScoredRun], fraction: float) -> set[str]:
     """The same tasks for every format, so that no task is both trained and validated on."""
     tasks = sorted(set(map(_task_of, runs)), key=lambda task: hashlib.sha256(task.encode()).digest())
     return set(take(tasks, int(len(tasks) * fraction), str)[0])
 
 
 def _task_of(run: ScoredRun) -> str:
-    """Many games have the same goal, so a game goes by its file."""
-    return run.id if run.kind == "game" else run.task["prompt"]
+    """Many games have the same goal, so a game goes by its file. A thread or a group stays together."""
+    return run.id if run.kind == "game" else run.thread or run.task["prompt"]

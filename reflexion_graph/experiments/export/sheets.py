@@ -3,28 +3,32 @@
 import json
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from reflexion_graph.engine.tables.cells import is_filled
+from reflexion_graph.experiments.datasets.task import media_of
 from reflexion_graph.experiments.export.sources import ScoredRun
 from reflexion_graph.experiments.kinds import CODE
+from reflexion_graph.experiments.runner.fingerprint import digest
 from reflexion_graph.roles import Trial
 
 Rows: TypeAlias = list[dict[str, Any]]
 
 _VERDICTS = {True: "pass", False: "fail", None: None}
+_LABELS = {True: "yes", False: "no", None: None}
+_OWN_COLUMNS = ("id", "prompt", "answer", "history", "data", "group")
 _NOT_IN_A_ROW = ("game", "play", "fix")  # Their tasks are a game's file, or a repository.
 
 
-def task_rows(runs: Sequence[ScoredRun], left_out: Counter[str]) -> Rows:
-    """Each different task once. Its `answer` is the reference that the run was given, or else empty."""
+def task_rows(runs: Iterable[ScoredRun], left_out: Counter[str]) -> Rows:
+    """Each different task once. Its `answer` is a correction or the run's reference, or else empty."""
     rows: dict[str, dict[str, Any]] = {}
     for run in _with_whole_tasks(runs, left_out):
         if run.kind in _NOT_IN_A_ROW:
             left_out["a game or a repository does not fit in a row"] += 1
             continue
-        key = json.dumps([run.task, run.withheld], sort_keys=True)
+        key = digest([run.task, run.withheld])
         if key in rows:
             left_out["duplicate"] += 1
         row = rows.setdefault(key, _task_row(run))
@@ -34,7 +38,7 @@ def task_rows(runs: Sequence[ScoredRun], left_out: Counter[str]) -> Rows:
 
 
 def label_rows(
-    runs: Sequence[ScoredRun],
+    runs: Iterable[ScoredRun],
     left_out: Counter[str],
     *,
     final: bool,
@@ -48,7 +52,21 @@ def label_rows(
         final: Take each run's final answer. Otherwise take every attempt that the evaluator saw.
         merge_copies: Take the same attempt at the same task once, as when strategies share a first trial.
     """
-    answers: dict[object, tuple[ScoredRun, Trial]] = {}
+    count = sum(1 for _ in _answers(runs, left_out, final=final, merge_copies=merge_copies))
+    # The runs are read a second time, so that only the sample is ever held.
+    drawn = random.Random(seed).sample(range(count), min(size, count))
+    numbers = {place: number for number, place in enumerate(drawn, 1)}
+    left_out["not in the sample"] += count - len(drawn)
+    answers = _answers(runs, Counter(), final=final, merge_copies=merge_copies)
+    rows = [_label_row(numbers[place], *each) for place, each in enumerate(answers) if place in numbers]
+    rows.sort(key=lambda row: row["id"])
+    return _without_empty_columns(rows, kept=("answer", "label", "note", "verdict"))
+
+
+def _answers(
+    runs: Iterable[ScoredRun], left_out: Counter[str], *, final: bool, merge_copies: bool
+) -> Iterator[tuple[ScoredRun, Trial]]:
+    seen = set()
     for run in _with_whole_tasks(runs, left_out):
         if run.has_raised:
             left_out["the run raised an error"] += 1
@@ -57,20 +75,17 @@ def label_rows(
             left_out["no attempt"] += 1
             continue
         for trial in [run.trials[run.trials[-1]["best"] - 1]] if final else run.trials:
-            key = (run.id, trial["answer"], json.dumps(trial["steps"])) if merge_copies else len(answers)
+            key = (run.id, trial["answer"], json.dumps(trial["steps"])) if merge_copies else None
             if trial["error"]:
                 left_out["an attempt that the evaluator never saw"] += 1
-            elif key in answers:
+            elif key and key in seen:
                 left_out["duplicate"] += 1
             else:
-                answers[key] = run, trial
-    sample = random.Random(seed).sample(list(answers.values()), min(size, len(answers)))
-    left_out["not in the sample"] += len(answers) - len(sample)
-    rows = [_label_row(number, run, trial) for number, (run, trial) in enumerate(sample, 1)]
-    return _without_empty_columns(rows, kept=("answer", "label", "note", "verdict"))
+                seen.add(key)
+                yield run, trial
 
 
-def _with_whole_tasks(runs: Sequence[ScoredRun], left_out: Counter[str]) -> Iterator[ScoredRun]:
+def _with_whole_tasks(runs: Iterable[ScoredRun], left_out: Counter[str]) -> Iterator[ScoredRun]:
     for run in runs:
         if run.lacks_media:
             left_out["its images or files are not in the log"] += 1
@@ -90,25 +105,34 @@ def _task_row(run: ScoredRun) -> dict[str, Any]:
         "tests": data.pop("tests", None) if is_code else None,
         "language": run.kind if is_code else None,
         "rubric": criteria if isinstance(criteria, str) else "\n".join(criteria),
-        "history": run.task["history"],
+        "history": _history(run),
         "data": data,
         "group": run.thread,
-        **run.withheld,
+        **{key: value for key, value in run.withheld.items() if key not in _OWN_COLUMNS},
     }
 
 
+def _history(run: ScoredRun) -> list[Any]:
+    """With its tool calls, if it has any, unless images would come with them."""
+    whole = run.task["content"]["history"] if "content" in run.task and not media_of(run.task) else []
+    return whole if any("tool_calls" in each for each in whole) else run.task["history"]
+
+
 def _label_row(number: int, run: ScoredRun, trial: Trial) -> dict[str, Any]:
+    is_final = trial["number"] == run.trials[-1]["best"]
     return {
         "id": number,
         "prompt": run.task["prompt"],
         "answer": trial["answer"],
-        "label": None,
-        "note": None,
+        "label": _LABELS[run.label],
+        "note": run.note or None,
         "reference": run.reference,
-        "history": run.task["history"],
+        "history": _history(run),
         "steps": trial["steps"],
         "data": {**run.withheld, **run.task["data"]},
         "details": trial["details"],
+        "evidence": run.evidence if is_final else None,
+        "instructions": run.instructions,
         "group": run.thread,
         "verdict": _VERDICTS[trial["passed"]],  # Far from the label, since it would sway whoever labels.
     }

@@ -1,18 +1,16 @@
-"""Read finished runs from an experiment's folder, the stored runs or a log, and say which are verified."""
+"""Read an experiment's folder, the stored runs or recorded runs, and say which answers are verified."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from reflexion_graph.engine.models.missing import MissingModel
 from reflexion_graph.engine.storage.database import Database
-from reflexion_graph.engine.storage.log import has_raised
 from reflexion_graph.engine.storage.opening import FILE_NAME, open_database
 from reflexion_graph.engine.storage.runs import StoredRun, all_runs
 from reflexion_graph.engine.storage.sqlite import open_sqlite
 from reflexion_graph.engine.storage.upgrades import upgraded_trial
-from reflexion_graph.experiments.datasets.logs import records_in
 from reflexion_graph.experiments.runner.records import FURTHER_RESULTS, RESULTS, RecordFile, key_of
 from reflexion_graph.experiments.runner.reuse import SETTINGS, read_settings
 from reflexion_graph.graph import create_reflexion_agent
@@ -34,8 +32,10 @@ class ScoredRun:
         request: The `system` prompt and the `tools` of the user's own agent, where they were recorded.
         lacks_media: Whether the task had images or files that are not in `task`.
         has_raised: Whether it ended in an error, so that it has a task and no answer.
-        thread: The conversation that it was a turn of, if any.
+        thread: The conversation that it was a turn of, or its group.
         withheld: The columns that only its evaluator and its scorer could read.
+        instructions, evidence: Of a recorded run: its system prompt, and what its final answer rests on.
+        label, note: What a file says of its final answer.
     """
 
     id: str
@@ -49,20 +49,25 @@ class ScoredRun:
     has_raised: bool = False
     thread: str | None = None
     withheld: dict[str, Any] = field(default_factory=dict)
+    instructions: str = ""
+    evidence: str = ""
+    label: bool | None = None
+    note: str = ""
 
 
-async def read_runs(source: Path, database_url: str | None, say: Callable[[str], object]) -> list[ScoredRun]:
-    """`source` is an experiment's folder, a data folder, a log, or `runs` for the stored runs."""
+def holds_own_runs(source: Path) -> bool:
+    """Whether the source is an experiment's folder, a data folder, or `runs` for the stored runs."""
+    return source.is_dir() or str(source) == "runs"
+
+
+async def read_runs(source: Path, database_url: str | None) -> list[ScoredRun]:
+    """Read a source that `holds_own_runs`."""
     if (source / FILE_NAME).exists():
         async with open_sqlite(source / FILE_NAME) as database:
             return await _stored(database)
     if str(source) == "runs" and not (source / SETTINGS).exists():
         async with open_database(database_url) as database:
             return await _stored(database)
-    if source.is_file():
-        return list(_logged(source, say))
-    if not source.exists():
-        raise ValueError(f'{source}: no such folder or file. Name a results folder, a log, or "runs".')
     return list(_measured(source))
 
 
@@ -115,19 +120,3 @@ async def _trials_of(run: StoredRun, database: Database) -> list[Trial]:
     graph = factory(MissingModel(), evaluator=bool, checkpointer=database.checkpointer)
     state = await graph.aget_state({"configurable": {"thread_id": run["run_id"]}})
     return list(map(upgraded_trial, state.values.get("trials", [])))
-
-
-def _logged(path: Path, say: Callable[[str], object]) -> Iterator[ScoredRun]:
-    for record in records_in(path, say):
-        task = record["task"]
-        yield ScoredRun(
-            id=record["id"],
-            task=Task(prompt=task["prompt"], history=task["history"], data=task["data"]),
-            kind="custom",
-            trials=record["trials"],
-            truth=[None] * len(record["trials"]),
-            reference=task.get("reference"),
-            lacks_media=bool(task.get("media_left_out")),
-            has_raised=has_raised(record),
-            thread=record["thread_id"],
-        )

@@ -18,8 +18,7 @@ def tool_messages(trial: Trial, *, target: str) -> list[dict[str, Any]]:
     last_thought = ""
     for number, step in enumerate((each for each in trial["steps"] if "tool" in each), 1):
         name, args = step["tool"], step.get("args", {})
-        # OpenAI's format has the arguments as JSON text, and the chat templates that TRL uses as an object.
-        arguments = json.dumps(args, ensure_ascii=False) if target == "openai" else args
+        arguments = json.dumps(args, ensure_ascii=False)
         call_id = f"call{number:05}"  # Mistral's template takes only nine letters and digits.
         messages += [
             {
@@ -32,6 +31,14 @@ def tool_messages(trial: Trial, *, target: str) -> list[dict[str, Any]]:
             {"role": "tool", "tool_call_id": call_id, "name": name, "content": step["observation"]},
         ]
         last_thought = step["thought"]
+    return with_arguments_for(target, messages)
+
+
+def with_arguments_for(target: str, messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """OpenAI's format has a call's arguments as JSON text, and the chat templates of TRL as an object."""
+    for message in messages if target == "trl" else ():
+        for call in message.get("tool_calls", []):
+            call["function"]["arguments"] = json.loads(call["function"]["arguments"])
     return messages
 
 

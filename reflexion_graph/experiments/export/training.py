@@ -18,6 +18,7 @@ from langchain_core.messages import (
     convert_to_openai_messages,
 )
 
+from reflexion_graph.engine.messages.conversation import whole_history
 from reflexion_graph.engine.messages.layout import (
     actor_messages,
     attempt_text,
@@ -27,8 +28,14 @@ from reflexion_graph.engine.messages.layout import (
     step_messages,
 )
 from reflexion_graph.engine.models.replies import ask
+from reflexion_graph.experiments.datasets.messages import messages_in
 from reflexion_graph.experiments.export.sources import ScoredRun
-from reflexion_graph.experiments.export.tool_calls import calls_tools, tool_messages, tool_schemas
+from reflexion_graph.experiments.export.tool_calls import (
+    calls_tools,
+    tool_messages,
+    tool_schemas,
+    with_arguments_for,
+)
 from reflexion_graph.experiments.kinds import CODE
 from reflexion_graph.prompts import render
 from reflexion_graph.roles import Brief, Step, Trial
@@ -91,13 +98,13 @@ class Exporter:
         return is_new
 
     def _example(self, brief: Brief, run: ScoredRun, good: Trial) -> Example:
-        return {"messages": [*_request(brief, run), *self._replies(good, run)], **_tools(run)}
+        return {"messages": [*_request(brief, run, self.target), *self._replies(good, run)], **_tools(run)}
 
     def _contrasts(self, brief: Brief, run: ScoredRun, good: Trial, bad: list[Trial]) -> list[Example]:
         if self.format == "reflector":  # It needs the feedback, which only a failed trial has.
             failed = [trial for trial in bad if trial["passed"] is False]
             return [self._example(replace(brief, previous=trial), run, good) for trial in failed]
-        prompt, better = _request(brief, run), self._replies(good, run)
+        prompt, better = _request(brief, run, self.target), self._replies(good, run)
         worse = [self._replies(trial, run) for trial in bad]
         if self.target == "openai":
             given = {"messages": prompt, **_tools(run)}
@@ -113,7 +120,8 @@ class Exporter:
                 self.lacking.add("system prompt")
             if not _tools(run):
                 self.lacking.add("tools' schemas")
-            return [*tool_messages(trial, target=self.target), *_plain([AIMessage(trial["answer"])])]
+            last_word = [AIMessage(trial["answer"])] if trial["answer"] else []
+            return [*tool_messages(trial, target=self.target), *_plain(last_word)]
         if run.kind in CODE:
             return _plain([AIMessage(f"```{run.kind}\n{trial['answer']}\n```")])
         return _plain([AIMessage(trial["answer"] or attempt_text(trial))])
@@ -179,14 +187,17 @@ def _material(brief: Brief) -> str:
     )
 
 
-def _request(brief: Brief, run: ScoredRun) -> list[dict[str, Any]]:
+def _request(brief: Brief, run: ScoredRun, target: str) -> list[dict[str, Any]]:
     """The actor's request, with no reflection in it."""
     if run.request is None:
         instructions = render(brief, "code", language=run.kind) if run.kind in CODE else ""
         return _plain(actor_messages(brief, instructions, _material(brief)))
     system = [SystemMessage(run.request["system"])] if run.request["system"] else []
     asked = HumanMessage(paragraphs(brief.task["prompt"], experience(brief)))
-    return _plain([*system, *_history(brief), asked])
+    earlier = [
+        each for each in messages_in(whole_history(brief)) or [] if not (system and each.type == "system")
+    ]
+    return with_arguments_for(target, _plain([*system, *earlier, asked]))
 
 
 def _history(brief: Brief) -> list[BaseMessage]:

@@ -85,8 +85,9 @@ def as_score(value: Any) -> float | None:
     if (word := _word(value)) in RIGHT_OR_WRONG:
         return float(RIGHT_OR_WRONG[word])
     with suppress(ValueError):
-        if 0 <= (score := float(word.replace(",", "."))) <= 1:
-            return score
+        score = float(word.replace(",", "."))
+        if 0 <= score <= 1 or score == -1:  # A thumb that is down is often -1.
+            return max(score, 0.0)
     return None
 
 
@@ -129,13 +130,13 @@ def _conversation(row: dict[str, Any], sources: Mapping[str, str]) -> list[BaseM
     in_prompt = messages_in(row.get("prompt"))
     messages = in_prompt or messages_in(row.get("messages"))
     if not messages:
-        if "messages" in row and "prompt" not in row:
-            if "answer" not in row or not isinstance(structured(row["messages"]), str):
-                raise ValueError(
-                    f'"{sources["messages"]}" must be a list of messages as OpenAI or LangChain write them, '
-                    f"not {row['messages']!r:.60}."
-                )
-            row["prompt"] = row["messages"]
+        if "messages" not in row:
+            return []
+        cell, has_prompt = structured(row["messages"]), "prompt" in row
+        if not has_prompt and "answer" in row and isinstance(cell, str):
+            row["prompt"] = cell
+        elif not has_prompt or (cell and isinstance(cell, list)):  # Beside a prompt, it may be a count.
+            raise ValueError(_not_messages(cell, sources["messages"]))
         return []
     prompt = "" if in_prompt else text_in(row, "prompt").strip()
     if prompt and not any(each.type == "human" and each.text.strip() == prompt for each in messages):
@@ -143,6 +144,17 @@ def _conversation(row: dict[str, Any], sources: Mapping[str, str]) -> list[BaseM
     if messages[-1].type != "ai" and is_filled(row.get("answer")) and not is_filled(row.get("steps")):
         messages = [*messages, AIMessage(_as_text(row["answer"]))]
     return [*row.get("history", []), *messages]
+
+
+def _not_messages(cell: Any, column: str) -> str:
+    listed = structured(cell)
+    for place, each in enumerate(listed if isinstance(listed, list) else [], 1):
+        if not messages_in([each]):
+            return (
+                f'message {place} of "{column}" is {each!r:.150}. A message needs a "content" and a "role" '
+                'such as user or assistant, and the result of a tool also needs its "tool_call_id".'
+            )
+    return f'"{column}" must be a list of messages as OpenAI or LangChain write them, not {cell!r:.60}.'
 
 
 def _task(row: dict[str, Any]) -> Task:

@@ -1,23 +1,34 @@
 """The records of our own log as recorded runs."""
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from reflexion_graph.engine.storage.feedback import Feedback
 from reflexion_graph.engine.storage.log import LogReader, Record, has_raised
 from reflexion_graph.experiments.recorded.run import RecordedRun
-from reflexion_graph.roles import Attempt, Task
+from reflexion_graph.roles import Attempt, Task, Trial
 
 
-def logged_runs(log: LogReader, name: str | Path) -> Iterator[RecordedRun]:
-    for number, record, feedback in log.runs():
-        try:
-            run = _as_run(record, number, feedback)
-        except (LookupError, TypeError, AttributeError) as error:
-            raise ValueError(
-                f"{name}: the record {record['id']!r:.60} is not as log= writes them ({error!r:.100})."
-            ) from None
-        yield run
+@dataclass(frozen=True)
+class LoggedRuns:
+    log: LogReader
+    name: str
+
+    def __iter__(self) -> Iterator[RecordedRun]:
+        for number, record, feedback in self.log.runs():
+            try:
+                run = _as_run(record, number, feedback)
+            except (LookupError, TypeError, AttributeError) as error:
+                raise ValueError(
+                    f"{self.name}: the record {record['id']!r:.60} is not as log= writes them "
+                    f"({error!r:.100})."
+                ) from None
+            yield run
+
+
+def final_attempt(trials: Sequence[Trial], evidence: str = "") -> Attempt:
+    best = trials[trials[-1]["best"] - 1]
+    return Attempt(best["answer"], best["steps"], best["details"], best["error"], evidence)
 
 
 def _as_run(record: Record, number: int, feedback: Feedback | None) -> RecordedRun:
@@ -27,9 +38,7 @@ def _as_run(record: Record, number: int, feedback: Feedback | None) -> RecordedR
         task["content"] = logged["content"]
     attempt, verdict = Attempt(), None
     if trials and not has_raised(record):
-        best = trials[trials[-1]["best"] - 1]
-        evidence = record.get("evidence", "")
-        attempt = Attempt(best["answer"], best["steps"], best["details"], best["error"], evidence)
+        attempt = final_attempt(trials, record.get("evidence", ""))
         verdict = None if record["status"] == "unverified" else record["status"] == "passed"
     return RecordedRun(
         id=record["id"],

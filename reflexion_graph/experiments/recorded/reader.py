@@ -6,12 +6,20 @@ from pathlib import Path
 from typing import Any, TypeAlias, cast
 
 from reflexion_graph.engine.storage.log import LogReader, is_log
-from reflexion_graph.experiments.recorded.logs import logged_runs
+from reflexion_graph.experiments.recorded.langsmith.project import ProjectRuns
+from reflexion_graph.experiments.recorded.logs import LoggedRuns
 from reflexion_graph.experiments.recorded.rows import RunRows
 from reflexion_graph.experiments.recorded.run import RecordedRun
 from reflexion_graph.experiments.recorded.times import Since, start_of
 
 Source: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+
+PROJECT = "langsmith-project:"
+
+_ABOUT_IDS = (
+    'add_feedback takes the "id" of a result, and not that of a thread. If the log was rotated, name all its '
+    "files with a pattern in quotes, such as 'runs.jsonl*'."
+)
 
 
 class RecordedRuns:
@@ -40,14 +48,25 @@ class RecordedRuns:
     ) -> None:
         self.name = str(source) if isinstance(source, str | os.PathLike) else "examples"
         self.since = None if since is None else start_of(since)
+        self.paths: list[Path] = []
+        self.project: ProjectRuns | None = None
+        self.log: LogReader | None = None
+        self.rows: RunRows | None = None
+        self._runs: Iterable[RecordedRun]
+        if self.name.startswith(PROJECT):
+            self._runs = self.project = ProjectRuns(self.name.removeprefix(PROJECT), columns, self.since, say)
+            return
         self.paths = _paths(source)
-        self.log = LogReader(*self.paths) if _are_logs(self.paths) else None
-        if self.log and columns:
+        if not _are_logs(self.paths):
+            self._runs = self.rows = RunRows(source, self.name, columns, say)
+        elif columns:
             raise ValueError(f"{self.name} is a log, which has no columns to name. Leave --columns out.")
-        self.rows = None if self.log else RunRows(source, self.name, columns, say)
+        else:
+            self.log = LogReader(*self.paths)
+            self._runs = LoggedRuns(self.log, self.name)
 
     def __iter__(self) -> Iterator[RecordedRun]:
-        for run in logged_runs(self.log, self.name) if self.log else self.rows or ():
+        for run in self._runs:
             if self.since and run.time is None:
                 raise ValueError(
                     f"{self.name}: --since needs the time of each run, and run {run.id:.60} has none. "
@@ -69,7 +88,8 @@ class RecordedRuns:
     @property
     def unknown_feedback(self) -> list[str]:
         """After a reading: the ids that have feedback, and no run in the source."""
-        return self.log.unknown_feedback if self.log else []
+        source = self.log or self.project
+        return source.unknown_feedback if source else []
 
     @property
     def warnings(self) -> list[str]:
@@ -83,11 +103,10 @@ class RecordedRuns:
             )
         if unknown := self.unknown_feedback:
             ids = "1 unknown id" if len(unknown) == 1 else f"{len(unknown):,} unknown ids"
-            found.append(
-                f"Left out the feedback for {ids}, such as {unknown[0]!r:.60}. add_feedback takes the "
-                '"id" of a result, and not that of a thread. If the log was rotated, name all its files '
-                "with a pattern in quotes, such as 'runs.jsonl*'."
-            )
+            advice = _ABOUT_IDS if self.log else "LangSmith may have deleted their traces."
+            found.append(f"Left out the feedback for {ids}, such as {unknown[0]!r:.60}. {advice}")
+        for reason, count in self.project.left_out.items() if self.project else ():
+            found.append(f"Left out the traces that {reason}: {count:,}.")
         return found
 
 
@@ -99,7 +118,7 @@ def holds_recorded_runs(
         runs = RecordedRuns(cast(Source, source), columns=columns)
         return runs.rows is None or runs.rows.has_outcomes()
     except ValueError:  # The reader of tasks says what is wrong with it, if anything is.
-        return _are_logs(_paths(cast(Source, source)))
+        return str(source).startswith(PROJECT) or _are_logs(_paths(cast(Source, source)))
 
 
 def _paths(source: Source) -> list[Path]:

@@ -29,7 +29,7 @@ class RunRows:
         self._source = Path(source) if isinstance(source, str | os.PathLike) else list(source)
         self._name, self._say = name, say
         self._needs_prompts = False
-        self.columns = Columns(given, names_of(*FIELDS), ("prompt", "messages", "answer", "label", "verdict"))
+        self.columns = Columns(given, names_of(*FIELDS), ("messages", "prompt", "answer", "label", "verdict"))
 
     def __iter__(self) -> Iterator[RecordedRun]:
         sources, ids = self.sources, set()
@@ -56,6 +56,8 @@ class RunRows:
         for field in self.columns.given:
             if field not in sources:
                 raise self.missing(field)
+        if not sources.keys() & {"prompt", "messages", "verdict"}:
+            raise self.missing("prompt" if "answer" in sources else "messages")
         if "verdict" in sources and sources["verdict"] in (sources.get("label"), sources.get("score")):
             raise ValueError(
                 f'{self._name}: "{sources["verdict"]}" cannot be both the label and the verdict.'

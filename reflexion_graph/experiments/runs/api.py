@@ -1,7 +1,7 @@
 """The report on recorded runs as a Python function."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from shlex import quote
@@ -84,15 +84,16 @@ def plan_report(
     columns: str | Mapping[str, str] | None,
     since: Since | None,
     model: Model | None,
+    say: Callable[[str], object] | None = None,
     **settings: Any,
 ) -> Report:
     """Check the arguments of `report_runs`, and read the runs."""
-    source = RecordedRuns(log, columns=columns, since=since)
+    source = RecordedRuns(log, columns=columns, since=since, say=say or (lambda note: None))
     page = None if out is None else _checked_page(Path(out), source.paths, force=force)
     found = read_log(source)
     diagnosing = None
     if model is not None:
-        diagnosing = _diagnosing(found, page.parent if page else Path(), model, **settings)
+        diagnosing = _diagnosing(found, page.parent if page else Path(), model, say=say, **settings)
     elif idle := [name for name, value in settings.items() if value is not None]:
         raise ValueError(f"{idle[0]} has an effect only with a model. Name one with --model.")
     return Report(found, page, _in_commands(source, columns), diagnosing)

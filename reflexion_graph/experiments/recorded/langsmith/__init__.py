@@ -1,0 +1,1 @@
+"""The traces of a LangSmith project, with their feedback, as recorded runs."""
