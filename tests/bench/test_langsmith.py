@@ -95,7 +95,7 @@ def test_a_structured_response_is_the_answer(langsmith):
     ("agent", "given"), [(loop, {"task": QUESTION}), (with_middleware, CHAT)], ids=["loop", "middleware"]
 )
 def test_a_reply_that_was_rejected_is_no_right_answer_until_it_is_edited(langsmith, agent, given):
-    outputs = added_to_a_dataset(langsmith, agent("41"), given)["outputs"]
+    outputs = added_to_a_dataset(langsmith, agent("<think>Hm.</think>41"), given)["outputs"]
     with pytest.raises(ValueError, match="row 1: its output is a reply that the evaluator rejected"):
         read_tasks("langsmith:ours")
     assert read_tasks("langsmith:ours", custom=True)[0].answer is None

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from reflexion_graph.engine.models.replies import read_reply
 from reflexion_graph.engine.tables.cells import structured
 from reflexion_graph.experiments.datasets.messages import messages_in
 
@@ -64,5 +65,5 @@ def with_reply(inputs: Fields, outputs: Fields, *, needs_answer: bool) -> tuple[
 def _is_answer_of(trial: Mapping[str, Any], value: Any) -> bool:
     answer = trial.get("answer")
     if messages := messages_in(value):
-        return messages[-1].text.strip() == answer
+        return read_reply(messages[-1])["text"].strip() == answer
     return value in (answer, structured(answer))
