@@ -158,3 +158,9 @@ def test_with_arguments_puts_another_model_in_an_agent():
     changed = with_arguments(with_arguments(agent, model=stronger_models(agent)[-1]), max_trials=2)
     trials = changed.invoke({"messages": "Six times seven?"})["reflexion"]["trials"]
     assert [trial["model"] for trial in trials] == ["strong", "strong"]
+
+
+def test_the_warning_about_a_kept_error_names_the_user_s_line(caplog):
+    agent = rg.create_reflexion_agent(actor=lambda _: "42", evaluator=lambda _: 1 / 0, on_error="keep")
+    assert "test_arguments.py" not in agent.invoke({"task": "Go."})["reason"]
+    assert "test_arguments.py, line " in caplog.messages[0]

@@ -2,15 +2,18 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from typing import NotRequired
 
 from langgraph.errors import GraphBubbleUp
 from typing_extensions import TypedDict
 
+from reflexion_graph.engine.event_loop import in_worker_thread
 from reflexion_graph.engine.models.meter import Meter
 from reflexion_graph.engine.models.usage import total
 from reflexion_graph.engine.records import Usage
 from reflexion_graph.engine.text import clip, storable, without_secrets
+from reflexion_graph.engine.user_code import users_line
 from reflexion_graph.state import State, Update
 
 logger = logging.getLogger(__name__)
@@ -77,5 +80,7 @@ def ending_for(error: BaseException | None, role: str, trial: int) -> Update:
     reason = f"The {role} failed in trial {trial} with {type(error).__name__}" + (
         f": {said}" if said else "."
     )
-    logger.warning(reason)
+    # The reason may go to a server's client, so only the warning has a path.
+    line = in_worker_thread(partial(users_line, error)) if error else None
+    logger.warning("%s%s", reason, f" (in {line})" if line else "")
     return {"status": "stalled", "reason": reason}
