@@ -191,6 +191,10 @@ def test_the_simulation_of_verdicts(script):
     assert re.search(r"A gain of 15 points is found: \d+", script("replays.verdicts", 2))
 
 
+def test_the_simulation_of_live_traffic(script):
+    assert "with late feedback: 0 of 2" in script("replays.live", 2)
+
+
 def test_the_simulation_of_recommendations(script):
     assert "(1 times 60 tasks): loses" in script("replays.recommendations", 1)
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -20,10 +21,14 @@ from reflexion_graph.experiments.report.formatting import (
 from reflexion_graph.experiments.runs.sequential import Difference, Sample, difference_of
 from reflexion_graph.memory.split import side_name
 
-MOST_EARLIER = 5  # The text tells of this many comparisons from before the latest split.
+MOST_EARLIER = 5  # The text tells of this many comparisons from splits that have ended.
+ENDED_AFTER = timedelta(days=1)  # Of traffic that the split had no part in.
 
 Chances = tuple[float, ...]  # The shares that were in force when a thread was drawn.
 
+_HOW_IT_COUNTS = (
+    "Success counts each thread once, and allows for any change of shares, so it can differ from a pass rate."
+)
 _ASSIGNMENT = TypeAdapter(Assignment)
 
 
@@ -141,9 +146,11 @@ class SplitCounter:
 
     def __init__(self) -> None:
         self._splits: dict[tuple[str | None, ...], _Split] = {}
+        self._last_other_run = ""
 
     def add(self, run: RecordedRun) -> None:
         if run.assignment is None:
+            self._last_other_run = max(self._last_other_run, run.time or "")
             return
         assignment = _checked(run)
         hashes = tuple(side["hash"] for side in assignment["playbooks"])
@@ -152,10 +159,17 @@ class SplitCounter:
         self._splits[hashes].add(run, assignment)
 
     def comparisons(self) -> list[dict[str, Any]]:
-        """Each later playbook against the first. An edit makes a new `split`, and 0 is the latest."""
+        """Each later playbook against the first. `split` is 0 for the one under way, and then counts back."""
         splits = sorted(self._splits.values(), key=lambda split: split.last)[::-1]
-        compared = filter(None, (list(split.comparisons()) for split in splits))
-        return [{**each, "split": age} for age, own in enumerate(compared) for each in own]
+        compared = list(filter(None, (list(split.comparisons()) for split in splits)))
+        has_ended = bool(compared) and self._has_ended(compared[0][0]["to"])
+        return [{**each, "split": age} for age, own in enumerate(compared, int(has_ended)) for each in own]
+
+    def _has_ended(self, last_run: str) -> bool:
+        """A few runs outside a split, as from a server that has the old code, do not end it."""
+        if self._last_other_run <= last_run:
+            return False
+        return datetime.fromisoformat(self._last_other_run) - datetime.fromisoformat(last_run) > ENDED_AFTER
 
 
 def _checked(run: RecordedRun) -> Assignment:
@@ -202,14 +216,12 @@ def _warnings(first: _Figures, other: _Figures, first_name: str, other_name: str
 
 
 def comparison_text(comparisons: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The latest split with a next step, and then the verdicts of those before it."""
+    """The split under way with a next step, and then the verdicts of those before it."""
     latest = [each for each in comparisons if each["split"] == 0]
-    if not latest:
-        return []
     lines = [line for each in latest for line in (_verdict(each), *_evidence(each), *each["warnings"])]
-    lines.append(_next_step(latest))
+    lines += [_HOW_IT_COUNTS, _next_step(latest)] if latest else []
     for each in comparisons[len(latest) :][:MOST_EARLIER]:
-        lines += [f"An earlier split, with other texts: {_verdict(each)}", *each["warnings"]]
+        lines += [f"{_verdict(each)} That split has ended.", *each["warnings"]]
     return lines
 
 
@@ -243,17 +255,15 @@ def _evidence(comparison: Mapping[str, Any]) -> Iterator[str]:
 def _next_step(latest: Sequence[Mapping[str, Any]]) -> str:
     against = latest[0]["against"]
     if any(each["warnings"] for each in latest):
-        return (
-            "Next, check that feedback is collected in the same way on each side, and read some of the runs."
-        )
+        return "Check that feedback is collected in the same way on each side, and read some of the runs."
     if better := [each for each in latest if each["verdict"] == "helps"]:
-        return f"Next, switch all traffic to {max(better, key=lambda each: each['difference'])['playbook']}."
+        return f"Switch all traffic to {max(better, key=lambda each: each['difference'])['playbook']}."
     if all(each["verdict"] == "hurts" for each in latest):
-        return f"Next, switch all traffic back to {against}."
+        return f"Switch all traffic back to {against}."
     if worse := [each for each in latest if each["verdict"] == "hurts" and each["sides"][1]["share"]]:
-        return f"Next, set the share of {worse[0]['playbook']} to 0, and keep the rest of the split running."
+        return f"Set the share of {worse[0]['playbook']} to 0, and keep the rest of the split running."
     if all(each["interval"][1] < SMALLEST_GAIN for each in latest):
-        return f"Next, end the split and keep {against}: any gain is under {100 * SMALLEST_GAIN:.0f} points."
+        return f"End the split and keep {against}: any gain is under {100 * SMALLEST_GAIN:.0f} points."
     if all(each["sides"][1]["rate"] is None for each in latest):
-        return "Next, keep the split running, and call add_feedback for runs that the evaluator cannot check."
-    return "Next, keep the split running. More threads narrow the interval, fastest with equal shares."
+        return "Keep the split running, and call add_feedback for runs that the evaluator cannot check."
+    return "Keep the split running. More threads narrow the interval, fastest with equal shares."
