@@ -24,7 +24,7 @@ def show_summary(summary: dict[str, Any]) -> None:
     for text in [answer["text"] for answer in summary["answers"]] or [summary["verdict"]]:
         _say(f"\n{text}")
     if failures := summary["failures"]:
-        in_all = counted(sum(cause["count"] for cause in failures), "failure")
+        in_all = counted(chosen["failed"], "failure")
         _say(f"\nWhat still fails with the recommended option ({in_all}), commonest first:")
         for cause in failures[:MOST_CAUSES]:
             _say(f"{cause['count']:>6,}  {gist(cause['feedback']) or 'No reason was given.'}")

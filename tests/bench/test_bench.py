@@ -46,11 +46,13 @@ def test_no_request_holds_a_right_answer(gain):
     assert "secret" not in "".join(gain[2].requests)
 
 
-def test_the_command_ends_with_the_recommendation_and_the_verdict(bench, provider):
+def test_the_command_ends_with_the_recommendation_the_verdict_and_a_next_step(bench, provider):
     done = bench("--price", "stand-in=1,2")
     assert done.status == 0
     assert 'agent = create_reflexion_agent(\n    load_model("openai:stand-in",' in done.out
-    assert done.out.splitlines()[-1].startswith("With its further trials")
+    verdict, _, next_step = done.out.splitlines()[-3:]
+    assert verdict.startswith("With its further trials")
+    assert next_step.startswith("Next, use the recommended code.")
     assert {body["temperature"] for body in provider.bodies} == {0.7}
     assert not any("seed" in body for body in provider.bodies)
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from pages import no_charts as no_charts
 
@@ -69,6 +71,18 @@ def test_a_gap_that_is_not_proven_still_counts_and_the_cheaper_option_is_named()
         "One attempt on dear is enough. Solved: 54 of 60 tasks (90%) for $1.00 a task. No option did better. "
         "A cheaper option may be as good: one attempt, with 77% for $0.78 a task. About 150 tasks would tell.",
     )
+
+
+def test_a_run_that_was_stopped_before_a_further_trial_is_unsolved_and_charged_for_it():
+    def run(*solved):
+        tally = recommendations.tally([recommendations.Attempt(each, each, 1, 1.0) for each in solved], 3)
+        return replace(tally, can_go_on=not solved[-1])
+
+    won, stopped = Key("won", 0, "retry"), Key("stopped", 0, "retry")
+    runs, further = {won: run(False), stopped: run(False)}, {won: run(False, True)}
+    chosen, _ = recommend(runs, [won[:2], stopped[:2]], ["retry"], 1, priced=True, further=further)
+    assert (chosen["max_trials"], chosen["measured"], chosen["cost"]) == (2, 0.5, 2)
+    assert "the benchmark stopped 1 unsolved run" in advice(chosen, "solved", evaluator_is_wrong=False)
 
 
 def test_a_clearly_worse_option_is_not_said_to_be_as_good():

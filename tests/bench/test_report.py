@@ -71,7 +71,7 @@ def test_it_answers_the_questions_in_order(page):
         "Can these figures be trusted?",
         "Did reflecting beat feedback and retrying?",
         "What still fails?",
-        "What next?",
+        "What to do next",
         "Every task",
     ]
 
@@ -317,6 +317,10 @@ def test_a_win_in_the_second_repeat_opens_that_repeat(tmp_path):
 
 def test_the_page_and_the_terminal_end_in_the_same_next_step(further, capfd):
     summary, page = further
-    assert "reflexion learn" in summary["next_step"] == page.text("#next p")
+    assert (page.text("#next p"), page.text("#next code")) == (
+        summary["next_step"].replace("`", ""),
+        "reflexion learn",
+    )
     show_summary(summary)
-    assert " ".join(capfd.readouterr().out.split()).endswith(summary["next_step"])
+    printed = " ".join(capfd.readouterr().out.split())
+    assert "recommended option (2 failures)" in printed and printed.endswith(summary["next_step"])

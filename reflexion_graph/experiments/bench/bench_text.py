@@ -32,7 +32,7 @@ _DEFINITIONS = {
     "retry": "After a failure, the model gets the same request again, with no feedback.",
     "feedback": _FEEDBACK,
     "no-reflection": _FEEDBACK,
-    "reflexion": "As with feedback, but the model first writes a reflection on what went wrong.",
+    "reflexion": "After a failure, the model reflects on its attempt and the feedback, and tries again.",
     "strong": "Every attempt is made by the stronger model, with no feedback.",
     "self-refine": "The model judges its own attempt, in place of the evaluator, and revises it.",
     "no-self-tests": "It reflects after a failure, but writes no tests of its own.",

@@ -36,10 +36,9 @@ def by_cost(summary: Mapping[str, Any]) -> Chart | None:
         if own:
             costs, rates = [option[unit] for option in own], [option["solved"] for option in own]
             axes.plot(costs, rates, "o", color=colour, label=name)
-        lowest_limits = {(option[unit], option["solved"]): option["max_trials"] for option in reversed(own)}
-        for point, limit in lowest_limits.items():
-            axes.annotate(limit or "", point, (7, -12), textcoords="offset points", size=9)
     chosen = summary["recommendation"]
+    for point, limit in _spaced_labels([{**chosen, "solved": chosen["measured"]}, *options], unit).items():
+        axes.annotate(str(limit), point, (8, 3), textcoords="offset points", size=9)
     ring: dict[str, Any] = {"markersize": 15, "markerfacecolor": "none", "color": "black"}
     axes.plot(chosen[unit], chosen["measured"], "o", label="recommended", **ring)
     axes.set(xlabel="Dollars a task" if unit == "cost" else "Tokens a task")
@@ -51,6 +50,17 @@ def by_cost(summary: Mapping[str, Any]) -> Chart | None:
         "Each point is an option, numbered with its limit on trials. Nothing cheaper does better than a "
         "point on the frontier.",
     )
+
+
+def _spaced_labels(options: list[Mapping[str, Any]], unit: str) -> dict[tuple[float, float], int]:
+    """Each point's limit on trials, unless it would be printed over that of an earlier option."""
+    width, height = (0.05 * max(option[figure] for option in options) for figure in (unit, "solved"))
+    labels: dict[tuple[float, float], int] = {}
+    for option in options:
+        cost, rate = option[unit], option["solved"]
+        if option["max_trials"] and all(abs(cost - x) > width or abs(rate - y) > height for x, y in labels):
+            labels[cost, rate] = option["max_trials"]
+    return labels
 
 
 def frontier(points: list[tuple[float, float]]) -> list[tuple[float, float]]:

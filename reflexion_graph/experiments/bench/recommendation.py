@@ -80,6 +80,7 @@ def recommend(
                 "tasks": len(figures),
                 "solved": float(mean[SOLVED]),
                 "interval": rate_interval(figures[:, SOLVED].tolist()),
+                "failed": sum(not run.solved[: option.max_trials][-1] for run in own),
                 "false_passes": sum(run.has_false_pass(option.max_trials) for run in own),
                 "cut_short": sum(run.trials_lacking(option.max_trials) > 0 for run in own),
                 "cost": float(mean[COST]) if priced else None,
