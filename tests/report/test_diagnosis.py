@@ -42,7 +42,7 @@ def diagnostician(request):
     if "Reply only with the number" in request:
         return {"late": "1", "rude": "2. The agent is impolite."}.get(request.split()[-1], "3")
     number, kind = re.search(r"Request (\d+).*A (\w+) reply", request, re.S).groups()
-    return "I cannot say." if kind == "odd" else f"Step 3: It was {'oh ' * int(number)}so {kind}"
+    return "I cannot say." if kind == "odd" else f"Step 1: It was {'oh ' * int(number)}so {kind}"
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ def test_a_model_groups_by_meaning_and_an_unreadable_reply_is_no_cause(runs, tmp
 
 def test_a_model_that_finds_no_cause_leaves_the_groups_by_words(runs, tmp_path):
     summary = report_runs(
-        runs, model=ScriptedModel(lambda request: "Step 2: The user."), out=tmp_path / "a.html"
+        runs, model=ScriptedModel(lambda request: "Step 3: No such step."), out=tmp_path / "a.html"
     )
     assert [(each["feedback"], each["count"]) for each in summary["failures"]] == [("", 9)]
     assert summary["diagnosis"]["unread"] == 9
@@ -77,7 +77,7 @@ def test_a_model_that_finds_no_cause_leaves_the_groups_by_words(runs, tmp_path):
 
 def test_a_models_words_stay_text_and_its_prompts_can_be_replaced(runs, tmp_path):
     def reply(request):
-        return f"Step 3: {ATTACK}" if request.startswith("Mine.") else f"1. {ATTACK}"
+        return f"Step 1: {ATTACK}" if request.startswith("Mine.") else f"1. {ATTACK}"
 
     summary = report_runs(
         runs, model=ScriptedModel(reply), prompts={"diagnose": "Mine."}, out=tmp_path / "a.html"
@@ -176,10 +176,10 @@ def test_only_one_clear_number_chooses_a_cause(reply, choice):
 
 def test_whatever_a_model_writes_is_read_as_a_step_of_the_agents_a_cause_or_nothing():
     chance = random.Random(0)
-    pieces = ["Step ", "3", "4", ": ", "\n", "- ", "1. ", "**", "<the mistake>", "Other", "word", " "]
+    pieces = ["Step ", "1", "3", "4", ": ", "\n", "- ", "1. ", "**", "<the mistake>", "Other", "word", " "]
     for _ in range(3000):
         reply = "".join(chance.choices(pieces, k=chance.randrange(9)))
-        if diagnosis := read_diagnosis(reply, {3}):
+        if diagnosis := read_diagnosis(reply, [3]):
             assert diagnosis.step == 3
             assert diagnosis.reason not in ("", "<the mistake>")
         assert not {"", "Other"} & set(read_causes(reply) or [])
@@ -194,7 +194,7 @@ def test_no_label_of_a_recorded_conversation_reaches_a_prompt(data, tmp_path):
     for at, each in enumerate([rows, other_labels]):
         (out := tmp_path / str(at)).mkdir()
         (out / "runs.jsonl.gz").write_bytes(gzip.compress("\n".join(map(json.dumps, each)).encode()))
-        model = ScriptedModel(lambda request: "Step 3: Wrong." if "Which step" in request else "1. Wrong.")
+        model = ScriptedModel(lambda request: "Step 1: Wrong." if "Feedback:" in request else "1. Wrong.")
         hits.append(
             benchmark.tau(model, out, out / "runs.jsonl.gz")["the diagnosed step is the labelled one"]
         )

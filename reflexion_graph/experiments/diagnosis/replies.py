@@ -1,7 +1,7 @@
 """Read a model's replies in a diagnosis. Each reader returns `None` for a reply that is not in its form."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from reflexion_graph.experiments.report.formatting import gist
@@ -13,19 +13,19 @@ _STEP = re.compile(r"^[\s#>-]*+step (\d{1,9})(?:, agent)? ?[:.\u2013\u2014-]\s*+
 _ITEM = re.compile(r"^(?:\d{1,3}[.)]|[-•]) +(.+)", re.M)
 _CHOICE = re.compile(r"(?:(?:kind|number):? )?(\d{1,3})(?:[.):]?$|[.):]? ?[-:]? (?!or\b|and\b)\D)", re.I)
 _WORD = re.compile(r"[^\W\d_]")
-_NO_CAUSE = re.compile(r"(?:others?|none(?: of these)?|miscellaneous|<[^<>]*>)\W*", re.I)
+_NO_CAUSE = re.compile(r"(?:others?|none(?: of these)?|miscellaneous|(?:the agent )?<[^<>]*>)\W*", re.I)
 
 
 class Diagnosis(NamedTuple):
-    step: int  # The place of the agent's entry that went wrong, from 1.
+    step: int  # The place, among all the run's entries and from 1, of the one that went wrong.
     reason: str
 
 
-def read_diagnosis(reply: str, steps: Collection[int]) -> Diagnosis | None:
-    """`Step 3: the mistake`, for one of the agent's `steps`."""
+def read_diagnosis(reply: str, steps: Sequence[int]) -> Diagnosis | None:
+    """`Step 3: the mistake`, where `steps` has the place of each of the agent's entries."""
     found = _STEP.search(_plain(reply))
-    if found and int(found[1]) in steps and _says_something(found[2]):
-        return Diagnosis(int(found[1]), gist(found[2], SENTENCE_LIMIT))
+    if found and 1 <= int(found[1]) <= len(steps) and _says_something(found[2]):
+        return Diagnosis(steps[int(found[1]) - 1], gist(found[2], SENTENCE_LIMIT))
     return None
 
 

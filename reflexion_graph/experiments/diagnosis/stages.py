@@ -95,7 +95,7 @@ class _Asker:
         return found
 
     async def diagnosis(self, failure: Failure) -> Diagnosis | None:
-        steps = {step for step, entry in enumerate(failure.entries, 1) if entry.role == "agent"}
+        steps = [place for place, entry in enumerate(failure.entries, 1) if entry.role == "agent"]
         if not steps:
             return None
         return await self._answer(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from langchain_core.language_models import BaseChatModel
@@ -28,7 +29,7 @@ _ROLES: dict[str, Role] = {
 
 
 class Entry(NamedTuple):
-    """One message of a run. Its place among the run's entries, from 1, is its step."""
+    """One message of a run."""
 
     role: Role
     text: str
@@ -73,9 +74,10 @@ def transcript(entries: Sequence[Entry], limit: int) -> str:
     the longest tool results are shortened, then the agent's prose, and then the calls and the user's words.
     If that is not enough, the middle of the run is left out.
     """
+    steps = count(1)  # Only the agent's entries are numbered, as a model would count them.
     labels = [
-        f"Step {step}, agent:" if entry.role == "agent" else f"{entry.role.capitalize()}:"
-        for step, entry in enumerate(entries, 1)
+        f"Step {next(steps)}, agent:" if entry.role == "agent" else f"{entry.role.capitalize()}:"
+        for entry in entries
     ]
     # Each entry has two texts. On one line, neither can pass for another entry.
     kinds = [kind for entry in entries for kind in (entry.role, "calls")]
