@@ -126,7 +126,7 @@ def _costs(summary: Summary) -> str:
     spent = [counted(summary["usage"]["calls"], "model call")]
     if summary["cost"] or summary["tokens"]:
         spent.append(f"{spending(summary)}, which is {spending(summary, summary['runs'])} a run")
-    sentences = [f"In all they took {listed(spent)}."]
+    sentences = [f"In all, the runs took {listed(spent)}."]
     if fraction := _fraction_of_later_trials(summary):
         sentences.append(f"Later trials and reflections made up {percent(fraction)} of that.")
     if summary["cost"] is None:
