@@ -8,13 +8,15 @@ from test_task_files import saved_in_many_ways
 from reflexion_graph.experiments.audit.rows import audited_rows, judged_task
 from reflexion_graph.experiments.datasets.saving import save_rows
 from reflexion_graph.experiments.recorded.reader import RecordedRuns
+from reflexion_graph.experiments.runner.sampling import Sampling
 
 RIGHT = ["Yes", " pass ", "1", "1.0", "TRUE", "✓", "✔️", "✅", "y", "Correct."]
 WRONG = ["No", "FAIL", "0", "false", "✗", "❌", "wrong"]
 
 
 def read_labels(source, columns=None):
-    return audited_rows(RecordedRuns(source, columns=columns))
+    rows = audited_rows(RecordedRuns(source, columns=columns), Sampling(), to_judge=True, say=print)
+    return sorted(rows, key=lambda row: row.number)
 
 
 def test_labels_are_read_as_people_write_and_save_them(tmp_path):

@@ -4,6 +4,7 @@ import random
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from conftest import ROOT
 from langchain_core.load import dumpd
 from langchain_core.messages import convert_to_messages, messages_to_dict
 
@@ -164,6 +165,17 @@ def test_a_log_with_feedback_is_audited_and_exported_with_no_sheet(cli, tmp_path
     assert [row["messages"][-1]["content"] for row in lines_of(tmp_path / "sft.jsonl")] == ["42", "48"]
     [pair] = lines_of(tmp_path / "preference.jsonl")
     assert (pair["chosen"][0]["content"], pair["rejected"][0]["content"]) == ("48", "42")
+
+
+def test_a_long_log_is_audited_on_a_sample_from_all_of_it(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("reflexion_graph.experiments.audit.rows.MOST_RUNS", 40)
+    record, log = lines_of(ROOT / "tests/formats/log-1-feedback.jsonl")[0], tmp_path / "runs.jsonl"
+    log.write_text("".join(json.dumps({**record, "id": str(number)}) + "\n" for number in range(200)))
+    for number in range(200):
+        rg.add_feedback(log, str(number), score=number < 100)
+    done = cli("audit", log, "--out", "audit", "--json")
+    assert (done.json()["rows"], 10 < done.json()["false_passes"]["of"] < 30) == (40, True)
+    assert "random sample of 40" in " ".join(done.err.split())
 
 
 def test_real_support_conversations_are_reported_audited_and_exported(cli, tmp_path, data):

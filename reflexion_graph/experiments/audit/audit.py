@@ -47,8 +47,7 @@ class Audit:
                 f"max_false_passes is a rate from 0 to 1, such as 0.1, not {self.max_false_passes}."
             )
         evaluator, say = self.evaluator, self.execution.say
-        rows = audited_rows(self.runs, to_judge=evaluator is not None, say=say)
-        self.rows = self.sampling.sample(rows)
+        self.rows = audited_rows(self.runs, self.sampling, to_judge=evaluator is not None, say=say)
         if evaluator:
             self._check_evaluator(evaluator)
         self.improver = self._improver(self.learning) if self.learning else None

@@ -1,20 +1,25 @@
 """Which of a source's recorded runs an audit can use."""
 
+import random
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 from reflexion_graph.engine.tables import within_limit
 from reflexion_graph.experiments.recorded.reader import RecordedRuns
 from reflexion_graph.experiments.recorded.rows import RunRows
 from reflexion_graph.experiments.recorded.run import RecordedRun
+from reflexion_graph.experiments.runner.sampling import Sampling
 from reflexion_graph.roles import Task
+
+MOST_RUNS = 20_000  # Of a log or a project. They measure a rate to about one point.
 
 _NAME_AN_EVALUATOR = "Name an evaluator with --evaluator, --agent or --rubric"
 
 
 def audited_rows(
-    runs: RecordedRuns, *, to_judge: bool = True, say: Callable[[str], object] = lambda note: None
+    runs: RecordedRuns, sampling: Sampling, *, to_judge: bool, say: Callable[[str], object]
 ) -> list[RecordedRun]:
     """Read and check the rows. With `to_judge` an evaluator will read them, and else they need verdicts."""
     if runs.rows:
@@ -22,15 +27,14 @@ def audited_rows(
         rows = within_limit(runs, runs.name)
     else:
         left_out: Counter[str] = Counter()
-        rows = within_limit(
-            _with_feedback(runs, left_out, to_judge=to_judge), runs.name, "runs with feedback"
-        )
+        usable = _with_feedback(runs, left_out, to_judge=to_judge)
+        rows = _drawn(usable, max(MOST_RUNS, sampling.limit or 0), sampling.seed, left_out)
         for reason, count in left_out.items():
             say(f"{runs.name}: runs {reason} were left out: {count:,}.")
     _check_both_kinds(runs, {row.label for row in rows})
     if not to_judge and not runs.rows and all(row.verdict is None for row in rows):
         raise ValueError(f"{runs.name}: no run has an evaluator's verdict. {_NAME_AN_EVALUATOR}.")
-    return rows
+    return sampling.sample(rows)
 
 
 def judged_task(row: RecordedRun) -> Task:
@@ -51,6 +55,16 @@ def _with_feedback(runs: RecordedRuns, left_out: Counter[str], *, to_judge: bool
             left_out["whose prompt, images or files were not recorded"] += 1
         else:
             yield replace(run, trials=())  # An audit holds all its rows, and needs only the final attempt.
+
+
+def _drawn(runs: Iterator[RecordedRun], size: int, seed: int, left_out: Counter[str]) -> list[RecordedRun]:
+    """A random sample in one pass (reservoir sampling)."""
+    drawn, chance = list(islice(runs, size)), random.Random(seed)
+    for seen, run in enumerate(runs, size + 1):
+        left_out[f"that are not in a random sample of {size:,}, which --limit can raise,"] += 1
+        if (at := chance.randrange(seen)) < size:
+            drawn[at] = run
+    return drawn
 
 
 def _check_columns(rows: RunRows, name: str, *, to_judge: bool) -> None:

@@ -2,12 +2,16 @@
 
 import hashlib
 import json
+import shutil
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
-from reflexion_graph.engine.text import without_secrets, write_atomically
+from reflexion_graph.engine.text import without_secrets
+from reflexion_graph.engine.text.files import replacing
 from reflexion_graph.experiments.datasets.saving import save_rows
 from reflexion_graph.experiments.datasets.splitting import take
 from reflexion_graph.experiments.export.sheets import label_rows, task_rows
@@ -45,22 +49,31 @@ async def export_examples(
     """Write training examples, and those of the fraction `holdout` of the tasks to `validation_file`."""
     held = _held_out(runs, holdout)
     validation = validation_file(output)
-    lines: dict[Path, list[str]] = {output: [], validation: []}
-    for run in runs:
-        examples = await exporter.examples(run)
-        lines[validation if _task_of(run) in held else output] += [
-            json.dumps(without_secrets(each)) + "\n" for each in examples
-        ]
-    counts = {"train": len(lines[output]), "validation": len(lines[validation])}
-    if any(counts.values()):
-        # An older validation file is emptied, so that it cannot share tasks with the new training file.
-        if not (lines[validation] or validation.exists()):
-            del lines[validation]
-        write_atomically({path: "".join(text).encode() for path, text in lines.items()})
+    counts = {"train": 0, "validation": 0}
+    with TemporaryFile() as for_training, TemporaryFile() as for_validation:
+        spooled = {"train": for_training, "validation": for_validation}
+        for run in runs:
+            side = "validation" if _task_of(run) in held else "train"
+            for each in await exporter.examples(run):
+                spooled[side].write(json.dumps(without_secrets(each)).encode() + b"\n")
+                counts[side] += 1
+        if any(counts.values()):
+            # An older validation file is emptied, so that it cannot share tasks with the new training file.
+            is_written = counts["validation"] or validation.exists()
+            _replace({output: for_training} | ({validation: for_validation} if is_written else {}))
     if exporter.lacking:
         say(f"These runs lack the agent's {' and '.join(sorted(exporter.lacking))}. Add what is missing.")
     labelled = exporter.format in LABELLED_FORMATS
     return {**counts, "left_out": dict(+exporter.left_out), "model_labelled": labelled}
+
+
+def _replace(contents: Mapping[Path, IO[bytes]]) -> None:
+    """No file changes until all are written."""
+    with ExitStack() as stack:
+        for path, content in contents.items():
+            content.seek(0)
+            with stack.enter_context(replacing(path)).open("wb") as draft:
+                shutil.copyfileobj(content, draft)
 
 
 def validation_file(output: Path) -> Path:
