@@ -146,7 +146,7 @@ def _labels(runs: "Iterable[ScoredRun]", arguments: Namespace) -> dict[str, Any]
     sample = {"size": arguments.sample or SAMPLE, "seed": arguments.seed or 0}
     summary = export_labels(runs, Path(arguments.source), arguments.output, final=arguments.final, **sample)
     note(f"{summary['rows']} answers for {arguments.output}, in a random order", "bold")
-    if summary["rows"]:
+    if summary["rows"] > summary.get("labelled", 0):
         which = "for each row"
         if summary["rows"] > FEWEST_LABELS:
             which = f"for {FEWEST_LABELS} rows or more, from the top down. Skip none, and keep the other rows"

@@ -1,6 +1,8 @@
 import gzip
 import json
 import multiprocessing
+import os
+import threading
 import uuid
 from typing import TypedDict
 
@@ -167,6 +169,13 @@ def test_feedback_finds_its_run_across_a_rotation_and_an_unknown_id_is_reported(
     assert read(f"{log}*")[:2] == ({old: False, new: True}, ["thread-7"])
     assert read(log)[:2] == ({new: True}, [old, "thread-7"])
     assert "2 unknown ids" in read(log)[2]
+
+
+def test_a_log_can_come_through_a_pipe(log, tmp_path):
+    rg.add_feedback(log, run_with(log, "42"), score=0)
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_bytes, args=[log.read_bytes()], daemon=True).start()
+    assert [run.passed for run in RecordedRuns(pipe)] == [False]
 
 
 def give_feedback(log, ids):

@@ -1,9 +1,12 @@
 import csv
 import json
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 import pytest
+from conftest import ROOT
 from langchain.agents import create_agent
 from langchain_core.tracers import LangChainTracer
 from langgraph.checkpoint.memory import InMemorySaver
@@ -210,6 +213,31 @@ def test_runs_that_are_not_conversations_or_that_crashed_are_read(project):
         read(columns="prompt=inputs.nope")
     with pytest.raises(ValueError, match="no project named 'other'"):
         list(RecordedRuns("langsmith-project:other"))
+
+
+def test_a_traced_loop_and_a_traced_model_are_read_back(project):
+    client = Client()
+    traced = {"callbacks": [LangChainTracer(client=client, project_name="default")]}
+    loop = rg.create_reflexion_agent(ScriptedModel(["41", "41"]), evaluator=lambda each: False, max_trials=1)
+    loop.invoke({"task": {"prompt": "Six sevens?", "reference": "42"}}, traced)
+    rg.as_chat(loop).invoke({"messages": [("user", "Seven sixes?")]}, traced)
+    ScriptedModel(["Yes."]).invoke([("system", "Sell."), ("user", "Tea?")], traced)
+    client.flush()
+    runs = read()
+    assert [(run.prompt, run.attempt.answer, run.verdict, run.right_answer) for run in runs] == [
+        ("Six sevens?", "41", False, "42"),
+        ("Seven sixes?", "41", False, None),
+        ("Tea?", "Yes.", None, None),
+    ]
+    assert runs[2].instructions == "Sell."
+
+
+def test_a_stored_copy_of_a_project_opens(project, tmp_path):
+    (folder := tmp_path / "home/langsmith").mkdir(parents=True)
+    with closing(sqlite3.connect(folder / f"{project.project['id']}.1.sqlite")) as copy:
+        copy.executescript((ROOT / "tests/formats/langsmith-1.sql").read_text())
+    [run] = read()
+    assert ([each.text for each in run.messages], run.thread) == (["Sell.", "Tea?", "Yes."], "7")
 
 
 def test_a_traced_agent_is_read_back_whole_and_its_log_names_its_trace(project, tmp_path):

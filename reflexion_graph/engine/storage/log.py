@@ -211,7 +211,8 @@ def is_log(path: Path) -> bool:
     """Whether a file's first whole line is a record, or feedback on one."""
     for _, line in _lines(path) if path.is_file() else ():
         try:
-            value = json.loads(line.decode(errors="replace"))
+            # One that was saved as UTF-16 is a log too, so that its reader can say what is wrong.
+            value = json.loads(line.replace(b"\0", b"").decode(errors="ignore"))
             return is_record(value) or is_feedback(value)
         except (ValueError, RecursionError):
             if not _starts_a_record(line):

@@ -40,7 +40,8 @@ def export_labels(
     rows = label_rows(runs, left_out, final=final, merge_copies=merge_copies, size=size, seed=seed)
     if rows:
         save_rows(output, rows, source.name)
-    return {"rows": len(rows), "left_out": dict(+left_out)}
+    labelled = sum(row["label"] is not None for row in rows)
+    return {"rows": len(rows), "left_out": dict(+left_out)} | ({"labelled": labelled} if labelled else {})
 
 
 async def export_examples(

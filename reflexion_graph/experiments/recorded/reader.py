@@ -1,8 +1,11 @@
 """The one reader of recorded runs."""
 
 import os
+import shutil
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any, TypeAlias, cast
 
 from reflexion_graph.engine.storage.log import LogReader, is_log
@@ -56,6 +59,8 @@ class RecordedRuns:
         if self.name.startswith(PROJECT):
             self._runs = self.project = ProjectRuns(self.name.removeprefix(PROJECT), columns, self.since, say)
             return
+        if _is_pipe(source):
+            source = self._saved(Path(self.name))
         self.paths = _paths(source)
         if not _are_logs(self.paths):
             self._runs = self.rows = RunRows(source, self.name, columns, say)
@@ -74,6 +79,15 @@ class RecordedRuns:
                 )
             if not self.since or (run.time or "") >= self.since:
                 yield run
+
+    def _saved(self, pipe: Path) -> Path:
+        """A copy of what can be read only once. It lasts as long as this reader."""
+        folder = mkdtemp()
+        weakref.finalize(self, shutil.rmtree, folder)
+        copy = Path(folder, pipe.name)
+        with pipe.open("rb") as given, copy.open("wb") as file:
+            shutil.copyfileobj(given, file)
+        return copy
 
     @property
     def is_live(self) -> bool:
@@ -114,11 +128,17 @@ def holds_recorded_runs(
     source: Source | Iterable[str], columns: str | Mapping[str, str] | None = None
 ) -> bool:
     """Whether a source says what an agent did, and is not a list of tasks. An iterator is used up."""
+    if _is_pipe(source):  # Looking into it would use it up.
+        return False
     try:
         runs = RecordedRuns(cast(Source, source), columns=columns)
         return runs.rows is None or runs.rows.has_outcomes()
     except ValueError:  # The reader of tasks says what is wrong with it, if anything is.
         return str(source).startswith(PROJECT) or _are_logs(_paths(cast(Source, source)))
+
+
+def _is_pipe(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and Path(source).is_fifo()
 
 
 def _paths(source: Source) -> list[Path]:
@@ -128,7 +148,8 @@ def _paths(source: Source) -> list[Path]:
     path = Path(source)
     if path.exists() or "*" not in path.name:
         return [path]
-    return sorted(path.parent.glob(path.name), key=lambda each: (each.stat().st_mtime, each)) or [path]
+    matching = filter(Path.is_file, path.parent.glob(path.name))
+    return sorted(matching, key=lambda each: (each.stat().st_mtime, each)) or [path]
 
 
 def _are_logs(paths: list[Path]) -> bool:
