@@ -51,3 +51,9 @@ def test_the_conclusion_says_whether_to_trust_the_evaluator_and_what_to_do(
     summary = audit_evaluator(rows(*counts), out=tmp_path)
     assert conclusion in summary["conclusion"]
     assert summary["next_step"].startswith(f"Next, {step}")
+
+
+def test_a_disagreement_shows_the_turns_before_its_request(tmp_path):
+    history = [{"role": "user", "content": "I paid twice."}, {"role": "assistant", "content": "I am sorry."}]
+    audit_evaluator([row | {"history": history} for row in rows(1, 1, false_passes=1)], out=tmp_path)
+    assert "user: I paid twice. assistant: I am sorry." in Page(tmp_path / "report.html").text(".case")

@@ -50,6 +50,9 @@ def _case(judged: Judged, with_playbook: Judged | None) -> Case:
     if with_playbook:
         runs.append(_verdict("With the playbook", with_playbook))
     facts = {
+        "The conversation before it": "\n".join(
+            f"{turn['role']}: {turn['content']}" for turn in row.task["history"]
+        ),
         "Evidence": row.attempt.evidence,
         "Steps": trajectory(row.attempt.steps),
         "Answer": row.attempt.answer or "(empty)",
