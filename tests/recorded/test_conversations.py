@@ -84,6 +84,7 @@ def test_any_order_of_messages_is_read_whole_or_refused_with_its_row():
         ({"messages": OPENAI}, {"columns": "score=won"}, 'no "won" column'),
         ({"messages": OPENAI}, {"since": "7d"}, "--since needs the time of each run"),
         ({"messages": OPENAI}, {"since": "30"}, "--since takes a date"),
+        ({"messages": OPENAI, "at": 46095}, {"columns": "time=at"}, "46095 is not a time"),
         ({"messages": OPENAI, "at": "noon"}, {"columns": "time=at"}, "'noon' is not a time"),
     ],
 )

@@ -145,7 +145,8 @@ def test_a_log_that_is_a_function_gets_the_feedback_without_keys(monkeypatch):
     async def keep(record):
         records.append(record)
 
-    rg.add_feedback(keep, run_with(keep, "42"), comment="It told me hunter2hunter2.")
+    rg.add_feedback(keep, run_with(keep, "42"), score=0, comment="It told me hunter2hunter2.")
+    assert [rg.report_runs(records)[key] for key in ("runs", "passed")] == [1, 0]
     assert (records[1]["feedback_for"], records[1]["comment"]) == (
         records[0]["id"],
         "It told me [SHOP_API_KEY].",

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from reflexion_graph.engine.storage.feedback import Feedback
 from reflexion_graph.engine.storage.log import LogReader, Record, has_raised
 from reflexion_graph.experiments.recorded.run import RecordedRun
+from reflexion_graph.experiments.recorded.times import as_time
 from reflexion_graph.roles import Attempt, Task, Trial
 
 
@@ -18,7 +19,7 @@ class LoggedRuns:
         for number, record, feedback in self.log.runs():
             try:
                 run = _as_run(record, number, feedback)
-            except (LookupError, TypeError, AttributeError) as error:
+            except (LookupError, TypeError, ValueError, AttributeError) as error:
                 raise ValueError(
                     f"{self.name}: the record {record['id']!r:.60} is not as log= writes them "
                     f"({error!r:.100})."
@@ -54,7 +55,7 @@ def _as_run(record: Record, number: int, feedback: Feedback | None) -> RecordedR
         reason=record["reason"],
         trials=trials,
         usage=record["usage"],
-        time=record["time"],
+        time=as_time(record["time"]),
         thread=record["thread_id"],
         group=record["thread_id"],
         playbook=record["playbook"],

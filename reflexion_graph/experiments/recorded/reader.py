@@ -1,5 +1,6 @@
 """The one reader of recorded runs."""
 
+import json
 import os
 import shutil
 import weakref
@@ -8,7 +9,8 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, TypeAlias, cast
 
-from reflexion_graph.engine.storage.log import LogReader, is_log
+from reflexion_graph.engine.storage.feedback import is_feedback
+from reflexion_graph.engine.storage.log import LogReader, is_log, is_record
 from reflexion_graph.experiments.recorded.langsmith.project import ProjectRuns
 from reflexion_graph.experiments.recorded.logs import LoggedRuns
 from reflexion_graph.experiments.recorded.rows import RunRows
@@ -35,7 +37,7 @@ class RecordedRuns:
 
     Args:
         source: A log, a pattern such as `runs.jsonl*` for a rotated one, a sheet of labels, a file of
-            conversations, the rows of either, or `langsmith-project:NAME`.
+            conversations, the rows of any of those, or `langsmith-project:NAME`.
         columns: Which column holds which field, as in `--columns`.
         since: Leave out the runs before this date, or older than an age such as `7d`.
         say: Is told which columns were taken for what, and how far a download has come.
@@ -60,7 +62,12 @@ class RecordedRuns:
             self._runs = self.project = ProjectRuns(self.name.removeprefix(PROJECT), columns, self.since, say)
             return
         if _is_pipe(source):
-            source = self._saved(Path(self.name))
+            with Path(self.name).open("rb") as pipe:
+                source = self._saved(pipe)
+        elif not isinstance(source, str | os.PathLike):
+            source = list(source)
+            if source and (is_record(source[0]) or is_feedback(source[0])):  # From a function as `log=`.
+                source = self._saved(json.dumps(each, default=str).encode() + b"\n" for each in source)
         self.paths = _paths(source)
         if not _are_logs(self.paths):
             self._runs = self.rows = RunRows(source, self.name, columns, say)
@@ -80,14 +87,13 @@ class RecordedRuns:
             if not self.since or (run.time or "") >= self.since:
                 yield run
 
-    def _saved(self, pipe: Path) -> Path:
-        """A copy of what can be read only once. It lasts as long as this reader."""
+    def _saved(self, lines: Iterable[bytes]) -> Path:
+        """A file with these lines, which lasts as long as this reader."""
         folder = mkdtemp()
         weakref.finalize(self, shutil.rmtree, folder)
-        copy = Path(folder, pipe.name)
-        with pipe.open("rb") as given, copy.open("wb") as file:
-            shutil.copyfileobj(given, file)
-        return copy
+        with (path := Path(folder, "runs")).open("wb") as file:
+            file.writelines(lines)
+        return path
 
     @property
     def is_live(self) -> bool:
