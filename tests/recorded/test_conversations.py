@@ -112,6 +112,8 @@ def test_since_takes_a_date_or_an_age_and_times_in_any_zone():
         ({"prompt": "q", "answer": "a", "label": "algebra"}, None, False),
         ({"prompt": "q", "output": "a", "label": "no"}, "answer=label", False),
         ({"messages": OPENAI}, None, False),
+        ({"messages": OPENAI[:2], "label": "no"}, None, False),
+        ({"prompt": "q", "answer": "a", "label": "no", "notes": "x", "comment": "y"}, None, True),
     ],
 )
 def test_recorded_runs_are_told_from_tasks_by_an_answer_with_its_outcome(row, columns, is_recorded):

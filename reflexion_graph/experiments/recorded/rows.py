@@ -10,6 +10,7 @@ from typing import Any
 from reflexion_graph.engine.tables import Columns, Row, at_row, numbered_rows, read_rows
 from reflexion_graph.engine.tables.cells import is_filled
 from reflexion_graph.engine.tables.names import every_name, names_of
+from reflexion_graph.experiments.datasets.messages import messages_in
 from reflexion_graph.experiments.recorded.cells import FIELDS, as_run, is_score
 from reflexion_graph.experiments.recorded.run import RecordedRun
 
@@ -85,8 +86,7 @@ class RunRows:
                 if field not in sources:
                     raise self.missing(field)
         # In a task file, "answer" is the right one.
-        answers = every_name(*names_of("answer").values())
-        rivals = [each for each in self.names if each in answers and each not in sources.values()]
+        rivals = [each for each in self._fitting("answer") if each not in sources.values()]
         if rivals and "answer" not in self.columns.given:
             raise ValueError(
                 f'{self._name}: both "answer" and "{rivals[0]}" could be what is judged. '
@@ -97,14 +97,26 @@ class RunRows:
         """Whether the rows say how an agent's answers turned out, which those of a task file do not."""
         if self.columns.given.keys() & {*_OUTCOMES, "messages", "verdict"}:
             return True
-        sources = self._found()
-        if not sources.keys() & {"answer", "messages"}:
+        if not (self._fitting("answer") or "answer" in self.columns.given or self._has_replies()):
             return False
-        if "correction" in sources or {"label", "verdict"} <= sources.keys():
+        if self._fitting("correction") or (self._fitting("label") and self._fitting("verdict")):
             return True
-        column = sources.get("label") or sources.get("score")
-        scores = [is_score(row[column]) for _, row in self._rows() if column and is_filled(row.get(column))]
-        return sum(scores) > len(scores) / 2
+        for column in self._fitting("label", "score"):
+            scores = [is_score(row[column]) for _, row in self._rows() if is_filled(row.get(column))]
+            if sum(scores) > len(scores) / 2:
+                return True
+        return False
+
+    def _fitting(self, *fields: str) -> list[str]:
+        """The columns that may hold these fields. Unlike `sources`, it minds no rivals among them."""
+        known = every_name(*names_of(*fields).values()).difference(self.columns.given.values())
+        return [name for name in self.names if name in known]
+
+    def _has_replies(self) -> bool:
+        """Without a reply in it, a conversation with a label is one to classify."""
+        columns = self._fitting("messages")
+        cells = (row.get(column) for _, row in self._rows() for column in columns) if columns else ()
+        return any(each.type == "ai" for cell in cells for each in messages_in(cell) or ())
 
     def _found(self) -> dict[str, str]:
         # Each column stands for itself, so that two which fit one field always count as different.
