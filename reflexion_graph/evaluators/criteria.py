@@ -87,7 +87,7 @@ def read_feedback(feedback: str) -> list[Unmet]:
     feedback = feedback.strip()
     if _ONLY_CRITERIA in feedback:
         return [Unmet(_FAIL + each, True) for each in feedback.partition(_ONLY_CRITERIA)[2].split("\n- ")]
-    lines = feedback.split("\n")
+    lines = feedback.splitlines()
     verdicts = list(takewhile(lambda line: line.startswith((_PASS, _FAIL)), reversed(lines)))
     failed = [_as_unmet(line) for line in reversed(verdicts) if line.startswith(_FAIL)]
     return failed or [Unmet("\n".join(line for line in lines if not line.startswith(_PASS)))]

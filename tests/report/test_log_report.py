@@ -296,6 +296,12 @@ def test_an_unknown_cost_is_said_and_does_not_hide_the_known_ones(log, lines):
     assert summary["warnings"] == ["The cost of 1 run is unknown, so the sums are too low."]
 
 
+def test_since_leaves_out_older_runs_and_says_if_none_is_left(cli, log):
+    rewrite(log, 1, time="2020-01-01T00:00:00+00:00")
+    assert cli("runs", "report", log, "--since", "2021-01-01", "--json").json()["runs"] == 9
+    assert report_runs(log, since="2999-01-01")["text"] == ["There are no runs since 2999-01-01 00:00 UTC."]
+
+
 def test_an_empty_log_has_no_runs(cli, tmp_path):
     (tmp_path / "runs.jsonl").touch()
     assert cli("runs", "report", "runs.jsonl", "-o", "runs.html").out == "The log has no runs yet.\n"

@@ -22,6 +22,11 @@ from reflexion_graph.prompts import Replacements, load_prompts
 if TYPE_CHECKING:
     from reflexion_graph.experiments.runs.diagnosing import Diagnosing
 
+_OF_A_DIAGNOSIS = {
+    *("limit", "seed", "prompts", "prices", "cost_budget"),
+    *("concurrency", "base_url", "temperature", "max_tokens"),
+}
+
 
 def report_runs(
     log: Source,
@@ -52,6 +57,8 @@ def report_runs(
     Returns:
         What `reflexion runs report --json` prints.
     """
+    if unknown := settings.keys() - _OF_A_DIAGNOSIS:
+        raise TypeError(f"There is no argument named {min(unknown)!r}.")
     report = plan_report(log, out=out, force=force, columns=columns, since=since, model=model, **settings)
     return report.finish(in_own_loop(report.diagnosing.run()) if report.diagnosing else None)
 

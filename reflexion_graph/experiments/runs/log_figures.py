@@ -52,10 +52,10 @@ class LoggedRun(NamedTuple):
     def ending(self) -> str:
         """How it went, in a few words."""
         if self.label is not None and self.label != self.verdict:
-            return "passed, by its feedback" if self.label else "failed, by its feedback"
+            return "passed according to feedback" if self.label else "failed according to feedback"
         if self.status:
             return ENDINGS.get(self.status, self.status)
-        return {True: "passed", False: "failed", None: "has no known outcome"}[self.verdict]
+        return {True: "passed", False: "failed", None: "had no known outcome"}[self.verdict]
 
 
 @dataclass

@@ -24,6 +24,7 @@ def summarize(log: Log, diagnosed: Diagnosed | None, source_in_commands: str) ->
     passes = Counter(run.trials for run in runs if run.passed and run.status == "passed")
     summary: dict[str, Any] = {
         **_totals(runs),
+        "since": log.source.since,
         "statuses": dict(Counter(run.status for run in runs if run.status).most_common()),
         "endings": dict(Counter(run.ending for run in runs).most_common()),
         "passes_by_trial": [{"trial": trial, "passed": passes[trial]} for trial in sorted(passes)],

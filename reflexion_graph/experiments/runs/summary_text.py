@@ -13,7 +13,8 @@ Summary = Mapping[str, Any]
 
 def overview(summary: Summary) -> Iterator[str]:
     if not summary["runs"]:
-        yield "The log has no runs yet."
+        since = summary["since"]
+        yield f"There are no runs since {moment(since)} UTC." if since else "The log has no runs yet."
         return
     if change := summary["change"]:
         yield _change(change)
