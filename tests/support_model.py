@@ -8,7 +8,7 @@ from servers import Provider
 
 HELP = "help@example.com"
 DAMAGE = re.compile(r"broken|cracked|crushed|damaged|pieces|smashed")
-RULES = f"Quote the receipt. If nothing is refunded, give the address {HELP}."
+DELAY = re.compile(r"the money takes (\w+ days)")
 
 
 def next_move(messages):
@@ -24,13 +24,22 @@ def next_move(messages):
     if days and not receipt and (DAMAGE.search(question) or int(days[1]) <= 30):
         return "refund", order
     if receipt:
-        return (
-            f"It is refunded, with receipt {receipt[0]}."
-            if "Quote the receipt" in request
-            else "It is refunded."
-        )
+        quoted = f", with receipt {receipt[0]}" if "Quote the receipt" in request else ""
+        delay = DELAY.search(request)
+        return f"It is refunded{quoted}." + (f" Allow {delay[1]}." if delay else "")
     reply = "Refunds end after 30 days." if days else f"It comes on {results.split()[-1]}"
     return f"{reply} Write to {HELP}." if HELP in request else reply
+
+
+def reflect(request):
+    """Writes the rule that the feedback teaches, and tells which old rule that replaces."""
+    if "Which old rule" in request:
+        outdated = re.search(r"(\d+)\. .*the money takes", request)
+        return outdated[1] if outdated and len(DELAY.findall(request)) == 2 else "NONE"
+    feedback = " ".join(re.findall(r"Feedback: (.*)", request))
+    if delay := DELAY.search(feedback):
+        return f"After a refund, say that the money takes {delay[1]}."
+    return f"If nothing is refunded, give the address {HELP}." if HELP in feedback else "Quote the receipt."
 
 
 class SupportProvider(Provider):
@@ -38,7 +47,7 @@ class SupportProvider(Provider):
 
     def __init__(self):
         super().__init__()
-        self.replies = lambda request: RULES
+        self.replies = reflect
 
     def answer(self, handler, path, content):
         body = json.loads(content or "{}")

@@ -1,6 +1,7 @@
-"""The support agent's guide runs from top to bottom, with a scripted model and the example's first tasks."""
+"""The support agent's guide runs from top to bottom, with a scripted model."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -8,20 +9,19 @@ import sys
 
 import pytest
 from conftest import ROOT
-from support_model import RULES, SupportProvider
+from support_model import HELP, SupportProvider
 from test_docs import agrees, shown_output
 
+from reflexion_graph import report_runs
+
 GUIDE = (ROOT / "docs/guides/support-agent.md").read_text()
-TASKS = 32  # A rule may give the help address only once three training tasks have taught it.
-TO_SAVE_TIME = {"bench": ["--limit", 5], "learn": ["--methods", "rules"], "compare": ["--limit", 8]}
+TO_SAVE_TIME = {"bench": ["--limit", 5], "compare": ["--limit", 6]}
 
 
 @pytest.fixture
 def shop(cli, tmp_path, monkeypatch):
     """The folder and the model that the guide's first commands set up."""
     shutil.copytree(ROOT / "examples/support_agent", tmp_path, dirs_exist_ok=True)
-    rows = (tmp_path / "tasks.csv").read_text().splitlines(keepends=True)
-    (tmp_path / "tasks.csv").write_text("".join(rows[: 1 + TASKS]))
     monkeypatch.syspath_prepend(tmp_path)
     with SupportProvider() as provider:
         monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
@@ -30,7 +30,7 @@ def shop(cli, tmp_path, monkeypatch):
     sys.modules.pop("agent", None)
 
 
-def test_the_guide_leads_from_a_first_check_to_a_cheaper_agent(shop, cli, capfd):
+def test_the_guide_goes_round_twice_with_a_policy_that_changes_in_between(shop, cli, capfd):
     for language, code in re.findall(r"```(python|sh)\n(.*?)```", GUIDE, re.DOTALL):
         if language == "python":
             capfd.readouterr()
@@ -38,9 +38,9 @@ def test_the_guide_leads_from_a_first_check_to_a_cheaper_agent(shop, cli, capfd)
             printed = capfd.readouterr().out
             assert agrees(shown_output(code), printed), printed
         for command in re.findall(r"(?m)^reflexion (.+)$", code):
-            name, *arguments = shlex.split(command)
+            name, *arguments = shlex.split(os.path.expandvars(command))
             done = cli(name, *arguments, *TO_SAVE_TIME.get(name, []))
-            assert done.status == 0, f"{command}\n{done.err}"
+            assert done.status == ("relearnt" in command), f"{command}\n{done.err}"
 
     def summary(folder):
         return json.loads((shop / folder / "summary.json").read_text())
@@ -55,7 +55,18 @@ def test_the_guide_leads_from_a_first_check_to_a_cheaper_agent(shop, cli, capfd)
         f"and fails {failures['count']} of the {failures['of']} right ones."
     ) in " ".join(GUIDE.split())
 
-    assert RULES in (shop / "learnt/playbook.md").read_text()
     old, new = summary("compared")["agents"].values()
-    assert (old["solved"], new["solved"]) == (8, 8)
+    assert (old["solved"], new["solved"]) == (6, 6)
     assert new["tokens"] < old["tokens"]
+
+    first, second = ((shop / name).read_text() for name in ("learnt/playbook.md", "relearnt/candidate.md"))
+    assert all(each in first for each in ("Quote the receipt.", HELP, "five days"))
+    assert second == first.replace("five days", "two days")
+    assert summary("learnt")["training"]["recorded"] and summary("relearnt")["unproven"]
+    runs = [run for run in map(json.loads, (shop / "runs.jsonl").read_text().splitlines()) if "split" in run]
+    assert {len(run["trials"]) for run in runs} == {1} and len(runs) == 20
+    told = {
+        (run["playbook_name"], days) for run in runs for days in re.findall(r"Allow (\w+)", run["answer"])
+    }
+    assert told <= {("playbook.md", "five"), ("candidate.md", "two")} and told
+    assert report_runs("runs.jsonl")["comparisons"][0]["playbook"] == "candidate.md"

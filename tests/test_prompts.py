@@ -7,6 +7,7 @@ from reflexion_graph.prompts import DEFAULTS, load_prompts
 
 PACKAGE = ROOT / "reflexion_graph"
 TAKING_A_NAME = ("render", "reviewer_messages", "instructions", "_failures", "EditError", "Reply")
+TAKING_A_NAME += ("._prompt", "quoting", "Part", "TaskRun")
 # Their names are put together, or are those of export formats.
 COMPUTED = {"chain_of_thought_in_full", "react_in_full", "planner", "grounder"}
 
@@ -16,7 +17,10 @@ def prompts_named_in(source):
     places = []
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Call) and any(word in ast.unparse(node.func) for word in TAKING_A_NAME):
-            places += [*node.args[:2], *(each.value for each in node.keywords if each.arg == "problem")]
+            places += [
+                *node.args[:2],
+                *(each.value for each in node.keywords if each.arg in ("problem", "example_prompt")),
+            ]
         elif isinstance(node, ast.Subscript) and ast.unparse(node.value).endswith(("prompts", "DEFAULTS")):
             places.append(node.slice)
         elif isinstance(node, ast.Assign | ast.AnnAssign):

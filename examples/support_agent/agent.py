@@ -3,7 +3,7 @@
 See docs/guides/support-agent.md.
 
 `graph` is what ships, and `check` is its evaluator. `new_shop` gives each measured run a database of its
-own, and `scorer` reads from that database what the agent really did.
+own, and `scorer` reads from that database what the agent really did. `serve_inbox` is a day in production.
 
 A model wrote the orders, the 120 tasks (from 32 sentence patterns), the messages in inbox.txt, and the 60
 answers in labels.csv with their labels.
@@ -25,7 +25,7 @@ from langchain.agents import create_agent
 from langchain.tools import ToolRuntime, tool
 from langchain_core.language_models import BaseChatModel
 
-from reflexion_graph import Evaluation, ReflexionMiddleware, Submission, load_model
+from reflexion_graph import Evaluation, ReflexionMiddleware, Submission, add_feedback, load_model
 
 MODEL = os.environ.get("REFLEXION_MODEL") or "local"
 PROMPT = (
@@ -139,3 +139,16 @@ def scorer(submission: Submission) -> Evaluation:
         facts = {"the limit of 30 days": "30", f"the address {HELP}": HELP}
     missing = [name for name, text in facts.items() if text not in submission.answer]
     return Evaluation(not missing, feedback=" ".join(f"The reply must give {name}." for name in missing))
+
+
+def serve_inbox(agent: Any, log: str, *, refunds_take: str) -> None:
+    """Play the customers of inbox.txt, and then the staff, who want a refund to say how long it takes."""
+    for message in Path(__file__).with_name("inbox.txt").read_text("utf-8").splitlines():
+        with new_shop() as shop:
+            result = agent.invoke({"messages": message}, context=shop)
+            has_refunded = bool(shop.run("SELECT 1 FROM refunds"))
+        run, reply = result["reflexion"]["id"], result["messages"][-1].text
+        if has_refunded and refunds_take not in reply:
+            add_feedback(log, run, score=0, comment=f"Say that the money takes {refunds_take}.")
+        elif has_refunded:
+            add_feedback(log, run, score=1)

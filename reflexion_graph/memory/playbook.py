@@ -70,6 +70,7 @@ class Playbook:
         self.text, self.count = text, count
         self.examples = _examples(examples, embeddings)
         self.name: str | None = None  # Of the file that it was read from.
+        self.path: Path | None = None
 
     @property
     def hash(self) -> str:
@@ -80,12 +81,12 @@ class Playbook:
     def with_text(self, text: str) -> "Playbook":
         """Another text with the same examples, which are not indexed again."""
         changed = copy.copy(self)
-        changed.text, changed.name = text, None
+        changed.text, changed.name, changed.path = text, None, None
         return changed
 
     def with_examples(self, examples: Examples) -> "Playbook":
         changed = copy.copy(self)
-        changed.examples, changed.name = examples, None
+        changed.examples, changed.name, changed.path = examples, None, None
         return changed
 
     async def nearest(self, task: Mapping[str, Any]) -> list[Example]:
@@ -126,7 +127,7 @@ def read_playbook(source: PlaybookSource | None) -> Playbook | None:
             playbook = Playbook(text[front.end() :].strip(), **_settings_in(front[1], Path(source).parent))
     except ValueError as error:
         raise ValueError(f"{source}: {error}") from None
-    playbook.name = Path(source).name
+    playbook.name, playbook.path = Path(source).name, Path(source)
     return playbook
 
 

@@ -1,6 +1,7 @@
 """Playbooks that must not be adopted, and gains that must be seen. The model is scripted."""
 
 import json
+import re
 
 import pytest
 from langchain_core.exceptions import ModelRefusalError
@@ -28,10 +29,13 @@ def is_right(submission):
     return submission.answer == "right"
 
 
-def test_eight_messages_with_ten_ticket_numbers_each_are_too_few(tmp_path):
+def test_eight_messages_with_ten_ticket_numbers_each_prove_nothing(tmp_path):
     rows = [{"prompt": f"Ticket {n}: {name(n % 8)} is lost", "answer": name(n % 8)} for n in range(80)]
-    with pytest.raises(ValueError, match=r"40 to test on, which count as 4.* differ only in numbers or ids"):
-        learn_playbook(rows, model=ScriptedModel([]), out=tmp_path)
+    summary = learn_playbook(
+        rows, model=ScriptedModel(lambda request: "No."), out=tmp_path, methods="retrieval"
+    )
+    assert re.search(r"40 to test on, which count as 4.* differ only in numbers or ids", summary["unproven"])
+    assert (summary["adopted"], summary["tasks"], summary["usage"]["calls"]) == (False, 0, 0)
 
 
 def test_four_trials_of_a_scenario_are_one_piece_of_evidence(tmp_path):

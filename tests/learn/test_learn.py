@@ -34,6 +34,19 @@ def test_a_playbook_that_does_not_help_stays_a_candidate(tmp_path):
     assert (summary["adopted"], summary["verdict"], summary["paste"]) == (False, "unclear", None)
     assert "Be careful." in (tmp_path / "candidate.md").read_text()
     assert not (tmp_path / "playbook.md").exists()
+    answer = Page(tmp_path / "report.html").text(".answer")
+    assert "candidate.md" in answer and "Try a stronger --reflector-model" in answer
+
+
+def test_the_page_says_what_was_wrong_with_the_final_attempt(tmp_path):
+    def evaluator(submission):
+        return Evaluation(
+            False, feedback="The second mistake." if submission.trials else "The first mistake."
+        )
+
+    agent, _ = router(evaluator=evaluator, max_trials=2, schedule=["revise"])
+    learn_playbook(sides(1, 1, 6), agent=agent, out=tmp_path, methods="rules", rounds=1)
+    assert Page(tmp_path / "report.html").text(".causes .feedback") == "The second mistake."
 
 
 def test_an_agent_that_always_repairs_itself_gains_first_attempts_and_pays_the_learning_back(tmp_path):
@@ -146,6 +159,11 @@ def test_copies_of_a_test_task_are_one_piece_of_evidence(tmp_path):
     agent, _ = router(lambda request: desk(request) if ticket_in(request) in (0, 1, 2, 3, 13) else "billing")
     summary = learn_playbook(SMALL + copies, agent=agent, out=tmp_path)
     assert (len(summary["fixed"]), summary["tasks"], summary["adopted"]) == (11, 8, False)
+    page = Page(tmp_path / "report.html")
+    assert [list(row.values())[1] for row in page.rows("sides")] == ["0", "1"]
+    needed = f"about {summary['tasks_needed']} test tasks"
+    assert all(each in page.text(".answer") for each in ("on 8 unseen tasks", "It fixed 1 task", needed))
+    page.check_counts()
 
 
 def test_a_gain_that_only_a_model_has_judged_points_to_audit(tmp_path):

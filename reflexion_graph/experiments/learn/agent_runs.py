@@ -19,7 +19,7 @@ from reflexion_graph.memory.examples.rows import example_steps
 from reflexion_graph.memory.playbook import Playbook
 from reflexion_graph.memory.privacy import masked, masked_trial, private_values, texts_of_run
 from reflexion_graph.prompts import DEFAULTS
-from reflexion_graph.roles import Example, Trial, Usage
+from reflexion_graph.roles import Example, Task, Trial, Usage
 
 NOTE_LIMIT = 400  # Characters.
 
@@ -55,10 +55,6 @@ class AgentRuns:
             [self._outcome(task, record, playbook) for task, record in zip(tasks, records, strict=True)]
             for playbook, records in zip(playbooks, finished, strict=True)
         ]
-
-    def text_of(self, task: BenchTask) -> str:
-        """All that the actor is given of the task, as an example's prompt."""
-        return "\n".join([task.text, *data_lines(self.agent.readable_data(task))])
 
     def _outcome(self, task: BenchTask, record: Record, playbook: Playbook) -> TaskRun:
         instructions = record.get("system_prompt", "")
@@ -104,7 +100,6 @@ def as_outcome(task: BenchTask, record: Record, data: Mapping[str, Any], instruc
     if record["fault"] or record["scorer_fault"] or not record["trials"]:
         return TaskRun(**asked, solved=None, first_solved=None)
     first, truth = record["trials"][0], record["truth"]
-    feedback = [first["feedback"] if first["passed"] is False else "", record["scores"][0]["feedback"]]
     passed = [trial for trial, right in zip(record["trials"], truth, strict=True) if right]
     best = record["trials"][-1]["best"] - 1
     run = TaskRun(
@@ -115,7 +110,9 @@ def as_outcome(task: BenchTask, record: Record, data: Mapping[str, Any], instruc
         score=record["scores"][best]["score"] if truth[best] == record["solved"] else None,
         matches_answer=record["matches_answer"][best] if record["truth_source"] == "evaluator" else None,
         attempt=attempt_text(first),
-        feedback=paragraphs(*dict.fromkeys(feedback)),
+        feedback=_feedback(record, 0),
+        final_feedback=_feedback(record, best),
+        final_trial=best + 1,
         view=view_of(
             task.given,
             first,
@@ -128,20 +125,29 @@ def as_outcome(task: BenchTask, record: Record, data: Mapping[str, Any], instruc
     )
     if not passed or _is_judged_by_model(record) or media_of(task.given):
         return run
-    return replace(run, example=_as_example(run, record, passed[0]))
+    return replace(run, example=as_example(run, record["task"], record["trials"], passed[0]))
 
 
-def _as_example(run: TaskRun, record: Record, passed: Trial) -> Example | None:
+def _feedback(record: Record, at: int) -> str:
+    """What the evaluator and the scorer found wrong with a trial."""
+    trial = record["trials"][at]
+    said = [trial["feedback"] if trial["passed"] is False else ""]
+    if record["truth_source"] != "evaluator":
+        said.append(record["scores"][at]["feedback"])
+    return paragraphs(*dict.fromkeys(said))
+
+
+def as_example(run: TaskRun, task: Task, trials: Sequence[Trial], passed: Trial) -> Example | None:
     """A trial that was right, with the reflection that led to it as its note."""
     if not (passed["answer"].strip() and run.task.strip()):
         return None
     # The example alone may not show that a word in it is a password. Once masked, it counts as private.
-    private = private_values(texts_of_run(record["task"], record["trials"]))
+    private = private_values(texts_of_run(task, trials))
     passed = masked_trial(passed, private)
     example = Example(id=run.id, prompt=run.task_with_data, answer=passed["answer"])
     if steps := example_steps(passed["steps"]):
         example["steps"] = steps
-    if passed["number"] > 1 and (reflection := record["trials"][passed["number"] - 2]["reflection"]):
+    if passed["number"] > 1 and (reflection := trials[passed["number"] - 2]["reflection"]):
         example["note"] = shorten(masked(reflection, private), NOTE_LIMIT)
     return example
 

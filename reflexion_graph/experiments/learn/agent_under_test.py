@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from langchain_core.language_models import BaseChatModel
@@ -11,6 +11,7 @@ from langchain_core.messages import BaseMessage
 from reflexion_graph.engine.models.meter import ends_the_request
 from reflexion_graph.engine.models.replies import ask
 from reflexion_graph.experiments.learn.candidates import Candidate
+from reflexion_graph.experiments.learn.earlier import as_candidate
 from reflexion_graph.experiments.learn.options import Options
 from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.experiments.runner.experiment import Experiment
@@ -54,6 +55,8 @@ class AgentUnderTest:
     own: Playbook = field(default_factory=Playbook)
     options: Options = field(default_factory=Options)
     prompts: Mapping[str, str] = field(default_factory=lambda: DEFAULTS)
+    unchanged: Candidate = field(init=False)  # `own` in its parts.
+    corrected: Candidate = field(init=False)  # The same with its examples brought up to date.
     cut_short: bool = field(default=False, init=False)  # Whether the budget ended a method's search.
     private: set[str] = field(default_factory=set, init=False)  # The tasks that `may_quote` has refused.
     left_out: list[dict[str, str | None]] = field(default_factory=list, init=False)  # See `leave_out`.
@@ -63,13 +66,16 @@ class AgentUnderTest:
     _reserved_runs: int = field(default=0, init=False)
     _decisions: int = field(default=0, init=False)
 
-    @property
-    def own_playbook(self) -> str:
-        return self.own.text
+    def __post_init__(self) -> None:
+        self.unchanged = self.corrected = as_candidate(self.own, self.prompts)
 
     def candidate(self, method: str) -> Candidate:
-        """The playbook as it is, for a method to add to."""
-        return Candidate(method, self.own.text, prompts=self.prompts)
+        """The playbook for a method to add to."""
+        return replace(self.corrected, method=method)
+
+    def has_room_for(self, candidate: Candidate) -> bool:
+        """A playbook that starts above the limit may stay as long as it is."""
+        return len(candidate.text) <= max(self.options.playbook_limit, len(self.unchanged.text))
 
     def leave_out(self, rule: str | None, reason: str) -> None:
         """Note a rule that was written and cannot be kept. The text of a private one is `None`."""
@@ -87,6 +93,8 @@ class AgentUnderTest:
         self, candidates: Sequence[Candidate], ids: Sequence[str], stage: str
     ) -> list[list[TaskRun]]:
         """Run each task with all the candidates before the next, so that an outage hits them alike."""
+        if not ids:
+            return [[] for _ in candidates]
         playbooks = [self.playbook_of(each) for each in candidates]
         self._done.update((playbook.hash, each) for playbook in playbooks for each in ids)
         return await self.run(playbooks, ids, stage)

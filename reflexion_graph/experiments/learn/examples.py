@@ -34,7 +34,8 @@ def with_examples(
         if failure.view.media or not under_test.may_quote(quoted, from_production=failure.from_production):
             continue
         longer = replace(candidate, examples=(*candidate.examples, failure))
-        if len(longer.text) <= limit:
+        is_known = candidate.example_text(failure) in candidate.earlier_examples
+        if len(longer.text) <= limit and not is_known:
             candidate = longer
         if len(candidate.examples) == MOST_EXAMPLES:
             break

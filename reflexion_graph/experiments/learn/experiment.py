@@ -1,5 +1,6 @@
 """One run of `learn` on the user's agent: check everything, learn, and write the results."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -9,11 +10,17 @@ from reflexion_graph.engine.models.missing import MissingModel
 from reflexion_graph.engine.models.usage import total
 from reflexion_graph.engine.runtime.driver import blocking
 from reflexion_graph.engine.storage.outputs import write_summary
-from reflexion_graph.experiments.datasets.splitting import Split
 from reflexion_graph.experiments.datasets.tasks import Source
 from reflexion_graph.experiments.learn import learn_text
 from reflexion_graph.experiments.learn.agent_runs import AgentRuns
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
+from reflexion_graph.experiments.learn.earlier import (
+    as_candidate,
+    record_examples,
+    rules_on_record,
+    users_examples,
+)
+from reflexion_graph.experiments.learn.estimate import estimate_learning
 from reflexion_graph.experiments.learn.files import (
     check_folder,
     examples_name,
@@ -22,22 +29,23 @@ from reflexion_graph.experiments.learn.files import (
 )
 from reflexion_graph.experiments.learn.findings import summarize
 from reflexion_graph.experiments.learn.learning import Learnt, learn
+from reflexion_graph.experiments.learn.material import Material, Preparation
 from reflexion_graph.experiments.learn.options import Options
 from reflexion_graph.experiments.learn.page import write_report
-from reflexion_graph.experiments.learn.plan import plan_for
-from reflexion_graph.experiments.learn.proof import Proof, slices_of
+from reflexion_graph.experiments.learn.proof import Proof
+from reflexion_graph.experiments.learn.recording import Extent, Recording
 from reflexion_graph.experiments.learn.retrieval import Retrieval
 from reflexion_graph.experiments.learn.retrieval_findings import copying_the_nearest, curve
-from reflexion_graph.experiments.learn.rules import REQUESTS_IN_A_ROUND
-from reflexion_graph.experiments.learn.sides import split_digest, split_tasks
-from reflexion_graph.experiments.learn.sizes import check_sizes
-from reflexion_graph.experiments.report.formatting import counted
+from reflexion_graph.experiments.learn.rule_writer import texts_in
+from reflexion_graph.experiments.learn.sides import split_digest
+from reflexion_graph.experiments.learn.warnings import warnings_for
+from reflexion_graph.experiments.recorded.reader import RecordedRuns, holds_recorded_runs
+from reflexion_graph.experiments.recorded.times import Since
 from reflexion_graph.experiments.runner.agent import MeasuredAgent
 from reflexion_graph.experiments.runner.budget import OutOfBudget
-from reflexion_graph.experiments.runner.estimate import Planned, estimate, planned_run
-from reflexion_graph.experiments.runner.experiment import Execution, open_experiment
+from reflexion_graph.experiments.runner.experiment import Execution, Experiment, open_experiment
 from reflexion_graph.experiments.runner.fingerprint import digest
-from reflexion_graph.experiments.runner.reuse import Inputs
+from reflexion_graph.experiments.runner.reuse import SETTINGS, Inputs, read_settings
 from reflexion_graph.experiments.runner.sampling import Sampling
 from reflexion_graph.memory.examples.rows import as_lines
 from reflexion_graph.memory.examples.search import ListedExamples
@@ -54,41 +62,76 @@ class Learning:
     options: Options
     execution: Execution
     columns: str | Mapping[str, str] | None = None
+    since: Since | None = None
     limit: int | None = None
     by: str | None = None
     out: Path | None = None
 
     def __post_init__(self) -> None:
         agent, say = self.agent, self.execution.say
-        self.own = agent.playbook or Playbook()
-        self.options.check_room(self.own.text)
+        self.own, self.prompts = agent.playbook or Playbook(), DEFAULTS | agent.arguments.get("prompts", {})
+        self.start = as_candidate(self.own, self.prompts)
+        self.options.check_room(self.start.users_text)
         if self.own.examples and not isinstance(self.own.examples.searched_with, str | None):
             raise ValueError(
                 "The playbook has a retriever or Embeddings of your own, which no file can name. Learn from "
                 "a --playbook that has its text, and then give the result to your Playbook(...)."
             )
         has_model = {"model", "reflector_model"} & agent.models.given.keys()
-        if self._searches and not has_model:
+        if {"rules", "gepa"} & set(self.options.methods) and not has_model:
             raise ValueError(
                 "The agent has no model that could write the rules. Name one with --reflector-model."
             )
+        if self.start.earlier_rules and rules_on_record(self.own) is None:
+            say(learn_text.taken_as_learnt(len(self.start.earlier_rules)))
 
-        rows = agent.read_tasks(self.source, self.columns, say)
-        self.tasks = Sampling(limit=self.limit, seed=self.options.seed).sample(rows)
+        self.notes: list[str] = []
+        self.read_up_to: dict[str, Any] = {}  # What a resume needs to read the same runs of a growing log.
+        self.material = self._read()
         self._check_what_may_be_quoted()
-        self.whole_split, groups = split_tasks(self.tasks, self.options.seed, self.out, say)
-        self.slices, self.by_id = slices_of(self.tasks, self.by), {task.id: task for task in self.tasks}
-        self.plan = plan_for(self.whole_split, groups, self.slices)
-        self.split = Split(*([self.by_id[each] for each in side] for side in vars(self.plan.runs).values()))
-        check_sizes(self.split, self.plan.groups, say)
-        if spare := len(self.tasks) - sum(map(len, vars(self.split).values())):
-            say(f"The other {spare:,} are not run. They can be examples, unless kept for testing.")
-        agent.check_tools()
+        if self.material.runs_the_agent:
+            agent.check_tools()
+        else:
+            self.options = self.options.without_runs()
+
+    def _read(self) -> Material:
+        source: Any = self.source if isinstance(self.source, str | os.PathLike) else list(self.source)
+        say, sampling = self.execution.say, Sampling(limit=self.limit, seed=self.options.seed)
+        preparation = Preparation(
+            agent=self.agent,
+            options=self.options,
+            own=self.own,
+            start=self.start,
+            by=self.by,
+            out=self.out,
+            say=say,
+        )
+        stored = read_settings(self.out) if self.out and (self.out / SETTINGS).is_file() else {}
+        # A folder that an earlier release started on a log has taken only its tasks.
+        has_only_tasks = stored.get("sources", {}) is None and not self.since
+        if has_only_tasks or not holds_recorded_runs(source, self.columns):
+            if self.since:
+                raise ValueError("--since needs recorded runs, and these are tasks without outcomes.")
+            return preparation.of_tasks(sampling.sample(self.agent.read_tasks(source, self.columns, say)))
+        return preparation.of_recording(self._read_runs(source, sampling, stored))
+
+    def _read_runs(self, source: Any, sampling: Sampling, stored: Mapping[str, Any]) -> Recording:
+        """`stored` has the folder's settings. One that is resumed takes the runs that it was started with."""
+        given = [os.fspath(source) if isinstance(source, str | os.PathLike) else None, repr(self.since)]
+        earlier, since, until = stored.get("read_up_to"), self.since, None
+        if earlier and earlier["given"] == given and (self.execution.reuse or not stored["finished"]):
+            since, until = earlier["since"], Extent(*earlier["extent"])
+            self.execution.say(f"{self.out} goes on with the runs and the feedback that it was started with.")
+        runs = RecordedRuns(source, columns=self.columns, since=since, say=self.execution.say)
+        recording = Recording.read(runs, self.own, sampling, until)
+        self.read_up_to = {"given": given, "since": runs.since, "extent": recording.extent}
+        self.notes = recording.notes
+        return recording
 
     def _check_what_may_be_quoted(self) -> None:
         if self.options.quote_runs or set(self.options.methods) == {"rules"}:
             return
-        from_production = [task.from_production for task in self.tasks]
+        from_production = [task.from_production for task in self.material.tasks.values()]
         if all(from_production) and "rules" not in self.options.methods:
             raise ValueError(f"{learn_text.NOT_QUOTED} Add the method rules, or pass --quote-runs.")
         if any(from_production):
@@ -101,100 +144,103 @@ class Learning:
         has_only_the_answers = agent.shape == "built-in" and "evaluator" not in agent.arguments
         if (
             has_only_the_answers
-            and all(task.kind == "answer" for task in self.tasks)
+            and all(task.kind == "answer" for task in self.material.tasks.values())
             and agent.options.oracle
         ):
             return agent.max_trials if "max_trials" in agent.given else 1
         return agent.max_trials
 
-    @property
-    def _searches(self) -> int:
-        """How many searches run the agent and call the reflector. Rules are also written beside retrieval."""
-        methods = set(self.options.methods)
-        return len({"rules", "gepa"} & methods) + ({"rules", "retrieval"} <= methods)
-
     def estimate(self) -> dict[str, Any]:
         """What `--dry-run` prints."""
-        split, options = self.split, self.options
-        longest = Playbook(" " * options.playbook_limit)
-        agent = replace(self.agent, arguments=self.agent.arguments | {"playbook": longest})
-        later = [
-            *split.train * (self._searches * options.rounds + ("retrieval" in options.methods)),
-            *split.validation * (1 + options.most_candidates),
-            *split.test * 2,
-        ]
-        runs = [planned_run(agent, task, self.max_trials) for task in split.train]
-        runs += [planned_run(agent, task, self.max_trials)._replace(is_sure_to_start=False) for task in later]
-        # A rule that copies a task is asked for again, and gepa reflects at most once in three runs.
-        with_gepa = "gepa" in options.methods
-        reflections = (self._searches - with_gepa) * 2 * REQUESTS_IN_A_ROUND + with_gepa * (
-            len(split.train) // 3 + 1
-        )
-        calls = options.rounds * reflections
-        runs.append(Planned(split.train[0], attempts=0, calls=calls, is_sure_to_start=False))
-        return estimate(agent, runs, len(self.tasks))
+        for note in self.notes:
+            self.execution.say(note)
+        return estimate_learning(self.agent, self.options, self.material, self.max_trials, self.start)
 
     async def run(self, out: Path) -> dict[str, Any]:
         check_folder(out)
+        material, plan = self.material, self.material.plan
         async with open_experiment(out, self._inputs(), self.execution) as experiment:
             runs = AgentRuns(
-                self.agent, experiment, self.by_id, self.max_trials, self.plan.groups, self.slices
+                self.agent, experiment, material.tasks, self.max_trials, plan.groups, material.slices
             )
-            reflector = self.agent.reflector_model or MissingModel()
-            retrieval = Retrieval(self.by_id, self.plan, self.own, self.options.playbook_limit, runs.text_of)
-            own = retrieval.unrelated(self.own)
-            prompts = DEFAULTS | self.agent.arguments.get("prompts", {})
-            under_test = AgentUnderTest(experiment, runs.run, reflector, own, self.options, prompts)
+            retrieval = Retrieval(
+                material.tasks, plan, self.own, self.options.playbook_limit, material.text_of
+            )
+            under_test = self._under_test(experiment, runs, retrieval)
             try:
-                learnt, out_of_budget = await learn(under_test, self.plan, retrieval), False
+                learnt, out_of_budget = await learn(under_test, plan, retrieval, material.recorded), False
             except OutOfBudget as stop:
                 self.execution.say(str(stop))
                 learnt, out_of_budget = Learnt([], [], None, Proof([], [])), True
 
             summary = summarize(learnt, under_test, total(runs.usage, experiment.remembered_usage()))
+            summary["training"]["recorded"] = material.recorded is not None
             summary |= {
+                "unproven": material.unproven,
                 "solved_means": self._solved_means(runs),
                 "out_of_budget": out_of_budget,
                 "reused": experiment.reused,
                 "max_trials": self.max_trials,
-                "split": asdict(self.plan.runs),
-                "warnings": _warnings(summary, learnt, under_test, runs),
+                "split": asdict(plan.runs),
+                "warnings": [
+                    *self.notes,
+                    *warnings_for(summary, learnt, under_test, runs, material.corrections),
+                ],
                 "settings": experiment.settings,
             }
-            playbook = under_test.playbook_of(learnt.chosen) if learnt.chosen else own
-            summary |= await self._about_the_examples(playbook, learnt.proof)
-            summary |= self._write_playbook(out, None if out_of_budget else playbook, adopted=learnt.adopted)
+            before, after = (
+                under_test.playbook_of(each) for each in (self.start, learnt.chosen or self.start)
+            )
+            summary |= await self._about_the_examples(after, learnt.proof)
+            summary |= self._write_playbook(out, None if out_of_budget else after, learnt)
             summary["warnings"] += notes_on_edits(out, summary["playbook"])
+            summary["next_steps"] = learn_text.next_steps(summary)
             write_summary(out, summary)
-            write_report(out / "report.html", summary, learnt, runs, (own, playbook))
+            write_report(out / "report.html", summary, learnt, runs, self.start, (before, after))
         return summary
 
+    def _under_test(self, experiment: Experiment, runs: AgentRuns, retrieval: Retrieval) -> AgentUnderTest:
+        reflector, own = self.agent.reflector_model or MissingModel(), retrieval.unrelated(self.own)
+        under_test = AgentUnderTest(experiment, runs.run, reflector, own, self.options, self.prompts)
+        corrected = self.material.corrections.applied(
+            lambda example, task: under_test.may_quote(example, from_production=task.from_production)
+        )
+        if corrected.retrieval:
+            corrected = replace(corrected, retrieval=retrieval.unrelated(corrected.retrieval))
+        under_test.unchanged, under_test.corrected = self.start, corrected
+        return under_test
+
     def _inputs(self) -> Inputs:
-        inputs = self.agent.inputs("learn", self.tasks, needs_prices=self.execution.cost_budget is not None)
+        agent, material = self.agent, self.material
+        tasks, needs_prices = list(material.tasks.values()), self.execution.cost_budget is not None
+        inputs = agent.inputs("learn", tasks if material.runs_the_agent else [], needs_prices=needs_prices)
         # These are settings, not parts, so that not even --reuse tries a second playbook on the test tasks.
         settings = {
             **asdict(self.options),
             "methods": list(self.options.methods),
             "quote_runs": self.options.quote_runs or None,
-            "own_playbook": self.agent.playbook.hash if self.agent.playbook else None,
-            "tasks": len(self.tasks),
-            "tasks_sha256": digest([task.identity, task.other_columns] for task in self.tasks),
-            "split_sha256": split_digest(self.whole_split),
+            "own_playbook": agent.playbook.hash if agent.playbook else None,
+            "tasks": len(tasks),
+            "tasks_sha256": digest([task.identity, task.other_columns] for task in tasks),
+            "split_sha256": split_digest(material.split),
+            "recorded_runs_sha256": material.recorded and digest(texts_in(material.recorded)),
         }
-        return inputs.plus(settings=settings, prompt_folders=["learn", "examples"])
+        folders = ["learn", "examples", *(["diagnosis"] if material.recorded else [])]
+        described = {"read_up_to": self.read_up_to} if self.read_up_to else {}
+        return inputs.plus(settings=settings, prompt_folders=folders, described=described)
 
     def _solved_means(self, runs: AgentRuns) -> str:
         """The ground truth is independent, or it is not called solved."""
         own_verdict = any(
             task.id in runs.by_evaluator or self.agent.scoring.source(task) == "evaluator"
-            for task in self.split.test
+            for task in self.material.to_run.test
         )
         return "passed by your evaluator" if own_verdict else "solved"
 
     async def _about_the_examples(self, playbook: Playbook, proof: Proof) -> dict[str, Any]:
         if not (isinstance(listed := playbook.examples, ListedExamples) and proof.pairs):
             return {"nearest": None, "retrieval": None}
-        tested = [self.by_id[new.id] for _, new in proof.pairs]
+        tested = [self.material.tasks[new.id] for _, new in proof.pairs]
         return {
             "nearest": await copying_the_nearest(self.agent, listed, tested),
             "retrieval": {
@@ -205,53 +251,21 @@ class Learning:
             },
         }
 
-    def _write_playbook(
-        self, out: Path, playbook: Playbook | None, *, adopted: bool
-    ) -> dict[str, str | None]:
+    def _write_playbook(self, out: Path, playbook: Playbook | None, learnt: Learnt) -> dict[str, str | None]:
         if playbook is None:
-            return {"playbook": None, "paste_where": None, "paste": None}
-        text, examples = playbook.text, None
+            return {"playbook": None, "paste_where": None, "paste": None, "live_line": None}
+        text, examples, adopted = playbook.text, None, learnt.adopted
         if isinstance(listed := playbook.examples, ListedExamples):
             text = front_matter(examples_name(adopted=adopted), playbook.count, listed.searched_with) + text
             examples = as_lines(listed.rows)
+            record_examples(out, listed.rows, users_examples(self.own))
         path = write_playbook(out, text.rstrip(), adopted=adopted, examples=examples)
-        paste = learn_text.line_to_paste(self.agent.description, path, has_examples=examples is not None)
-        where, line = paste if adopted else (None, None)
-        return {"playbook": str(path), "paste_where": where, "paste": line}
-
-
-def _warnings(
-    summary: Mapping[str, Any], learnt: Learnt, under_test: AgentUnderTest, runs: AgentRuns
-) -> list[str]:
-    warnings = []
-    if runs.disputed:
-        warnings.append(
-            f"The rows' answers disagree with your evaluator on {counted(len(runs.disputed), 'task')}. "
-            "The figures go by the evaluator. To go by something else, give a --scorer."
-        )
-    if runs.judged_by_model:
-        warnings.append(learn_text.JUDGED_BY_MODEL)
-    if summary["may_quote_tasks"]:
-        warnings.append(learn_text.QUOTES_TASKS)
-    if under_test.private:
-        left_out = counted(len(under_test.private), "task")
-        warnings.append(f"No example was made of {left_out} with personal data, a secret or an instruction.")
-    if private := [each for each in under_test.left_out if each["text"] is None]:
-        rules = counted(len(private), "rule")
-        warnings.append(
-            f"Left out: {rules} with personal data or a secret. Put a public address in --playbook."
-        )
-    if unscored := summary["training"]["unscored"]:
-        warnings.append(f"Nothing was learnt from {counted(unscored, 'task')} with an error or no verdict.")
-    if summary["unscored"]:
-        warnings.append(
-            f"The figures leave out {counted(summary['unscored'], 'test task')} with an error or no verdict, "
-            f"which count against adoption. For {learnt.proof.lost_to_faults:,}, that happened only with "
-            "the playbook."
-        )
-    if under_test.unusable_replies:
-        replies = counted(under_test.unusable_replies, "reply", "replies")
-        warnings.append(f"{replies} of the reflector could not be used: empty, refused or cut off.")
-    if under_test.cut_short:
-        warnings.append(learn_text.CUT_SHORT)
-    return warnings
+        live_line = learn_text.live_line(self.own, path) if learnt.chosen and not adopted else None
+        where, line = None, None
+        if adopted:
+            where, line = learn_text.line_to_paste(
+                self.agent.description, path, has_examples=examples is not None
+            )
+        elif live_line and self.material.unproven:
+            where, line = learn_text.TRY_IT_LIVE, live_line
+        return {"playbook": str(path), "paste_where": where, "paste": line, "live_line": live_line}

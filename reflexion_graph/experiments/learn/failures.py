@@ -25,12 +25,14 @@ class Group(NamedTuple):
 
 
 def labels_of(outcomes: Sequence[TaskRun]) -> set[str]:
-    """The right answers, if they are labels: short texts, with at least two tasks for each on average."""
+    """The right answers, if they are labels."""
     answers = [outcome.right_answer for outcome in outcomes if outcome.right_answer]
-    labels = set(answers)
-    if 2 * len(labels) > len(answers) or any(len(label) > LABEL_LIMIT for label in labels):
-        return set()
-    return labels
+    return set(answers) if are_labels(answers) else set()
+
+
+def are_labels(answers: Sequence[str]) -> bool:
+    """Whether they are short texts, with at least two tasks for each on average."""
+    return 2 * len(set(answers)) <= len(answers) and all(len(each) <= LABEL_LIMIT for each in answers)
 
 
 def grouped_failures(outcomes: Sequence[TaskRun]) -> list[Group]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from reflexion_graph.engine.models.usage import total
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
+from reflexion_graph.experiments.learn.changes import changes
 from reflexion_graph.experiments.learn.learning import Entry, Learnt
 from reflexion_graph.experiments.learn.proof import FIRST_SOLVED, SCORE, SOLVED, Measure, Proof
 from reflexion_graph.experiments.learn.task_runs import TaskRun
@@ -37,6 +38,11 @@ def summarize(learnt: Learnt, under_test: AgentUnderTest, spent: Usage) -> dict[
         "harmed": proof.harmed,
         "fixed": [new.id for old, new in proof.pairs if new.solved and not old.solved],
         "broke": [new.id for old, new in proof.pairs if old.solved and not new.solved],
+        "counted_once": {
+            "rows": len(proof.pairs),
+            "fixed": len(proof.changed(for_the_better=True)),
+            "broke": len(proof.changed(for_the_better=False)),
+        },
         "unscored": len(proof.before) - len(proof.pairs),
         "per_task": {"before": per_task[0], "after": per_task[1]},
         "usage": spent,
@@ -47,7 +53,9 @@ def summarize(learnt: Learnt, under_test: AgentUnderTest, spent: Usage) -> dict[
         "rules": [
             {"text": rule.text, "from": [each.id for each in rule.sources]}
             for rule in (chosen.rules if chosen else ())
+            if rule.origin != "user"
         ],
+        "changes": changes(chosen) if chosen else [],
         "rules_left_out": under_test.left_out,
         "examples": [each.id for each in chosen.examples] if chosen else [],
         "candidates": [_described(entry) for entry in learnt.entries],

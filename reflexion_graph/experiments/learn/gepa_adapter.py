@@ -125,7 +125,7 @@ class _Adapter:
         return {COMPONENT: records}
 
     def reflect(self, prompt: Any) -> str:
-        room = self.under_test.options.playbook_limit - len(self.under_test.own_playbook)
+        room = self.under_test.options.playbook_limit - len(self.under_test.corrected.text)
         request = paragraphs(prompt, fill(self.under_test.prompts["learn_gepa_limit"], limit=room))
         return self.wait_for(self.under_test.ask([HumanMessage(request)]))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from reflexion_graph.engine.text import dollars
 from reflexion_graph.experiments.report.formatting import (
+    SMALLEST_GAIN,
     counted,
     listed,
     number,
@@ -15,6 +16,7 @@ from reflexion_graph.experiments.report.formatting import (
     points,
     points_range,
 )
+from reflexion_graph.memory.playbook import Playbook
 
 Summary = Mapping[str, Any]
 
@@ -28,6 +30,7 @@ QUOTES_TASKS = (
 NOT_QUOTED = (
     "Only rules are learnt from runs in production, since an example shows one user's text to others."
 )
+TRY_IT_LIVE = "To try it on a tenth of your live traffic, give your agent `log=` and this argument"
 CUT_SHORT = "The search ended early, to leave enough of the budget for the test."
 
 
@@ -36,7 +39,10 @@ def headline(summary: Summary) -> str:
     if summary["out_of_budget"]:
         return "Not adopted yet: the budget ended before the test did."
     if summary["method"] is None:
-        return f"Not adopted: {_why_nothing(summary['training'])}"
+        return f"Not adopted: {_why_nothing(summary)}"
+    if summary["unproven"]:
+        failures = counted(summary["training"]["failed"], "failure")
+        return f"Not adopted: the playbook from {failures} is unproven. {summary['unproven']}"
     if not summary["tasks"]:
         return "Not adopted: no test task could be scored both without and with the playbook."
     playbook = f"the playbook from {summary['method']}"
@@ -57,17 +63,98 @@ def headline(summary: Summary) -> str:
     return f"Not adopted: {playbook} shows no clear gain."
 
 
-def _why_nothing(training: Summary) -> str:
+def _why_nothing(summary: Summary) -> str:
+    training = summary["training"]
+    if training["recorded"] and not training["failed"]:
+        return "no recorded run is known to have failed, so there is nothing to learn."
     if not training["tasks"]:
         return "no row could be an example."
     if training["unscored"] == training["tasks"]:
         return "no training task could be scored."
     if not training["failed"]:
         return "the agent got every training task right at once, so there is nothing to learn."
+    if left_out := summary["rules_left_out"]:
+        return f"the reflector wrote {counted(len(left_out), 'rule')}, and none could be kept."
     return (
         f"no method made a playbook from the {counted(training['failed'], 'failure')}. Rules need a usable "
         "reply from the reflector, and examples need a right answer or a trial that passed."
     )
+
+
+def next_steps(summary: Summary) -> list[str]:
+    """What to do about a playbook that was not adopted."""
+    if summary["adopted"]:
+        return []
+    if summary["out_of_budget"]:
+        return ["Run the same command with a higher --cost-budget. It goes on from here."]
+    if summary["method"] is None:
+        return [_to_learn_anything(summary)]
+    kept = f"The best candidate is in {summary['playbook']}."
+    if summary["unproven"]:
+        return [f"{kept} Read it before you try it, since nothing has tested it."]
+    if not summary["tasks"] or (summary["verdict"] == "helps" and not summary["harmed"]):
+        return [kept, "Fix the errors that the page shows for the test tasks, and try again with new ones."]
+    if summary["harmed"] or summary["verdict"] == "hurts" or summary["difference"] < 0:
+        return [
+            kept,
+            "See on the page which tasks it broke. Edit or delete the lines that did that, and check the "
+            "result on new tasks with `reflexion compare`.",
+        ]
+    if summary["difference"] <= SMALLEST_GAIN:
+        return [
+            kept,
+            "It changed next to nothing. Try a stronger --reflector-model, feedback that says what is wrong, "
+            "or rows with right answers.",
+        ]
+    return [
+        kept,
+        f"It takes about {summary['tasks_needed']:,} test tasks to show a gain of this size, and there were "
+        f"{summary['tasks']:,}. Run so many new ones with `reflexion compare TASKS --playbook "
+        f"{shlex.quote(summary['playbook'])}`, or try it on live traffic with {summary['live_line']}.",
+    ]
+
+
+def _to_learn_anything(summary: Summary) -> str:
+    training = summary["training"]
+    if training["recorded"] and not training["failed"]:
+        return (
+            "Mark the wrong runs with add_feedback, or name the column of outcomes with --columns score=NAME."
+        )
+    if training["unscored"] == training["tasks"]:
+        return "Give the rows right answers, or the agent an evaluator that can tell, and fix any errors."
+    if not training["failed"]:
+        return "Add tasks that the agent gets wrong, or a stricter --scorer."
+    return "Try a stronger --reflector-model or a higher --max-tokens, or give the rows right answers."
+
+
+def changed(summary: Summary) -> list[str]:
+    """What became of the earlier round's rules and examples, and of the rules that could not be kept."""
+    lines = []
+    for each in summary["changes"]:
+        if each["of"] == "rule" and each["before"] and each["after"]:
+            lines.append(f"Reworded: {each['before']} \u2192 {each['after']}")
+        elif each["of"] == "rule" and each["before"]:
+            lines.append(f"Retired: {each['before']}")
+    if examples := [each for each in summary["changes"] if each["of"] == "example" and each["after"]]:
+        lines.append(f"Replaced {counted(len(examples), 'example')} whose answer was corrected.")
+    if left_out := summary["rules_left_out"]:
+        lines.append(f"{counted(len(left_out), 'rule')} could not be kept. The page says why.")
+    return lines
+
+
+def taken_as_learnt(rules: int) -> str:
+    return (
+        f"The playbook's list of rules has the form that `learn` writes, so its {counted(rules, 'rule')} may "
+        "be reworded or retired. Lines of your own are safe under any other heading."
+    )
+
+
+def live_line(own: Playbook, candidate: Path) -> str:
+    """The argument that shares the traffic between the playbook so far and the candidate."""
+    first = json.dumps(str(own.path), ensure_ascii=False) if own.path else "None"
+    if own.path is None and (own.text or own.examples):
+        first = "your_playbook"
+    return f"playbook={{{first}: 0.9, {json.dumps(str(candidate), ensure_ascii=False)}: 0.1}}"
 
 
 def figures(summary: Summary) -> list[str]:
@@ -79,7 +166,10 @@ def figures(summary: Summary) -> list[str]:
         lines.append(f"At the first attempt: {_change(summary['first_attempts'])}")
     if summary["scores"]:
         lines.append(f"Mean score: {_change(summary['scores'])}")
-    lines.append(f"It fixed {counted(len(summary['fixed']), 'task')} and broke {len(summary['broke']):,}.")
+    once = summary["counted_once"]
+    lines.append(f"It fixed {counted(once['fixed'], 'task')} and broke {once['broke']:,}.")
+    if once["rows"] > summary["tasks"]:
+        lines.append(f"The test has {once['rows']:,} rows. Those that are related count as one task.")
     return [*lines, *_about_retrieval(summary), payback(summary)]
 
 

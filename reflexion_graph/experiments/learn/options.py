@@ -1,7 +1,7 @@
 """How a playbook is searched for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from reflexion_graph.engine.extras import require
 from reflexion_graph.memory.playbook import PLAYBOOK_LIMIT
@@ -47,10 +47,16 @@ class Options:
         with_rules = {"examples", "retrieval"} & set(self.methods) if "rules" in self.methods else ()
         return len(self.methods) + len(with_rules)
 
+    def without_runs(self) -> "Options":
+        """Where nothing can be run, no example is tested, so one is added only on request."""
+        if "gepa" in self.methods:
+            raise ValueError("The method gepa needs an agent that can be run and scored. Leave it out.")
+        return self if self.quote_runs or "rules" not in self.methods else replace(self, methods=["rules"])
+
     def check_room(self, own_playbook: str) -> None:
         if len(own_playbook) + SMALLEST_ROOM > self.playbook_limit:
             raise ValueError(
-                f"The playbook to start from has {len(own_playbook):,} characters, which leaves no room "
+                f"Your own lines in the playbook have {len(own_playbook):,} characters, which leaves no room "
                 f"within the limit of {self.playbook_limit:,}. Raise --playbook-limit."
             )
 

@@ -7,21 +7,32 @@ from typing import Any
 from reflexion_graph.engine.text import clip
 from reflexion_graph.experiments.learn import learn_text
 from reflexion_graph.experiments.learn.agent_runs import AgentRuns
+from reflexion_graph.experiments.learn.candidates import Candidate
+from reflexion_graph.experiments.learn.changes import diff
 from reflexion_graph.experiments.learn.learning import Learnt
+from reflexion_graph.experiments.learn.proof import FIRST_SOLVED, SOLVED, Measure, Proof
 from reflexion_graph.experiments.learn.task_runs import TaskRun, by_id
 from reflexion_graph.experiments.report.cases import Case, Link, ShownRun, natural_order
 from reflexion_graph.experiments.report.causes import group_by_cause
-from reflexion_graph.experiments.report.page import write_page
+from reflexion_graph.experiments.report.page import TEXT_LIMIT, write_page
+from reflexion_graph.experiments.report.transcripts import transcript
 from reflexion_graph.experiments.runner.records import Record
 from reflexion_graph.memory.playbook import Playbook
 
 
 def write_report(
-    path: Path, summary: Mapping[str, Any], learnt: Learnt, runs: AgentRuns, tested: tuple[Playbook, Playbook]
+    path: Path,
+    summary: Mapping[str, Any],
+    learnt: Learnt,
+    runs: AgentRuns,
+    start: Candidate,
+    tested: tuple[Playbook, Playbook],
 ) -> None:
-    """`tested` has the playbooks before and after."""
-    pairs, chosen = learnt.proof.pairs, learnt.chosen
-    still_failing = [new for _, new in pairs if not new.solved]
+    """`start` is the playbook that the round started from, and `tested` has those before and after."""
+    proof, chosen = learnt.proof, learnt.chosen
+    # Related tasks count once, so one of them stands for all.
+    worst = (min((new for _, new in group), key=lambda run: bool(run.solved)) for group in proof.groups)
+    still_failing = [each for each in worst if not each.solved]
     write_page(
         path,
         Path(__file__).with_name("report.html"),
@@ -29,18 +40,32 @@ def write_report(
         headline=learn_text.headline(summary),
         figures=learn_text.figures(summary),
         chosen=chosen,
+        lines=list(diff(start, chosen)) if chosen else [],
+        conversation=lambda entries: transcript(entries, TEXT_LIMIT),
         sides={
             side: {
-                "solved": [_link(pair[at], side) for pair in pairs if pair[at].solved],
-                "first": [_link(pair[at], side) for pair in pairs if pair[at].first_solved],
+                "solved": _count(proof, at, side, SOLVED),
+                "first": _count(proof, at, side, FIRST_SOLVED),
             }
             for at, side in enumerate(("before", "after"))
         },
-        fixed=[_link(new, "after") for old, new in pairs if new.solved and not old.solved],
-        broke=[_link(new, "after") for old, new in pairs if old.solved and not new.solved],
-        causes=group_by_cause((_link(each, "after"), each.feedback) for each in still_failing),
+        fixed=[_link(new, "after") for _, new in proof.changed(for_the_better=True)],
+        broke=[_link(new, "after") for _, new in proof.changed(for_the_better=False)],
+        causes=group_by_cause(
+            (_link(each, "after")._replace(trial=each.final_trial), each.final_feedback)
+            for each in still_failing
+        ),
         cases=_cases(learnt, runs, tested, summary["solved_means"]),
     )
+
+
+def _count(proof: Proof, at: int, side: str, measure: Measure) -> tuple[list[Link], int]:
+    """The tasks of which every row is right, and how many more have some right rows."""
+    rights = [[bool(measure(pair[at])) for pair in group] for group in proof.groups]
+    whole = [
+        _link(group[0][at], side) for group, right in zip(proof.groups, rights, strict=True) if all(right)
+    ]
+    return whole, sum(map(any, rights)) - len(whole)
 
 
 def _link(outcome: TaskRun, side: str) -> Link:

@@ -48,13 +48,17 @@ def plan_for(
         sample(split.validation, MOST_VALIDATION),
         sample(split.test, MOST_TESTS),
     )
-    # What the user has kept for testing is never learnt from, even if it is not run.
-    is_divided = len({side_named(row.split) for side in vars(split).values() for row in side}) > 1
-    kept = [row.id for row in split.test if is_divided and side_named(row.split) == "test"]
+    kept = kept_for_testing([row for side in vars(split).values() for row in side])
     unseen = {groups[each] for each in (*runs.test, *kept)}
     others = [row.id for side in vars(split).values() for row in side if groups[row.id] not in unseen]
     first_look = _first_look(runs.test, slices or {}) if len(split.test) > MOST_TESTS else None
     return Plan(runs, others, groups, first_look)
+
+
+def kept_for_testing(rows: Sequence[Any]) -> list[str]:
+    """The rows that the user has marked so. They are never learnt from, even if they are not run."""
+    is_divided = len({side_named(row.split) for row in rows}) > 1
+    return [row.id for row in rows if is_divided and side_named(row.split) == "test"]
 
 
 def _first_look(tests: Sequence[str], slices: Mapping[str, Sequence[str]]) -> int:

@@ -53,6 +53,20 @@ class Proof:
         """Whether the scores say more than the verdicts do."""
         return any(run.grade != run.solved for pair in self.pairs for run in pair)
 
+    @cached_property
+    def groups(self) -> list[list[Pair]]:
+        """The scored tasks. Those that are related are together, and count as one."""
+        return _grouped(self.pairs)
+
+    def changed(self, *, for_the_better: bool) -> list[Pair]:
+        """One task of each group that the playbook has fixed, or else broken."""
+        sign = 1 if for_the_better else -1
+
+        def gain(pair: Pair) -> int:
+            return sign * (bool(pair[1].solved) - bool(pair[0].solved))
+
+        return [max(group, key=gain) for group in self.groups if sum(map(gain, group)) > 0]
+
     def shares(self, measure: Measure = SOLVED) -> tuple[float, float]:
         """Before and after."""
         before, after = _by_group(self.pairs, measure)
@@ -149,12 +163,17 @@ def _compared(pairs: Sequence[Pair], measure: Measure, comparisons: int = 1) -> 
 
 def _by_group(pairs: Sequence[Pair], measure: Measure) -> tuple[list[float], list[float]]:
     """The mean of each group of related tasks, before and after."""
-    groups: dict[str, list[tuple[float, float]]] = {}
-    for old, new in pairs:
-        groups.setdefault(old.group or old.id, []).append(_values(old, new, measure))
-    before = [fmean(old for old, _ in values) for values in groups.values()]
-    after = [fmean(new for _, new in values) for values in groups.values()]
+    groups = [[_values(old, new, measure) for old, new in group] for group in _grouped(pairs)]
+    before = [fmean(old for old, _ in values) for values in groups]
+    after = [fmean(new for _, new in values) for values in groups]
     return before, after
+
+
+def _grouped(pairs: Sequence[Pair]) -> list[list[Pair]]:
+    groups: dict[str, list[Pair]] = {}
+    for old, new in pairs:
+        groups.setdefault(old.group or old.id, []).append((old, new))
+    return list(groups.values())
 
 
 def _values(old: TaskRun, new: TaskRun, measure: Measure) -> tuple[float, float]:

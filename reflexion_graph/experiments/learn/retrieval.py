@@ -16,6 +16,7 @@ from reflexion_graph.engine.text.words import words
 from reflexion_graph.experiments.datasets.splitting import normalised
 from reflexion_graph.experiments.datasets.task import BenchTask, media_of
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
+from reflexion_graph.experiments.learn.earlier import listed_examples
 from reflexion_graph.experiments.learn.plan import Plan
 from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.memory.examples.rows import EXAMPLE_LIMIT, examples_from, size_of
@@ -38,7 +39,7 @@ class Retrieval:
     Args:
         tasks: By their ids.
         plan: Says which of them may be examples, and which are related.
-        own: The user's playbook. Its examples stay.
+        own: The playbook to start from. Its examples stay, unless they were corrected.
         room: About how many characters a task's examples may have.
         text_of: Gives all that the actor is shown of a task.
     """
@@ -56,7 +57,7 @@ class Retrieval:
 
     async def playbook(self, under_test: AgentUnderTest, training: Sequence[TaskRun]) -> Playbook | None:
         """The examples with the search that suits them, or `None` if there is none to add."""
-        own = list(self.own.examples.rows) if isinstance(self.own.examples, ListedExamples) else []
+        own = listed_examples(under_test.playbook_of(under_test.corrected))
         new = self._new_examples(under_test, training, own)
         if not new:
             return None

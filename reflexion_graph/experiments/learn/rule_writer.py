@@ -1,6 +1,7 @@
 """Have the reflector write a rule from a few failures."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from textwrap import shorten
@@ -19,7 +20,7 @@ from reflexion_graph.experiments.learn.replies import rules_in, says_what_to_do
 from reflexion_graph.experiments.learn.showing import Display
 from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.experiments.report.transcripts import room_for
-from reflexion_graph.memory.copying import CopyFinder, Source
+from reflexion_graph.memory.copying import PASSAGE, CopyFinder, Source
 from reflexion_graph.memory.privacy import leaks, public_contacts
 from reflexion_graph.prompts import fill
 
@@ -41,14 +42,16 @@ class _Objection(NamedTuple):
 class RuleWriter:
     under_test: AgentUnderTest
     copies: CopyFinder
+    comments: Sequence[str]  # What people wrote about runs in production.
     labels: set[str]
     contacts: set[str]  # The addresses that a rule may give, such as the help desk's.
 
     @classmethod
     def of(cls, under_test: AgentUnderTest, training: Sequence[TaskRun]) -> Self:
         labels = labels_of(training)
-        copies = CopyFinder((f"{each.task_with_data} {each.solution or ''}" for each in training), labels)
-        return cls(under_test, copies, labels, policy_contacts(training))
+        copies = CopyFinder((f"{_given(each)} {each.solution or ''}" for each in training), labels)
+        comments = [each.view.comment for each in training if each.from_production and each.view.comment]
+        return cls(under_test, copies, comments, labels, policy_contacts(training))
 
     async def write(self, group: Group, *, replacing: Sequence[Rule], beside: Sequence[Rule]) -> list[Rule]:
         """Rules for the group's failures. The reflector gets one chance to fix a rule that cannot be kept.
@@ -77,10 +80,16 @@ class RuleWriter:
     def _leaks(self, text: str, group: Group) -> bool:
         return leaks(text, texts_in(group.failures), self.contacts)
 
+    def _copied(self, text: str, failures: Sequence[TaskRun]) -> list[str]:
+        """A comment may teach a word or a number. A passage that only one has may be a customer's own."""
+        said = Counter(part for each in self.comments for part in CopyFinder().copied(text, [Source(each)]))
+        passages = [part for part, count in said.items() if count == 1 and len(words(part)) >= PASSAGE]
+        return self.copies.copied(text, map(_as_source, failures)) + passages
+
     def _objection(self, text: str, group: Group) -> _Objection | None:
         if self._leaks(text, group):
             return _Objection(self._prompt("learn_private"), "It holds personal data or a secret.")
-        if copied := self.copies.copied(text, map(_as_source, group.failures)):
+        if copied := self._copied(text, group.failures):
             quoted = ", ".join(f'"{part}"' for part in copied[:5])
             return _Objection(self._prompt("learn_copied", copied=quoted), f"It copies {quoted} from a task.")
         if len(text) > RULE_LIMIT:
@@ -120,7 +129,7 @@ class RuleWriter:
         system = paragraphs(
             self._prompt("learn_label" if defines_a_label else "learn_mixed" if group.is_mixed else "learn"),
             quoting("learn_instructions", "instructions", instructions, INSTRUCTIONS),
-            quoting("learn_own_playbook", "playbook", self.under_test.own_playbook, PLAYBOOK),
+            quoting("learn_own_playbook", "playbook", self.under_test.unchanged.users_text, PLAYBOOK),
         )
         rules = paragraphs(
             quoting("learn_reword", "rules", bullets(rule.text for rule in replacing), RULES),
@@ -159,7 +168,15 @@ def texts_in(runs: Sequence[TaskRun]) -> list[str]:
     ]
 
 
+def _given(run: TaskRun) -> str:
+    """The task. What tools return in production is about a real user, and so counts as part of it."""
+    entries = (*run.view.entries, *run.view.right_entries) if run.from_production else ()
+    return "\n".join(
+        [run.task_with_data, *(entry.text for entry in entries if entry.role in ("user", "tool"))]
+    )
+
+
 def _as_source(failure: TaskRun) -> Source:
     answers = [failure.right_answer] if failure.right_answer else []
     attempts = f"{failure.solution or ''}\n{failure.attempt}"
-    return Source(failure.task_with_data, answers, attempts, failure.feedback)
+    return Source(_given(failure), answers, attempts, failure.feedback)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from reflexion_graph.engine.messages.conversation import Body, joined
 from reflexion_graph.engine.text import clip
@@ -11,8 +12,13 @@ from reflexion_graph.prompts import fill
 
 SHORTEST_PART = 200  # Characters.
 
-# The prompt that words a part, that prompt's field, and a text or a conversation.
-Part = tuple[str, str, str | Sequence[Entry]]
+
+class Part(NamedTuple):
+    """A text or a conversation, with the prompt that words it and the field of that prompt."""
+
+    prompt: str
+    field: str
+    content: str | Sequence[Entry]
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ class Display:
 
     def text(self, parts: Sequence[Part], room: int) -> str:
         """The parts in about `room` characters. The short ones stay whole, and the others share the rest."""
-        sizes = {at: len(_within(part[2], MOST_ROOM)) for at, part in enumerate(parts) if part[2]}
+        sizes = {at: len(_within(part.content, MOST_ROOM)) for at, part in enumerate(parts) if part.content}
         lines: dict[int, str] = {}
         for at in sorted(sizes, key=sizes.__getitem__):
             prompt, name, content = parts[at]
@@ -62,31 +68,32 @@ class Display:
 def task_parts(run: TaskRun) -> list[Part]:
     view = run.view
     return [
-        ("learn_conversation", "conversation", view.entries)
+        Part("learn_conversation", "conversation", view.entries)
         if view.entries
-        else ("learn_task", "task", run.task),
-        ("learn_data", "data", view.data),
-        ("learn_evidence", "evidence", view.evidence),
+        else Part("learn_task", "task", run.task),
+        Part("learn_data", "data", view.data),
+        Part("learn_evidence", "evidence", view.evidence),
     ]
 
 
 def _attempt_parts(run: TaskRun) -> list[Part]:
     view = run.view
     return [
-        ("learn_attempt", "attempt", view.reply if view.entries else run.attempt),
-        ("learn_details", "details", view.details),
+        Part("learn_attempt", "attempt", view.reply if view.entries else run.attempt),
+        Part("learn_details", "details", view.details),
     ]
 
 
 def correction_parts(run: TaskRun) -> list[Part]:
+    said = [_feedback(run), Part("learn_diagnosis", "diagnosis", run.view.diagnosis)]
     if run.view.right_entries:
-        right: Part = ("learn_right_run", "conversation", run.view.right_entries)
-        return [_feedback(run), right, ("learn_solution", "answer", run.right_answer or "")]
-    return [_feedback(run), ("learn_solution", "answer", run.solution or "")]
+        right = Part("learn_right_run", "conversation", run.view.right_entries)
+        return [*said, right, Part("learn_solution", "answer", run.right_answer or "")]
+    return [*said, Part("learn_solution", "answer", run.solution or "")]
 
 
 def _feedback(run: TaskRun) -> Part:
-    return "learn_feedback", "feedback", run.feedback
+    return Part("learn_feedback", "feedback", run.feedback)
 
 
 def _parts(run: TaskRun) -> list[Part]:

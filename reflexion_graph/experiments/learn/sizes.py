@@ -1,9 +1,10 @@
 """Whether there are enough tasks to learn from, and to prove a gain on."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from reflexion_graph.experiments.datasets.splitting import Shares, Split
+from reflexion_graph.experiments.datasets.splitting import Shares, Split, normalised, related_groups
+from reflexion_graph.experiments.datasets.task import BenchTask
 from reflexion_graph.experiments.report.formatting import counted
 from reflexion_graph.experiments.statistics import fewest_tasks
 
@@ -17,21 +18,31 @@ _RELATED = (
 )
 
 
-def check_sizes(split: Split[Any], groups: Mapping[str, str], say: Callable[[str], object]) -> None:
+class TooFewTasks(ValueError):
+    """No gain could be clear."""
+
+
+def are_few_for_being_related(tasks: Sequence[BenchTask]) -> bool:
+    """Whether there are enough different tasks to learn from, which count as too few to prove a gain."""
+    different = {normalised(f"{task.prompt} {task.material}") for task in tasks}
+    return len(set(related_groups(tasks).values())) < 2 * fewest_tasks() <= len(different)
+
+
+def check_sizes(
+    split: Split[Any], groups: Mapping[str, str], say: Callable[[str], object], *, chooses: bool = True
+) -> None:
     """Raise if no gain could be clear, and warn if only a large one could. `groups` are of related tasks."""
     different_tests = len({groups[task.id] for task in split.test})
     related = _RELATED if len(set(groups.values())) < len(groups) else ""
-    sizes = (
-        f"{counted(len(split.train), 'task')} to learn from, {len(split.validation):,} to choose by and "
-        f"{len(split.test):,} to test on"
-    )
+    choosing = f", {len(split.validation):,} to choose by" if chooses else ""
+    sizes = f"{counted(len(split.train), 'task')} to learn from{choosing} and {len(split.test):,} to test on"
     if different_tests < len(split.test):
         sizes += f", which count as {different_tests:,}"
     fewest = fewest_tasks()
-    if different_tests < fewest or not (split.train and split.validation):
-        raise ValueError(
-            f"There are too few tasks for any gain to be clear: {sizes}. It takes at least one of the first "
-            f"two kinds and {fewest} to test on. About 150 in all will show a gain of 25 points.{related}"
+    if different_tests < fewest or not split.train or (chooses and not split.validation):
+        raise TooFewTasks(
+            f"There are too few tasks for any gain to be clear: {sizes}. It takes at least {fewest} to test "
+            f"on, and one of each other kind. About 150 in all will show a gain of 25 points.{related}"
         )
     say(f"There are {sizes}.{related}")
     if different_tests < ENOUGH_TO_TEST:

@@ -24,6 +24,8 @@ class TaskRun:
         matches_answer: Whether the final answer is the row's, where an evaluator decided what is solved.
         attempt: The first attempt, as text.
         feedback: What was wrong with the first attempt.
+        final_feedback: What was wrong with the final answer.
+        final_trial: The number of the trial that gave that answer.
         view: All else that the first attempt saw and did.
         passed_attempt: A later attempt that was right, as text.
         data: The task's data that the actor was given, as text.
@@ -45,6 +47,8 @@ class TaskRun:
     matches_answer: bool | None = None
     attempt: str = ""
     feedback: str = ""
+    final_feedback: str = ""
+    final_trial: int | None = None
     view: View = field(default_factory=View)
     passed_attempt: str | None = None
     data: str = ""

@@ -25,6 +25,8 @@ class View:
         evidence: What the actor worked from.
         details: What else it returned.
         media: The task's images and files.
+        comment: What a person said about a recorded run.
+        diagnosis: What a model made of the failure.
     """
 
     instructions: str = ""
@@ -35,6 +37,8 @@ class View:
     evidence: str = ""
     details: str = ""
     media: Sequence[dict[str, Any]] = ()
+    comment: str = ""
+    diagnosis: str = ""
 
     def texts(self) -> Iterator[str]:
         yield from (self.instructions, self.data, self.evidence, self.details)
