@@ -93,12 +93,20 @@ def test_a_failed_conversation_is_diagnosed_and_shown_beside_a_successful_one(tm
     def reply(request):
         if "playbook: short rules" in request:
             return "Rebook, and never cancel." if "takes" in request else "Rebook for Mia Okafor."
-        return "Step 3: It cancelled." if "cancel_flight" in request else "1. It cancels too soon"
+        return "Step 1: It cancelled." if "cancel_flight" in request else "1. It cancels too soon"
 
     rows = [conversation("cancel_flight", 0), conversation("update_flight", 1)]
     summary, requests = unproven(rows, tmp_path, reply, columns="messages=traj,score=reward,group=task")
     wrong, right = requests[-1].split("A run of the same task that went right")
-    assert all(each in wrong for each in ("You rebook flights.", "cancel_flight", "wrong: It cancelled."))
+    assert all(
+        each in wrong
+        for each in (
+            "You rebook flights.",
+            "went wrong:\nUser: Move",
+            "cancel_flight",
+            "wrong: It cancelled.",
+        )
+    )
     assert "update_flight" in right and "hidden_action" not in "".join(requests)
     assert [rule["text"] for rule in summary["rules"]] == ["Rebook, and never cancel."]
     assert "update_flight" in Page(tmp_path / "report.html").text("#rules")
@@ -119,7 +127,7 @@ def test_real_conversations_go_through_with_columns_and_their_info_reaches_no_mo
 def test_the_calls_are_bounded_by_the_dry_run_and_a_spent_budget_resumes(cli, provider, tmp_path):
     rows = [{**row, "note": f"{name(n)} is {name(n + 1)}."} for n, row in enumerate(sheet(500))]
     (tmp_path / "sheet.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    provider.replies = lambda request: RULE if "playbook: short" in request else "Step 2: Wrong case."
+    provider.replies = lambda request: RULE if "playbook: short" in request else "Step 1: Wrong case."
     model = provider.flags[provider.flags.index("--model") + 1]
     flags = ["--reflector-model" if each == "--model" else each for each in provider.flags]
     command = "learn", "sheet.jsonl", "--out", "out", "--json", "--price", f"{model}=1000,1000", *flags
@@ -148,14 +156,16 @@ def test_a_customers_comment_is_neither_an_order_nor_quoted(tmp_path):
     assert "It copies" in page.text("#left-out") and "none could be kept" in page.text(".answer")
 
 
-def test_runs_that_raised_and_runs_from_before_the_playbook_teach_nothing(tmp_path):
-    logged(log := tmp_path / "runs.jsonl", 2)
+def test_runs_that_raised_teach_nothing_and_those_from_before_the_playbook_only_by_later_feedback(tmp_path):
+    old, _ = logged(log := tmp_path / "runs.jsonl", 2)
     (path := tmp_path / "playbook.md").write_text("Be brief.")
     logged(log, 1, lambda request: "BILLING", playbook=path)
     with pytest.raises(ZeroDivisionError):
         logged(log, 1, evaluator=lambda each: 1 / 0, playbook=path)
     summary, requests = unproven(log, tmp_path / "out", playbook=path)
     assert (requests, summary["method"]) == ([], None) and "add_feedback" in summary["next_steps"][0]
+    add_feedback(log, old, score=0)
+    assert unproven(log, tmp_path / "late", playbook=path)[0]["rules"][0]["from"] == [old]
     summary, _ = unproven(log, tmp_path / "all", playbook=path, since="1d")
     assert summary["paste"] == f'playbook={{"{path}": 0.9, "{tmp_path}/all/candidate.md": 0.1}}'
 

@@ -175,13 +175,14 @@ class Learning:
 
             summary = summarize(learnt, under_test, total(runs.usage, experiment.remembered_usage()))
             summary["training"]["recorded"] = material.recorded is not None
+            trained_on = [each.id for each in material.recorded] if material.recorded else plan.runs.train
             summary |= {
                 "unproven": material.unproven,
                 "solved_means": self._solved_means(runs),
                 "out_of_budget": out_of_budget,
                 "reused": experiment.reused,
                 "max_trials": self.max_trials,
-                "split": asdict(plan.runs),
+                "split": asdict(replace(plan.runs, train=trained_on)),
                 "warnings": [
                     *self.notes,
                     *warnings_for(summary, learnt, under_test, runs, material.corrections),

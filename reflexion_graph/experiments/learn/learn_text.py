@@ -30,7 +30,7 @@ QUOTES_TASKS = (
 NOT_QUOTED = (
     "Only rules are learnt from runs in production, since an example shows one user's text to others."
 )
-TRY_IT_LIVE = "To try it on a tenth of your live traffic, give your agent `log=` and this argument"
+TRY_IT_LIVE = "To try it on a tenth of your live traffic, give your agent a log and this argument"
 CUT_SHORT = "The search ended early, to leave enough of the budget for the test."
 
 
@@ -109,8 +109,8 @@ def next_steps(summary: Summary) -> list[str]:
     return [
         kept,
         f"It takes about {summary['tasks_needed']:,} test tasks to show a gain of this size, and there were "
-        f"{summary['tasks']:,}. Run so many new ones with `reflexion compare TASKS --playbook "
-        f"{shlex.quote(summary['playbook'])}`, or try it on live traffic with {summary['live_line']}.",
+        f"{summary['tasks']:,}. Give reflexion compare so many new ones and --playbook "
+        f"{shlex.quote(summary['playbook'])}, or try it on live traffic with {summary['live_line']}.",
     ]
 
 

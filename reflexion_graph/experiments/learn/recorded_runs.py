@@ -92,7 +92,7 @@ async def with_recorded_rules(
         for name, diagnosis in found.by_id.items():
             others[name] = replace(others[name], view=replace(others[name].view, diagnosis=diagnosis.reason))
         groups = [Group(None, [others.pop(name) for name in cause.failures]) for cause in found.causes]
-        if groups:  # The sample stands for the other failures that give no reason.
+        if found.by_id:  # The sample stands for the other failures that give no reason.
             others = {name: each for name, each in others.items() if _has_a_reason(each)}
     groups += grouped_failures(list(others.values()))
     groups.sort(key=lambda group: -len(group.failures))

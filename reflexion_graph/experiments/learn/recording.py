@@ -41,6 +41,7 @@ class _Seen(NamedTuple):
     failed: bool
     authority: int  # How much it says about the right answer: 2 if a person gave that, 1 for a reference.
     playbook: str | None
+    feedback_time: str
 
 
 @dataclass(frozen=True)
@@ -135,11 +136,14 @@ def _read_once(
             f"Left out {counted(incomplete, 'run')} whose prompt, images or files were not recorded."
         )
     first = next((at for at, each in enumerate(seen) if each.playbook == own.hash), 0)
-    if first and runs.since is None:  # What was right then may be wrong now.
-        seen = seen[first:]
-        notes.append(
-            f"Left out {counted(first, 'run')} from before this playbook. To use them, pass --since."
-        )
+    if first and runs.since is None:
+        # What was right then may be wrong now. Feedback that has come in since is news all the same.
+        with_news = [each for each in seen[:first] if each.feedback_time > seen[first].when[0]]
+        seen = [*with_news, *seen[first:]]
+        if old := first - len(with_news):
+            notes.append(
+                f"Left out {counted(old, 'run')} from before this playbook. To use them, pass --since."
+            )
     if seen and seen[-1].playbook and own.hash not in names:
         notes.append(
             f"The latest run had the playbook {names[seen[-1].playbook]}, and no run had the one that this "
@@ -162,6 +166,7 @@ def _as_seen(run: RecordedRun) -> _Seen:
         failed=has_failed(run),
         authority=2 if is_corrected or run.label else int(run.reference is not None),
         playbook=run.playbook,
+        feedback_time=_feedback_time(run),
     )
 
 

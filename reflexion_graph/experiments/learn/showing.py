@@ -67,13 +67,13 @@ class Display:
 
 def task_parts(run: TaskRun) -> list[Part]:
     view = run.view
-    return [
-        Part("learn_conversation", "conversation", view.entries)
-        if view.entries
-        else Part("learn_task", "task", run.task),
-        Part("learn_data", "data", view.data),
-        Part("learn_evidence", "evidence", view.evidence),
-    ]
+    if not view.entries:
+        asked = Part("learn_task", "task", run.task)
+    elif run.failed and not view.reply:  # No wrong attempt follows, which would say that it failed.
+        asked = Part("learn_wrong_run", "conversation", view.entries)
+    else:
+        asked = Part("learn_conversation", "conversation", view.entries)
+    return [asked, Part("learn_data", "data", view.data), Part("learn_evidence", "evidence", view.evidence)]
 
 
 def _attempt_parts(run: TaskRun) -> list[Part]:
