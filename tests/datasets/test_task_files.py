@@ -504,3 +504,16 @@ def test_an_object_that_only_wraps_the_answer_is_not_compared_whole(tmp_path):
         compare_agents(rows, agents=agents, out=tmp_path)
     summary = compare_agents(rows, agents=agents, out=tmp_path, columns="answer=answer.value")
     assert summary["agents"]["a"]["solved"] == 1
+
+
+@pytest.mark.parametrize(("column", "mark"), [("label", "No"), ("thumbs", "down"), ("score", 0)])
+def test_an_answer_that_is_marked_wrong_is_not_taken_for_the_right_one(column, mark):
+    rows = [{"question": "Six times seven?", "answer": "48", column: mark, "fixed": "42"}]
+
+    with pytest.raises(ValueError, match=f'"{column}" is .* judged wrong'):
+        read_tasks(rows)
+    assert read_tasks(rows, columns="answer=fixed")[0].answer == "42"
+
+
+def test_a_label_of_no_can_be_the_right_answer_itself():
+    assert read_tasks([{"question": "Is six odd?", "label": "no"}])[0].answer == "no"

@@ -6,6 +6,7 @@ import json
 import math
 import re
 import tokenize
+import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -33,6 +34,11 @@ def named_cells(cells: Iterable[tuple[object, Any]]) -> dict[str, Any]:
 
 def is_filled(value: Any) -> bool:
     return value not in (None, [], {}) and bool(str(value).strip())
+
+
+def plain_word(value: Any) -> str:
+    """A cell as `RIGHT_OR_WRONG` spells it."""
+    return unicodedata.normalize("NFKC", str(value)).strip(" \t\n\ufe0f\u200b").rstrip(".!").casefold()
 
 
 def structured(value: Any) -> Any:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, TypeAlias
 
-from reflexion_graph.engine.tables.cells import field_name, is_filled, structured
+from reflexion_graph.engine.tables.cells import field_name, is_filled, plain_word, structured
 from reflexion_graph.engine.tables.columns import Columns
-from reflexion_graph.engine.tables.names import NAMES, RIGHT_ANSWER, every_name, names_of
+from reflexion_graph.engine.tables.names import NAMES, RIGHT_ANSWER, RIGHT_OR_WRONG, every_name, names_of
 from reflexion_graph.experiments.datasets.splitting import side_named, split_in
 from reflexion_graph.experiments.datasets.traced import request_in, with_reply
 
@@ -65,6 +65,7 @@ class TaskColumns(Columns):
             row[_LANGSMITH_SPLIT], sources["split"] = split, _LANGSMITH_SPLIT
         if "answer" not in self.given and not by_position and not _is_checked(row):
             _find_ground_truth(row, sources, custom=custom)
+            _check_not_marked_wrong(row, sources)
         renamed = {*self.given, *(name for field, name in sources.items() if name != field)}
         rest = {name: value for name, value in row.items() if name not in renamed}
         return rest | {field: row[name] for field, name in sources.items()}, sources
@@ -114,6 +115,19 @@ def _find_ground_truth(row: Mapping[str, Any], sources: dict[str, str], *, custo
         if is_filled(row[name]) and str(row[name]) != str(row[chosen]):
             raise ValueError(
                 f'both "{chosen}" and "{name}" could be the answer. Choose with --columns answer={name}.'
+            )
+
+
+def _check_not_marked_wrong(row: Mapping[str, Any], sources: Mapping[str, str]) -> None:
+    """In a sheet of labels, the answer is an agent's own, and so must not be taken for the right one."""
+    if (answer := sources.get("answer")) not in every_name(NAMES["answer"]):
+        return
+    for name in sorted(every_name(NAMES["label"], NAMES["score"]) & row.keys() - {*sources.values()}):
+        if RIGHT_OR_WRONG.get(plain_word(row[name])) is False:
+            raise ValueError(
+                f'"{name}" is {row[name]!r}, so "{answer}" looks like an answer that was judged wrong. '
+                "Name the column of the right answers with --columns answer=NAME. "
+                "To learn from judged answers, give `reflexion learn` the path of the file."
             )
 
 

@@ -1,7 +1,6 @@
 """The cells of one row as a recorded run."""
 
 import json
-import unicodedata
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from reflexion_graph.engine.messages.conversation import system_prompt
 from reflexion_graph.engine.storage.feedback import Feedback
-from reflexion_graph.engine.tables.cells import is_filled, structured, text_in, texts_in
+from reflexion_graph.engine.tables.cells import is_filled, plain_word, structured, text_in, texts_in
 from reflexion_graph.engine.tables.names import RIGHT_OR_WRONG
 from reflexion_graph.experiments.datasets.columns import is_likely_answer, langsmith_split
 from reflexion_graph.experiments.datasets.messages import messages_in
@@ -82,7 +81,7 @@ def as_run(
 
 def as_score(value: Any) -> float | None:
     """A number from 0 to 1, or a word for right or wrong. `None` for anything else."""
-    if (word := _word(value)) in RIGHT_OR_WRONG:
+    if (word := plain_word(value)) in RIGHT_OR_WRONG:
         return float(RIGHT_OR_WRONG[word])
     with suppress(ValueError):
         score = float(word.replace(",", "."))
@@ -95,20 +94,16 @@ def is_score(value: Any) -> bool:
     return as_score(value) is not None
 
 
-def _word(value: Any) -> str:
-    return unicodedata.normalize("NFKC", str(value)).strip(" \t\n\ufe0f\u200b").rstrip(".!").casefold()
-
-
 def _label(value: Any, column: str) -> bool | None:
     """Right or wrong, as people write it. An empty cell is neither."""
     if not is_filled(value):
         return None
-    if _word(value) not in RIGHT_OR_WRONG:
+    if plain_word(value) not in RIGHT_OR_WRONG:
         raise ValueError(
             f'"{column}" is {value!r:.60}, which says neither right nor wrong. '
             "Write yes or no, pass or fail, true or false, or 1 or 0, or leave the cell empty."
         )
-    return RIGHT_OR_WRONG[_word(value)]
+    return RIGHT_OR_WRONG[plain_word(value)]
 
 
 def _feedback(row: Mapping[str, Any], sources: Mapping[str, str]) -> Feedback | None:
