@@ -31,7 +31,6 @@ LINES = "".join(json.dumps(each) + "\n" for each in RECORDS)
 def test_a_logged_answer_is_never_the_right_one_however_the_log_was_saved(tmp_path):
     (tmp_path / "runs.jsonl").write_text(LINES)
     (tmp_path / "runs.gz").write_bytes(gzip.compress(LINES.encode()))
-    (tmp_path / "wide.jsonl").write_text(LINES, encoding="utf-16")
     (tmp_path / "runs.json").write_text(json.dumps(RECORDS, indent=2))
     with (tmp_path / "runs.csv").open("w") as file:
         csv.writer(file).writerows([RECORDS[0], *(each.values() for each in RECORDS)])
@@ -45,6 +44,12 @@ def test_a_logged_answer_is_never_the_right_one_however_the_log_was_saved(tmp_pa
             "reference": None,
         }
         assert "LOGGED" not in repr(tasks)
+
+
+def test_a_log_in_utf_16_is_refused_as_by_every_other_command(tmp_path):
+    (tmp_path / "wide.jsonl").write_text(LINES, encoding="utf-16")
+    with pytest.raises(ValueError, match="Save the log as UTF-8"):
+        read_tasks(tmp_path / "wide.jsonl", custom=True)
 
 
 def test_a_log_without_references_needs_an_evaluator():
