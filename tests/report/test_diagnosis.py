@@ -13,7 +13,7 @@ from reflexion_graph import report_runs
 from reflexion_graph.experiments.diagnosis.replies import read_causes, read_choice, read_diagnosis
 from reflexion_graph.testing import ScriptedModel
 
-KINDS = {"late": "The agent is too slow.", "rude": "The agent is impolite."}
+KINDS = {"late": "Too slow: It answers late.", "rude": "Bad tone: It is impolite."}
 
 
 def conversation(number, kind):
@@ -39,8 +39,8 @@ def diagnostician(request):
     """Words each mistake in another way, and knows two causes."""
     if "made these mistakes" in request:
         return "They are:\n1. {late}\n2. **{rude}**".format(**KINDS)
-    if "Reply only with the number" in request:
-        return {"late": "1", "rude": "2. The agent is impolite."}.get(request.split()[-1], "3")
+    if request.endswith("Category:"):
+        return {"late": "Too slow", "rude": "**Bad tone**"}.get(request.split()[-2], "Other")
     number, kind = re.search(r"Request (\d+).*A (\w+) reply", request, re.S).groups()
     return "I cannot say." if kind == "odd" else f"Step 1: It was {'oh ' * int(number)}so {kind}"
 
@@ -161,29 +161,42 @@ def test_bad_flags_are_named_before_any_call(cli, provider, runs, flags, message
 @pytest.mark.parametrize(
     ("reply", "choice"),
     [
-        ("2", 2),
-        ("**2.** Rude", 2),
-        ("Kind 3", 3),
-        ("1 or 2", None),
-        ("1, 2", None),
-        ("4", None),
-        ("1.5", None),
+        ("paid twice.", 2),
+        ("Category: **Paid**", 1),
+        ("2. Paid twice: It paid again.", 2),
+        ("Paid or Paid twice", None),
+        ("Not paid", None),
+        ("", None),
     ],
 )
-def test_only_one_clear_number_chooses_a_cause(reply, choice):
-    assert read_choice(reply, 3) == choice
+def test_only_one_clear_name_chooses_a_cause(reply, choice):
+    assert read_choice(reply, ["Paid: It paid.", "Paid twice: It paid again."]) == choice
 
 
 def test_whatever_a_model_writes_is_read_as_a_step_of_the_agents_a_cause_or_nothing():
     chance = random.Random(0)
-    pieces = ["Step ", "1", "3", "4", ": ", "\n", "- ", "1. ", "**", "<the mistake>", "Other", "word", " "]
+    pieces = [
+        "Step ",
+        "1",
+        "3",
+        "4",
+        ": ",
+        "\n",
+        "- ",
+        "1. ",
+        "**",
+        "<what it did wrong>",
+        "Other",
+        "word",
+        " ",
+    ]
     for _ in range(3000):
         reply = "".join(chance.choices(pieces, k=chance.randrange(9)))
         if diagnosis := read_diagnosis(reply, [3]):
             assert diagnosis.step == 3
-            assert diagnosis.reason not in ("", "<the mistake>")
+            assert diagnosis.reason not in ("", "<what it did wrong>")
         assert not {"", "Other"} & set(read_causes(reply) or [])
-        assert read_choice(reply, 3) in (None, 1, 3)
+        assert read_choice(reply, ["Word"]) is None or "word" in reply
 
 
 def test_no_label_of_a_recorded_conversation_reaches_a_prompt(data, tmp_path):

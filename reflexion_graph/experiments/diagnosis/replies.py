@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from reflexion_graph.engine.text.words import words
 from reflexion_graph.experiments.report.formatting import gist
 
 MOST_CAUSES = 8
@@ -11,9 +12,10 @@ SENTENCE_LIMIT = 300  # Characters.
 
 _STEP = re.compile(r"^[\s#>-]*+step (\d{1,9})(?:, agent)? ?[:.\u2013\u2014-]\s*+(.+)", re.I | re.M)
 _ITEM = re.compile(r"^(?:\d{1,3}[.)]|[-•]) +(.+)", re.M)
-_CHOICE = re.compile(r"(?:(?:kind|number):? )?(\d{1,3})(?:[.):]?$|[.):]? ?[-:]? (?!or\b|and\b)\D)", re.I)
+_BEFORE_A_NAME = re.compile(r"\W*(?:category\W+)?(?:\d{1,3}[.)] )?", re.I)
 _WORD = re.compile(r"[^\W\d_]")
-_NO_CAUSE = re.compile(r"(?:others?|none(?: of these)?|miscellaneous|(?:the agent )?<[^<>]*>)\W*", re.I)
+# What is no cause, and the placeholders of the prompts, which a model may copy.
+_NO_CAUSE = re.compile(r"(?:others?|none|miscellaneous|(?:the agent )?<(?:what|a name) [^<>]*>)\W*", re.I)
 
 
 class Diagnosis(NamedTuple):
@@ -30,15 +32,29 @@ def read_diagnosis(reply: str, steps: Sequence[int]) -> Diagnosis | None:
 
 
 def read_causes(reply: str) -> list[str] | None:
-    """The different items of a list."""
-    items = [gist(item, SENTENCE_LIMIT) for item in _ITEM.findall(_plain(reply)) if _says_something(item)]
-    return list({item.casefold().rstrip("."): item for item in items}.values())[:MOST_CAUSES] or None
+    """The items of a list, each `name: description` or only a name. No two have the same name."""
+    causes: dict[tuple[str, ...], str] = {}
+    for item in _ITEM.findall(_plain(reply)):
+        if _says_something(item.partition(": ")[0]):
+            causes.setdefault(_name_of(item), gist(item, SENTENCE_LIMIT))
+    return list(causes.values())[:MOST_CAUSES] or None
 
 
-def read_choice(reply: str, choices: int) -> int | None:
-    """One number from 1 to `choices`, which the text of that choice may follow."""
-    found = _CHOICE.match(_plain(reply).strip().partition("\n")[0].strip())
-    return int(found[1]) if found and 1 <= int(found[1]) <= choices else None
+def read_choice(reply: str, choices: Sequence[str]) -> int | None:
+    """The number, from 1, of the choice whose name the reply gives. Its description may follow.
+
+    A name is asked for because a small model chooses badly among numbers.
+    """
+    line = _plain(reply).strip().partition("\n")[0]
+    names = [_name_of(choice) for choice in choices]
+    for said in (line, _BEFORE_A_NAME.sub("", line, count=1)):
+        if _name_of(said) in names:
+            return names.index(_name_of(said)) + 1
+    return None
+
+
+def _name_of(cause: str) -> tuple[str, ...]:
+    return tuple(words(gist(cause, SENTENCE_LIMIT).partition(": ")[0]))
 
 
 def _plain(reply: str) -> str:

@@ -12,7 +12,7 @@ from typing import TypeVar
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
-from reflexion_graph.engine.messages.layout import bullets, numbered
+from reflexion_graph.engine.messages.layout import bullets
 from reflexion_graph.engine.models.errors import error_kind
 from reflexion_graph.engine.models.meter import ends_the_request
 from reflexion_graph.engine.models.replies import ask
@@ -113,10 +113,11 @@ class _Asker:
 
     async def choice(self, names: Sequence[str], reason: str) -> int | None:
         choices = [*names, self.prompts["causes_other"]]
-        instructions = fill(self.prompts["causes_assign"], causes=numbered(choices))
+        instructions = fill(self.prompts["causes_assign"], causes=bullets(choices))
+        request = fill(self.prompts["causes_assign_request"], mistake=reason)
         return await self._answer(
-            lambda room: [SystemMessage(instructions), HumanMessage(reason)],
-            partial(read_choice, choices=len(choices)),
+            lambda room: [SystemMessage(instructions), HumanMessage(request)],
+            partial(read_choice, choices=choices),
         )
 
     async def _answer(
