@@ -166,11 +166,19 @@ def test_bad_flags_are_named_before_any_call(cli, provider, runs, flags, message
         ("2. Paid twice: It paid again.", 2),
         ("Paid or Paid twice", None),
         ("Not paid", None),
+        ("Sent it to the wrong", 3),
+        ("Sent it to", None),
         ("", None),
     ],
 )
 def test_only_one_clear_name_chooses_a_cause(reply, choice):
-    assert read_choice(reply, ["Paid: It paid.", "Paid twice: It paid again."]) == choice
+    causes = [
+        "Paid: It paid.",
+        "Paid twice: It paid again.",
+        "Sent it to the wrong place",
+        "Sent it to nobody",
+    ]
+    assert read_choice(reply, causes) == choice
 
 
 def test_whatever_a_model_writes_is_read_as_a_step_of_the_agents_a_cause_or_nothing():

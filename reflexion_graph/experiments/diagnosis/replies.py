@@ -9,13 +9,14 @@ from reflexion_graph.experiments.report.formatting import gist
 
 MOST_CAUSES = 8
 SENTENCE_LIMIT = 300  # Characters.
+FEWEST_WORDS = 3  # So many stand for a longer name, if no other starts with them.
 
 _STEP = re.compile(r"^[\s#>-]*+step (\d{1,9})(?:, agent)? ?[:.\u2013\u2014-]\s*+(.+)", re.I | re.M)
 _ITEM = re.compile(r"^(?:\d{1,3}[.)]|[-•]) +(.+)", re.M)
 _BEFORE_A_NAME = re.compile(r"\W*(?:category\W+)?(?:\d{1,3}[.)] )?", re.I)
 _WORD = re.compile(r"[^\W\d_]")
-# What is no cause, and the placeholders of the prompts, which a model may copy.
-_NO_CAUSE = re.compile(r"(?:others?|none|miscellaneous|(?:the agent )?<(?:what|a name) [^<>]*>)\W*", re.I)
+# What is no cause, and the placeholder of a prompt, which a model may copy.
+_NO_CAUSE = re.compile(r"(?:others?|none|miscellaneous|(?:the agent )?<what [^<>]*>)\W*", re.I)
 
 
 class Diagnosis(NamedTuple):
@@ -47,9 +48,12 @@ def read_choice(reply: str, choices: Sequence[str]) -> int | None:
     """
     line = _plain(reply).strip().partition("\n")[0]
     names = [_name_of(choice) for choice in choices]
-    for said in (line, _BEFORE_A_NAME.sub("", line, count=1)):
-        if _name_of(said) in names:
-            return names.index(_name_of(said)) + 1
+    for said in (_name_of(line), _name_of(_BEFORE_A_NAME.sub("", line, count=1))):
+        if said in names:
+            return names.index(said) + 1
+        begun = [number for number, name in enumerate(names, 1) if name[: len(said)] == said]
+        if len(said) >= FEWEST_WORDS and len(begun) == 1:
+            return begun[0]
     return None
 
 
