@@ -405,11 +405,15 @@ def test_no_call_is_spent_on_guessing_a_lesson_from_labels_that_all_failed(store
     assert (lessons_in(store), result["usage"]["calls"]) == ([], 3)
 
 
-def test_an_answer_becomes_a_label_once_it_has_passed_on_another_task(store):
+def test_an_answer_becomes_a_label_once_it_has_passed_on_some_tasks_and_not_on_all(store):
     lesson = "When it is about units, reply right."
     for _ in range(2):
         run(store, ["right", lesson], RELATED)
+    run(store, ["right", lesson], {"task": "Convert feet to other units."})
     assert lessons_in(store) == []
+
+    other = create_reflexion_agent(ScriptedModel(["left", "none"]), evaluator=bool, lessons=True, store=store)
+    other.invoke({"task": "Convert this poem."})
     run(store, ["right", lesson], {"task": "Convert miles to other units."})
     assert [each["text"] for each in lessons_in(store)] == [lesson]
 

@@ -36,6 +36,8 @@ async def labels_among(trials: Sequence[Trial], request: Request, store: LessonS
         for example in await examples_for(store, request.task, NEIGHBOURS)
         if words(example["prompt"]) != words(request.task["prompt"])
     }
+    if len(passed_elsewhere) < 2:  # An answer that every task gets, such as "Done", tells none apart.
+        passed_elsewhere = set()
     return {*found_in("\n".join(instructions), answers), *(answers & passed_elsewhere)}
 
 
