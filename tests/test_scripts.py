@@ -179,7 +179,7 @@ def test_turns():
 @linux_only
 def test_logs(script, monkeypatch):
     monkeypatch.setattr("concurrent.futures.ProcessPoolExecutor", lambda count, *_: ThreadPoolExecutor(count))
-    assert "A report on 160 runs" in script("performance.logs", 16)
+    assert "runs report on 160 runs" in script("performance.logs", 16)
 
 
 def test_the_long_report(script):

@@ -23,7 +23,10 @@ from reflexion_graph.experiments.datasets.tasks import read_tasks
 from reflexion_graph.experiments.runner.records import FURTHER_RESULTS, RESULTS
 from reflexion_graph.testing import ScriptedModel
 
-ROWS = [{"question": f"Question {n}: {'and so on, ' * 10}?", "answer": "42"} for n in range(20)]
+# The model never answers 7, so that the recommended option has failures to open.
+ROWS = [
+    {"question": f"Question {n}: {'and so on, ' * 10}?", "answer": "42" if n % 5 else "7"} for n in range(20)
+]
 
 
 def write_long_report(folder: Path, copies: int) -> Path:
