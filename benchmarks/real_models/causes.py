@@ -64,7 +64,7 @@ STYLES = ("Formally", "Casually", "Bluntly", "As an auditor", "As a manager", "P
 
 def planted(model: BaseChatModel, out: Path, count: int, seed: int) -> dict[str, Any]:
     log, truth = out / "planted.jsonl", _plant(model, out, count, seed)
-    summary = report_runs(log, out=out / "planted.html", model=model, concurrency=1, seed=seed)
+    summary = report_runs(log, out=out / "planted.html", model=model, concurrency=4, seed=seed)
     records = [json.loads(line) for line in log.read_text().splitlines()]
     place = {record["id"]: at for at, record in enumerate(records)}
     by_model = {place[each["id"]]: each["cause"] for each in summary["diagnosis"]["runs"] if each["cause"]}

@@ -66,6 +66,22 @@ def test_a_model_groups_by_meaning_and_an_unreadable_reply_is_no_cause(runs, tmp
     assert list(page.opened("Runs without a readable reply")) == ["Run 12"]
 
 
+def test_the_runs_that_fit_no_first_cause_get_causes_of_their_own(tmp_path):
+    def reply(request):
+        knows_late = KINDS["late"] in request
+        if "made these mistakes" in request:
+            return f"1. {KINDS['rude' if 'so rude' in request else 'late']}"
+        if "so late\nCategory:" in request and not knows_late:
+            return "Bad tone\nNo, that is wrong. Other: No category above fits at all."
+        return diagnostician(request)
+
+    runs = write_runs(tmp_path, late=2, rude=5, vague=1)
+    summary = report_runs(runs, model=ScriptedModel(reply), out=tmp_path / "runs.html")
+    found = [(each["feedback"], each["count"]) for each in summary["failures"]]
+    assert found == [(KINDS["rude"], 5), (KINDS["late"], 2)]
+    assert (summary["diagnosis"]["other"], summary["diagnosis"]["unread"]) == (1, 0)
+
+
 def test_a_model_that_finds_no_cause_leaves_the_groups_by_words(runs, tmp_path):
     summary = report_runs(
         runs, model=ScriptedModel(lambda request: "Step 3: No such step."), out=tmp_path / "a.html"

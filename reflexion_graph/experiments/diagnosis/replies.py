@@ -43,11 +43,14 @@ def read_causes(reply: str) -> list[str] | None:
 
 def read_choice(reply: str, choices: Sequence[str]) -> int | None:
     """The number, from 1, of the choice whose name the reply gives. Its description may follow.
+    The last choice stands for none of the others.
 
     A name is asked for because a small model chooses badly among numbers.
     """
-    line = _plain(reply).strip().partition("\n")[0]
+    line, _, rest = _plain(reply).strip().partition("\n")
     names = [_name_of(choice) for choice in choices]
+    if choices[-1] in rest:  # It has had second thoughts.
+        return None
     for said in (_name_of(line), _name_of(_BEFORE_A_NAME.sub("", line, count=1))):
         if said in names:
             return names.index(said) + 1

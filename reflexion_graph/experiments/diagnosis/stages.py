@@ -17,8 +17,14 @@ from reflexion_graph.engine.models.errors import error_kind
 from reflexion_graph.engine.models.meter import ends_the_request
 from reflexion_graph.engine.models.replies import ask
 from reflexion_graph.engine.text import clip
-from reflexion_graph.experiments.diagnosis.failures import TRIES, Failure, diagnosis_request
-from reflexion_graph.experiments.diagnosis.replies import Diagnosis, read_causes, read_choice, read_diagnosis
+from reflexion_graph.experiments.diagnosis.failures import ROUNDS, TRIES, Failure, diagnosis_request
+from reflexion_graph.experiments.diagnosis.replies import (
+    MOST_CAUSES,
+    Diagnosis,
+    read_causes,
+    read_choice,
+    read_diagnosis,
+)
 from reflexion_graph.experiments.report.causes import MOST_WORDINGS, Cause
 from reflexion_graph.experiments.report.transcripts import room_for
 from reflexion_graph.experiments.runner.experiment import Experiment
@@ -30,6 +36,7 @@ K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
 REMEMBERED_AS = "diagnosis"  # How the names of its calls start in an experiment's folder.
+_OTHER = ""  # In place of the name of a cause.
 
 
 @dataclass(frozen=True)
@@ -55,23 +62,39 @@ async def diagnose(
     diagnosed = await asker.each("Reading failed runs", runs.values(), asker.diagnosis)
     by_id = {name: diagnosed[run] for name, run in runs.items() if run in diagnosed}
 
-    reasons = [each.reason for each in by_id.values()]
-    names = await asker.causes(reasons) if reasons else []
-    chosen = await asker.each("Grouping by cause", reasons, partial(asker.choice, names)) if names else {}
+    chosen = await _group(asker, [each.reason for each in by_id.values()])
     choices = {name: chosen[each.reason] for name, each in by_id.items() if each.reason in chosen}
 
     ids, causes = list(runs), []
-    for number, name in enumerate(names, 1):
-        if places := [at for at, each in enumerate(ids) if choices.get(each) == number]:
-            own = [ids[at] for at in places]
-            wordings = Counter(by_id[each].reason for each in own).most_common(MOST_WORDINGS)
-            causes.append(Cause(name, own, places, len(ids), wordings, is_named=True))
+    for name in dict.fromkeys(filter(None, choices.values())):
+        places = [at for at, each in enumerate(ids) if choices.get(each) == name]
+        own = [ids[at] for at in places]
+        wordings = Counter(by_id[each].reason for each in own).most_common(MOST_WORDINGS)
+        causes.append(Cause(name, own, places, len(ids), wordings, is_named=True))
     return Diagnoses(
         by_id=by_id,
         causes=sorted(causes, key=lambda cause: -cause.count),
-        other=[each for each, number in choices.items() if number > len(names)],
+        other=[each for each, name in choices.items() if name == _OTHER],
         unread=[each for each in ids if each not in choices],
     )
+
+
+async def _group(asker: "_Asker", reasons: list[str]) -> dict[str, str]:
+    """The cause of each reason that got a readable choice.
+
+    A list of all causes at once overlaps, which splits the common ones. So the model is asked for the
+    commonest, and then for more among the reasons that fit none of those. A reply that cannot be read
+    often names a cause that the list lacks, so its reason is among them.
+    """
+    chosen: dict[str, str] = {}
+    for _ in range(ROUNDS):
+        room = MOST_CAUSES - len({*chosen.values()} - {_OTHER})
+        if not (reasons and room and (names := (await asker.causes(reasons))[:room])):
+            break
+        chosen |= await asker.each("Grouping by cause", reasons, partial(asker.choice, names))
+        left = [each for each in reasons if chosen.get(each, _OTHER) == _OTHER]
+        reasons = left if len(left) > 1 else []
+    return chosen
 
 
 class _Asker:
@@ -111,14 +134,15 @@ class _Asker:
 
         return await self._answer(request, read_causes) or []
 
-    async def choice(self, names: Sequence[str], reason: str) -> int | None:
+    async def choice(self, names: Sequence[str], reason: str) -> str | None:
         choices = [*names, self.prompts["causes_other"]]
         instructions = fill(self.prompts["causes_assign"], causes=bullets(choices))
         request = fill(self.prompts["causes_assign_request"], mistake=reason)
-        return await self._answer(
+        number = await self._answer(
             lambda room: [SystemMessage(instructions), HumanMessage(request)],
             partial(read_choice, choices=choices),
         )
+        return None if number is None else [*names, _OTHER][number - 1]
 
     async def _answer(
         self, request: Callable[[int], list[BaseMessage]], read: Callable[[str], T | None]
