@@ -184,6 +184,8 @@ def test_bad_flags_are_named_before_any_call(cli, provider, runs, flags, message
         ("Not paid", None),
         ("Sent it to the wrong", 3),
         ("Sent it to", None),
+        ("It paid again. Category: Paid twice", 2),
+        ("Paid\nNo: Sent it to nobody", None),
         ("", None),
     ],
 )

@@ -13,7 +13,8 @@ FEWEST_WORDS = 3  # So many stand for a longer name, if no other starts with the
 
 _STEP = re.compile(r"^[\s#>-]*+step (\d{1,9})(?:, agent)? ?[:.\u2013\u2014-]\s*+(.+)", re.I | re.M)
 _ITEM = re.compile(r"^(?:\d{1,3}[.)]|[-•]) +(.+)", re.M)
-_BEFORE_A_NAME = re.compile(r"\W*(?:category\W+)?(?:\d{1,3}[.)] )?", re.I)
+# A model may repeat the request, which ends in "Category:", before it answers.
+_BEFORE_A_NAME = re.compile(r"(?:.*\bcategory:|\W*category\b)?\W*(?:\d{1,3}[.)] )?", re.I)
 _WORD = re.compile(r"[^\W\d_]")
 # What is no cause, and the placeholder of a prompt, which a model may copy.
 _NO_CAUSE = re.compile(r"(?:others?|none|miscellaneous|(?:the agent )?<what [^<>]*>)\W*", re.I)
