@@ -82,6 +82,13 @@ def test_the_runs_that_fit_no_first_cause_get_causes_of_their_own(tmp_path):
     assert (summary["diagnosis"]["other"], summary["diagnosis"]["unread"]) == (1, 0)
 
 
+@pytest.mark.parametrize("echo", ["The run failed. No reason was given.", "A late reply."])
+def test_a_reply_that_repeats_the_step_or_our_own_words_is_no_diagnosis(tmp_path, echo):
+    model = ScriptedModel(lambda request: f"Step 1, agent: {echo}")
+    summary = report_runs(write_runs(tmp_path, late=1), model=model, out=tmp_path / "runs.html")
+    assert (summary["diagnosis"]["unread"], len(model.requests)) == (1, 2)
+
+
 def test_a_model_that_finds_no_cause_leaves_the_groups_by_words(runs, tmp_path):
     summary = report_runs(
         runs, model=ScriptedModel(lambda request: "Step 3: No such step."), out=tmp_path / "a.html"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from reflexion_graph.engine.text.words import words
 from reflexion_graph.experiments.report.formatting import gist
+from reflexion_graph.memory.copying import PASSAGE, found_in
 
 MOST_CAUSES = 8
 SENTENCE_LIMIT = 300  # Characters.
@@ -31,6 +32,12 @@ def read_diagnosis(reply: str, steps: Sequence[int]) -> Diagnosis | None:
     if found and 1 <= int(found[1]) <= len(steps) and _says_something(found[2]):
         return Diagnosis(steps[int(found[1]) - 1], gist(found[2], SENTENCE_LIMIT))
     return None
+
+
+def is_echo(reason: str, shown: Sequence[str]) -> bool:
+    """Whether it only repeats one of these texts, as a small model does that has found no mistake."""
+    opening = " ".join(words(reason)[:PASSAGE])
+    return any(found_in(text, [opening]) for text in shown)
 
 
 def read_causes(reply: str) -> list[str] | None:

@@ -21,6 +21,7 @@ from reflexion_graph.experiments.diagnosis.failures import ROUNDS, TRIES, Failur
 from reflexion_graph.experiments.diagnosis.replies import (
     MOST_CAUSES,
     Diagnosis,
+    is_echo,
     read_causes,
     read_choice,
     read_diagnosis,
@@ -121,9 +122,14 @@ class _Asker:
         steps = [place for place, entry in enumerate(failure.entries, 1) if entry.role == "agent"]
         if not steps:
             return None
-        return await self._answer(
-            partial(diagnosis_request, failure, self.prompts), partial(read_diagnosis, steps=steps)
-        )
+
+        def read(reply: str) -> Diagnosis | None:
+            if (found := read_diagnosis(reply, steps)) is None:
+                return None
+            shown = [failure.entries[found.step - 1].text, self.prompts["diagnose_no_feedback"]]
+            return None if is_echo(found.reason, shown) else found
+
+        return await self._answer(partial(diagnosis_request, failure, self.prompts), read)
 
     async def causes(self, reasons: Sequence[str]) -> list[str]:
         def request(room: int) -> list[BaseMessage]:
