@@ -97,11 +97,12 @@ async def learn(state: LessonState, run: NodeContext) -> Update:
             retired.append(each["id"])
 
     request = Request(**await run.request("reflector", state))
-    labels = await labels_among(trials, request, store)
+    has_model = not isinstance(request.model, MissingModel)
+    labels = await labels_among(trials, request, store) if has_model else set()
     await store.save_run(run_id, experience_of(request, trials))
     lesson = None
     with run.meter("lessons", len(trials), state) as meter:
-        if not isinstance(request.model, MissingModel):
+        if has_model:
             lesson = await distil(request, trials, state["task"].get("reference"), run_id, labels)
     run.emit("learned", lesson=await keep(store, lesson) if lesson else None, retired=retired)
     last = {**trials[-1], "usage": {**trials[-1]["usage"], "lessons": meter.usage}}
