@@ -90,7 +90,9 @@ async def _group(asker: "_Asker", reasons: list[str]) -> dict[str, str]:
     chosen: dict[str, str] = {}
     for _ in range(ROUNDS):
         room = MOST_CAUSES - len({*chosen.values()} - {_OTHER})
-        if not (reasons and room and (names := (await asker.causes(reasons))[:room])):
+        if not (reasons and room):
+            break
+        if not (names := (await asker.causes(reasons))[:room]):
             break
         chosen |= await asker.each("Grouping by cause", reasons, partial(asker.choice, names))
         left = [each for each in reasons if chosen.get(each, _OTHER) == _OTHER]
