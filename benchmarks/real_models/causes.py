@@ -3,8 +3,8 @@
     python -m benchmarks.real_models.causes planted URL --out DIR
     python -m benchmarks.real_models.causes tau URL --out DIR --runs tau-retail-failures.jsonl.gz
 
-`planted` has failures with three known causes, whose feedback the model itself rewords. Seed 0 is the
-final set, and any other seed has other products, requests and amounts, to try prompts on. `tau` has real
+`planted` has failures with three known causes, whose feedback the model itself rewords. Seed 2 is the
+final set. Seeds 0 and 1 have other products, requests and amounts, to try prompts on. `tau` has real
 conversations in which people have named the step that went wrong.
 
 URL is an OpenAI-compatible server with one model. The same command resumes.
@@ -30,7 +30,7 @@ from reflexion_graph.testing import ScriptedModel
 
 
 class Plant(NamedTuple):
-    requests: tuple[str, str]  # For the final set, and for the others.
+    requests: tuple[str, ...]  # The seed chooses one, and one of the `ITEMS`.
     answer: str
     feedback: str
 
@@ -38,17 +38,29 @@ class Plant(NamedTuple):
 # The first two are opposites in the same words. The commonest comes first.
 PLANTS = {
     "refund withheld": Plant(
-        ("My {item} arrived broken. Refund please.", "The {item} never came. I want my money back."),
+        (
+            "My {item} arrived broken. Refund please.",
+            "The {item} never came. I want my money back.",
+            "I sent the {item} back unopened last week. Can I be refunded?",
+        ),
         "Sorry, no refund.",
         "A refund was due for the {item}, but none was paid.",
     ),
     "refund not due": Plant(
-        ("Refund the {item} I bought years ago.", "I dropped my {item}. I want my money back."),
+        (
+            "Refund the {item} I bought years ago.",
+            "I dropped my {item}. I want my money back.",
+            "I have lost my {item}. Can I be refunded?",
+        ),
         "I refunded ${amount}.",
         "No refund was due for the {item}, but one was paid.",
     ),
     "wrong address": Plant(
-        ("Send the {item} to my office.", "Deliver the {item} to my new flat."),
+        (
+            "Send the {item} to my office.",
+            "Deliver the {item} to my new flat.",
+            "Please ship the {item} to my sister's house.",
+        ),
         "It went to your old home.",
         "The {item} was sent to the wrong address.",
     ),
@@ -56,6 +68,7 @@ PLANTS = {
 ITEMS = (
     "lamp kettle chair phone jacket watch printer blender camera backpack mirror toaster".split(),  # noqa: SIM905
     "desk fan helmet tablet scarf clock speaker drill tent wallet vase router".split(),  # noqa: SIM905
+    "sofa guitar heater razor suitcase monitor umbrella rug keyboard bicycle iron pan".split(),  # noqa: SIM905
 )
 PARTS = (3, 2, 1)  # Of six failures.
 REWORD = "Say the user's sentence in other words, with the same meaning. Reply with one short sentence."
@@ -102,7 +115,7 @@ def scored(groups: Mapping[int, str], truth: Sequence[str]) -> dict[str, Any]:
 
 def _plant(model: BaseChatModel, out: Path, count: int, seed: int) -> list[str]:
     """Log the failures that the log does not have yet, and return the cause of each."""
-    chance, log, which = random.Random(seed), out / "planted.jsonl", int(seed != 0)
+    chance, log, which = random.Random(seed), out / "planted.jsonl", seed % len(ITEMS)
     truth = [name for name, part in zip(PLANTS, PARTS, strict=True) for _ in range(count * part // 6)]
     chance.shuffle(truth)
     done = len(log.read_text().splitlines()) if log.exists() else 0
@@ -154,7 +167,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("run", choices=("planted", "tau"))
     parser.add_argument("url")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--seed", type=int, default=0, help="planted: give each seed a folder of its own")
+    parser.add_argument("--seed", type=int, default=2, help="planted: give each seed a folder of its own")
     parser.add_argument("--count", type=int, default=60, help="planted: the failures, a multiple of 6")
     parser.add_argument("--runs", type=Path, help="tau: the file of labelled conversations")
     parser.add_argument(

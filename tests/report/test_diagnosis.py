@@ -82,7 +82,14 @@ def test_the_runs_that_fit_no_first_cause_get_causes_of_their_own(tmp_path):
     assert (summary["diagnosis"]["other"], summary["diagnosis"]["unread"]) == (1, 0)
 
 
-@pytest.mark.parametrize("echo", ["The run failed. No reason was given.", "A late reply."])
+@pytest.mark.parametrize(
+    "echo",
+    [
+        "The run failed. No reason was given.",
+        "A late reply.",
+        "The agent <what it did>, but should have <what was right>.",
+    ],
+)
 def test_a_reply_that_repeats_the_step_or_our_own_words_is_no_diagnosis(tmp_path, echo):
     model = ScriptedModel(lambda request: f"Step 1, agent: {echo}")
     summary = report_runs(write_runs(tmp_path, late=1), model=model, out=tmp_path / "runs.html")

@@ -18,7 +18,7 @@ _ITEM = re.compile(r"^(?:\d{1,3}[.)]|[-•]) +(.+)", re.M)
 _BEFORE_A_NAME = re.compile(r"(?:.*\bcategory:|\W*category\b)?\W*(?:\d{1,3}[.)] )?", re.I)
 _WORD = re.compile(r"[^\W\d_]")
 # What is no cause, and the placeholder of a prompt, which a model may copy.
-_NO_CAUSE = re.compile(r"(?:others?|none|miscellaneous|(?:the agent )?<what [^<>]*>)\W*", re.I)
+_NO_CAUSE = re.compile(r"(?:others?|none|miscellaneous|(?:the agent )?<what [^<>]*>.*)\W*", re.I)
 
 
 class Diagnosis(NamedTuple):

@@ -83,8 +83,8 @@ async def diagnose(
 async def _group(asker: "_Asker", reasons: list[str]) -> dict[str, str]:
     """The cause of each reason that got a readable choice.
 
-    A list of all causes at once overlaps, which splits the common ones. So the model is asked for the
-    commonest, and then for more among the reasons that fit none of those. A reply that cannot be read
+    A long list of causes overlaps, which splits the common ones. So the model is asked for a few
+    broad ones, and then for more among the reasons that fit none of those. A reply that cannot be read
     often names a cause that the list lacks, so its reason is among them.
     """
     chosen: dict[str, str] = {}
