@@ -79,6 +79,7 @@ class Brief(Request):
     response_schema: dict[str, Any] | None = None
     prefix: list[Step] = field(default_factory=list)
     max_steps: int | None = None
+    rejected_answers: list[str] = field(default_factory=list, repr=False)  # For the built-in actors.
 
     @property
     def messages(self) -> list[BaseMessage]:

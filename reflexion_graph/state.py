@@ -27,6 +27,9 @@ from reflexion_graph.engine.settings.context import Settings
 Status: TypeAlias = Literal["passed", "out_of_trials", "out_of_budget", "stalled", "unverified"]
 Update: TypeAlias = dict[str, Any]
 
+REJECTED_TRIALS = 10
+SHORT_ANSWER = 80  # Characters.
+
 
 class TaskInput(TypedDict):
     """A task in full. A plain string stands for `{"prompt": string}`."""
@@ -245,8 +248,20 @@ def shown_to_actor(state: State) -> dict[str, Any]:
         # With no reflection to show, the actor gets the feedback, but still not its attempt.
         previous = {**trials[-1], "answer": "", "steps": [], "details": {}}
 
-    repeated = bool(previous or reflections) and ends_with_repeat(trials)
-    return {"move": move, "previous": previous, "reflections": reflections, "repeated": repeated}
+    sees_failure = bool(previous or reflections)
+    return {
+        "move": move,
+        "previous": previous,
+        "reflections": reflections,
+        "repeated": sees_failure and ends_with_repeat(trials),
+        "rejected_answers": rejected_answers(trials) if sees_failure else [],
+    }
+
+
+def rejected_answers(trials: Sequence[Trial]) -> list[str]:
+    """The short answers of the latest trials that an evaluator failed. A long one would invite a copy."""
+    answers = [trial["answer"].strip() for trial in trials[-REJECTED_TRIALS:] if not trial["error"]]
+    return list(dict.fromkeys(each for each in answers if 0 < len(each) <= SHORT_ANSWER and "\n" not in each))
 
 
 def best_trial(trials: Sequence[Trial]) -> Trial:

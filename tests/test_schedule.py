@@ -84,6 +84,27 @@ def test_a_run_that_is_resumed_after_an_escalation_keeps_its_model_and_its_cost(
     assert second.invoke(None, THREAD)["usage"]["cost"] == pytest.approx(0.0012 + 0.012 + 0.012)
 
 
+@pytest.mark.parametrize(
+    ("move", "is_told"), [("reflect", True), ("revise", True), ("rethink", False), ("retry", False)]
+)
+def test_the_actor_is_told_the_short_answers_that_failed_before_its_last(move, is_told):
+    model = ScriptedModel(["Oslo", "A long answer. " * 6, "Two\nlines", "Bergen", "Bodo"])
+    create_reflexion_agent(
+        model, evaluator=lambda _: False, reflector=lambda _: "Go north.", schedule=[move], max_trials=5
+    ).invoke({"task": "Which town?"})
+    assert ("did not pass either:\n- Oslo\n\n" in model.requests[-1]) == is_told
+    assert ("Oslo" in model.requests[-1]) == is_told
+    assert "either" not in model.requests[1]
+
+
+def test_a_branch_of_a_search_is_told_the_answers_that_failed_on_the_others():
+    model = ScriptedModel(["Oslo", "Bergen", "Bodo"])
+    create_search_agent(
+        model, evaluator=lambda _: False, reflector=lambda _: None, width=2, max_trials=3
+    ).invoke({"task": "Which town?"})
+    assert all(town in model.requests[-1] for town in ("Oslo", "Bergen"))
+
+
 def test_blind_repeats_do_not_stall_a_run():
     agent = create_reflexion_agent(actor=lambda _: "41", evaluator=is_42, schedule=["retry"], max_trials=5)
     assert agent.invoke(TASK)["status"] == "out_of_trials"

@@ -75,6 +75,7 @@ async def actor(branch: Branch, run: NodeContext) -> Update:
         move="reflect" if failed else None,
         trial=lineage["trials"] + branch["slot"] + 1,
         repeated=lineage["repeated"],
+        rejected_answers=lineage.get("rejected_answers", []),
     )
 
     async def make_children(meter: Meter) -> list[Pending]:

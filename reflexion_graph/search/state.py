@@ -38,6 +38,7 @@ class Lineage(TypedDict):
     above: Trial | None
     reflections: list[str]
     repeated: bool
+    rejected_answers: NotRequired[list[str]]  # Of every branch.
     trials: int
 
 

@@ -11,7 +11,7 @@ from typing import Literal
 
 from reflexion_graph.roles import Evaluator, Trial
 from reflexion_graph.search.state import Lineage
-from reflexion_graph.state import identity
+from reflexion_graph.state import identity, rejected_answers
 
 
 @dataclass(frozen=True)
@@ -113,5 +113,8 @@ class Tree:
             above=self.trials.get(parent),
             reflections=[each[-1] for each in reflections[-window:]] if window else [],
             repeated=bool(self.repeats.intersection(self.children[parent])),
+            rejected_answers=rejected_answers(
+                [each for each in self.trials.values() if not is_partial(each)]
+            ),
             trials=len(self.trials),
         )

@@ -28,3 +28,4 @@ class ActorInput(RoleInput, Protocol):
     previous: Trial | None
     reflections: list[str]
     repeated: bool
+    rejected_answers: list[str]

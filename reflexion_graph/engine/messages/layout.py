@@ -73,6 +73,9 @@ def experience(brief: ActorInput) -> str:
     if previous := brief.previous:
         prompt = "feedback" if brief.move == "rethink" else "previous"
         shown.append(render(brief, prompt, attempt=attempt_text(previous), feedback=previous["feedback"]))
+    if previous and brief.move != "rethink":
+        earlier = [each for each in brief.rejected_answers if each != previous["answer"].strip()]
+        shown.append(render(brief, "rejected", answers=bullets(earlier)) if earlier else "")
     if brief.reflections:
         shown.append(render(brief, "reflections", reflections=bullets(brief.reflections)))
     return paragraphs(*shown, render(brief, "repeated" if brief.repeated else "retry")) if shown else ""

@@ -81,6 +81,7 @@ def react(
             lambda actions: actor_messages(
                 brief, _instructions(brief, "react", short, has_documents, actions)
             ),
+            _sending_back_rejected_answers(brief),
         )
         answer = inquiry.answer or ""
         error = render(brief, inquiry.problem) if inquiry.answer is None else None
@@ -91,6 +92,19 @@ def react(
         return Attempt(answer, inquiry.steps, details, error, evidence=results)
 
     return BuiltinRole(act)
+
+
+def _sending_back_rejected_answers(brief: Brief) -> Callable[[str, str], str]:
+    """Each is sent back once. An actor that insists may be right, since an evaluator can be wrong."""
+    rejected = set(brief.rejected_answers)
+
+    def objection(answer: str, reply: str) -> str:
+        if answer not in rejected:
+            return ""
+        rejected.remove(answer)
+        return render(brief, "react_rejected", answer=answer)
+
+    return objection
 
 
 def _instructions(brief: Brief, name: str, short: bool, has_documents: bool, actions: str = "") -> str:

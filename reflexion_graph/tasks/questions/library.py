@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import TypeAlias
 
 from reflexion_graph.engine.text.index import WordIndex
-from reflexion_graph.engine.text.words import terms
+from reflexion_graph.engine.text.words import terms, words
 
 PASSAGE_SIZE = 900
 CONTEXT_PASSAGES = 16
+SHORTLIST = 10  # The best passages by their words, among which those of a named document come first.
 
 Passage: TypeAlias = tuple[str, str]  # The document's name, and some of its text.
 
@@ -35,10 +36,16 @@ class Library:
         return WordIndex({at: f"{name} {passage}" for at, (name, passage) in enumerate(self.passages)})
 
     def search(self, query: str, count: int) -> list[Passage]:
-        """The best passages. A document that is asked for by name opens at its start."""
+        """The best passages, first of the documents that the query names.
+
+        A document that is asked for by its name alone opens at its start.
+        """
         name = query.strip().casefold()
-        named = [self.openings[name]] if name in self.openings else []
-        return [self.passages[at] for at in dict.fromkeys([*named, *self.index.search(query, count)])][:count]
+        opening = [self.openings[name]] if name in self.openings else []
+        best = self.index.search(query, max(count, SHORTLIST))
+        asked = " ".join(words(query))
+        best.sort(key=lambda at: not _is_named(self.passages[at][0], asked))
+        return [self.passages[at] for at in dict.fromkeys([*opening, *best])][:count]
 
     def context(self, question: str) -> list[Passage]:
         """All the passages if there are few, else the best for the question."""
@@ -64,17 +71,21 @@ def sources_of(answer: str, question: str, read: list[Passage]) -> list[str]:
     found = set()
     for sentence in sentences(answer):
         # Take the passage that explains the most of the sentence's new words, then do so for the rest.
-        words = set(terms(sentence)) - known - {"yes"}
-        needed = max(len(words) / 4, min(len(words), 2))
-        while words:
-            name, vocabulary = max(
-                vocabularies, key=lambda each: (len(words & each[1]), len(known & each[1]))
-            )
-            if len(words & vocabulary) < needed:
+        new = set(terms(sentence)) - known - {"yes"}
+        needed = max(len(new) / 4, min(len(new), 2))
+        while new:
+            name, vocabulary = max(vocabularies, key=lambda each: (len(new & each[1]), len(known & each[1])))
+            if len(new & vocabulary) < needed:
                 break
             found.add(name)
-            words -= vocabulary
+            new -= vocabulary
     return [name for name in names if name in found] or names
+
+
+def _is_named(document: str, asked: str) -> bool:
+    """Whether these words hold the name, without any "(film)" at its end. One word may be there by chance."""
+    name = words(document.partition(" (")[0])
+    return len(name) > 1 and f" {' '.join(name)} " in f" {asked} "
 
 
 def _split(text: str) -> list[str]:

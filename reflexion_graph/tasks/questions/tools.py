@@ -29,7 +29,7 @@ from reflexion_graph.tasks.questions.documents import (
     retrieve,
     source_for,
 )
-from reflexion_graph.tasks.questions.library import Library, Passage, listed, sentences
+from reflexion_graph.tasks.questions.library import SHORTLIST, Library, Passage, listed, sentences
 
 RESULT_LIMIT = 8_000  # Characters of one result that the model sees. A longer one loses its middle.
 
@@ -45,21 +45,32 @@ class Browsing:
     _looked_up: dict[str, int] = field(default_factory=dict)
 
     async def search(self, query: str) -> str:
-        """A library's best passage and the names of the next best, or all that a retriever returns."""
-        source, others = self.source, ""
+        """A library's best unread passage and the names of the next best, or a retriever's unread results."""
+        source = self.source
         if isinstance(source, Library):
-            found = await blocking(lambda: source.search(query, 10))
-            others = "; ".join(list(dict.fromkeys(name for name, _ in found))[1:4])
-            shown, opened = found[:1], {name: source.texts[name] for name, _ in found[:1]}
+            found = await blocking(lambda: source.search(query, SHORTLIST))
         else:
-            shown = await retrieve(source, query)
-            opened = by_name(shown)
-        if not shown:
+            found = await retrieve(source, query)
+        if not found:
             return render(self.request, "search_empty")
-        self._open, self._looked_up = opened, {}
+
+        unread = [each for each in found if each not in self.read]
+        if isinstance(source, Library):
+            shown = unread[:1]
+            self._open = {name: source.texts[name] for name, _ in [found[0], *shown]}
+        else:
+            shown, self._open = unread, by_name(found)
+        self._looked_up = {}
         self.read += shown
-        more = render(self.request, "search_others", names=others) if others else ""
-        return f"{listed(shown)}\n{more}".rstrip()
+        if not shown:
+            return render(self.request, "search_all_read")
+        others = "; ".join([name for name in dict(unread) if name not in self._open][:3])
+        lines = [
+            "" if found[0] in shown else render(self.request, "search_best_read", document=found[0][0]),
+            listed(shown),
+            render(self.request, "search_others", names=others) if others else "",
+        ]
+        return "\n".join(filter(None, lines))
 
     async def lookup(self, word: str) -> str:
         """The next sentence with this word, in what the last search found."""
@@ -128,8 +139,9 @@ class Toolbox:
         described = [render(request, "react_documents")] if browsing else []
         messages = opening("\n".join([*described, *map(_describe, self.tools.values())]))
         inquiry = Inquiry(read=browsing.read if browsing else [])
-        for _ in range(self.max_steps):
-            cue = render(request, "react_next" if inquiry.steps else "react_first", action=names[0])
+        for number in range(1, self.max_steps + 1):
+            prompt = {1: "react_first", self.max_steps: "react_last"}.get(number, "react_next")
+            cue = render(request, prompt, action=names[0])
             conversation = cued([*messages, *step_messages(inquiry.steps, 2 * RESULT_LIMIT)], cue)
             reply = await ask(request.model, conversation, save_as="think")
             move = read_move(reply["text"], names)

@@ -130,6 +130,50 @@ def test_running_out_of_steps_is_a_failed_trial():
     assert "steps ran out" in result["trials"][0]["feedback"]
 
 
+def test_the_last_step_is_told_to_finish():
+    _, requests = run(["Action: Search[tea]"] * 3, react(documents=DOCUMENTS, max_steps=3))
+    assert ["last step. Write" in request for request in requests] == [False, False, True]
+
+
+def test_a_search_shows_no_passage_twice_and_lookup_still_reads_the_best_match():
+    documents = DOCUMENTS | {"Pier": "The pier is in the harbour."}
+    replies = [*["Search[harbour opened]"] * 2, "Lookup[paid]", "Search[harbour opened]", "Finish[Solheim]"]
+    result, _ = run(replies, react(documents=documents))
+    first, second, looked_up, third, _ = (step["observation"] for step in result["trials"][0]["steps"])
+    assert first == f"[Harbour] {DOCUMENTS['Harbour']}\nOther documents that match: Pier"
+    assert second.endswith("from Harbour. The next best:\n[Pier] The pier is in the harbour.")
+    assert looked_up.endswith("Solheim was paid late.")
+    assert third.startswith("You have already read all")
+
+
+@pytest.mark.parametrize(
+    ("query", "first"), [("company acquired by ada lund", "Ada Lund (banker)"), ("acquired tea", "Nordco")]
+)
+def test_a_document_that_the_query_names_comes_first_unless_its_name_is_one_word(query, first):
+    documents = {f"Day {number}": "It rained." for number in range(5)} | {
+        "Nordco": "Ada Berg acquired this tea company in Lund.",
+        "Ada Lund (banker)": "She bought a mill.",
+        "Tea": "A drink.",
+    }
+    result, _ = run([f"Search[{query}]", "Finish[x]"], react(documents=documents))
+    assert result["trials"][0]["steps"][0]["observation"].startswith(f"[{first}]")
+
+
+@pytest.mark.parametrize(
+    ("move", "later", "answer"),
+    [
+        ("revise", ["Finish[Berg]", "Finish[Solheim]"], "Solheim"),
+        ("rethink", ["Finish[Berg]", "Finish[Berg]"], "Berg"),  # It insists.
+        ("retry", ["Finish[Berg]"], "Berg"),
+    ],
+)
+def test_a_rejected_answer_is_sent_back_once_unless_the_move_is_blind(move, later, answer):
+    options = {"max_trials": 2, "schedule": [move], "reflector": lambda review: "Search first."}
+    result, requests = run(["Finish[Berg]", *later], react(documents=DOCUMENTS), **options)
+    assert (result["trials"][1]["answer"], len(requests)) == (answer, 1 + len(later))
+    assert ('"Berg" has already been rejected' in requests[-1]) == (move != "retry")
+
+
 def test_react_takes_any_tools_and_a_resume_repeats_neither_calls_nor_tools(invoke):
     used = []
 
