@@ -405,6 +405,25 @@ def test_no_call_is_spent_on_guessing_a_lesson_from_labels_that_all_failed(store
     assert (lessons_in(store), result["usage"]["calls"]) == ([], 3)
 
 
+def test_no_call_is_spent_on_a_label_that_was_right_at_once(store):
+    result, _ = run(store, ["right", "When it is about units, reply right."], **LABELLING)
+    assert (lessons_in(store), result["usage"]["calls"]) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("task", "count"), [("Convert miles to other units.", 1), ("Which units are best?", 0)]
+)
+def test_a_lesson_about_a_label_reaches_only_a_task_much_like_its_own(store, task, count):
+    run(
+        store,
+        ["wrong", "I was careless.", "right", "When it is about units, reply right."],
+        RELATED,
+        **LABELLING,
+    )
+    result, _ = run(store, ["right"], {"task": task}, **LABELLING)
+    assert len(result["lessons"]) == count
+
+
 def test_an_answer_becomes_a_label_once_it_has_passed_on_some_tasks_and_not_on_all(store):
     lesson = "When it is about units, reply right."
     for _ in range(2):
@@ -414,7 +433,12 @@ def test_an_answer_becomes_a_label_once_it_has_passed_on_some_tasks_and_not_on_a
 
     other = create_reflexion_agent(ScriptedModel(["left", "none"]), evaluator=bool, lessons=True, store=store)
     other.invoke({"task": "Convert this poem."})
-    run(store, ["right", lesson], {"task": "Convert miles to other units."})
+    run(
+        store,
+        ["wrong", "I was careless.", "right", lesson],
+        {"task": "Convert miles to other units."},
+        max_trials=2,
+    )
     assert [each["text"] for each in lessons_in(store)] == [lesson]
 
 

@@ -77,7 +77,11 @@ async def distil(
         return None
     label = right if right in labels else None
     run = experience_of(request, trials)
-    if run["passed"] is None:
+    if label and run["failed"] is None:  # The actor knows this label. Advice would pull other tasks to it.
+        return None
+    if label:
+        kind = "label"
+    elif run["passed"] is None:
         kind = "failure"
     elif run["failed"] is None:
         kind = "success"

@@ -8,7 +8,10 @@ from typing_extensions import TypedDict
 
 
 class Origin(TypedDict):
-    """Where a lesson came from. `kind` is `contrast`, `failure`, `success`, `consolidation` or `person`."""
+    """Where a lesson came from.
+
+    `kind` is `contrast`, `failure`, `success`, `label`, `consolidation` or `person`.
+    """
 
     kind: str
     task: str

@@ -8,6 +8,7 @@ from reflexion_graph.engine.messages.layout import numbered, reviewer_messages
 from reflexion_graph.engine.models.replies import ask
 from reflexion_graph.engine.records import Example
 from reflexion_graph.engine.text import clip
+from reflexion_graph.engine.text.words import terms
 from reflexion_graph.memory.examples.search import QUERY_LIMIT, query_for
 from reflexion_graph.memory.lessons.lesson import Lesson
 from reflexion_graph.memory.lessons.settings import Lessons
@@ -27,6 +28,22 @@ _PICKS = re.compile(
 async def retrieve(lesson_store: LessonStore, request: Request, settings: Lessons) -> list[Lesson]:
     """The best active lessons for the task, by the kind of retrieval that the settings name."""
     query = clip(request.task["prompt"], QUERY_LIMIT)
+    found = await _best(lesson_store, request, settings, query)
+    return [lesson for lesson in found if _holds_for(lesson, query)]
+
+
+def _holds_for(lesson: Lesson, task: str) -> bool:
+    """A lesson about a label holds only if half of the words of its own task and of this one are shared.
+
+    A small model gives a label that it is advised of whether or not the advice fits.
+    """
+    if lesson["origin"]["kind"] != "label" or lesson["earlier_texts"]:
+        return True
+    own, other = set(terms(lesson["origin"]["task"])), set(terms(task))
+    return 2 * len(own & other) >= (len(own) + len(other)) / 2
+
+
+async def _best(lesson_store: LessonStore, request: Request, settings: Lessons, query: str) -> list[Lesson]:
     indexed = bool(getattr(lesson_store.store, "index_config", None))
     if settings.retrieval == "vector" or (settings.retrieval == "auto" and indexed):
         if hasattr(lesson_store.store, "index_config") and not indexed:  # It would ignore the query.
