@@ -102,7 +102,7 @@ def geoquery(run: str, url: str, data: Path, out: Path) -> dict[str, Any]:
         scorer=partial(has_the_right_rows, database),
         reflector_model=model_at(url, 1500),
         methods=methods,
-        rounds=3 if methods == "gepa" else 2,  # So that it makes more calls than retrieval's 540.
+        rounds=2,
         # Room for four examples. By default `learn` takes eight here, which a CPU reads for twice as long.
         playbook_limit=1000 if methods == "retrieval" else 4000,
     )
