@@ -17,7 +17,7 @@ import pytest
 from conftest import ROOT, need
 
 from benchmarks.fake_models import second_try
-from benchmarks.real_models import fix_packages, planted_bugs
+from benchmarks.real_models import fix_packages, paper, planted_bugs
 from reflexion_graph import create_reflexion_agent
 from reflexion_graph.testing import ScriptedModel
 
@@ -208,6 +208,32 @@ def test_the_judge_of_drafts_counts_a_lenient_judges_false_passes(script, provid
     printed = script("real_models.judge", *provider.flags, "--out", "verdicts.jsonl")
     assert "False passes: 28 of 28" in printed
     assert "False failures: 0 of 12" in printed
+
+
+def test_the_papers_questions_count_rescues_and_repeats(script, provider, data):
+    path = data / "qa/hotpotqa-distractor-100.json"
+    answers = {row["question"].strip(): row["answer"] for row in json.loads(path.read_text())}
+
+    def reply(request):
+        right = next(answer for question, answer in answers.items() if question in request)
+        return f"Action: Finish[{right if 'has already been rejected' in request else 'Nobody'}]"
+
+    provider.replies = reply
+    flags = ["--data", path, "--out", "out", "--develop", 2, "--strategies", "retry,feedback"]
+    printed = script("real_models.paper", "questions", provider.url, *flags)
+    assert "Rescued 0 of 2 first failures. Of 4 later trials, 4 repeated an answer" in printed
+    assert "Rescued 2 of 2 first failures. Of 2 later trials, 0 repeated an answer" in printed
+
+
+def test_the_papers_final_games_are_none_of_those_to_develop_on(tmp_path):
+    for number in range(5):
+        (tmp_path / f"all/{number}").mkdir(parents=True)
+        (tmp_path / f"all/{number}/game.tw-pddl").touch()
+    final, others = (
+        {game.name for game in paper.chosen_tasks(tmp_path / "all", tmp_path / name, part).iterdir()}
+        for name, part in (("final", slice(2)), ("others", slice(2, 5)))
+    )
+    assert (len(final), len(others), final & others) == (2, 3, set())
 
 
 def test_a_planted_bug_is_shown_and_its_right_edit_passes(tmp_path, monkeypatch):
