@@ -1,3 +1,4 @@
+import itertools
 import random
 import subprocess
 import sys
@@ -422,6 +423,17 @@ def test_a_lesson_about_a_label_reaches_only_a_task_much_like_its_own(store, tas
     )
     result, _ = run(store, ["right"], {"task": task}, **LABELLING)
     assert len(result["lessons"]) == count
+
+
+def test_a_lesson_about_a_label_reaches_its_own_task_however_long_that_is(store):
+    task = {"task": "Convert " + " ".join(map("".join, itertools.product("bcdfghk", repeat=3)))}
+    run(
+        store,
+        ["wrong", "I was careless.", "right", "When it is about units, reply right."],
+        task,
+        **LABELLING,
+    )
+    assert len(run(store, ["right"], task, **LABELLING)[0]["lessons"]) == 1
 
 
 def test_an_answer_becomes_a_label_once_it_has_passed_on_some_tasks_and_not_on_all(store):

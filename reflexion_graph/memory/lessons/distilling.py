@@ -14,7 +14,7 @@ from reflexion_graph.engine.text import clip
 from reflexion_graph.memory.copying import found_in
 from reflexion_graph.memory.examples.rows import example_steps
 from reflexion_graph.memory.lessons.gate import cleaned, copies, is_copy, is_unsafe
-from reflexion_graph.memory.lessons.lesson import Lesson, new_lesson, short_id, without_nul
+from reflexion_graph.memory.lessons.lesson import ORIGIN_LIMIT, Lesson, new_lesson, short_id, without_nul
 from reflexion_graph.memory.lessons.store import LessonStore, taking_turns
 from reflexion_graph.memory.privacy import masked, masked_trial, private_values, texts_of_run
 from reflexion_graph.prompts import render
@@ -104,7 +104,7 @@ async def distil(
         or is_unsafe(text, texts_of_run(request.task, trials))
     ):
         return None
-    return new_lesson(short_id(run_key), text, kind, clip(run["task"], 300), run_key)
+    return new_lesson(short_id(run_key), text, kind, clip(run["task"], ORIGIN_LIMIT), run_key)
 
 
 async def keep(lesson_store: LessonStore, lesson: Lesson) -> Lesson:

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
+ORIGIN_LIMIT = 300  # Characters of the task that a lesson came from.
+
 
 class Origin(TypedDict):
     """Where a lesson came from.

@@ -10,7 +10,7 @@ from reflexion_graph.engine.records import Example
 from reflexion_graph.engine.text import clip
 from reflexion_graph.engine.text.words import terms
 from reflexion_graph.memory.examples.search import QUERY_LIMIT, query_for
-from reflexion_graph.memory.lessons.lesson import Lesson
+from reflexion_graph.memory.lessons.lesson import ORIGIN_LIMIT, Lesson
 from reflexion_graph.memory.lessons.settings import Lessons
 from reflexion_graph.memory.lessons.store import LessonStore, as_example
 from reflexion_graph.prompts import render
@@ -29,7 +29,7 @@ async def retrieve(lesson_store: LessonStore, request: Request, settings: Lesson
     """The best active lessons for the task, by the kind of retrieval that the settings name."""
     query = clip(request.task["prompt"], QUERY_LIMIT)
     found = await _best(lesson_store, request, settings, query)
-    return [lesson for lesson in found if _holds_for(lesson, query)]
+    return [lesson for lesson in found if _holds_for(lesson, request.task["prompt"])]
 
 
 def _holds_for(lesson: Lesson, task: str) -> bool:
@@ -39,7 +39,7 @@ def _holds_for(lesson: Lesson, task: str) -> bool:
     """
     if lesson["origin"]["kind"] != "label" or lesson["earlier_texts"]:
         return True
-    own, other = set(terms(lesson["origin"]["task"])), set(terms(task))
+    own, other = set(terms(lesson["origin"]["task"])), set(terms(clip(task, ORIGIN_LIMIT)))
     return 2 * len(own & other) >= (len(own) + len(other)) / 2
 
 
