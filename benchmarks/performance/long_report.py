@@ -40,7 +40,9 @@ def write_long_report(folder: Path, copies: int) -> Path:
                 for copy in range(copies):
                     print(json.dumps({**record, "task_id": f"{record['task_id']}-{copy}"}), file=file)
 
-    tasks = [replace(task, id=f"{task.id}-{copy}") for task in read_tasks(ROWS) for copy in range(copies)]
+    # In the benchmark's own order, which decided the tasks that got the baseline's last further trials.
+    random.Random(0).shuffle(originals := list(read_tasks(ROWS)))
+    tasks = [replace(task, id=f"{task.id}-{copy}") for task in originals for copy in range(copies)]
     long = Results(folder, summary["settings"] | {"tasks": len(tasks)})
     long.tasks = {task.id: task for task in tasks}
     long.related = {task.id: task.id for task in tasks}
