@@ -5,7 +5,6 @@ A recording cannot react to our prompts, so this measures parsing, evaluating an
 
 import argparse
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +30,7 @@ def replay(question: dict[str, Any]) -> dict[str, Any]:
 
     def actor(brief: Brief) -> Attempt:
         steps[:] = recorded[brief.trial - 1]["steps"]
-        return searcher(replace(brief, rejected_answers=[]))  # A recording cannot take an answer back.
+        return searcher(brief)
 
     reflections = iter(trial.get("reflection") for trial in recorded)
     agent = create_reflexion_agent(

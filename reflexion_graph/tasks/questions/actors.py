@@ -8,6 +8,7 @@ from langchain_core.tools import BaseTool
 from reflexion_graph.engine.messages.layout import actor_messages
 from reflexion_graph.engine.models.replies import ask
 from reflexion_graph.engine.runtime.driver import BuiltinRole, blocking, role_factory
+from reflexion_graph.engine.tools.repeatable import is_safe_to_repeat
 from reflexion_graph.engine.validation.results import attempt_from
 from reflexion_graph.prompts import DEFAULTS, render
 from reflexion_graph.roles import Attempt, Brief, Step
@@ -73,6 +74,8 @@ def react(
         short: Ask for the shortest answer, which suits `exact_match`. `False` asks for a full one.
     """
     toolbox = Toolbox.of(tools, documents, max_steps)
+    # If a tool can change something, a trial may have failed for what it did, with the right answer.
+    only_reads = all(map(is_safe_to_repeat, toolbox.tools.values()))
 
     async def act(brief: Brief) -> Attempt:
         has_documents = toolbox.source is not None or bool(brief.task["data"].get("documents"))
@@ -81,7 +84,7 @@ def react(
             lambda actions: actor_messages(
                 brief, _instructions(brief, "react", short, has_documents, actions)
             ),
-            _sending_back_rejected_answers(brief),
+            _sending_back(brief, brief.rejected_answers if only_reads else []),
         )
         answer = inquiry.answer or ""
         error = render(brief, inquiry.problem) if inquiry.answer is None else None
@@ -94,9 +97,9 @@ def react(
     return BuiltinRole(act)
 
 
-def _sending_back_rejected_answers(brief: Brief) -> Callable[[str, str], str]:
-    """Each is sent back once. An actor that insists may be right, since an evaluator can be wrong."""
-    rejected = set(brief.rejected_answers)
+def _sending_back(brief: Brief, answers: Sequence[str]) -> Callable[[str, str], str]:
+    """Each answer is sent back once. An actor that insists may be right, and its evaluator wrong."""
+    rejected = set(answers)
 
     def objection(answer: str, reply: str) -> str:
         if answer not in rejected:
