@@ -21,6 +21,7 @@ from reflexion_graph.experiments.bench.results import Results
 from reflexion_graph.experiments.bench.summary import summarize
 from reflexion_graph.experiments.datasets.tasks import read_tasks
 from reflexion_graph.experiments.runner.records import FURTHER_RESULTS, RESULTS
+from reflexion_graph.experiments.runner.sampling import Sampling
 from reflexion_graph.testing import ScriptedModel
 
 # The model never answers 7, so that the recommended option has failures to open.
@@ -41,7 +42,7 @@ def write_long_report(folder: Path, copies: int) -> Path:
                     print(json.dumps({**record, "task_id": f"{record['task_id']}-{copy}"}), file=file)
 
     # In the benchmark's own order, which decided the tasks that got the baseline's last further trials.
-    random.Random(0).shuffle(originals := list(read_tasks(ROWS)))
+    originals = Sampling().sample(read_tasks(ROWS))
     tasks = [replace(task, id=f"{task.id}-{copy}") for task in originals for copy in range(copies)]
     long = Results(folder, summary["settings"] | {"tasks": len(tasks)})
     long.tasks = {task.id: task for task in tasks}

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from reflexion_graph.engine.text.index import WordIndex
 from reflexion_graph.engine.text.words import terms, words
+from reflexion_graph.memory.copying import found_in
 
 PASSAGE_SIZE = 900
 CONTEXT_PASSAGES = 16
@@ -43,8 +44,8 @@ class Library:
         name = query.strip().casefold()
         opening = [self.openings[name]] if name in self.openings else []
         best = self.index.search(query, max(count, SHORTLIST))
-        asked = " ".join(words(query))
-        best.sort(key=lambda at: not _is_named(self.passages[at][0], asked))
+        named = _named_in(query, {self.passages[at][0] for at in best})
+        best.sort(key=lambda at: self.passages[at][0] not in named)
         return [self.passages[at] for at in dict.fromkeys([*opening, *best])][:count]
 
     def context(self, question: str) -> list[Passage]:
@@ -82,10 +83,11 @@ def sources_of(answer: str, question: str, read: list[Passage]) -> list[str]:
     return [name for name in names if name in found] or names
 
 
-def _is_named(document: str, asked: str) -> bool:
-    """Whether these words hold the name, without any "(film)" at its end. One word may be there by chance."""
-    name = words(document.partition(" (")[0])
-    return len(name) > 1 and f" {' '.join(name)} " in f" {asked} "
+def _named_in(query: str, documents: Iterable[str]) -> set[str]:
+    """The names that the query holds, without any "(film)" at their end. One word may be there by chance."""
+    titles = {document: document.partition(" (")[0] for document in documents}
+    found = found_in(query, [title for title in titles.values() if len(words(title)) > 1])
+    return {document for document, title in titles.items() if title in found}
 
 
 def _split(text: str) -> list[str]:
