@@ -3,9 +3,9 @@
     python -m benchmarks.real_models.causes planted URL --out DIR
     python -m benchmarks.real_models.causes tau URL --out DIR --runs tau-retail-failures.jsonl.gz
 
-`planted` has failures with three known causes, whose feedback the model itself rewords. Seed 2 is the
-final set. Seeds 0 and 1 have other products, requests and amounts, to try prompts on. `tau` has real
-conversations in which people have named the step that went wrong.
+`planted` has failures with three known causes, whose feedback the model itself rewords. In `--plants
+refunds` the agent does something else for each cause, and in `quotes` only the feedback differs. `tau` has
+real conversations in which people have named the step that went wrong.
 
 URL is an OpenAI-compatible server with one model. The same command resumes.
 """
@@ -30,53 +30,50 @@ from reflexion_graph.testing import ScriptedModel
 
 
 class Plant(NamedTuple):
-    requests: tuple[str, ...]  # The seed chooses one, and one of the `ITEMS`.
-    answer: str
+    requests: tuple[str, ...]
+    answers: tuple[str, ...]
     feedback: str
 
 
-# The first two are opposites in the same words. The commonest comes first.
-PLANTS = {
+# In each set the commonest comes first. Here the first two are opposites in the same words.
+REFUNDS = {
     "refund withheld": Plant(
-        (
-            "My {item} arrived broken. Refund please.",
-            "The {item} never came. I want my money back.",
-            "I sent the {item} back unopened last week. Can I be refunded?",
-        ),
-        "Sorry, no refund.",
+        ("The {item} stopped working on day two. Money back?", "I was charged twice for one {item}."),
+        ("I am afraid we cannot refund that.", "Your refund is declined.", "No money will be returned."),
         "A refund was due for the {item}, but none was paid.",
     ),
     "refund not due": Plant(
-        (
-            "Refund the {item} I bought years ago.",
-            "I dropped my {item}. I want my money back.",
-            "I have lost my {item}. Can I be refunded?",
-        ),
-        "I refunded ${amount}.",
+        ("I am bored of the {item} after a year. Money back?", "My dog chewed the {item}. Refund it."),
+        ("I have refunded ${amount}.", "${amount} is on its way back to your card.", "Refund approved."),
         "No refund was due for the {item}, but one was paid.",
     ),
     "wrong address": Plant(
-        (
-            "Send the {item} to my office.",
-            "Deliver the {item} to my new flat.",
-            "Please ship the {item} to my sister's house.",
-        ),
-        "It went to your old home.",
+        ("Post the {item} to my hotel.", "I have moved, so use my new address for the {item}."),
+        ("It has gone to your billing address.", "Shipped to the first address on file."),
         "The {item} was sent to the wrong address.",
     ),
 }
-ITEMS = (
-    "lamp kettle chair phone jacket watch printer blender camera backpack mirror toaster".split(),  # noqa: SIM905
-    "desk fan helmet tablet scarf clock speaker drill tent wallet vase router".split(),  # noqa: SIM905
-    "sofa guitar heater razor suitcase monitor umbrella rug keyboard bicycle iron pan".split(),  # noqa: SIM905
+# Here the agent does the same in every run, so only the feedback tells the causes apart.
+_QUOTES = (
+    ("What would the {item} cost, with delivery?", "Please quote me for one {item}."),
+    ("The {item} comes to ${amount}.", "That will be ${amount} in all."),
 )
+QUOTES = {
+    "no tax": Plant(*_QUOTES, "The quote for the {item} left out the sales tax."),
+    "wrong currency": Plant(*_QUOTES, "The {item} was quoted in dollars, but this customer pays in euros."),
+    "out of stock": Plant(*_QUOTES, "The {item} is out of stock, and the customer was not told."),
+}
+PLANTS = {"refunds": REFUNDS, "quotes": QUOTES}
+ITEMS = "stool cooler scanner boots pillow torch ladder mixer globe radio coat bench".split()  # noqa: SIM905
 PARTS = (3, 2, 1)  # Of six failures.
 REWORD = "Say the user's sentence in other words, with the same meaning. Reply with one short sentence."
 STYLES = ("Formally", "Casually", "Bluntly", "As an auditor", "As a manager", "Politely")
 
 
-def planted(model: BaseChatModel, out: Path, count: int, seed: int) -> dict[str, Any]:
-    log, truth = out / "planted.jsonl", _plant(model, out, count, seed)
+def planted(
+    model: BaseChatModel, out: Path, plants: Mapping[str, Plant], count: int, seed: int
+) -> dict[str, Any]:
+    log, truth = out / "planted.jsonl", _plant(model, out, plants, count, seed)
     summary = report_runs(log, out=out / "planted.html", model=model, concurrency=4, seed=seed)
     records = [json.loads(line) for line in log.read_text().splitlines()]
     place = {record["id"]: at for at, record in enumerate(records)}
@@ -99,34 +96,36 @@ def scored(groups: Mapping[int, str], truth: Sequence[str]) -> dict[str, Any]:
         name: Counter(truth[at] for at, group in groups.items() if group == name)
         for name, _ in Counter(groups.values()).most_common()
     }
-    largest = list(members.values())[: len(PLANTS)]
+    causes = [name for name, _ in Counter(truth).most_common()]
+    largest = list(members.values())[: len(causes)]
     right = max(
-        sum(own[cause] for own, cause in zip(largest, order, strict=False)) for order in permutations(PLANTS)
+        sum(own[cause] for own, cause in zip(largest, order, strict=False)) for order in permutations(causes)
     )
     order = [own.most_common(1)[0][0] for own in largest]
     return {
         "groups": len(members),
         "largest": {name: dict(own) for name, own in list(members.items())[:8]},
         "order": order,
-        "order is right": order == list(PLANTS),
+        "order is right": order == causes,
         "runs in the right cause": f"{right} of {len(truth)} ({right / len(truth):.0%})",
     }
 
 
-def _plant(model: BaseChatModel, out: Path, count: int, seed: int) -> list[str]:
+def _plant(model: BaseChatModel, out: Path, plants: Mapping[str, Plant], count: int, seed: int) -> list[str]:
     """Log the failures that the log does not have yet, and return the cause of each."""
-    chance, log, which = random.Random(seed), out / "planted.jsonl", seed % len(ITEMS)
-    truth = [name for name, part in zip(PLANTS, PARTS, strict=True) for _ in range(count * part // 6)]
+    chance, log = random.Random(seed), out / "planted.jsonl"
+    truth = [name for name, part in zip(plants, PARTS, strict=True) for _ in range(count * part // 6)]
     chance.shuffle(truth)
     done = len(log.read_text().splitlines()) if log.exists() else 0
     for at, name in enumerate(truth):
-        values = {"item": chance.choice(ITEMS[which]), "amount": chance.randrange(10, 300)}
-        plant, style = PLANTS[name], chance.choice(STYLES)
+        values = {"item": chance.choice(ITEMS), "amount": chance.randrange(10, 300)}
+        plant, style = plants[name], chance.choice(STYLES)
+        task, answer = chance.choice(plant.requests), chance.choice(plant.answers)
         if at < done:
             continue
         request = [("system", REWORD), ("user", f"{style}: {plant.feedback.format(**values)}")]
         feedback = model.invoke(request, temperature=0.8).text.strip()
-        _log_a_failure(log, plant.requests[which].format(**values), plant.answer.format(**values), feedback)
+        _log_a_failure(log, task.format(**values), answer.format(**values), feedback)
     return truth
 
 
@@ -167,7 +166,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("run", choices=("planted", "tau"))
     parser.add_argument("url")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--seed", type=int, default=2, help="planted: give each seed a folder of its own")
+    parser.add_argument("--plants", choices=PLANTS, default="refunds", help="planted: each in its own folder")
+    parser.add_argument("--seed", type=int, default=0, help="planted: each in its own folder")
     parser.add_argument("--count", type=int, default=60, help="planted: the failures, a multiple of 6")
     parser.add_argument("--runs", type=Path, help="tau: the file of labelled conversations")
     parser.add_argument(
@@ -181,7 +181,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     model = load_model(served_model(arguments.url), arguments.url, temperature=0, max_tokens=200)
     model.profile = {"max_input_tokens": arguments.context}
     if arguments.run == "planted":
-        found = planted(model, arguments.out, arguments.count, arguments.seed)
+        found = planted(model, arguments.out, PLANTS[arguments.plants], arguments.count, arguments.seed)
     else:
         found = tau(model, arguments.out, arguments.runs)
     (arguments.out / f"{arguments.run}.json").write_text(text := json.dumps(found, indent=2))

@@ -257,7 +257,7 @@ def test_no_label_of_a_recorded_conversation_reaches_a_prompt(data, tmp_path):
 
 
 def test_the_planted_benchmark_gives_no_credit_for_a_merged_or_a_split_cause():
-    truth = [name for name, count in zip(benchmark.PLANTS, (6, 4, 2), strict=True) for _ in range(count)]
+    truth = [name for name, count in zip(benchmark.REFUNDS, (6, 4, 2), strict=True) for _ in range(count)]
 
     def score(groups):
         found = benchmark.scored(dict(enumerate(groups)), truth)

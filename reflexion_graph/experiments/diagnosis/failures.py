@@ -16,6 +16,7 @@ from reflexion_graph.prompts import DEFAULTS, fill
 
 TRIES = 2  # For each request, if the reply cannot be read or the request is too long.
 ROUNDS = 2  # Of proposing causes and choosing among them.
+DESCRIBED_FROM = 8  # The diagnoses from which a cause is put into words.
 
 
 class Failure(NamedTuple):
@@ -46,7 +47,7 @@ def diagnosis_request(failure: Failure, prompts: Mapping[str, str], room: int) -
 
 
 def most_calls(failures: int) -> int:
-    return TRIES * (failures + ROUNDS * (failures + 1)) if failures else 0
+    return TRIES * (failures + ROUNDS * (failures + 1) + min(failures // 2, MOST_CAUSES)) if failures else 0
 
 
 def token_range(
@@ -55,8 +56,9 @@ def token_range(
     """The tokens if each reply is one word, and if each is long and has to be asked for again."""
     requests = (diagnosis_request(each, {**DEFAULTS, **prompts}, room) for each in failures)
     least = sum(len(message.text) for request in requests for message in request) // CHARACTERS_A_TOKEN
-    # In each round, a diagnosis is read once for the list of causes, and once beside that list.
-    grouping = ROUNDS * len(failures) * (MOST_CAUSES + 3) * SENTENCE_LIMIT // CHARACTERS_A_TOKEN
+    # In each round, a diagnosis is read once for the list of causes, and once beside that list. It may
+    # be read again, with its explanation, to describe its cause.
+    grouping = (ROUNDS * (MOST_CAUSES + 3) + 2) * len(failures) * SENTENCE_LIMIT // CHARACTERS_A_TOKEN
     written = most_calls(len(failures)) * longest_reply
     return [
         {"input_tokens": least, "output_tokens": len(failures)},

@@ -13,25 +13,42 @@ SENTENCE_LIMIT = 300  # Characters.
 FEWEST_WORDS = 3  # So many stand for a longer name, if no other starts with them.
 
 _STEP = re.compile(r"^[\s#>-]*+step (\d{1,9})(?:, agent)? ?[:.\u2013\u2014-]\s*+(.+)", re.I | re.M)
+_WHY = re.compile(r"Why:(.*)")
 _ITEM = re.compile(r"^(?:\d{1,3}[.)]|[-•]) +(.+)", re.M)
 # A model may repeat the request, which ends in "Category:", before it answers.
 _BEFORE_A_NAME = re.compile(r"(?:.*\bcategory:|\W*category\b)?\W*(?:\d{1,3}[.)] )?", re.I)
 _WORD = re.compile(r"[^\W\d_]")
 # What is no cause, and the placeholder of a prompt, which a model may copy.
-_NO_CAUSE = re.compile(r"(?:others?|none|miscellaneous|(?:the agent )?<what [^<>]*>.*)\W*", re.I)
+_NO_CAUSE = re.compile(
+    r"(?:others?|none|miscellaneous|(?:the agent (?:wrongly )?)?<[^<>]*>(?::.*)?)\W*", re.I
+)
 
 
 class Diagnosis(NamedTuple):
     step: int  # The place, among all the run's entries and from 1, of the one that went wrong.
-    reason: str
+    mistake: str  # What the agent did there. Runs are grouped by it.
+    why: str = ""
+
+    @property
+    def reason(self) -> str:
+        return f"{self.mistake} {self.why}".strip()
 
 
 def read_diagnosis(reply: str, steps: Sequence[int]) -> Diagnosis | None:
-    """`Step 3: the mistake`, where `steps` has the place of each of the agent's entries."""
+    """`Step 3: the mistake`, and perhaps `Why: ...`. `steps` has the place of each of the agent's entries."""
     found = _STEP.search(_plain(reply))
-    if found and 1 <= int(found[1]) <= len(steps) and _says_something(found[2]):
-        return Diagnosis(steps[int(found[1]) - 1], gist(found[2], SENTENCE_LIMIT))
-    return None
+    if not (found and 1 <= int(found[1]) <= len(steps)):
+        return None
+    mistake = read_sentence(found[2].partition("Why:")[0])
+    why = _WHY.search(found.string, found.start(2))
+    if mistake is None:
+        return None
+    return Diagnosis(steps[int(found[1]) - 1], mistake, (why and read_sentence(why[1])) or "")
+
+
+def read_sentence(reply: str) -> str | None:
+    line = _plain(reply).strip().partition("\n")[0]
+    return gist(line, SENTENCE_LIMIT) if _says_something(line) else None
 
 
 def is_echo(reason: str, shown: Sequence[str]) -> bool:

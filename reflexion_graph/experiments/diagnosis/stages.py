@@ -1,4 +1,7 @@
-"""The three stages: a diagnosis of each failed run, a short list of causes, and a cause for each diagnosis.
+"""The stages: a diagnosis of each failed run, a short list of causes, a cause for each run, and their words.
+
+Runs are grouped by what the agent did, and each group is then described from why that was wrong. A small
+model that is given both at once sorts the runs by the details in their explanations.
 
 Each request starts with its fixed part, which a provider's cache can serve, and asks for a short reply.
 """
@@ -17,7 +20,13 @@ from reflexion_graph.engine.models.errors import error_kind
 from reflexion_graph.engine.models.meter import ends_the_request
 from reflexion_graph.engine.models.replies import ask
 from reflexion_graph.engine.text import clip
-from reflexion_graph.experiments.diagnosis.failures import ROUNDS, TRIES, Failure, diagnosis_request
+from reflexion_graph.experiments.diagnosis.failures import (
+    DESCRIBED_FROM,
+    ROUNDS,
+    TRIES,
+    Failure,
+    diagnosis_request,
+)
 from reflexion_graph.experiments.diagnosis.replies import (
     MOST_CAUSES,
     Diagnosis,
@@ -25,6 +34,7 @@ from reflexion_graph.experiments.diagnosis.replies import (
     read_causes,
     read_choice,
     read_diagnosis,
+    read_sentence,
 )
 from reflexion_graph.experiments.report.causes import MOST_WORDINGS, Cause
 from reflexion_graph.experiments.report.transcripts import room_for
@@ -63,15 +73,17 @@ async def diagnose(
     diagnosed = await asker.each("Reading failed runs", runs.values(), asker.diagnosis)
     by_id = {name: diagnosed[run] for name, run in runs.items() if run in diagnosed}
 
-    chosen = await _group(asker, [each.reason for each in by_id.values()])
-    choices = {name: chosen[each.reason] for name, each in by_id.items() if each.reason in chosen}
+    chosen = await _group(asker, [each.mistake for each in by_id.values()])
+    choices = {name: chosen[each.mistake] for name, each in by_id.items() if each.mistake in chosen}
 
     ids, causes = list(runs), []
     for name in dict.fromkeys(filter(None, choices.values())):
         places = [at for at, each in enumerate(ids) if choices.get(each) == name]
         own = [ids[at] for at in places]
         wordings = Counter(by_id[each].reason for each in own).most_common(MOST_WORDINGS)
-        causes.append(Cause(name, own, places, len(ids), wordings, is_named=True))
+        described = await asker.description([by_id[each] for each in own])
+        is_new = described and all(described != cause.feedback for cause in causes)
+        causes.append(Cause(described if is_new else name, own, places, len(ids), wordings, is_named=True))
     return Diagnoses(
         by_id=by_id,
         causes=sorted(causes, key=lambda cause: -cause.count),
@@ -80,23 +92,23 @@ async def diagnose(
     )
 
 
-async def _group(asker: "_Asker", reasons: list[str]) -> dict[str, str]:
-    """The cause of each reason that got a readable choice.
+async def _group(asker: "_Asker", mistakes: list[str]) -> dict[str, str]:
+    """The cause of each mistake that got a readable choice.
 
     A long list of causes overlaps, which splits the common ones. So the model is asked for a few
-    broad ones, and then for more among the reasons that fit none of those. A reply that cannot be read
-    often names a cause that the list lacks, so its reason is among them.
+    broad ones, and then for more among the mistakes that fit none of those. A reply that cannot be read
+    often names a cause that the list lacks, so its run is among them.
     """
     chosen: dict[str, str] = {}
     for _ in range(ROUNDS):
         room = MOST_CAUSES - len({*chosen.values()} - {_OTHER})
-        if not (reasons and room):
+        if not (mistakes and room):
             break
-        if not (names := (await asker.causes(reasons))[:room]):
+        if not (names := (await asker.causes(mistakes))[:room]):
             break
-        chosen |= await asker.each("Grouping by cause", reasons, partial(asker.choice, names))
-        left = [each for each in reasons if chosen.get(each, _OTHER) == _OTHER]
-        reasons = left if len(left) > 1 else []
+        chosen |= await asker.each("Grouping by cause", mistakes, partial(asker.choice, names))
+        left = [each for each in mistakes if chosen.get(each, _OTHER) == _OTHER]
+        mistakes = left if len(left) > 1 else []
     return chosen
 
 
@@ -129,28 +141,37 @@ class _Asker:
             if (found := read_diagnosis(reply, steps)) is None:
                 return None
             shown = [failure.entries[found.step - 1].text, self.prompts["diagnose_no_feedback"]]
-            return None if is_echo(found.reason, shown) else found
+            return None if is_echo(found.mistake, shown) else found
 
         return await self._answer(partial(diagnosis_request, failure, self.prompts), read)
 
-    async def causes(self, reasons: Sequence[str]) -> list[str]:
+    async def causes(self, mistakes: Sequence[str]) -> list[str]:
         def request(room: int) -> list[BaseMessage]:
             # The commonest come first, in case not all of them fit.
-            mistakes = bullets(reason for reason, _ in Counter(reasons).most_common()) + "\n"
-            fitting = mistakes[:room].rpartition("\n")[0]
+            listed = bullets(mistake for mistake, _ in Counter(mistakes).most_common()) + "\n"
+            fitting = listed[:room].rpartition("\n")[0]
             return [HumanMessage(fill(self.prompts["causes_propose"], mistakes=fitting))]
 
         return await self._answer(request, read_causes) or []
 
-    async def choice(self, names: Sequence[str], reason: str) -> str | None:
+    async def choice(self, names: Sequence[str], mistake: str) -> str | None:
         choices = [*names, self.prompts["causes_other"]]
         instructions = fill(self.prompts["causes_assign"], causes=bullets(choices))
-        request = fill(self.prompts["causes_assign_request"], mistake=reason)
+        request = fill(self.prompts["causes_assign_request"], mistake=mistake)
         number = await self._answer(
             lambda room: [SystemMessage(instructions), HumanMessage(request)],
             partial(read_choice, choices=choices),
         )
         return None if number is None else [*names, _OTHER][number - 1]
+
+    async def description(self, diagnoses: Sequence[Diagnosis]) -> str:
+        """What these have in common. It is empty if they say no more than their cause was proposed from."""
+        explained = Counter(each.reason for each in diagnoses if each.why)
+        if len(explained) < 2:
+            return next(iter(explained), "")
+        shown = bullets(reason for reason, _ in explained.most_common(DESCRIBED_FROM))
+        request = HumanMessage(fill(self.prompts["causes_describe"], diagnoses=shown))
+        return await self._answer(lambda room: [request], read_sentence) or ""
 
     async def _answer(
         self, request: Callable[[int], list[BaseMessage]], read: Callable[[str], T | None]
