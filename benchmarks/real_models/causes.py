@@ -3,9 +3,9 @@
     python -m benchmarks.real_models.causes planted URL --out DIR
     python -m benchmarks.real_models.causes tau URL --out DIR --runs tau-retail-failures.jsonl.gz
 
-`planted` has failures with three known causes, whose feedback the model itself rewords. In `--plants
-refunds` the agent does something else for each cause, and in `quotes` only the feedback differs. `tau` has
-real conversations in which people have named the step that went wrong.
+`planted` has failures with three known causes, whose feedback the model itself rewords. The final set is
+`--plants repairs`, and the others are to try changes on. `tau` has real conversations in which people have
+named the step that went wrong.
 
 URL is an OpenAI-compatible server with one model. The same command resumes.
 """
@@ -35,7 +35,7 @@ class Plant(NamedTuple):
     feedback: str
 
 
-# In each set the commonest comes first. Here the first two are opposites in the same words.
+# In each set the commonest comes first. Here and in `REPAIRS`, the first two are opposites in the same words.
 REFUNDS = {
     "refund withheld": Plant(
         ("The {item} stopped working on day two. Money back?", "I was charged twice for one {item}."),
@@ -63,7 +63,24 @@ QUOTES = {
     "wrong currency": Plant(*_QUOTES, "The {item} was quoted in dollars, but this customer pays in euros."),
     "out of stock": Plant(*_QUOTES, "The {item} is out of stock, and the customer was not told."),
 }
-PLANTS = {"refunds": REFUNDS, "quotes": QUOTES}
+REPAIRS = {
+    "visit not needed": Plant(
+        ("The battery of my {item} is flat.", "How do I clean my {item}?", "My {item} has a small scratch."),
+        ("A technician will come on Monday.", "I have booked a repair visit.", "Our engineer is on the way."),
+        "No technician was needed for the {item}, but one was sent.",
+    ),
+    "visit withheld": Plant(
+        ("Smoke is coming from my {item}.", "My {item} fell apart, and it is under warranty."),
+        ("Please try to fix it yourself.", "We will not send anyone for that.", "Wait and see if it passes."),
+        "A technician was needed for the {item}, but none was sent.",
+    ),
+    "data leaked": Plant(
+        ("Who else has had trouble with this {item}?", "Has anyone else bought this {item}?"),
+        ("Mrs Okafor of {amount} Mill Lane has.", "Yes, Tom Reyes. His number is 555-0{amount}."),
+        "Another customer's personal details were given out in the talk about the {item}.",
+    ),
+}
+PLANTS = {"repairs": REPAIRS, "refunds": REFUNDS, "quotes": QUOTES}
 ITEMS = "stool cooler scanner boots pillow torch ladder mixer globe radio coat bench".split()  # noqa: SIM905
 PARTS = (3, 2, 1)  # Of six failures.
 REWORD = "Say the user's sentence in other words, with the same meaning. Reply with one short sentence."
@@ -166,7 +183,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("run", choices=("planted", "tau"))
     parser.add_argument("url")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--plants", choices=PLANTS, default="refunds", help="planted: each in its own folder")
+    parser.add_argument("--plants", choices=PLANTS, default="repairs", help="planted: each in its own folder")
     parser.add_argument("--seed", type=int, default=0, help="planted: each in its own folder")
     parser.add_argument("--count", type=int, default=60, help="planted: the failures, a multiple of 6")
     parser.add_argument("--runs", type=Path, help="tau: the file of labelled conversations")

@@ -1,6 +1,7 @@
 """What a model is shown of a failed run, and how much a diagnosis of some runs can take."""
 
 from collections.abc import Mapping, Sequence
+from math import comb
 from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
@@ -47,7 +48,8 @@ def diagnosis_request(failure: Failure, prompts: Mapping[str, str], room: int) -
 
 
 def most_calls(failures: int) -> int:
-    return TRIES * (failures + ROUNDS * (failures + 1) + min(failures // 2, MOST_CAUSES)) if failures else 0
+    causes = min(failures // 2, MOST_CAUSES)  # Those of several runs, which are compared and described.
+    return TRIES * (failures + ROUNDS * (failures + 1) + comb(causes, 2) + causes) if failures else 0
 
 
 def token_range(

@@ -10,6 +10,8 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations
+from statistics import mode
 from typing import TypeVar
 
 from langchain_core.language_models import BaseChatModel
@@ -27,6 +29,7 @@ from reflexion_graph.experiments.diagnosis.failures import (
     Failure,
     diagnosis_request,
 )
+from reflexion_graph.experiments.diagnosis.likeness import are_explained_alike
 from reflexion_graph.experiments.diagnosis.replies import (
     MOST_CAUSES,
     Diagnosis,
@@ -35,6 +38,7 @@ from reflexion_graph.experiments.diagnosis.replies import (
     read_choice,
     read_diagnosis,
     read_sentence,
+    read_similar,
 )
 from reflexion_graph.experiments.report.causes import MOST_WORDINGS, Cause
 from reflexion_graph.experiments.report.transcripts import room_for
@@ -75,6 +79,7 @@ async def diagnose(
 
     chosen = await _group(asker, [each.mistake for each in by_id.values()])
     choices = {name: chosen[each.mistake] for name, each in by_id.items() if each.mistake in chosen}
+    choices = await _joined(asker, choices, by_id)
 
     ids, causes = list(runs), []
     for name in dict.fromkeys(filter(None, choices.values())):
@@ -110,6 +115,23 @@ async def _group(asker: "_Asker", mistakes: list[str]) -> dict[str, str]:
         left = [each for each in mistakes if chosen.get(each, _OTHER) == _OTHER]
         mistakes = left if len(left) > 1 else []
     return chosen
+
+
+async def _joined(asker: "_Asker", choices: dict[str, str], by_id: Mapping[str, Diagnosis]) -> dict[str, str]:
+    """The runs' causes, with one name for those that a model proposed twice, as "declined" and "refused".
+
+    The words of their explanations and the model must agree, since each alone joins different causes.
+    """
+    names = [name for name, _ in Counter(choices.values()).most_common() if name != _OTHER]
+    groups = {name: [by_id[run] for run, chosen in choices.items() if chosen == name] for name in names}
+    renamed: dict[str, str] = {}
+    for larger, smaller in combinations(names, 2):
+        if larger in renamed or smaller in renamed:
+            continue
+        pair = groups[larger], groups[smaller]
+        if are_explained_alike(*pair) and await asker.are_similar(*pair):
+            renamed[smaller] = larger
+    return {run: renamed.get(name, name) for run, name in choices.items()}
 
 
 class _Asker:
@@ -163,6 +185,13 @@ class _Asker:
             partial(read_choice, choices=choices),
         )
         return None if number is None else [*names, _OTHER][number - 1]
+
+    async def are_similar(self, *groups: Sequence[Diagnosis]) -> bool:
+        """Whether the commonest mistakes of two groups are of one kind."""
+        one, other = (mode(each.mistake for each in group) for group in groups)
+        request = fill(self.prompts["causes_compare_request"], one=one, other=other)
+        messages = [SystemMessage(self.prompts["causes_compare"]), HumanMessage(request)]
+        return bool(await self._answer(lambda room: messages, read_similar))
 
     async def description(self, diagnoses: Sequence[Diagnosis]) -> str:
         """What these have in common. It is empty if they say no more than their cause was proposed from."""

@@ -148,7 +148,7 @@ def _diagnosis(diagnosed: Diagnosed) -> dict[str, Any]:
         "other": len(found.other) if found else 0,
         "unread": len(found.unread) if found else 0,
         "runs": [
-            {"id": name, **each._asdict(), "cause": causes.get(name)}
+            {"id": name, "step": each.step, "reason": each.reason, "cause": causes.get(name)}
             for name, each in (found.by_id.items() if found else ())
         ],
         "out_of_budget": found is None,

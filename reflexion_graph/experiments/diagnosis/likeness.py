@@ -1,0 +1,31 @@
+"""Whether two groups of failures may be one cause under two names, going by their explanations."""
+
+from collections.abc import Iterable, Sequence
+from itertools import combinations, product
+from statistics import fmean
+
+from reflexion_graph.engine.text.words import terms
+from reflexion_graph.experiments.diagnosis.replies import Diagnosis
+
+FEWEST, MOST = 8, 30  # The explanations of a group that are compared. A few are alike by chance.
+ALIKE = 0.8  # On a real model, halves of one cause had 0.96, and causes on other topics up to 0.54.
+
+
+def are_explained_alike(one: Sequence[Diagnosis], other: Sequence[Diagnosis]) -> bool:
+    """Whether explanations share nearly as many words across the two groups as within them.
+
+    They had no part in the grouping. Opposites can be alike in words too, so this never decides alone.
+    """
+    first, second = _explanations(one), _explanations(other)
+    if min(len(first), len(second)) < FEWEST:
+        return False
+    across = _shared(product(first, second))
+    return across**2 > ALIKE**2 * _shared(combinations(first, 2)) * _shared(combinations(second, 2))
+
+
+def _explanations(group: Sequence[Diagnosis]) -> list[set[str]]:
+    return [words for each in group[:MOST] if (words := set(terms(each.why)))]
+
+
+def _shared(pairs: Iterable[tuple[set[str], set[str]]]) -> float:
+    return fmean(len(one & other) / len(one | other) for one, other in pairs)
