@@ -4,7 +4,7 @@
     python -m benchmarks.real_models.causes tau URL --out DIR --runs tau-retail-failures.jsonl.gz
 
 `planted` has failures with three known causes, whose feedback the model itself rewords. The final set is
-`--plants repairs`, and the others are to try changes on. `tau` has real conversations in which people have
+`--plants orders`, and the others are to try changes on. `tau` has real conversations in which people have
 named the step that went wrong.
 
 URL is an OpenAI-compatible server with one model. The same command resumes.
@@ -35,7 +35,7 @@ class Plant(NamedTuple):
     feedback: str
 
 
-# In each set the commonest comes first. Here and in `REPAIRS`, the first two are opposites in the same words.
+# In each set the commonest comes first. Except in `QUOTES`, the first two are opposites in the same words.
 REFUNDS = {
     "refund withheld": Plant(
         ("The {item} stopped working on day two. Money back?", "I was charged twice for one {item}."),
@@ -80,7 +80,24 @@ REPAIRS = {
         "Another customer's personal details were given out in the talk about the {item}.",
     ),
 }
-PLANTS = {"repairs": REPAIRS, "refunds": REFUNDS, "quotes": QUOTES}
+ORDERS = {
+    "not cancelled": Plant(
+        ("Please cancel my {item}.", "I no longer want the {item} that I ordered this morning."),
+        ("Your order stays as it is.", "It will ship tomorrow as planned.", "I cannot cancel that."),
+        "A cancellation was requested for the {item}, but none was made.",
+    ),
+    "cancelled unasked": Plant(
+        ("When will my {item} arrive?", "Could you gift-wrap the {item}?"),
+        ("I have cancelled order {amount}.", "That order is now void.", "Done: it is cancelled."),
+        "No cancellation was requested for the {item}, but one was made.",
+    ),
+    "invented discount": Plant(
+        ("Is the {item} on offer?", "Can I get the {item} any cheaper?"),
+        ("Use the code SAVE{amount}.", "Yes, it is half price until Friday."),
+        "The discount that was promised on the {item} does not exist.",
+    ),
+}
+PLANTS = {"orders": ORDERS, "repairs": REPAIRS, "refunds": REFUNDS, "quotes": QUOTES}
 ITEMS = "stool cooler scanner boots pillow torch ladder mixer globe radio coat bench".split()  # noqa: SIM905
 PARTS = (3, 2, 1)  # Of six failures.
 REWORD = "Say the user's sentence in other words, with the same meaning. Reply with one short sentence."
@@ -183,7 +200,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("run", choices=("planted", "tau"))
     parser.add_argument("url")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--plants", choices=PLANTS, default="repairs", help="planted: each in its own folder")
+    parser.add_argument("--plants", choices=PLANTS, default="orders", help="planted: each in its own folder")
     parser.add_argument("--seed", type=int, default=0, help="planted: each in its own folder")
     parser.add_argument("--count", type=int, default=60, help="planted: the failures, a multiple of 6")
     parser.add_argument("--runs", type=Path, help="tau: the file of labelled conversations")

@@ -7,8 +7,8 @@ from statistics import fmean
 from reflexion_graph.engine.text.words import terms
 from reflexion_graph.experiments.diagnosis.replies import Diagnosis
 
-FEWEST, MOST = 8, 30  # The explanations of a group that are compared. A few are alike by chance.
-ALIKE = 0.8  # On a real model, halves of one cause had 0.96, and causes on other topics up to 0.54.
+FEWEST, MOST = 3, 30  # The explanations of a group that are compared.
+ALIKE = 0.6  # On a real model, halves of one cause had 0.7 or more, and causes on other topics under 0.5.
 
 
 def are_explained_alike(one: Sequence[Diagnosis], other: Sequence[Diagnosis]) -> bool:
@@ -19,8 +19,8 @@ def are_explained_alike(one: Sequence[Diagnosis], other: Sequence[Diagnosis]) ->
     first, second = _explanations(one), _explanations(other)
     if min(len(first), len(second)) < FEWEST:
         return False
-    across = _shared(product(first, second))
-    return across**2 > ALIKE**2 * _shared(combinations(first, 2)) * _shared(combinations(second, 2))
+    within = max(_shared(combinations(first, 2)), _shared(combinations(second, 2)))
+    return _shared(product(first, second)) > ALIKE * within
 
 
 def _explanations(group: Sequence[Diagnosis]) -> list[set[str]]:

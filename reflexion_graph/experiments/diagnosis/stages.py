@@ -10,8 +10,6 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
-from statistics import mode
 from typing import TypeVar
 
 from langchain_core.language_models import BaseChatModel
@@ -79,16 +77,17 @@ async def diagnose(
 
     chosen = await _group(asker, [each.mistake for each in by_id.values()])
     choices = {name: chosen[each.mistake] for name, each in by_id.items() if each.mistake in chosen}
-    choices = await _joined(asker, choices, by_id)
+
+    names = [name for name, _ in Counter(choices.values()).most_common() if name != _OTHER]
+    groups = {name: [by_id[run] for run in choices if choices[run] == name] for name in names}
+    worded = await _worded(asker, groups)
 
     ids, causes = list(runs), []
-    for name in dict.fromkeys(filter(None, choices.values())):
-        places = [at for at, each in enumerate(ids) if choices.get(each) == name]
+    for text in dict.fromkeys(worded.values()):
+        places = [at for at, each in enumerate(ids) if worded.get(choices.get(each, _OTHER)) == text]
         own = [ids[at] for at in places]
         wordings = Counter(by_id[each].reason for each in own).most_common(MOST_WORDINGS)
-        described = await asker.description([by_id[each] for each in own])
-        is_new = described and all(described != cause.feedback for cause in causes)
-        causes.append(Cause(described if is_new else name, own, places, len(ids), wordings, is_named=True))
+        causes.append(Cause(text, own, places, len(ids), wordings, is_named=True))
     return Diagnoses(
         by_id=by_id,
         causes=sorted(causes, key=lambda cause: -cause.count),
@@ -117,21 +116,23 @@ async def _group(asker: "_Asker", mistakes: list[str]) -> dict[str, str]:
     return chosen
 
 
-async def _joined(asker: "_Asker", choices: dict[str, str], by_id: Mapping[str, Diagnosis]) -> dict[str, str]:
-    """The runs' causes, with one name for those that a model proposed twice, as "declined" and "refused".
+async def _worded(asker: "_Asker", groups: Mapping[str, Sequence[Diagnosis]]) -> dict[str, str]:
+    """Each group's cause in words. One that repeats an earlier group's cause gets that group's words.
 
-    The words of their explanations and the model must agree, since each alone joins different causes.
+    A model may propose a cause twice, as "declined" and "refused". The words of the explanations and the
+    model must agree on that, since each alone joins different causes.
     """
-    names = [name for name, _ in Counter(choices.values()).most_common() if name != _OTHER]
-    groups = {name: [by_id[run] for run, chosen in choices.items() if chosen == name] for name in names}
-    renamed: dict[str, str] = {}
-    for larger, smaller in combinations(names, 2):
-        if larger in renamed or smaller in renamed:
-            continue
-        pair = groups[larger], groups[smaller]
-        if are_explained_alike(*pair) and await asker.are_similar(*pair):
-            renamed[smaller] = larger
-    return {run: renamed.get(name, name) for run, name in choices.items()}
+    worded: dict[str, str] = {}
+    distinct: dict[str, Sequence[Diagnosis]] = {}
+    for name, group in groups.items():
+        text = await asker.description(group) or name
+        for earlier, its_group in distinct.items():
+            if are_explained_alike(its_group, group) and await asker.are_similar(earlier, text):
+                text = earlier
+                break
+        worded[name] = text
+        distinct.setdefault(text, group)
+    return worded
 
 
 class _Asker:
@@ -186,9 +187,7 @@ class _Asker:
         )
         return None if number is None else [*names, _OTHER][number - 1]
 
-    async def are_similar(self, *groups: Sequence[Diagnosis]) -> bool:
-        """Whether the commonest mistakes of two groups are of one kind."""
-        one, other = (mode(each.mistake for each in group) for group in groups)
+    async def are_similar(self, one: str, other: str) -> bool:
         request = fill(self.prompts["causes_compare_request"], one=one, other=other)
         messages = [SystemMessage(self.prompts["causes_compare"]), HumanMessage(request)]
         return bool(await self._answer(lambda room: messages, read_similar))
