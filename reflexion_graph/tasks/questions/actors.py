@@ -17,6 +17,10 @@ from reflexion_graph.tasks.questions.final_answer import split_reply
 from reflexion_graph.tasks.questions.library import Library, Passage, listed, sources_of
 from reflexion_graph.tasks.questions.tools import Toolbox
 
+# A task of at most so many characters is repeated at each step. Otherwise a small model takes the first
+# thing that it finds for the answer.
+SHORT_TASK = 500
+
 
 @role_factory
 def chain_of_thought(
@@ -85,6 +89,7 @@ def react(
                 brief, _instructions(brief, "react", short, has_documents, actions)
             ),
             _sending_back(brief, brief.rejected_answers if only_reads else []),
+            render(brief, "react_task") if len(brief.task["prompt"]) <= SHORT_TASK else "",
         )
         answer = inquiry.answer or ""
         error = render(brief, inquiry.problem) if inquiry.answer is None else None

@@ -126,11 +126,12 @@ class Toolbox:
         request: Request,
         opening: Callable[[str], list[BaseMessage]],
         objection: Callable[[str, str], str] = lambda answer, reply: "",
+        reminder: str = "",
     ) -> Inquiry:
         """Take steps until `Finish`.
 
         `opening` makes the first messages from the list of actions. `objection` may send an answer back,
-        once, by returning what is wrong with it.
+        once, by returning what is wrong with it. The `reminder` follows each latest observation.
         """
         source = await source_for(request, self.source)
         browsing = None if source is None else Browsing(source, request)
@@ -141,8 +142,8 @@ class Toolbox:
         inquiry = Inquiry(read=browsing.read if browsing else [])
         for number in range(1, self.max_steps + 1):
             prompt = {1: "react_first", self.max_steps: "react_last"}.get(number, "react_next")
-            cue = render(request, prompt, action=names[0])
-            conversation = cued([*messages, *step_messages(inquiry.steps, 2 * RESULT_LIMIT)], cue)
+            cues = reminder if inquiry.steps else "", render(request, prompt, action=names[0])
+            conversation = cued([*messages, *step_messages(inquiry.steps, 2 * RESULT_LIMIT)], *cues)
             reply = await ask(request.model, conversation, save_as="think")
             move = read_move(reply["text"], names)
             if reply["problem"] and (not move.name or move.action not in reply["text"]):
