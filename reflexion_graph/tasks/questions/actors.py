@@ -1,6 +1,7 @@
 """Actors for questions: chain of thought, and ReAct."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.tools import BaseTool
@@ -82,6 +83,9 @@ def react(
     only_reads = all(map(is_safe_to_repeat, toolbox.tools.values()))
 
     async def act(brief: Brief) -> Attempt:
+        if only_reads and brief.previous and brief.previous["reflection"]:
+            # The reflection stands for the steps. Shown both, a small model takes the same steps again.
+            brief = replace(brief, previous={**brief.previous, "steps": []})
         has_documents = toolbox.source is not None or bool(brief.task["data"].get("documents"))
         inquiry = await toolbox.inquire(
             brief,
