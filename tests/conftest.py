@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import os
 import subprocess
@@ -24,6 +25,10 @@ DATA = Path(os.environ.get("REFLEXION_TEST_DATA", ROOT.parent / "shared/data"))
 for name in list(os.environ):
     if is_secret(name) or name.startswith(("OPENAI_", "LANGSMITH_", "LANGCHAIN_", "REFLEXION_")):
         del os.environ[name]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # So that the garbage collector does not go through every imported library again and again.
 
 
 @pytest.fixture(autouse=True)
