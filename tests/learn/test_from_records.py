@@ -139,7 +139,7 @@ def test_the_calls_are_bounded_by_the_dry_run_and_a_spent_budget_resumes(cli, pr
         file.write("\n" + json.dumps({**rows[0], "prompt": "A later task."}))
     summary = cli(*command).json()
     assert (
-        summary["rules"] and summary["usage"]["calls"] == len(provider.requests) <= found["most_calls"] < 250
+        summary["rules"] and summary["usage"]["calls"] == len(provider.requests) <= found["most_calls"] < 300
     )
     assert summary["usage"]["cost"] <= found["cost"][1]
     assert "other settings" in cli(*command).err

@@ -149,7 +149,7 @@ def test_without_answers_the_agents_repaired_runs_are_examples_with_their_reflec
     def model(request):
         return (
             "I did not look the topic up."
-            if "explain why it failed" in request
+            if "You study a failed attempt" in request
             else copies_the_nearest(request)
         )
 

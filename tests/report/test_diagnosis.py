@@ -82,12 +82,52 @@ def test_the_runs_that_fit_no_first_cause_get_causes_of_their_own(tmp_path):
     assert (summary["diagnosis"]["other"], summary["diagnosis"]["unread"]) == (1, 0)
 
 
+def explaining(whys, verdict):
+    """Proposes a cause for each kind of reply, and describes one by its first explanation."""
+
+    def reply(request):
+        kinds = re.findall(r"It was (\w+)\.", request)
+        if "made these mistakes" in request:
+            assert "Why" not in request and not any(why in request for why in whys.values())
+            return "\n".join(f"{at}. {kind}: Something else." for at, kind in enumerate(kinds, 1))
+        if request.endswith("Category:"):
+            return kinds[0]
+        if "have one cause" in request:
+            return f"The agent is {kinds[0]}."
+        if "two mistakes" in request:
+            return verdict
+        number, kind = re.search(r"Request (\d+).*A (\w+) reply", request, re.S).groups()
+        return f"Step 1: It was {kind}.\n\n**Why:** {whys[kind]} in case {number}."
+
+    return ScriptedModel(reply)
+
+
+@pytest.mark.parametrize(
+    ("why", "verdict", "causes"),
+    [
+        ("The customer had to wait", "Similar.", [("The agent is late.", 7)]),
+        ("The customer had to wait", "opposite", [("The agent is late.", 4), ("The agent is slow.", 3)]),
+        ("The customer had to wait", "Hard to say", [("The agent is late.", 4), ("The agent is slow.", 3)]),
+        ("A query timed out", "similar", [("The agent is late.", 4), ("The agent is slow.", 3)]),
+    ],
+)
+def test_causes_are_described_from_why_and_joined_only_if_words_and_model_agree(
+    tmp_path, why, verdict, causes
+):
+    model = explaining({"late": "The customer had to wait", "slow": why}, verdict)
+    summary = report_runs(write_runs(tmp_path, late=4, slow=3), model=model, out=tmp_path / "runs.html")
+    assert [(each["feedback"], each["count"]) for each in summary["failures"]] == causes
+    reasons = {each["reason"] for each in summary["diagnosis"]["runs"]}
+    assert "It was late. The customer had to wait in case 0." in reasons
+    Page(tmp_path / "runs.html").check_counts()
+
+
 @pytest.mark.parametrize(
     "echo",
     [
         "The run failed. No reason was given.",
         "A late reply.",
-        "The agent <what it did>, but should have <what was right>.",
+        "The agent wrongly <what it did>.",
     ],
 )
 def test_a_reply_that_repeats_the_step_or_our_own_words_is_no_diagnosis(tmp_path, echo):
@@ -227,6 +267,7 @@ def test_whatever_a_model_writes_is_read_as_a_step_of_the_agents_a_cause_or_noth
         "**",
         "<what it did wrong>",
         "Other",
+        "Why: ",
         "word",
         " ",
     ]

@@ -174,6 +174,38 @@ def test_a_rejected_answer_is_sent_back_once_unless_the_move_is_blind(move, late
     assert ('"Berg" has already been rejected' in requests[-1]) == (move != "retry")
 
 
+@pytest.mark.parametrize(("padding", "times"), [("", 2), (" Take care." * 60, 1)])
+def test_a_short_task_is_repeated_after_the_latest_observation(padding, times):
+    model = ScriptedModel(["Search[harbour]", "Search[mayor]", "Finish[Berg]"])
+    agent = create_reflexion_agent(model, actor=react(documents=DOCUMENTS), evaluator=lambda _: True)
+    agent.invoke({"task": f"Who is the mayor?{padding}"})
+    assert [request.count("Who is the mayor?") for request in model.requests] == [1, times, times]
+
+
+def note_down(text: str) -> str:
+    """Write a note."""
+    return "Noted."
+
+
+@pytest.mark.parametrize(
+    ("move", "reflection", "tools", "sees_steps"),
+    [
+        ("reflect", "Search for the name.", [], False),
+        ("reflect", None, [], True),
+        ("reflect", "Search for the name.", [note_down], True),
+        ("revise", None, [], True),
+    ],
+)
+def test_a_reflection_stands_for_the_steps_unless_they_may_have_changed_something(
+    move, reflection, tools, sees_steps
+):
+    options = {"max_trials": 2, "schedule": [move], "reflector": lambda review: reflection}
+    replies = ["Search[first words]", "Finish[Berg]", "Finish[Solheim]"]
+    _, requests = run(replies, react(tools, documents=DOCUMENTS), **options)
+    assert ("Search[first words]" in requests[-1]) == sees_steps
+    assert "Berg\n\nIt did not pass" in requests[-1]
+
+
 def test_react_takes_any_tools_and_a_resume_repeats_neither_calls_nor_tools(invoke):
     used = []
 
