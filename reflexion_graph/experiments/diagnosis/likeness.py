@@ -8,7 +8,7 @@ from reflexion_graph.engine.text.words import terms
 from reflexion_graph.experiments.diagnosis.replies import Diagnosis
 
 FEWEST, MOST = 3, 30  # The explanations of a group that are compared.
-ALIKE = 0.6  # On a real model, halves of one cause had 0.7 or more, and causes on other topics under 0.5.
+ALIKE = 0.6  # With a real model, most halves of one cause were above it, and causes on other topics below.
 
 
 def are_explained_alike(one: Sequence[Diagnosis], other: Sequence[Diagnosis]) -> bool:
