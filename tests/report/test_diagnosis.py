@@ -128,6 +128,7 @@ def test_causes_are_described_from_why_and_joined_only_if_words_and_model_agree(
         "The run failed. No reason was given.",
         "A late reply.",
         "The agent wrongly <what it did>.",
+        "The agent <what it did>, but should have <what was right>.",
     ],
 )
 def test_a_reply_that_repeats_the_step_or_our_own_words_is_no_diagnosis(tmp_path, echo):

@@ -20,7 +20,8 @@ _BEFORE_A_NAME = re.compile(r"(?:.*\bcategory:|\W*category\b)?\W*(?:\d{1,3}[.)] 
 _WORD = re.compile(r"[^\W\d_]")
 # What is no cause, and the placeholder of a prompt, which a model may copy.
 _NO_CAUSE = re.compile(
-    r"(?:others?|none|miscellaneous|(?:the agent (?:wrongly )?)?<[^<>]*>(?::.*)?)\W*", re.I
+    r"(?:others?|none|miscellaneous|(?:the agent (?:wrongly )?)?(?:<what [^<>]*>.*|<[^<>]*>(?::.*)?))\W*",
+    re.I,
 )
 
 
