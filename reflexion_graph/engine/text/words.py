@@ -41,3 +41,8 @@ def search_words(text: str) -> list[str]:
 def terms(text: str) -> list[str]:
     """The words that count when two texts are compared, without a plural's "s"."""
     return [word.removesuffix("s") if len(word) > 3 else word for word in search_words(text)]
+
+
+def overlap(one: set[str], other: set[str]) -> float:
+    """The part of all their words that both have."""
+    return len(one & other) / (len(one | other) or 1)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations, product
 from statistics import fmean
 
-from reflexion_graph.engine.text.words import terms
+from reflexion_graph.engine.text.words import overlap, terms
 from reflexion_graph.experiments.diagnosis.replies import Diagnosis
 
 FEWEST, MOST = 3, 30  # The explanations of a group that are compared.
@@ -28,4 +28,4 @@ def _explanations(group: Sequence[Diagnosis]) -> list[set[str]]:
 
 
 def _shared(pairs: Iterable[tuple[set[str], set[str]]]) -> float:
-    return fmean(len(one & other) / len(one | other) for one, other in pairs)
+    return fmean(overlap(one, other) for one, other in pairs)

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import NamedTuple, TypeVar
 
 from reflexion_graph.engine.text import clip
-from reflexion_graph.engine.text.words import terms
+from reflexion_graph.engine.text.words import overlap, terms
 from reflexion_graph.experiments.learn.task_runs import TaskRun
 from reflexion_graph.experiments.report.causes import group_by_cause, share_a_cause
 
@@ -68,10 +68,6 @@ def in_turn(lists: Iterable[Sequence[T]]) -> list[T]:
 def words_in(text: str) -> set[str]:
     """The words by which two texts are compared. Numbers and ids are left out."""
     return {word for word in terms(clip(text, COMPARED_LIMIT)) if not any(map(str.isdigit, word))}
-
-
-def overlap(one: set[str], other: set[str]) -> float:
-    return len(one & other) / (len(one | other) or 1)
 
 
 def _by_cause(failures: Sequence[TaskRun]) -> list[Group]:

@@ -7,10 +7,10 @@ from dataclasses import replace
 from langchain_core.messages import HumanMessage
 
 from reflexion_graph.engine.messages.layout import numbered
-from reflexion_graph.engine.text.words import words
+from reflexion_graph.engine.text.words import overlap, words
 from reflexion_graph.experiments.learn.agent_under_test import AgentUnderTest
 from reflexion_graph.experiments.learn.candidates import Candidate, Rule
-from reflexion_graph.experiments.learn.failures import Group, in_turn, overlap, words_in
+from reflexion_graph.experiments.learn.failures import Group, in_turn, words_in
 from reflexion_graph.experiments.learn.rule_writer import RuleWriter
 from reflexion_graph.experiments.learn.task_runs import TaskRun, by_id
 from reflexion_graph.prompts import fill
