@@ -6,6 +6,8 @@ material. What differs between roles and trials comes last, so that a provider's
 
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
@@ -19,6 +21,9 @@ from reflexion_graph.prompts import DEFAULTS, render
 ANSWER_LIMIT = 16_000
 TRAJECTORY_LIMIT = 8_000
 OBSERVATION_LIMIT = 1_500
+SHORT_TASK = 500
+
+_Input = TypeVar("_Input", bound=ActorInput)
 
 # In the `response_metadata` of the task's message: how many of its last characters other requests lack.
 VARYING = "varying_characters"
@@ -79,6 +84,18 @@ def experience(brief: ActorInput) -> str:
     if brief.reflections:
         shown.append(render(brief, "reflections", reflections=bullets(brief.reflections)))
     return paragraphs(*shown, render(brief, "repeated" if brief.repeated else "retry")) if shown else ""
+
+
+def without_failed_steps(brief: _Input) -> _Input:
+    """A reflection stands for the steps that it is about. Shown both, a small model takes them again."""
+    if brief.previous and brief.previous["reflection"]:
+        return replace(brief, previous={**brief.previous, "steps": []})
+    return brief
+
+
+def task_reminder(brief: ActorInput, task: str) -> str:
+    """A short task, to repeat at each step. Otherwise a small model follows whatever it saw last."""
+    return render(brief, "task_reminder", task=task) if 0 < len(task) <= SHORT_TASK else ""
 
 
 def reply_format(brief: ActorInput) -> str:

@@ -17,6 +17,7 @@ class Environment(Protocol):
 
     An environment may also have `actions` (those that are valid now), `reward` and `close()`.
     One that words its observations with our prompts has `use_prompts(render)`.
+    One whose first observation states a goal may give that part as `stated_goal`.
     """
 
     def reset(self) -> str:
@@ -44,6 +45,10 @@ class Episode:
     steps: list[Step]
     max_actions: int
     over: bool = False
+    was_invalid: bool = False  # The last action was not among the valid ones, and changed none of them.
+
+    def __post_init__(self) -> None:
+        self.first_actions = self.valid_actions
 
     @property
     def ended(self) -> bool:
@@ -53,8 +58,17 @@ class Episode:
     def valid_actions(self) -> list[str]:
         return list(getattr(self.environment, "actions", None) or [])
 
+    @property
+    def was_repeated(self) -> bool:
+        """Whether the last action has had the same response before."""
+        *earlier, last = ((step["action"], step["observation"]) for step in self.steps)
+        return last in earlier
+
     async def take(self, action: str, thought: str = "") -> str:
+        valid = self.valid_actions
         observation, over = await blocking(lambda: self.environment.step(action))
+        is_listed = not valid or action.lower() in map(str.lower, valid)
+        self.was_invalid = not is_listed and self.valid_actions == valid
         self.over = over or bool(self.environment.won)
         self.steps.append(Step(thought=thought, action=action, observation=observation.strip()))
         return observation

@@ -3,12 +3,16 @@
 from collections.abc import Callable
 from functools import partial
 
+from langchain_core.messages import BaseMessage
+
 from reflexion_graph.engine.messages.layout import (
     ANSWER_LIMIT,
     actor_messages,
     cued,
     paragraphs,
     step_messages,
+    task_reminder,
+    without_failed_steps,
 )
 from reflexion_graph.engine.models.replies import ask
 from reflexion_graph.engine.runtime.driver import BuiltinRole, role_factory
@@ -17,6 +21,8 @@ from reflexion_graph.engine.text.actions import read_command
 from reflexion_graph.prompts import DEFAULTS, render
 from reflexion_graph.roles import Attempt, Brief
 from reflexion_graph.tasks.games.environment import MAX_ACTIONS, Environment, Episode, episode_in
+
+LONG_LIST, LIST_LIMIT = 150, 3_000  # In characters.
 
 
 @role_factory
@@ -36,15 +42,12 @@ def play(
     async def act(brief: Brief) -> Attempt:
         async with episode_in(make_environment, max_actions, brief.prefix, partial(render, brief)) as episode:
             opening = clip(episode.steps[0]["observation"], ANSWER_LIMIT)
-            start = actor_messages(
-                brief, instructions(brief, "play"), "" if opening in brief.task["prompt"] else opening
-            )
+            material = "" if opening in brief.task["prompt"] else opening
+            start = actor_messages(without_failed_steps(brief), instructions(brief, "play"), material)
             for _ in range(brief.max_steps or max_actions):
                 if episode.ended:
                     break
-                cues = choices(brief, episode), render(brief, "play_cue")
-                messages = cued([*start, *step_messages(episode.steps[1:])], *cues)
-                reply = await ask(brief.model, messages, save_as="think")
+                reply = await ask(brief.model, _request(brief, start, episode), save_as="think")
                 thought, action = read_command(reply["text"])
                 if not action or (reply["problem"] and reply["text"].endswith(action)):
                     return episode.attempt(render(brief, reply["problem"] or "no_action"))
@@ -63,5 +66,40 @@ def instructions(brief: Brief, prompt: str) -> str:
 
 def choices(brief: Brief, episode: Episode) -> str:
     """The actions that are valid now, if the environment lists them."""
-    valid = clip("; ".join(episode.valid_actions), 3_000)
-    return render(brief, "valid_actions", actions=valid) if valid else ""
+    return _listed(brief, "valid_actions", episode.valid_actions)
+
+
+def _request(brief: Brief, start: list[BaseMessage], episode: Episode) -> list[BaseMessage]:
+    """A long list of actions that hardly changes goes before the steps, where a provider can cache it."""
+    first, now = episode.first_actions, episode.valid_actions
+    gone, new = _without(first, now), _without(now, first)
+    valid = choices(brief, episode)
+    if len("".join(first)) > LONG_LIST and len(gone) < len(first) / 4:
+        start = cued(start, _listed(brief, "first_actions", first))
+        valid = paragraphs(_listed(brief, "gone_actions", gone), _listed(brief, "new_actions", new))
+    goal = task_reminder(brief, _goal(brief, episode)) if episode.steps[1:] else ""
+    cues = _warning(brief, episode), valid, goal, render(brief, "play_cue")
+    return cued([*start, *step_messages(episode.steps[1:])], *cues)
+
+
+def _goal(brief: Brief, episode: Episode) -> str:
+    """The user's task, or the game's own goal if the task only points to that."""
+    task = brief.task["prompt"]
+    return getattr(episode.environment, "stated_goal", "") if task == DEFAULTS["play_task"] else task
+
+
+def _warning(brief: Brief, episode: Episode) -> str:
+    """What was wrong with the last action. A game itself may say no more than "Nothing happens"."""
+    action = episode.steps[-1]["action"]
+    if episode.was_invalid:
+        return render(brief, "invalid_action", action=action)
+    return render(brief, "repeated_action", action=action) if episode.was_repeated else ""
+
+
+def _without(actions: list[str], others: list[str]) -> list[str]:
+    left_out = set(others)
+    return [action for action in actions if action not in left_out]
+
+
+def _listed(brief: Brief, prompt: str, actions: list[str]) -> str:
+    return render(brief, prompt, actions=clip("; ".join(actions), LIST_LIMIT)) if actions else ""

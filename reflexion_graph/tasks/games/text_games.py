@@ -29,6 +29,7 @@ class TextGame:
             raise ValueError(f"{path}: not a game file ({', '.join(SUFFIXES)}), gym:ID or miniwob:TASK.")
         self._game: Any = None
         self._state: Any = {}
+        self.stated_goal = ""
 
     def reset(self) -> str:
         with _lock:
@@ -39,6 +40,7 @@ class TextGame:
                 raise ValueError(
                     f"{self.path}: cannot be played ({type(error).__name__}: {error})."
                 ) from error
+        self.stated_goal = self._state.get("objective") or goal_in(self.path) or ""
         return _plain(self._state.feedback)
 
     def _start(self) -> Any:
@@ -52,7 +54,9 @@ class TextGame:
         elif self.path.suffix.lower() == ".z8" and self.path.read_bytes()[:1] != b"\x08":
             raise ValueError("it is not a Z-machine file")  # The interpreter would end the whole process.
         return textworld.start(
-            str(self.path), textworld.EnvInfos(won=True, admissible_commands=True), wrappers=wrappers
+            str(self.path),
+            textworld.EnvInfos(won=True, admissible_commands=True, objective=True),
+            wrappers=wrappers,
         )
 
     def step(self, action: str) -> tuple[str, bool]:

@@ -1,12 +1,11 @@
 """Actors for questions: chain of thought, and ReAct."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from reflexion_graph.engine.messages.layout import actor_messages
+from reflexion_graph.engine.messages.layout import actor_messages, task_reminder, without_failed_steps
 from reflexion_graph.engine.models.replies import ask
 from reflexion_graph.engine.runtime.driver import BuiltinRole, blocking, role_factory
 from reflexion_graph.engine.tools.repeatable import is_safe_to_repeat
@@ -17,10 +16,6 @@ from reflexion_graph.tasks.questions.documents import Documents, library_of, ret
 from reflexion_graph.tasks.questions.final_answer import split_reply
 from reflexion_graph.tasks.questions.library import Library, Passage, listed, sources_of
 from reflexion_graph.tasks.questions.tools import Toolbox
-
-# A task of at most so many characters is repeated at each step. Otherwise a small model takes the first
-# thing that it finds for the answer.
-SHORT_TASK = 500
 
 
 @role_factory
@@ -83,9 +78,8 @@ def react(
     only_reads = all(map(is_safe_to_repeat, toolbox.tools.values()))
 
     async def act(brief: Brief) -> Attempt:
-        if only_reads and brief.previous and brief.previous["reflection"]:
-            # The reflection stands for the steps. Shown both, a small model takes the same steps again.
-            brief = replace(brief, previous={**brief.previous, "steps": []})
+        if only_reads:
+            brief = without_failed_steps(brief)
         has_documents = toolbox.source is not None or bool(brief.task["data"].get("documents"))
         inquiry = await toolbox.inquire(
             brief,
@@ -93,7 +87,7 @@ def react(
                 brief, _instructions(brief, "react", short, has_documents, actions)
             ),
             _sending_back(brief, brief.rejected_answers if only_reads else []),
-            render(brief, "react_task") if len(brief.task["prompt"]) <= SHORT_TASK else "",
+            task_reminder(brief, brief.task["prompt"]),
         )
         answer = inquiry.answer or ""
         error = render(brief, inquiry.problem) if inquiry.answer is None else None
