@@ -80,7 +80,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--alfworld", type=Path, metavar="FOLDER")
     parser.add_argument("--games", type=int, default=12, help="how many are tested")
-    parser.add_argument("--training", type=int, default=6, help="how many others are played for examples")
+    parser.add_argument("--training", type=int, default=4, help="how many others are played for examples")
     parser.add_argument("--strategies", default="retry,reflexion")
     given = parser.parse_args()
     model = load_model(served_model(given.url), given.url, TEMPERATURE, MAX_TOKENS)

@@ -1,6 +1,7 @@
 """An actor that plays one episode, with a model call for each action."""
 
 from collections.abc import Callable
+from difflib import get_close_matches
 from functools import partial
 
 from langchain_core.messages import BaseMessage
@@ -78,7 +79,7 @@ def _request(brief: Brief, start: list[BaseMessage], episode: Episode) -> list[B
         start = cued(start, _listed(brief, "first_actions", first))
         valid = paragraphs(_listed(brief, "gone_actions", gone), _listed(brief, "new_actions", new))
     goal = task_reminder(brief, _goal(brief, episode)) if episode.steps[1:] else ""
-    cues = _warning(brief, episode), valid, goal, render(brief, "play_cue")
+    cues = goal, valid, _warning(brief, episode), render(brief, "play_cue")
     return cued([*start, *step_messages(episode.steps[1:])], *cues)
 
 
@@ -89,11 +90,14 @@ def _goal(brief: Brief, episode: Episode) -> str:
 
 
 def _warning(brief: Brief, episode: Episode) -> str:
-    """What was wrong with the last action. A game itself may say no more than "Nothing happens"."""
-    action = episode.steps[-1]["action"]
+    """What was wrong with the last action. A game itself may say no more than "Nothing happens".
+
+    It does not quote that action, which a small model would copy.
+    """
     if episode.was_invalid:
-        return render(brief, "invalid_action", action=action)
-    return render(brief, "repeated_action", action=action) if episode.was_repeated else ""
+        tried = episode.steps[-1]["action"]
+        return _listed(brief, "invalid_action", get_close_matches(tried, episode.valid_actions, cutoff=0))
+    return render(brief, "repeated_action") if episode.was_repeated else ""
 
 
 def _without(actions: list[str], others: list[str]) -> list[str]:
