@@ -17,7 +17,7 @@ import pytest
 from conftest import ROOT, need
 
 from benchmarks.fake_models import second_try
-from benchmarks.real_models import fix_packages, paper, planted_bugs
+from benchmarks.real_models import fix_packages, games, planted_bugs
 from reflexion_graph import create_reflexion_agent
 from reflexion_graph.testing import ScriptedModel
 
@@ -225,15 +225,39 @@ def test_the_papers_questions_count_rescues_and_repeats(script, provider, data):
     assert "Rescued 2 of 2 first failures. Of 2 later trials, 0 repeated an answer" in printed
 
 
-def test_the_papers_final_games_are_none_of_those_to_develop_on(tmp_path):
+def test_the_papers_search_hides_one_test_of_each_task(script, provider, data):
+    path = data / "code/sanitized-mbpp.json"
+    tasks = json.loads(path.read_text())
+    asked = []
+
+    def reply(request):
+        asked.append((next(task for task in tasks if task["test_list"][0] in request), request))
+        return f"```python\n{asked[-1][0]['code']}\n```"
+
+    provider.replies = reply
+    printed = script("real_models.paper", "search", provider.url, "--data", path, "--out=out", "--develop=1")
+    assert "lats: 1 of 1" in printed
+    assert not any(task["test_list"][-1] in request for task, request in asked)
+
+
+def test_the_papers_games_take_their_examples_from_other_games(script, provider, text_game, tmp_path):
+    path, plan = text_game
+    for seed in (1, games.FIRST_TRAINING_SEED):
+        (folder := tmp_path / f"out/games/{seed}").mkdir(parents=True)
+        for suffix in (".z8", ".json"):
+            shutil.copyfile(path.with_suffix(suffix), folder / f"game{suffix}")
+    actions = iter(plan * 3)
+    provider.replies = lambda request: f"Action: {next(actions)}"
+    printed = script("real_models.games", provider.url, "--out=out", "--games=1", "--training=1")
+    assert "reflexion: 1 of 1" in printed.partition("== test")[2]
+    assert "First trials with 1 examples, against none: {'difference': 0.0" in printed
+
+
+def test_no_alfworld_game_is_both_tested_and_trained_on(tmp_path):
     for number in range(5):
-        (tmp_path / f"all/{number}").mkdir(parents=True)
-        (tmp_path / f"all/{number}/game.tw-pddl").touch()
-    final, others = (
-        {game.name for game in paper.chosen_tasks(tmp_path / "all", tmp_path / name, part).iterdir()}
-        for name, part in (("final", slice(2)), ("others", slice(2, 5)))
-    )
-    assert (len(final), len(others), final & others) == (2, 3, set())
+        (tmp_path / f"{number}.tw-pddl").touch()
+    tests, training = games.alfworld_games(tmp_path, 2, 3)
+    assert (len(tests), len({*tests, *training})) == (2, 5)
 
 
 def test_a_planted_bug_is_shown_and_its_right_edit_passes(tmp_path, monkeypatch):
