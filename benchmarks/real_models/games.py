@@ -33,8 +33,8 @@ from reflexion_graph.experiments.statistics import compare
 from reflexion_graph.memory.examples.rows import example_steps
 
 MAX_TRIALS, MAX_TOKENS, EXAMPLES_A_GAME = 2, 200, 2
-MAX_ACTIONS = {".tw-pddl": 20, ".z8": 12}  # Below the paper's 30, so that a run fits in an hour on a CPU.
-TW_MAKE = "custom --world-size 3 --nb-objects 6 --quest-length 4 --silent"
+MAX_ACTIONS = {".tw-pddl": 20, ".z8": 10}  # Below the paper's 30, so that a run fits in an hour on a CPU.
+TW_MAKE = "custom --world-size 3 --nb-objects 6 --quest-length 3 --silent"
 FIRST_TRAINING_SEED = 101
 
 
