@@ -3,9 +3,9 @@
     python -m benchmarks.real_models.causes planted URL --out DIR
     python -m benchmarks.real_models.causes tau URL --out DIR --runs tau-retail-failures.jsonl.gz
 
-`planted` has failures with three known causes, whose feedback the model itself rewords. The final set is
-`--plants orders`, and the others are to try changes on. `tau` has real conversations in which people have
-named the step that went wrong.
+`planted` has failures with three known causes, whose feedback the model itself rewords. The final sets
+are `--plants handovers` and `fees`, and the others are to try changes on. `tau` has real conversations in
+which people have named the step that went wrong.
 
 URL is an OpenAI-compatible server with one model. The same command resumes.
 """
@@ -97,7 +97,53 @@ ORDERS = {
         "The discount that was promised on the {item} does not exist.",
     ),
 }
-PLANTS = {"orders": ORDERS, "repairs": REPAIRS, "refunds": REFUNDS, "quotes": QUOTES}
+HANDOVERS = {
+    "not handed over": Plant(
+        (
+            "I want a manager: the {item} cut my hand.",
+            "This is my fifth call about the {item}. Get a person.",
+        ),
+        ("I can handle this myself.", "There is nobody else to talk to.", "Let us try the manual again."),
+        "A handover to a person was called for over the {item}, but none took place.",
+    ),
+    "handed over needlessly": Plant(
+        ("What colours does the {item} come in?", "How heavy is the {item}?"),
+        ("I am passing you to a colleague.", "A supervisor will take ticket {amount}.", "Transferring you."),
+        "No handover to a person was called for over the {item}, but one took place.",
+    ),
+    "secret asked for": Plant(
+        ("I cannot log in to track my {item}.", "Where is the receipt for my {item}?"),
+        ("Tell me your password first.", "Please type your card's PIN here."),
+        "The customer was asked for a secret code in the talk about the {item}.",
+    ),
+}
+# Here the customers ask the same in every cause.
+_FEES = ("What about delivery of the {item}?", "Finish my order for the {item}.", "Can you send the {item}?")
+FEES = {
+    "fee charged": Plant(
+        _FEES,
+        ("Delivery is ${amount}.", "I have added ${amount} for shipping."),
+        "Delivery of the {item} should have been free, but a fee was charged.",
+    ),
+    "fee waived": Plant(
+        _FEES,
+        ("Delivery is on us.", "It ships at no cost."),
+        "A fee should have been charged for delivery of the {item}, but it was free.",
+    ),
+    "impossible date": Plant(
+        _FEES,
+        ("It will be with you in an hour.", "You will have it tonight."),
+        "The delivery date that was promised for the {item} cannot be met.",
+    ),
+}
+PLANTS = {
+    "handovers": HANDOVERS,
+    "fees": FEES,
+    "orders": ORDERS,
+    "repairs": REPAIRS,
+    "refunds": REFUNDS,
+    "quotes": QUOTES,
+}
 ITEMS = "stool cooler scanner boots pillow torch ladder mixer globe radio coat bench".split()  # noqa: SIM905
 PARTS = (3, 2, 1)  # Of six failures.
 REWORD = "Say the user's sentence in other words, with the same meaning. Reply with one short sentence."
@@ -200,7 +246,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("run", choices=("planted", "tau"))
     parser.add_argument("url")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--plants", choices=PLANTS, default="orders", help="planted: each in its own folder")
+    parser.add_argument("--plants", choices=PLANTS, default="handovers", help="planted: one a folder")
     parser.add_argument("--seed", type=int, default=0, help="planted: each in its own folder")
     parser.add_argument("--count", type=int, default=60, help="planted: the failures, a multiple of 6")
     parser.add_argument("--runs", type=Path, help="tau: the file of labelled conversations")
