@@ -82,41 +82,24 @@ def test_the_runs_that_fit_no_first_cause_get_causes_of_their_own(tmp_path):
     assert (summary["diagnosis"]["other"], summary["diagnosis"]["unread"]) == (1, 0)
 
 
-def explaining(whys, verdict):
-    """Proposes a cause for each kind of reply, and describes one by its first explanation."""
-
+def test_causes_are_proposed_from_what_was_done_and_described_from_why(tmp_path):
     def reply(request):
         kinds = re.findall(r"It was (\w+)\.", request)
         if "made these mistakes" in request:
-            assert "Why" not in request and not any(why in request for why in whys.values())
+            assert "had to wait" not in request
             return "\n".join(f"{at}. {kind}: Something else." for at, kind in enumerate(kinds, 1))
         if request.endswith("Category:"):
             return kinds[0]
         if "have one cause" in request:
-            return f"The agent is {kinds[0]}."
-        if "two mistakes" in request:
-            return verdict
+            assert "had to wait" in request
+            return "The agent is rude." if kinds[0] == "rude" else "The agent is late."
         number, kind = re.search(r"Request (\d+).*A (\w+) reply", request, re.S).groups()
-        return f"Step 1: It was {kind}.\n\n**Why:** {whys[kind]} in case {number}."
+        return f"Step 1: It was {kind}.\n\n**Why:** The customer had to wait in case {number}."
 
-    return ScriptedModel(reply)
-
-
-@pytest.mark.parametrize(
-    ("why", "verdict", "causes"),
-    [
-        ("The customer had to wait", "Similar.", [("The agent is late.", 7)]),
-        ("The customer had to wait", "opposite", [("The agent is late.", 4), ("The agent is slow.", 3)]),
-        ("The customer had to wait", "Hard to say", [("The agent is late.", 4), ("The agent is slow.", 3)]),
-        ("A query timed out", "similar", [("The agent is late.", 4), ("The agent is slow.", 3)]),
-    ],
-)
-def test_causes_are_described_from_why_and_joined_only_if_words_and_model_agree(
-    tmp_path, why, verdict, causes
-):
-    model = explaining({"late": "The customer had to wait", "slow": why}, verdict)
-    summary = report_runs(write_runs(tmp_path, late=4, slow=3), model=model, out=tmp_path / "runs.html")
-    assert [(each["feedback"], each["count"]) for each in summary["failures"]] == causes
+    runs = write_runs(tmp_path, late=4, slow=3, rude=5)
+    summary = report_runs(runs, model=ScriptedModel(reply), out=tmp_path / "runs.html")
+    found = [(each["feedback"], each["count"]) for each in summary["failures"]]
+    assert found == [("The agent is late.", 7), ("The agent is rude.", 5)]
     reasons = {each["reason"] for each in summary["diagnosis"]["runs"]}
     assert "It was late. The customer had to wait in case 0." in reasons
     Page(tmp_path / "runs.html").check_counts()

@@ -1,7 +1,6 @@
 """What a model is shown of a failed run, and how much a diagnosis of some runs can take."""
 
 from collections.abc import Mapping, Sequence
-from math import comb
 from typing import NamedTuple
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
@@ -9,6 +8,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from reflexion_graph.engine.messages.layout import paragraphs
 from reflexion_graph.engine.text import clip, without_secrets
 from reflexion_graph.experiments.diagnosis.replies import MOST_CAUSES, SENTENCE_LIMIT
+from reflexion_graph.experiments.diagnosis.word_groups import LARGEST
 from reflexion_graph.experiments.recorded.run import RecordedRun
 from reflexion_graph.experiments.report.formatting import as_text
 from reflexion_graph.experiments.report.transcripts import Entry, entries_of_messages, transcript
@@ -18,6 +18,7 @@ from reflexion_graph.prompts import DEFAULTS, fill
 TRIES = 2  # For each request, if the reply cannot be read or the request is too long.
 ROUNDS = 2  # Of proposing causes and choosing among them.
 DESCRIBED_FROM = 8  # The diagnoses from which a cause is put into words.
+EXAMPLES = 4  # Of each cause, when the runs are grouped again.
 
 
 class Failure(NamedTuple):
@@ -48,8 +49,9 @@ def diagnosis_request(failure: Failure, prompts: Mapping[str, str], room: int) -
 
 
 def most_calls(failures: int) -> int:
-    causes = min(failures // 2, MOST_CAUSES)  # Those of several runs, which are compared and described.
-    return TRIES * (failures + ROUNDS * (failures + 1) + comb(causes, 2) + causes) if failures else 0
+    causes = min(failures // 2, MOST_CAUSES)  # Those of several runs, which are described.
+    again = causes + failures if failures > LARGEST else 0  # Fewer are one group by their words.
+    return TRIES * (failures + ROUNDS * (failures + 1) + again + causes) if failures else 0
 
 
 def token_range(
@@ -59,8 +61,10 @@ def token_range(
     requests = (diagnosis_request(each, {**DEFAULTS, **prompts}, room) for each in failures)
     least = sum(len(message.text) for request in requests for message in request) // CHARACTERS_A_TOKEN
     # In each round, a diagnosis is read once for the list of causes, and once beside that list. It may
-    # be read again, with its explanation, to describe its cause.
-    grouping = (ROUNDS * (MOST_CAUSES + 3) + 2) * len(failures) * SENTENCE_LIMIT // CHARACTERS_A_TOKEN
+    # be read again, with its explanation, to describe its cause. Grouping again may fill half of a request.
+    sentences = (ROUNDS * (MOST_CAUSES + 3) + 2) * SENTENCE_LIMIT
+    again = min(2 * EXAMPLES * MOST_CAUSES * SENTENCE_LIMIT, room // 2) + (MOST_CAUSES + 3) * SENTENCE_LIMIT
+    grouping = len(failures) * (sentences + again) // CHARACTERS_A_TOKEN
     written = most_calls(len(failures)) * longest_reply
     return [
         {"input_tokens": least, "output_tokens": len(failures)},

@@ -86,11 +86,6 @@ def read_choice(reply: str, choices: Sequence[str]) -> int | None:
     return None
 
 
-def read_similar(reply: str) -> bool | None:
-    first = next(iter(words(reply)), "")
-    return {"similar": True, "opposite": False, "unrelated": False}.get(first)
-
-
 def _name_of(cause: str) -> tuple[str, ...]:
     return tuple(words(gist(cause, SENTENCE_LIMIT).partition(": ")[0]))
 
