@@ -7,7 +7,7 @@ from reflexion_graph.prompts import DEFAULTS, load_prompts
 
 PACKAGE = ROOT / "reflexion_graph"
 TAKING_A_NAME = ("render", "reviewer_messages", "instructions", "_failures", "EditError", "Reply")
-TAKING_A_NAME += ("._prompt", "quoting", "Part", "TaskRun")
+TAKING_A_NAME += ("._prompt", "quoting", "Part", "TaskRun", "_listed")
 # Their names are put together, or are those of export formats.
 COMPUTED = {"chain_of_thought_in_full", "react_in_full", "planner", "grounder"}
 

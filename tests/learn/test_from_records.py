@@ -138,11 +138,19 @@ def test_the_calls_are_bounded_by_the_dry_run_and_a_spent_budget_resumes(cli, pr
     with (tmp_path / "sheet.jsonl").open("a") as file:  # The source grows meanwhile.
         file.write("\n" + json.dumps({**rows[0], "prompt": "A later task."}))
     summary = cli(*command).json()
-    assert (
-        summary["rules"] and summary["usage"]["calls"] == len(provider.requests) <= found["most_calls"] < 300
-    )
+    assert summary["rules"] and summary["usage"]["calls"] == len(provider.requests) <= found["most_calls"]
     assert summary["usage"]["cost"] <= found["cost"][1]
     assert "other settings" in cli(*command).err
+
+
+def test_the_most_calls_do_not_grow_with_a_large_source(cli, provider, tmp_path):
+    flags = ["--reflector-model" if each == "--model" else each for each in provider.flags]
+
+    def most_calls(count):
+        (tmp_path / "sheet.jsonl").write_text("\n".join(map(json.dumps, sheet(count))))
+        return cli("learn", "sheet.jsonl", "--out", "out", "--json", "--dry-run", *flags).json()["most_calls"]
+
+    assert most_calls(5) < most_calls(50) == most_calls(500)
 
 
 def test_a_customers_comment_is_neither_an_order_nor_quoted(tmp_path):
