@@ -23,6 +23,10 @@ def unproven(source, out, reply=RULE, **arguments):
     return learn_playbook(source, reflector_model=reflector, out=out, **arguments), reflector.requests
 
 
+def reflector_flags(provider):
+    return ["--reflector-model" if each == "--model" else each for each in provider.flags]
+
+
 def sheet(count, **columns):
     return [
         {"prompt": row["prompt"], "answer": "billing", "label": "no", **columns} for row in tickets(count)
@@ -67,7 +71,7 @@ def test_the_wrong_answers_of_a_sheet_are_failures(column, words, cli, provider,
         ]
         csv.writer(file).writerows([["prompt", "answer", column, "note"], *rows])
     provider.replies = desk
-    flags = ["--reflector-model" if each == "--model" else each for each in provider.flags]
+    flags = reflector_flags(provider)
     done = cli("learn", "sheet.csv", "--out", "out", *flags)
     assert done.status == 1 and "the playbook from 20 failures is unproven" in done.out
     line = done.out.splitlines()[-1].strip()
@@ -129,7 +133,7 @@ def test_the_calls_are_bounded_by_the_dry_run_and_a_spent_budget_resumes(cli, pr
     (tmp_path / "sheet.jsonl").write_text("\n".join(map(json.dumps, rows)))
     provider.replies = lambda request: RULE if "playbook: short" in request else "Step 1: Wrong case."
     model = provider.flags[provider.flags.index("--model") + 1]
-    flags = ["--reflector-model" if each == "--model" else each for each in provider.flags]
+    flags = reflector_flags(provider)
     command = "learn", "sheet.jsonl", "--out", "out", "--json", "--price", f"{model}=1000,1000", *flags
     found = cli(*command, "--dry-run").json()
     assert (provider.requests, found["most_attempts"]) == ([], 0)
@@ -139,12 +143,13 @@ def test_the_calls_are_bounded_by_the_dry_run_and_a_spent_budget_resumes(cli, pr
         file.write("\n" + json.dumps({**rows[0], "prompt": "A later task."}))
     summary = cli(*command).json()
     assert summary["rules"] and summary["usage"]["calls"] == len(provider.requests) <= found["most_calls"]
+    assert found["most_calls"] <= 308  # 276 to diagnose 30 failures, and 32 to write the rules.
     assert summary["usage"]["cost"] <= found["cost"][1]
     assert "other settings" in cli(*command).err
 
 
 def test_the_most_calls_do_not_grow_with_a_large_source(cli, provider, tmp_path):
-    flags = ["--reflector-model" if each == "--model" else each for each in provider.flags]
+    flags = reflector_flags(provider)
 
     def most_calls(count):
         (tmp_path / "sheet.jsonl").write_text("\n".join(map(json.dumps, sheet(count))))

@@ -36,7 +36,7 @@ def test_a_playbook_that_does_not_help_stays_a_candidate(tmp_path):
     assert not (tmp_path / "playbook.md").exists()
     answer = Page(tmp_path / "report.html").text(".answer")
     assert "candidate.md" in answer and "Try a stronger --reflector-model" in answer
-    assert "tested even if it gained" in (tmp_path / "report.html").read_text()
+    assert "tested even if it gained nothing here" in Page(tmp_path / "report.html").text()
 
 
 def test_the_page_says_what_was_wrong_with_the_final_attempt(tmp_path):
